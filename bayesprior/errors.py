@@ -1,0 +1,49 @@
+"""The errors that bayesprior raises in place of a number it cannot stand behind."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+_MOST_CHOICES_SHOWN = 20
+
+
+class BayesPriorError(Exception):
+    """Base of every refusal by this package."""
+
+
+class ModelError(BayesPriorError, ValueError):
+    """The model has no defined evidence, or the candidates cannot be compared."""
+
+
+class DataError(BayesPriorError, ValueError):
+    """The data are unreadable, ambiguous or past a stated limit."""
+
+
+class ConvergenceError(BayesPriorError):
+    """A sampler or optimiser fell short of its checks within its budget."""
+
+
+class EvidenceError(BayesPriorError):
+    """The estimate of the evidence cannot be trusted.
+
+    Attributes
+    ----------
+    estimate : Evidence or None
+        The rejected estimate with its diagnostics, where one was reached.
+    """
+
+    def __init__(self, message: str, estimate: Any = None) -> None:
+        super().__init__(message)
+        self.estimate = estimate
+
+
+def unknown_choice(kind: str, found: object, choices: Iterable[object]) -> str:
+    """Word the message for a name that is not among the valid ones."""
+    valid = list(choices)
+    listed = ", ".join(map(repr, valid[:_MOST_CHOICES_SHOWN]))
+    if len(valid) > _MOST_CHOICES_SHOWN:
+        listed += f" and {len(valid) - _MOST_CHOICES_SHOWN} more"
+    by_text = {str(choice).casefold(): choice for choice in valid}
+    close = get_close_matches(str(found).casefold(), by_text, n=1)
+    hint = f" Did you mean {by_text[close[0]]!r}?" if close else ""
+    return f"Unknown {kind} {found!r}; choose from {listed}.{hint}"

@@ -1,0 +1,1 @@
+"""Incomplete cases to bounds and posteriors."""

@@ -1,0 +1,1 @@
+"""Discrete Bayesian networks from incomplete cases."""

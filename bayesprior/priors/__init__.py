@@ -1,0 +1,1 @@
+"""Many candidate priors to a choice and a mixture."""

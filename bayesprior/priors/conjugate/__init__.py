@@ -1,0 +1,1 @@
+"""Mixtures of conjugate priors, in closed form."""
