@@ -32,6 +32,8 @@ class Cases:
         Totals of the survey weights, and of their squares, over each pattern's cases.
     missing_labels : dict
         For each variable, how many cells each label made missing; "" stands for blanks.
+    notes : tuple of str
+        What else the reader decided, such as spellings merged or empty rows skipped.
     """
 
     levels: Mapping[str, tuple[Label, ...]]
@@ -40,6 +42,7 @@ class Cases:
     weights: np.ndarray | None = None
     squared_weights: np.ndarray | None = None
     missing_labels: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -81,7 +84,7 @@ class Cases:
 
         return replace(
             self,
-            codes=self.codes[first],
+            codes=np.ascontiguousarray(self.codes[first]),
             counts=total(self.counts),
             weights=None if self.weights is None else total(self.weights),
             squared_weights=None if self.squared_weights is None else total(self.squared_weights),
@@ -106,7 +109,8 @@ class Cases:
             return self.counts
         axes = [self.axis(name) for name in self.always_observed]
         _, group = distinct_rows(self.codes[:, axes], [self.shape[axis] for axis in axes])
-        scale = np.bincount(group, self.weights) / np.bincount(group, self.squared_weights)
+        squares = np.bincount(group, self.squared_weights)
+        scale = np.bincount(group, self.weights) / np.where(squares > 0, squares, 1)
         return self.weights * scale[group]
 
     def missing_report(self) -> pd.DataFrame:
@@ -120,7 +124,7 @@ class Cases:
         return frame.set_index(["variable", "label"])
 
     def missing_note(self, most: int = 8) -> str:
-        """``missing_report`` as one line, for the foot of a result."""
+        """``missing_report`` and the reader's notes as one line, for the foot of a result."""
         parts = [
             f"{variable}: "
             + ", ".join(
@@ -131,11 +135,15 @@ class Cases:
         ]
         if len(parts) > most:
             parts[most:] = [f"and cells of {len(parts) - most} more variables"]
-        return f"Taken as missing: {'; '.join(parts) or 'nothing'}."
+        return " ".join([f"Taken as missing: {'; '.join(parts) or 'nothing'}.", *self.notes[:most]])
 
     def to_saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """A JSON header and named arrays, from which ``from_saved`` rebuilds the cases."""
-        header = {"levels": dict(self.levels), "missing_labels": dict(self.missing_labels)}
+        header = {
+            "levels": dict(self.levels),
+            "missing_labels": dict(self.missing_labels),
+            "notes": self.notes,
+        }
         arrays = {
             name: getattr(self, name) for name in ("codes", "counts", "weights", "squared_weights")
         }
@@ -144,7 +152,9 @@ class Cases:
     @classmethod
     def from_saved(cls, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
         levels = {name: tuple(labels) for name, labels in header["levels"].items()}
-        return cls(levels, missing_labels=header["missing_labels"], **arrays)
+        return cls(
+            levels, missing_labels=header["missing_labels"], notes=tuple(header["notes"]), **arrays
+        )
 
 
 def distinct_rows(codes: np.ndarray, shape: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:

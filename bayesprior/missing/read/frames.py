@@ -1,0 +1,79 @@
+"""Tallies of pandas, Polars and Dask frames."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .levels import check_level_count
+from .tally import Request, Tally, bad_number, find_columns
+
+
+def library_of(data: object) -> str | None:
+    """Which frame library made this, found without importing any of them."""
+    if isinstance(data, pd.DataFrame):
+        return "pandas"
+    library = type(data).__module__.partition(".")[0]
+    is_frame = type(data).__name__ in ("DataFrame", "LazyFrame")
+    return library if is_frame and library in ("polars", "dask") else None
+
+
+def tally_frame(frame: Any, request: Request, declared: frozenset[str]) -> Tally:
+    library = library_of(frame)
+    header = frame.collect_schema().names() if library == "polars" else list(frame.columns)
+    names = [header[position] for position in find_columns(header, request.columns)]
+    if library == "dask":
+        import dask
+
+        condense = dask.delayed(_condensed_tally)
+        parts = [condense(part, request, declared) for part in frame[names].to_delayed()]
+        return Tally.joined(dask.compute(*parts))
+    if library == "polars":
+        import polars as pl
+
+        frame = frame.select(pl.selectors.by_name(names))
+    return tally_rows(to_pandas(frame)[names], request)
+
+
+def to_pandas(frame: Any) -> pd.DataFrame:
+    library = library_of(frame)
+    if library == "dask":
+        return frame.compute()
+    if library == "polars":
+        import polars as pl
+
+        # Only an Enum declares levels: a Categorical may share its list with other columns.
+        return frame.lazy().cast({pl.Categorical: pl.String}).collect().to_pandas()
+    return frame
+
+
+def tally_rows(rows: pd.DataFrame, request: Request) -> Tally:
+    """Tally a frame whose columns are the requested ones, in order."""
+    rows = rows.set_axis(request.columns, axis="columns")
+    numbers = {role: _checked(rows[name], role) for role, name in request.numbers.items()}
+    totals = [numbers.get("count", np.ones(len(rows)))]
+    if (weights := numbers.get("survey_weights")) is not None:
+        totals += [totals[0] * weights, totals[0] * weights**2]
+    return Tally(rows[list(request.variables)], np.column_stack(totals))
+
+
+def _checked(column: pd.Series, role: str) -> np.ndarray:
+    numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    usable = np.isfinite(numbers) & (numbers >= 0)
+    if role == "count":
+        usable &= numbers == np.floor(numbers)
+    if not usable.all():
+        row = int(np.argmin(usable))
+        raise bad_number(role, str(column.name), f"row {column.index[row]}", column.iloc[row])
+    return numbers
+
+
+def _condensed_tally(partition: pd.DataFrame, request: Request, declared: frozenset[str]) -> Tally:
+    """One row for each distinct pattern, so that only these leave a Dask worker."""
+    tally = tally_rows(partition, request)
+    answers = tally.answers.reset_index(drop=True)
+    for name in request.variables:
+        check_level_count(name, answers[name].nunique(), name in declared, spellings=True)
+    pattern = answers.groupby(list(answers), dropna=False, sort=False, observed=True).ngroup()
+    _, first = np.unique(pattern, return_index=True)
+    return Tally(answers.iloc[first], pd.DataFrame(tally.totals).groupby(pattern).sum().to_numpy())
