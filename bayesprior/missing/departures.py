@@ -1,0 +1,126 @@
+"""How the non-respondents to one variable differ from MAR, as arrays over the data's levels."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+
+from ..errors import DataError, ModelError
+from .dirichlet import dirichlet_draws
+
+Kind = Literal["odds", "shares"]
+
+
+@dataclass(frozen=True)
+class SavedPrior:
+    """Stands for a prior on odds in a loaded result: a file keeps its draws, but no code."""
+
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Departure:
+    """The odds or the shares of one variable.
+
+    Attributes
+    ----------
+    by : tuple of str
+        The variables that they differ by. Every case that lacks ``variable`` records these.
+    values : ndarray (*by, level)
+        The stated numbers, with NaN where a prior stands.
+    priors : dict
+        The prior at each such place.
+    strength : float
+        The Dirichlet precision of shares.
+    """
+
+    variable: str
+    kind: Kind
+    by: tuple[str, ...]
+    values: np.ndarray
+    priors: Mapping[tuple[int, ...], Any] = field(default_factory=dict)
+    strength: float = math.inf
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}_{self.variable}"
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        return (*self.by, self.variable)
+
+    @property
+    def is_random(self) -> bool:
+        return bool(self.priors) or math.isfinite(self.strength)
+
+    def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        """Draws from the prior, which is also the posterior, with axes (size, *by, level)."""
+        if math.isfinite(self.strength):
+            return dirichlet_draws(self.strength * self.values, (size,), rng)
+        draws = np.repeat(self.values[None], size, axis=0)
+        for place, prior in self.priors.items():
+            draws[:, *place] = self._draw_odds(prior, size, rng)
+        return draws
+
+    def to_pymc(self, name: str, dims: tuple[str, ...]) -> Any:
+        """The values as a tensor (*by, level) of the current model, named if they are random."""
+        import pymc as pm
+        import pytensor.tensor as pt
+        from pymc.distributions.shape_utils import change_dist_size
+
+        tensor = pt.as_tensor(np.nan_to_num(self.values, nan=1.0))
+        for place, prior in self.priors.items():
+            self._draw_odds(prior, 1000, np.random.default_rng(0))  # refuses negative odds
+            copy = change_dist_size(_pymc_prior(prior), (), expand=False)
+            odds = pm.modelcontext(None).register_rv(copy, _part_name(name, place))
+            tensor = tensor[place].set(odds)
+        if math.isfinite(self.strength):
+            for group in np.ndindex(self.values.shape[:-1]):
+                (possible,) = self.values[group].nonzero()
+                if len(possible) > 1:
+                    concentration = self.strength * self.values[group][possible]
+                    shares = pm.Dirichlet(_part_name(name, (*group, "free")), concentration)
+                    tensor = tensor[(*group, possible)].set(shares)
+        return pm.Deterministic(name, tensor, dims=dims) if self.is_random else tensor
+
+    def _draw_odds(self, prior: Any, size: int, rng: np.random.Generator) -> np.ndarray:
+        import pymc as pm
+
+        # A few thousand scalars take less time to draw in Python than a compile takes.
+        draws = pm.draw(_pymc_prior(prior), size, random_seed=rng, mode="FAST_COMPILE")
+        if not (np.isfinite(draws) & (draws >= 0)).all():
+            raise DataError(
+                f"The prior {describe_prior(prior)} on the odds of {self.variable!r} gives "
+                "negative or infinite odds. Use a prior on positive numbers, such as "
+                "pm.LogNormal.dist(mu, sigma)."
+            )
+        return draws
+
+
+def is_prior(value: Any) -> bool:
+    """Whether this is a scalar PyMC ``.dist()`` or a PreliZ distribution."""
+    is_tensor = getattr(value, "owner", None) is not None and value.ndim == 0
+    return is_tensor or isinstance(value, SavedPrior) or hasattr(value, "to_pymc")
+
+
+def describe_prior(prior: Any) -> str:
+    if isinstance(prior, SavedPrior):
+        return prior.text
+    from pymc.printing import str_for_dist
+
+    return str_for_dist(_pymc_prior(prior))
+
+
+def _pymc_prior(prior: Any) -> Any:
+    if isinstance(prior, SavedPrior):
+        raise ModelError(
+            f"The prior {prior.text} was loaded from a file, which keeps only its draws. "
+            "State the mechanism again to fit with it."
+        )
+    return prior.to_pymc() if hasattr(prior, "to_pymc") else prior
+
+
+def _part_name(name: str, place: tuple[int | str, ...]) -> str:
+    return f"{name}[{','.join(map(str, place))}]"

@@ -1,0 +1,313 @@
+"""Assumptions about why answers are missing (Rubin 1976)."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..display import printable
+from ..errors import DataError
+from .cases import MISSING, Cases
+from .departures import Departure, Kind, SavedPrior, describe_prior, is_prior
+from .labels import Label, as_label
+from .query import Names, as_names
+
+_SUM_TOLERANCE = 0.011  # lets through shares that were rounded to whole percentages
+
+
+class Mechanism:
+    """Base of ``MCAR``, ``MAR`` and ``MNAR``."""
+
+    def depends_on(self, cases: Cases) -> tuple[str, ...]:
+        """The always-observed variables on which the missingness indicators depend."""
+        return cases.always_observed
+
+    def departures(self, cases: Cases) -> tuple[Departure, ...]:
+        """How missing answers differ from MAR's prediction of them; empty if they do not."""
+        return ()
+
+    def to_saved(self) -> dict[str, Any]:
+        return {"kind": type(self).__name__}
+
+
+@dataclass(frozen=True)
+class MCAR(Mechanism):
+    """Missing completely at random: whether a question is answered depends on nothing.
+
+    Examples
+    --------
+    >>> import bayesprior as bp
+    >>> bp.MCAR()
+    MCAR()
+    """
+
+    def depends_on(self, cases: Cases) -> tuple[str, ...]:
+        return ()
+
+
+@dataclass(frozen=True, repr=False)
+class MAR(Mechanism):
+    """Missing at random: whether a question is answered depends only on what was recorded.
+
+    Parameters
+    ----------
+    on : str or list of str, optional
+        The always-observed variables that non-response depends on; by default, all of them.
+        This changes the model's evidence and predictive checks, but not the estimates.
+
+    Examples
+    --------
+    >>> import bayesprior as bp
+    >>> bp.MAR(on="sex")
+    MAR(on=['sex'])
+    """
+
+    on: Names | None = None
+
+    def __post_init__(self) -> None:
+        if self.on is not None:
+            object.__setattr__(self, "on", as_names(self.on))
+
+    def __repr__(self) -> str:
+        return "MAR()" if self.on is None else f"MAR(on={list(self.on)})"
+
+    def depends_on(self, cases: Cases) -> tuple[str, ...]:
+        if self.on is None:
+            return cases.always_observed
+        for name in self.on:
+            cases.axis(name)
+            if name not in cases.always_observed:
+                raise DataError(
+                    f"MAR(on=...) takes always-observed variables, and {name!r} has missing "
+                    "values. To let non-response depend on a missing answer, use MNAR."
+                )
+        return tuple(name for name in cases.always_observed if name in self.on)
+
+    def to_saved(self) -> dict[str, Any]:
+        return {"kind": "MAR", "on": self.on}
+
+
+class Statement(NamedTuple):
+    """The odds or shares of one variable as the user stated them: a row for each group."""
+
+    variable: str
+    kind: Kind
+    by: tuple[str, ...]
+    groups: tuple[tuple[Label, ...], ...]
+    levels: tuple[Label, ...]
+    rows: tuple[tuple[Any, ...], ...]
+
+
+@dataclass(frozen=True, init=False, repr=False, eq=False)
+class MNAR(Mechanism):
+    """Missing not at random: non-respondents differ from respondents in a way that you state.
+
+    The data cannot check the statement. It changes how incomplete cases are completed, and leaves
+    the fit to what was observed, and so the evidence, as under MAR.
+
+    Parameters
+    ----------
+    odds : dict, optional
+        For a variable, each level's relative odds of going unanswered (a selection model).
+        Unnamed levels have odds 1. An entry is a number, or a prior such as
+        ``pm.LogNormal.dist(1, 0.5)``.
+    shares : dict, optional
+        For a variable, how its non-respondents divide among the levels (a pattern mixture).
+        They sum to 1; unnamed levels get none.
+    strength : float, default infinity
+        How sure the shares are, as a number of cases: the precision of a Dirichlet prior.
+
+    Notes
+    -----
+    To let odds or shares differ by group, give a DataFrame with a column for each level and an
+    index named after the grouping variables. Each of its rows is drawn independently, whereas a
+    statement for all groups is one draw that they share.
+
+    Examples
+    --------
+    >>> import bayesprior as bp
+    >>> import pandas as pd
+    >>> bp.MNAR(odds={"vote": {"N": 3}})
+    MNAR(odds of vote: N=3)
+    >>> by_arm = pd.DataFrame({"no": [4, 2]}, index=pd.Index(["drug", "placebo"], name="arm"))
+    >>> bp.MNAR(odds={"response": by_arm})
+    MNAR(odds of response by arm: drug (no=4), placebo (no=2))
+    """
+
+    statements: tuple[Statement, ...]
+    strength: float
+
+    def __init__(
+        self,
+        odds: Mapping[str, Any] | None = None,
+        shares: Mapping[str, Any] | None = None,
+        strength: float = math.inf,
+    ) -> None:
+        statements = (*_statements("odds", odds), *_statements("shares", shares))
+        if not statements:
+            raise ValueError("MNAR needs odds= or shares=, as in odds={'vote': {'N': 3}}.")
+        if both := set(odds or ()) & set(shares or ()):
+            raise ValueError(f"Give {both.pop()!r} either odds or shares, not both.")
+        if not strength > 0:
+            raise ValueError(f"strength must be positive; got {strength!r}.")
+        if math.isfinite(strength) and not shares:
+            raise ValueError("strength= applies to shares. For doubt about odds, give a prior.")
+        object.__setattr__(self, "statements", statements)
+        object.__setattr__(self, "strength", float(strength))
+
+    def __repr__(self) -> str:
+        parts = [_describe(statement) for statement in self.statements]
+        if math.isfinite(self.strength):
+            parts.append(f"strength {self.strength:g}")
+        return printable(f"MNAR({'; '.join(parts)})")
+
+    def departures(self, cases: Cases) -> tuple[Departure, ...]:
+        return tuple(_resolve(statement, self.strength, cases) for statement in self.statements)
+
+    def to_saved(self) -> dict[str, Any]:
+        def plain(row: Sequence[Any]) -> list[float | str]:
+            return [describe_prior(value) if is_prior(value) else value for value in row]
+
+        statements = [one._replace(rows=tuple(map(plain, one.rows))) for one in self.statements]  # type: ignore[arg-type]
+        return {
+            "kind": "MNAR",
+            "strength": self.strength,
+            "statements": list(map(list, statements)),
+        }
+
+
+def mechanism_from_saved(saved: Mapping[str, Any]) -> Mechanism:
+    if saved["kind"] != "MNAR":
+        return MAR(saved["on"]) if saved["kind"] == "MAR" else MCAR()
+    stated: dict[str, dict[str, Any]] = {"odds": {}, "shares": {}}
+    for variable, kind, by, groups, levels, rows in saved["statements"]:
+        rows = [[SavedPrior(v) if isinstance(v, str) else v for v in row] for row in rows]
+        if by:
+            index = pd.MultiIndex.from_tuples(map(tuple, groups), names=by)
+            stated[kind][variable] = pd.DataFrame(rows, index, levels, dtype=object)
+        else:
+            stated[kind][variable] = dict(zip(levels, rows[0], strict=True))
+    return MNAR(stated["odds"], stated["shares"], saved["strength"])
+
+
+def as_mechanism(mechanism: Mechanism | None) -> Mechanism:
+    """The mechanism, which is MAR unless stated."""
+    if mechanism is None:
+        return MAR()
+    if not isinstance(mechanism, Mechanism):
+        raise TypeError(f"Expected bp.MCAR(), bp.MAR() or bp.MNAR(...); got {mechanism!r}.")
+    return mechanism
+
+
+def require_recorded(cases: Cases, variable: str, by: Sequence[str]) -> np.ndarray:
+    """Return the groups of the cases that lack a variable, which must all be known."""
+    lacking = cases.codes[cases.codes[:, cases.axis(variable)] == MISSING]
+    if not len(lacking):
+        raise DataError(
+            f"{variable!r} has no missing values, so odds or shares for it would change nothing. "
+            f"The variables with missing values are {list(cases.incomplete)}; "
+            "missing= names the labels that mean no answer."
+        )
+    groups = lacking[:, [cases.axis(name) for name in by]]
+    for name, column in zip(by, groups.T, strict=True):
+        if (column == MISSING).any():
+            raise DataError(
+                f"The odds or shares of {variable!r} cannot differ by {name!r}: "
+                "some cases lack both, so their group is unknown."
+            )
+    return groups
+
+
+def _statements(kind: Kind, stated: Mapping[str, Any] | None) -> list[Statement]:
+    if stated is None:
+        return []
+    example = f"{kind}={{'vote': {{'N': ...}}}}"
+    if not isinstance(stated, Mapping):
+        raise TypeError(f"{kind} maps a variable to its levels' {kind}, as in {example}.")
+    statements = []
+    for variable, entry in stated.items():
+        if isinstance(entry, pd.DataFrame):
+            by, levels = tuple(entry.index.names), entry.columns
+            if None in by:
+                raise ValueError(
+                    f"Name the index of the {kind} of {variable!r} after the grouping variable, "
+                    "as in frame.rename_axis('arm')."
+                )
+            keys = entry.index.to_frame().itertuples(index=False)
+            groups = tuple(tuple(map(as_label, key)) for key in keys)
+            rows = [list(row) for row in entry.to_numpy(dtype=object)]
+        elif isinstance(entry, Mapping | pd.Series):
+            by, groups, levels = (), ((),), list(entry.keys())
+            rows = [[value for _, value in entry.items()]]
+        else:
+            raise TypeError(
+                f"The {kind} of {variable!r} must be a dict by level, as in {example}, "
+                f"or a DataFrame by group; got {entry!r}."
+            )
+        checked = tuple(_checked_row(kind, variable, row) for row in rows)
+        statements.append(
+            Statement(variable, kind, by, groups, tuple(map(as_label, levels)), checked)
+        )
+    return statements
+
+
+def _checked_row(kind: Kind, variable: str, row: Sequence[Any]) -> tuple[Any, ...]:
+    for value in row:
+        is_number = isinstance(value, Real) and 0 <= float(value) < math.inf
+        if not is_number and not (kind == "odds" and is_prior(value)):
+            priors = ", or priors such as pm.LogNormal.dist(0, 1)" if kind == "odds" else ""
+            raise ValueError(
+                f"The {kind} of {variable!r} must be finite numbers of at least 0{priors}; "
+                f"got {value!r}."
+            )
+    if kind == "shares" and abs(sum(row) - 1) > _SUM_TOLERANCE:
+        raise ValueError(f"The shares of {variable!r} must sum to 1; they sum to {sum(row):g}.")
+    return tuple(float(value) if isinstance(value, Real) else value for value in row)
+
+
+def _resolve(statement: Statement, strength: float, cases: Cases) -> Departure:
+    variable, kind, by = statement.variable, statement.kind, statement.by
+    lacking = require_recorded(cases, variable, by)
+    columns = [cases.level_index(variable, level) for level in statement.levels]
+    groups = [tuple(map(cases.level_index, by, group)) for group in statement.groups]
+    if len(set(columns)) < len(columns) or len(set(groups)) < len(groups):
+        raise DataError(f"The {kind} of {variable!r} name a level or a group twice.")
+    values = np.ones([len(cases.levels[name]) for name in (*by, variable)])
+    priors = {}
+    for group, row in zip(groups, statement.rows, strict=True):
+        values[group] = kind == "odds"
+        for column, value in zip(columns, row, strict=True):
+            values[*group, column] = np.nan if is_prior(value) else value
+            if is_prior(value):
+                priors[*group, column] = value
+    if (values == 0).all(axis=-1).any():
+        raise DataError(f"The odds of {variable!r} cannot be 0 for every level.")
+    if kind == "odds":
+        return Departure(variable, kind, by, values, priors)
+    if unstated := set(map(tuple, lacking.tolist())) - set(groups):
+        named = {name: cases.levels[name][at] for name, at in zip(by, min(unstated), strict=True)}
+        raise DataError(f"The shares of {variable!r} need a row for the group {named}.")
+    values /= values.sum(axis=-1, keepdims=True)
+    return Departure(variable, kind, by, values, strength=strength)
+
+
+def _describe(statement: Statement) -> str:
+    rows = [
+        ", ".join(
+            f"{level}~{describe_prior(value)}" if is_prior(value) else f"{level}={value:g}"
+            for level, value in zip(statement.levels, row, strict=True)
+        )
+        for row in statement.rows
+    ]
+    title = f"{statement.kind} of {statement.variable}"
+    if not statement.by:
+        return f"{title}: {rows[0]}"
+    groups = (
+        f"{' '.join(map(str, group))} ({row})"
+        for group, row in zip(statement.groups, rows, strict=True)
+    )
+    return f"{title} by {', '.join(statement.by)}: {', '.join(groups)}"

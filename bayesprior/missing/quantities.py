@@ -1,0 +1,255 @@
+"""What analysts report: shares, one level's lead over another, and contrasts between groups."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ..errors import DataError, unknown_choice
+from .bounds import Interval, Tally
+from .dirichlet import TINY
+from .labels import Label, level_index
+from .query import Query, labelled_index
+
+# Each measure is a difference on a scale, which is a function of the mass for and against a level.
+_SCALES = {
+    "difference": lambda yes, no: yes / (yes + no),
+    "ratio": lambda yes, no: np.log(yes) - np.log(yes + no),
+    "odds_ratio": lambda yes, no: np.log(yes) - np.log(no),
+}
+
+
+@dataclass(frozen=True)
+class Quantity(ABC):
+    """A function of a query's shares (..., group, outcome) to entries (..., entry)."""
+
+    query: Query
+
+    @property
+    @abstractmethod
+    def label(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def coords(self) -> dict[str, tuple[Label, ...]]:
+        """The labels whose combinations are the entries; empty for a single number."""
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return -1.0, 1.0
+
+    @property
+    def neutral(self) -> float:
+        """The value at which the usual conclusion changes."""
+        return 0.0
+
+    @property
+    def index(self) -> pd.Index:
+        return labelled_index(self.coords) if self.coords else pd.Index([self.label])
+
+    @abstractmethod
+    def of(self, shares: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def gradient(self, shares: np.ndarray, entry: int) -> np.ndarray:
+        """The derivative of one entry with respect to the shares."""
+
+    @abstractmethod
+    def sharp_bounds(self, tally: Tally) -> Interval: ...
+
+    @abstractmethod
+    def outer_bounds(self, lower: np.ndarray, upper: np.ndarray) -> Interval:
+        """Bounds that follow from bounds on the shares alone."""
+
+
+@dataclass(frozen=True)
+class Shares(Quantity):
+    """Every outcome's share in each group, or only that of ``outcome``."""
+
+    outcome: int | None = None
+
+    @property
+    def label(self) -> str:
+        if self.outcome is None:
+            return f"share of {', '.join(self.query.target)}"
+        return f"share of {_outcome_label(self.query, self.outcome)}"
+
+    @property
+    def coords(self) -> dict[str, tuple[Label, ...]]:
+        return self.query.coords if self.outcome is None else _coords(self.query, self.query.by)
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
+    @property
+    def neutral(self) -> float:
+        return 0.5
+
+    def of(self, shares: np.ndarray) -> np.ndarray:
+        if self.outcome is None:
+            return shares.reshape(*shares.shape[:-2], -1)
+        return shares[..., self.outcome]
+
+    def gradient(self, shares: np.ndarray, entry: int) -> np.ndarray:
+        place = divmod(entry, shares.shape[-1]) if self.outcome is None else (entry, self.outcome)
+        gradient = np.zeros_like(shares)
+        gradient[..., *place] = 1
+        return gradient
+
+    def sharp_bounds(self, tally: Tally) -> Interval:
+        return self.outer_bounds(*tally.share_bounds())
+
+    def outer_bounds(self, lower: np.ndarray, upper: np.ndarray) -> Interval:
+        return self.of(lower), self.of(upper)
+
+
+@dataclass(frozen=True)
+class Lead(Quantity):
+    """In each group, one level's share minus another's."""
+
+    ahead: int
+    behind: int
+
+    @classmethod
+    def parse(cls, query: Query, level: Any, over: Any) -> Self:
+        _require_one_target(query, "A lead")
+        lead = cls(query, query.outcome(level), query.outcome(over))
+        if lead.ahead == lead.behind:
+            raise DataError(f"A lead needs two different levels; got {level!r} and {over!r}.")
+        return lead
+
+    @property
+    def label(self) -> str:
+        ahead, behind = (_outcome_label(self.query, k) for k in (self.ahead, self.behind))
+        return f"lead of {ahead} over {behind}"
+
+    @property
+    def coords(self) -> dict[str, tuple[Label, ...]]:
+        return _coords(self.query, self.query.by)
+
+    def of(self, shares: np.ndarray) -> np.ndarray:
+        return shares[..., self.ahead] - shares[..., self.behind]
+
+    def gradient(self, shares: np.ndarray, entry: int) -> np.ndarray:
+        gradient = np.zeros_like(shares)
+        gradient[..., entry, [self.ahead, self.behind]] = 1, -1
+        return gradient
+
+    def sharp_bounds(self, tally: Tally) -> Interval:
+        ahead, behind = self.ahead, self.behind
+        return -tally.largest_lead(behind, ahead), tally.largest_lead(ahead, behind)
+
+    def outer_bounds(self, lower: np.ndarray, upper: np.ndarray) -> Interval:
+        ahead, behind = self.ahead, self.behind
+        return lower[:, ahead] - upper[:, behind], upper[:, ahead] - lower[:, behind]
+
+
+@dataclass(frozen=True)
+class Contrast(Quantity):
+    """One level's share compared between two levels of the query's last ``by`` variable."""
+
+    outcome: int
+    first: int
+    second: int
+    measure: str
+
+    @classmethod
+    def parse(
+        cls, query: Query, level: Any, between: Mapping[str, Sequence[Any]], measure: str
+    ) -> Self:
+        _require_one_target(query, "A contrast")
+        if measure not in _SCALES:
+            raise ValueError(unknown_choice("measure", measure, _SCALES))
+        items = list(between.items()) if isinstance(between, Mapping) else []
+        if len(items) != 1 or np.shape(items[0][1]) != (2,):
+            raise DataError(
+                "between= takes one variable and two of its levels, as in "
+                f"{{'arm': ('drug', 'placebo')}}; got {between!r}."
+            )
+        ((name, pair),) = items
+        Query.parse(query.levels, query.target, (*query.given, name))
+        first, second = (level_index(name, query.levels[name], label) for label in pair)
+        if first == second:
+            raise DataError(f"between= needs two different levels of {name!r}; got {pair!r}.")
+        query = replace(query, by=(*query.by, name))
+        return cls(query, query.outcome(level), first, second, measure)
+
+    @property
+    def label(self) -> str:
+        labels = self.query.levels[self.query.by[-1]]
+        return (
+            f"{self.measure.replace('_', ' ')} of {_outcome_label(self.query, self.outcome)}, "
+            f"{labels[self.first]} against {labels[self.second]}"
+        )
+
+    @property
+    def coords(self) -> dict[str, tuple[Label, ...]]:
+        return _coords(self.query, self.query.by[:-1])
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return (-1.0, 1.0) if self.measure == "difference" else (0.0, np.inf)
+
+    @property
+    def neutral(self) -> float:
+        return 0.0 if self.measure == "difference" else 1.0
+
+    @property
+    def _groups(self) -> tuple[np.ndarray, np.ndarray]:
+        starts = np.arange(0, self.query.shape[0], len(self.query.levels[self.query.by[-1]]))
+        return starts + self.first, starts + self.second
+
+    def _scaled(self, yes: np.ndarray, no: np.ndarray) -> np.ndarray:
+        return _SCALES[self.measure](np.maximum(yes, TINY), np.maximum(no, TINY))
+
+    def _unscaled(self, gap: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            return gap if self.measure == "difference" else np.exp(gap)
+
+    def _for_and_against(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return shares[..., self.outcome], np.delete(shares, self.outcome, axis=-1).sum(axis=-1)
+
+    def of(self, shares: np.ndarray) -> np.ndarray:
+        first, second = self._groups
+        scaled = self._scaled(*self._for_and_against(shares))
+        return self._unscaled(scaled[..., first] - scaled[..., second])
+
+    def gradient(self, shares: np.ndarray, entry: int) -> np.ndarray:
+        gradient = np.zeros_like(shares)
+        for sign, groups in zip((1, -1), self._groups, strict=True):
+            slope = 1.0
+            if self.measure != "difference":
+                yes, no = self._for_and_against(shares[..., groups[entry], :])
+                slope = self.of(shares)[..., entry] / (yes if self.measure == "ratio" else yes * no)
+            gradient[..., groups[entry], self.outcome] = sign * slope
+        return gradient
+
+    def sharp_bounds(self, tally: Tally) -> Interval:
+        first, second = self._groups
+        lower = -tally.largest_contrast(second, first, self.outcome, self._scaled)
+        upper = tally.largest_contrast(first, second, self.outcome, self._scaled)
+        return self._unscaled(lower), self._unscaled(upper)
+
+    def outer_bounds(self, lower: np.ndarray, upper: np.ndarray) -> Interval:
+        first, second = self._groups
+        low, high = (self._scaled(p, 1 - p)[:, self.outcome] for p in (lower, upper))
+        return self._unscaled(low[first] - high[second]), self._unscaled(high[first] - low[second])
+
+
+def _coords(query: Query, names: Sequence[str]) -> dict[str, tuple[Label, ...]]:
+    return {name: query.levels[name] for name in names}
+
+
+def _outcome_label(query: Query, outcome: int) -> str:
+    axes = [query.coords[name] for name in query.target]
+    positions = np.unravel_index(outcome, [len(axis) for axis in axes])
+    return ", ".join(str(axis[at]) for axis, at in zip(axes, positions, strict=True))
+
+
+def _require_one_target(query: Query, what: str) -> None:
+    if len(query.target) > 1:
+        raise DataError(f"{what} is about one target variable; got {list(query.target)}.")
