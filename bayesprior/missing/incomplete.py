@@ -11,7 +11,7 @@ from ..display import Reported
 from ..errors import DataError, unknown_choice
 from .averaged import AveragedFit, average_fits, named_mechanisms
 from .bounds import Interval, Tally
-from .cases import Cases
+from .cases import MISSING, Cases, distinct_rows
 from .fit import Fit
 from .imputing import Completion, filled_frame
 from .labels import Label
@@ -42,7 +42,15 @@ class IncompleteData(Reported, ABC):
 
     @abstractmethod
     def fit(
-        self, mechanism: Mechanism | None = None, method: str = "auto", **options: Any
+        self,
+        mechanism: Mechanism | None = None,
+        method: str = "auto",
+        *,
+        draws: int = 1000,
+        chains: int = 4,
+        cores: int | None = None,
+        random_seed: RandomSeed = None,
+        progressbar: bool = True,
     ) -> Fit: ...
 
     @abstractmethod
@@ -75,6 +83,24 @@ class IncompleteData(Reported, ABC):
     def missing_report(self) -> pd.DataFrame:
         """How many cells were taken as missing, by variable and label."""
         return self.cases.missing_report()
+
+    def patterns(self) -> pd.DataFrame:
+        """Which variables go unanswered together, the most common pattern first.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by whether each variable is "recorded" or "missing", with the number of
+            ``cases`` and their ``share``.
+        """
+        cases = self.cases
+        missing = (cases.codes == MISSING).astype(np.int8)
+        first, inverse = distinct_rows(missing, [2] * len(cases.variables))
+        counts = np.bincount(inverse, cases.counts).astype(np.int64)
+        states = [["recorded", "missing"]] * len(cases.variables)
+        index = pd.MultiIndex(states, missing[first].T, names=cases.variables)
+        frame = pd.DataFrame({"cases": counts, "share": counts / cases.total}, index)
+        return frame.sort_values("cases", ascending=False, kind="stable")
 
     def bounds(self, target: Names, given: Given = None, *, among: Among = None) -> pd.DataFrame:
         """The least and greatest posterior mean over every way to fill in the missing answers.

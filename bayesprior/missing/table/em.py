@@ -1,0 +1,92 @@
+"""The fixed point of EM (Dempster, Laird and Rubin 1977), found by Newton's method.
+
+The expected counts g maximise sum(a log g - g) + sum(n log(B g)), where a is the prior plus the
+complete cases and B marks the cells that each incomplete pattern allows. That is strictly concave,
+and a small prior acts as a barrier, so a primal-dual interior-point iteration reaches it in tens
+of steps, where EM's own steps can need millions.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...errors import ConvergenceError
+from ..dirichlet import TINY
+from .exact import exact_mean
+from .layout import Layout
+from .patterns import Patterns
+
+_MOST_STEPS = 300
+_TOLERANCE = 1e-9
+_SMALLEST_PRIOR = 1e-12  # as a share of the stratum: any less is lost in rounding
+
+
+class NotIdentifiedWarning(UserWarning):
+    """Many values fit the data equally well, and the prior has chosen among them."""
+
+
+def em_estimate(layout: Layout) -> np.ndarray:
+    """The EM estimate (cell,) of the distribution within each stratum."""
+    if layout.is_monotone:
+        return np.maximum(exact_mean(layout), TINY)
+    floor = _SMALLEST_PRIOR * informative_totals(layout).repeat(layout.width)
+    return layout.within_strata(_maximise(np.maximum(layout.known, floor), layout.informative))
+
+
+def informative_totals(layout: Layout) -> np.ndarray:
+    """Each stratum's pseudo-counts and cases, without the cases that record nothing else."""
+    told = np.bincount(layout.stratum[~layout.is_blank], layout.informative.counts, layout.strata)
+    return layout.rows(layout.known).sum(axis=1) + told
+
+
+def faint_priors(layout: Layout) -> list[Layout]:
+    """The table under vanishing, uneven priors, on which only unidentified estimates differ."""
+    faint = 1e-8 + 10 * _SMALLEST_PRIOR * informative_totals(layout).repeat(layout.width)
+    tilts = 5 ** np.random.default_rng(0).uniform(-1, 1, (2, layout.cells))
+    return [replace(layout, prior=faint * tilt) for tilt in (*tilts, *(1 / tilts))]
+
+
+def _maximise(known: np.ndarray, patterns: Patterns) -> np.ndarray:
+    counts = patterns.counts[patterns.pattern]
+    linked = patterns.by_cell(np.ones(len(counts))) > 0
+    barrier = max(patterns.counts.sum() / max(linked.sum(), 1), 1e-3)
+    cells = known + barrier * linked + patterns.by_cell(counts * patterns.conditional(known + 1))
+    dual = np.maximum(known, barrier * linked) / cells
+    for _ in range(_MOST_STEPS):
+        target = np.maximum(known, barrier * linked)
+        shares = patterns.conditional(cells)
+        em_step = target + patterns.by_cell(counts * shares) - cells
+        change = _newton_step(cells * dual, shares, patterns, em_step)
+        dual_change = target / (cells * dual) - 1 - change
+        cells = cells * (1 + _stride(change) * change)
+        dual = dual * (1 + _stride(dual_change) * dual_change)
+        # Rounding blurs a direction that only a tiny prior decides.
+        settled = np.abs(change) <= _TOLERANCE + 1e-13 * cells / target
+        if settled.all() and (target == known).all():
+            return cells
+        if np.abs(change).max() < 1:
+            barrier /= 10
+    raise ConvergenceError(f"EM did not settle in {_MOST_STEPS} Newton steps. Try a larger prior.")
+
+
+def _newton_step(
+    diagonal: np.ndarray, shares: np.ndarray, patterns: Patterns, gradient: np.ndarray
+) -> np.ndarray:
+    """Solve for the relative change in each cell by conjugate gradients."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    root = np.sqrt(patterns.counts)[patterns.pattern] * shares
+    scale = (diagonal + patterns.by_cell(root**2)) ** -0.5
+    size, scaled = len(scale), diagonal * scale**2
+    links = csr_array(
+        (root * scale[patterns.cell], patterns.cell, patterns.starts), (len(patterns), size)
+    )
+    back = links.T
+    hessian = LinearOperator((size, size), lambda x: scaled * x + back @ (links @ x), dtype=float)
+    return scale * cg(hessian, scale * gradient, rtol=1e-12, maxiter=min(20 * size, 3000))[0]
+
+
+def _stride(change: np.ndarray) -> float:
+    """The longest step, up to 1, that keeps a hundredth of every value."""
+    return 0.99 / max(-change.min(), 0.99)

@@ -1,0 +1,165 @@
+"""The posterior of an incomplete table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...errors import DataError
+from ..cases import Cases
+from ..departures import Departure
+from ..dirichlet import dirichlet_draws
+from ..fit import Arrays, Fit, Moments
+from ..mechanisms import Mechanism
+from ..quantities import Shares
+from ..query import Query
+from ..sampling import RandomSeed
+from .collapse import Collapse, warn_if_unidentified
+from .completion import chunks, effective_departures
+from .exact import closed_form
+from .indicators import ResponseModel
+from .layout import Layout
+from .naming import PATTERN, PATTERN_COUNTS, PROBABILITY, PROBABILITY_MAR, Naming, pattern_labels
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from .incomplete import IncompleteTable
+
+_UNDERFLOW = 1e-200
+_DRAWS_FOR_SAMPLING_VARIANCE = 200
+_MOST_PREDICTED_COUNTS = 20_000_000
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TableFit(Fit):
+    """The result of ``IncompleteTable.fit``.
+
+    In ``idata``, ``probability`` is the joint table. MNAR adds ``probability_mar``, and
+    ``odds_<variable>`` or ``shares_<variable>`` where they are uncertain.
+    """
+
+    data: "IncompleteTable"
+    mechanism: Mechanism
+
+    _kind = "table"
+
+    def posterior_predictive(self, random_seed: RandomSeed = None) -> "xr.DataTree":
+        """Counts of each pattern of answers as the model would replicate them.
+
+        Returns
+        -------
+        xarray.DataTree
+            ``pattern_counts`` in the groups ``posterior_predictive`` and ``observed_data``, for
+            ArviZ's ``plot_ppc_*`` functions. It checks the indicator submodel, so it can fault
+            MCAR, but it cannot tell MNAR from MAR.
+        """
+        import xarray as xr
+
+        cases, layout, rng = self.data.cases, self.data._layout, np.random.default_rng(random_seed)
+        if cases.weights is not None:
+            raise DataError(
+                "A fit with survey_weights= has a pseudo-likelihood: it predicts no counts."
+            )
+        response = ResponseModel(cases, layout, self.mechanism)
+        patterns = response.patterns
+        table = self._table(PROBABILITY_MAR if self._departures else PROBABILITY)
+        chains = len(table)
+        table = table[:, : max(_MOST_PREDICTED_COUNTS // (chains * len(patterns)), 1)]
+        order = [2 + cases.axis(name) for name in layout.variables]
+        cells = table.transpose(0, 1, *order).reshape(-1, layout.cells)
+        counts = np.empty((len(cells), len(patterns)), dtype=np.int64)
+        for chunk in chunks(len(cells), len(patterns.cell)):
+            size, padded = chunk.stop - chunk.start, []
+            for indicator in response.indicators:
+                draws = dirichlet_draws(indicator.posterior(patterns.counts), (size,), rng)
+                padded.append(np.vstack([draws.reshape(size, -1).T, np.ones(size)]))
+            chances = (patterns.totals(cells[chunk].T) * response.rates(padded)).T
+            counts[chunk] = rng.multinomial(cases.total, chances / chances.sum(1, keepdims=True))
+
+        labels = {PATTERN: pattern_labels(cases, layout.variables, patterns.codes)}
+        samples = {"chain": np.arange(chains), "draw": np.arange(table.shape[1])}
+        predicted = ((*samples, PATTERN), counts.reshape(chains, -1, len(patterns)))
+        observed = (PATTERN, patterns.counts.astype(np.int64))
+        return xr.DataTree.from_dict(
+            {
+                "posterior_predictive": xr.Dataset({PATTERN_COUNTS: predicted}, samples | labels),
+                "observed_data": xr.Dataset({PATTERN_COUNTS: observed}, labels),
+            }
+        )
+
+    @cached_property
+    def _layout(self) -> Layout:
+        layout = self.data._layout
+        return layout.complete_only() if self.method == "complete_case" else layout
+
+    @cached_property
+    def _departures(self) -> tuple[Departure, ...]:
+        return effective_departures(self.mechanism, self.data.cases)
+
+    @cached_property
+    def _collapse(self) -> Collapse:
+        return Collapse(self._layout, self._departures)
+
+    def _table(self, name: str) -> np.ndarray:
+        return self.idata["posterior"][name].to_numpy()
+
+    def _values(self) -> list[np.ndarray]:
+        """The departures' draws (draw, *by, level); just one if none is uncertain."""
+        naming = Naming(self.data.cases)
+        draws = [
+            self._table(naming.name(one)).reshape(-1, *one.values.shape)
+            if one.is_random
+            else one.values[None]
+            for one in self._departures
+        ]
+        size = max(map(len, draws), default=1)
+        return [np.broadcast_to(array, (size, *array.shape[1:])) for array in draws]
+
+    def _shares(self, query: Query) -> np.ndarray:
+        mass = query.select(self._table(PROBABILITY), self.data.variables)
+        total = mass.sum(axis=-1, keepdims=True)
+        shares = mass / total
+        # A group whose mass underflows holds no case, so within it the posterior is the prior.
+        if (lost := total[..., 0] < _UNDERFLOW).any():
+            prior = query.select(self.data.prior, self.data.variables)
+            rng = np.random.default_rng(0)
+            shares[lost] = dirichlet_draws(prior[lost.nonzero()[-1]], (), rng)
+        return shares
+
+    def _mode(self, query: Query) -> np.ndarray:
+        centres = [
+            (np.median(draws, axis=0) if one.priors else one.values)[None]
+            for one, draws in zip(self._departures, self._values(), strict=True)
+        ]
+        warn_if_unidentified(self._collapse.identified(query, centres), query, stacklevel=4)
+        return self._collapse.shares(query, centres)[0]
+
+    def _moments(self, query: Query) -> Moments | None:
+        if self.method not in ("exact", "complete_case", "collapse", "laplace"):
+            return None
+        moments = closed_form(self._layout, self._departures, query)
+        if self.method in ("exact", "complete_case"):
+            return moments
+        if moments is not None:
+            return moments._replace(is_beta=True)
+        values = self._values()
+        means = self._collapse.shares(query, values)
+        few = [array[:_DRAWS_FOR_SAMPLING_VARIANCE] for array in values]
+        variance = self._collapse.moments(Shares(query), few)[1].mean(axis=0).reshape(query.shape)
+        # A prior on the odds can give the posterior any shape, so its interval comes from draws.
+        is_beta = not any(one.priors for one in self._departures)
+        return Moments(means.mean(axis=0), variance, means.var(axis=0), is_beta)
+
+    def _to_saved(self) -> tuple[dict[str, Any], Arrays]:
+        return {}, {"prior": np.array(self.data.prior)}
+
+    @classmethod
+    def _from_saved(
+        cls, cases: Cases, header: Mapping[str, Any], arrays: Arrays, **fields: Any
+    ) -> "TableFit":
+        from .incomplete import IncompleteTable
+
+        return cls(IncompleteTable._from_cases(cases, arrays["prior"]), **fields)

@@ -1,0 +1,89 @@
+"""Data augmentation on pattern counts, with extra moves where it would crawl."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from ..dirichlet import dirichlet_draws
+from ..sampling import Diagnostics, Run, Sampling, sample_until_converged
+from .em import em_estimate, informative_totals
+from .exact import exact_draws
+from .kernel import Problem, advance
+from .layout import Layout
+from .patterns import bit_masks, strides
+
+_WARMUP = 200
+_MOVES_A_CELL = 2.0
+_LINKS_BETWEEN_INTERRUPTS = 5_000_000
+
+
+def gibbs_draws(
+    layout: Layout, sampling: Sampling, method: str
+) -> tuple[np.ndarray, Diagnostics | None]:
+    """Draws (chain * draw, cell) of the distribution within each stratum."""
+    if not len(layout.informative):  # there is nothing to augment
+        return exact_draws(layout.complete_only(), sampling.size, sampling.rng), None
+    active = np.isin(np.arange(layout.strata), layout.stratum[~layout.is_blank])
+    cells = active.repeat(layout.width)
+    expected = em_estimate(layout) * informative_totals(layout).repeat(layout.width)
+    problem = _problem(layout, cells, expected)
+    generators = sampling.rng.spawn(sampling.chains)
+    # Far apart, and with no cell empty, so that R-hat can see a chain that is stuck.
+    states = [(expected[cells] + 1) * rng.lognormal(0, 1, cells.sum()) for rng in generators]
+
+    def sweep(draws: int, thin: int) -> np.ndarray:
+        out = np.empty((sampling.chains, draws, len(problem.known)))
+        step = max(_LINKS_BETWEEN_INTERRUPTS // (thin * 10 * len(problem.cells)), 1)
+        with ThreadPoolExecutor(sampling.cores) as pool:
+            for start in range(0, draws, step):
+                jobs = [
+                    pool.submit(advance, problem, state, thin, chain[start : start + step], rng)
+                    for state, chain, rng in zip(states, out, generators, strict=True)
+                ]
+                for job in jobs:
+                    job.result()
+        return out
+
+    def run(effort: int) -> Run[np.ndarray]:
+        sweep(_WARMUP, effort)
+        rows = sweep(sampling.draws, effort).reshape(sampling.size, -1, layout.width)
+        rows /= rows.sum(axis=-1, keepdims=True)
+        monitored = _with_margins(rows, layout.shape[layout.block_ends[0] :])
+        return Run(rows, monitored.reshape(sampling.chains, sampling.draws, -1))
+
+    remedy = "Few complete cases inform some cells: use fewer levels or variables, or more prior."
+    rows, diagnostics = sample_until_converged(run, sampling, method, remedy)
+    draws = np.empty((sampling.size, layout.strata, layout.width))
+    draws[:, active] = rows
+    idle = layout.rows(layout.known)[~active]
+    draws[:, ~active] = dirichlet_draws(idle, (sampling.size,), sampling.rng)
+    return draws.reshape(sampling.size, -1), diagnostics
+
+
+def _problem(layout: Layout, kept: np.ndarray, expected: np.ndarray) -> Problem:
+    patterns = layout.informative
+    cells = (np.cumsum(kept) - 1)[patterns.cell]
+    axes = [at for at in range(layout.block_ends[0], len(layout.shape)) if layout.shape[at] > 1]
+    # Augmentation forgets a cell's state at the rate of the share of it that is not imputed.
+    imputed = patterns.by_cell((patterns.counts / patterns.totals(expected))[patterns.pattern])
+    return Problem(
+        known=layout.known[kept],
+        counts=patterns.counts,
+        starts=patterns.starts,
+        cells=cells,
+        recorded=bit_masks(~patterns.missing),
+        cell_starts=np.concatenate([[0], np.bincount(cells, minlength=kept.sum()).cumsum()]),
+        cell_patterns=patterns.pattern[np.argsort(cells, kind="stable")],
+        axes=np.array(axes, dtype=np.intp),
+        levels=np.array(layout.shape)[axes],
+        strides=strides(layout.shape)[axes],
+        move_rates=_MOVES_A_CELL * imputed[kept].clip(0, 1) ** 4,
+    )
+
+
+def _with_margins(rows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The cells and each variable's margin, in which a slow drift of many cells would show."""
+    table = rows.reshape(len(rows), -1, *shape)
+    axes = set(range(1, table.ndim))
+    margins = [table.mean(axis=tuple(axes - {axis})) for axis in range(2, table.ndim)]
+    return np.concatenate([rows.reshape(len(rows), -1), *margins], axis=1)

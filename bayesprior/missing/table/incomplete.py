@@ -1,0 +1,366 @@
+"""A contingency table with missing answers."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ...display import Report
+from ...errors import DataError
+from ..bounds import Tally, tally
+from ..cases import Cases
+from ..departures import Kind
+from ..imputing import Completion
+from ..incomplete import IncompleteData
+from ..mechanisms import Mechanism, as_mechanism
+from ..quantities import Contrast, Lead, Quantity, Shares
+from ..query import Among, Given, Names, Query, as_names
+from ..read import read_cases
+from ..sampling import RandomSeed, Sampling
+from .collapse import Collapse, warn_if_unidentified
+from .completion import effective_departures
+from .fit import TableFit
+from .imputation import completions
+from .layout import Layout, weight_scale
+from .methods import choose_method, mar_draws, posterior
+from .prior import pseudo_counts
+from .sensitivity import Grid, Sensitivity, sensitivity
+from .tipping import TippingPoint, tipping_point
+
+if TYPE_CHECKING:
+    import pymc as pm
+
+MAX_CELLS = 1_000_000
+MAX_VARIABLES = 24
+
+
+class IncompleteTable(IncompleteData):
+    """Categorical answers, some of them missing, with a Dirichlet prior on their joint table.
+
+    Parameters
+    ----------
+    data : DataFrame or path
+    variables : list of str
+        The columns to cross. Any may have missing values. The limit is 1,000,000 cells.
+    count : str, optional
+        A column of frequencies.
+    survey_weights : str, optional
+        A column of weights. They are scaled to Kish's effective sample size within each
+        configuration of the always-observed variables; clustering is ignored.
+    missing : list or dict, optional
+        Labels that also mean "no answer", for all columns or by column.
+    prior : float, array or Series, default 1
+        The total of the pseudo-counts, spread evenly over the cells; or the pseudo-counts
+        themselves, in the table's shape or indexed by its levels.
+    levels : dict, optional
+        A variable's levels in order, including any that nobody chose.
+
+    Examples
+    --------
+    >>> import bayesprior as bp
+    >>> table = bp.IncompleteTable(bp.datasets.chile(), ["sex", "vote"], count="count")
+    >>> table.bounds("vote", given={"sex": "F"}).loc["Y"].round(3).tolist()
+    [0.348, 0.661]
+    """
+
+    def __init__(
+        self,
+        data: Any,
+        variables: Names,
+        count: str | None = None,
+        survey_weights: str | None = None,
+        missing: Any = None,
+        prior: Any = 1.0,
+        *,
+        levels: Mapping[str, Sequence[Any]] | None = None,
+    ) -> None:
+        cases = read_cases(
+            data,
+            as_names(variables),
+            count=count,
+            survey_weights=survey_weights,
+            missing=missing,
+            levels=levels,
+        )
+        if (cells := math.prod(cases.shape)) > MAX_CELLS or len(cases.shape) > MAX_VARIABLES:
+            raise DataError(
+                f"The table would have {len(cases.shape)} variables and {cells:,} cells; the "
+                f"limits are {MAX_VARIABLES} and {MAX_CELLS:,}. Use fewer variables or levels, or "
+                "an IncompleteNetwork."
+            )
+        super().__init__(cases, data, count, missing)
+        self._prior = pseudo_counts(prior, cases)
+
+    @classmethod
+    def _from_cases(cls, cases: Cases, prior: np.ndarray) -> Self:
+        table = cls.__new__(cls)
+        IncompleteData.__init__(table, cases)
+        table._prior = pseudo_counts(prior, cases)
+        return table
+
+    @property
+    def prior(self) -> np.ndarray:
+        """The pseudo-counts, with an axis for each variable."""
+        return self._prior
+
+    def mode(self, target: Names, given: Given = None, *, among: Among = None) -> pd.Series:
+        """The EM estimate under MAR, with no sampling; the arguments are those of ``bounds``.
+
+        It is the maximum likelihood estimate as the prior goes to 0. Where the data leave an
+        entry to the prior, a ``NotIdentifiedWarning`` says so.
+
+        Examples
+        --------
+        >>> import bayesprior as bp
+        >>> visits = ["visit_1", "visit_2"]
+        >>> table = bp.IncompleteTable(bp.datasets.crime_survey(), visits, "count", prior=1e-6)
+        >>> print(table.mode(visits).loc["no", "no"].round(5))
+        0.69712
+        """
+        query = self._query(target, given, among)
+        warn_if_unidentified(self._mar.identified(query, ()), query, stacklevel=3)
+        return pd.Series(self._mar.shares(query, ()).ravel(), query.index, name="mode")
+
+    def identified(self, target: Names, given: Given = None, *, among: Among = None) -> pd.Series:
+        """Whether the data and MAR settle each entry of ``mode``, to within about 0.001."""
+        query = self._query(target, given, among)
+        return pd.Series(self._mar.identified(query, ()).ravel(), query.index, name="identified")
+
+    def fit(
+        self,
+        mechanism: Mechanism | None = None,
+        method: str = "auto",
+        *,
+        draws: int = 1000,
+        chains: int = 4,
+        cores: int | None = None,
+        random_seed: RandomSeed = None,
+        progressbar: bool = True,
+    ) -> TableFit:
+        """The posterior under an assumption about why answers are missing.
+
+        Parameters
+        ----------
+        mechanism : MCAR, MAR or MNAR, default MAR()
+        method : str
+            ``"auto"`` is ``"exact"`` for one incomplete variable or dropout, and otherwise
+            ``"gibbs"`` (``"weighted_gibbs"`` with survey weights). The others are
+            ``"collapse"``, ``"imputation"``, ``"laplace"``, ``"nuts"``, ``"smc"`` and
+            ``"complete_case"``.
+        draws, chains, cores, random_seed, progressbar
+            As in ``pm.sample``. The result does not depend on ``cores``.
+
+        Raises
+        ------
+        ConvergenceError
+            If the chains still fail the R-hat and effective sample size checks after more steps.
+
+        Examples
+        --------
+        >>> import bayesprior as bp
+        >>> table = bp.IncompleteTable(bp.datasets.chile(), ["sex", "vote"], count="count")
+        >>> fit = table.fit(bp.MNAR(odds={"vote": {"N": 3}}), random_seed=1)
+        >>> print(fit.method, fit.summary("vote").loc["N", "mean"].round(2))
+        exact 0.53
+        """
+        mechanism, cases = as_mechanism(mechanism), self.cases
+        departures = effective_departures(mechanism, cases)
+        method = choose_method(method, cases, self._layout, mechanism)
+        layout = self._layout.complete_only() if method == "complete_case" else self._layout
+        sampling = Sampling.parse(draws, chains, cores, random_seed, progressbar)
+        idata, diagnostics = posterior(method, cases, layout, mechanism, departures, sampling)
+        return TableFit(self, mechanism, method, idata, diagnostics)
+
+    def model(self, mechanism: Mechanism | None = None) -> "pm.Model":
+        """The PyMC model, for your own sampling or for ``select_prior``.
+
+        It observes ``pattern_counts`` under every mechanism. ``cells`` has the Dirichlet prior;
+        ``response_rates``, or ``dropout_1``, ``dropout_2`` and so on, are the indicator submodel;
+        and the Deterministic ``probability`` is the joint table under the mechanism.
+
+        Examples
+        --------
+        >>> import bayesprior as bp
+        >>> table = bp.IncompleteTable(bp.datasets.chile(), ["sex", "vote"], count="count")
+        >>> table.model(bp.MAR()).free_RVs
+        [cells, response_rates]
+        """
+        from .model import build_model
+
+        mechanism = as_mechanism(mechanism)
+        return build_model(self.cases, self._layout, mechanism, mechanism.departures(self.cases))
+
+    def sensitivity(
+        self,
+        target: Names,
+        level: Any = None,
+        *,
+        over: Any = None,
+        between: Mapping[str, Sequence[Any]] | None = None,
+        measure: str = "difference",
+        given: Given = None,
+        among: Among = None,
+        odds: Mapping[str, Mapping[Any, Any]] | None = None,
+        shares: Mapping[str, Mapping[Any, Any]] | None = None,
+        by: str | None = None,
+        threshold: float | None = None,
+        ci_prob: float = 0.95,
+    ) -> Sensitivity:
+        """Estimates over a grid of departures from MAR, by collapse, with no sampling.
+
+        Parameters
+        ----------
+        target, level, over, between, measure, given, among
+            What to estimate: every share of ``target``; the share of ``level``; its lead ``over``
+            another level; or its contrast ``between`` two groups.
+        odds, shares : dict
+            As for ``MNAR``, where each sequence of numbers is an axis of the grid. A tuple of
+            levels varies them together. Levels with no stated share divide the rest as under MAR.
+        by : str, optional
+            A variable, such as a trial's arm, whose every group gets its own axis. A dict of group
+            to numbers, in place of the numbers, gives each its own values.
+        threshold : float, optional
+            Where the conclusion changes. By default 0.5 for one level's share, 0 for a lead or a
+            difference, and 1 for a ratio.
+        ci_prob : float
+
+        Examples
+        --------
+        >>> import bayesprior as bp
+        >>> table = bp.IncompleteTable(bp.datasets.chile(), ["sex", "vote"], count="count")
+        >>> result = table.sensitivity("vote", "N", odds={"vote": {"N": [1, 3]}})
+        >>> result.table["mean"].round(3).tolist()
+        [0.454, 0.526]
+        """
+        quantity = self._quantity(target, level, over, between, measure, given, among)
+        if threshold is None and level is not None:
+            threshold = quantity.neutral
+        stated: dict[Kind, Any] = {"odds": odds or {}, "shares": shares or {}}
+        grid = Grid(self.cases, self._layout, stated, by)
+        return sensitivity(grid, quantity, self._bounds(quantity), threshold, ci_prob)
+
+    def tipping_point(
+        self,
+        target: Names,
+        level: Any,
+        *,
+        over: Any = None,
+        between: Mapping[str, Sequence[Any]] | None = None,
+        measure: str = "difference",
+        given: Mapping[str, Any] | None = None,
+        among: Among = None,
+        threshold: float | None = None,
+        below: bool = False,
+        prob: float | None = None,
+        vary: Mapping[str, Any] | None = None,
+        group: Mapping[str, Any] | None = None,
+    ) -> TippingPoint:
+        """The odds of not answering, nearest to MAR's 1, at which a conclusion flips.
+
+        The conclusion is that a share, lead or contrast is above ``threshold``.
+
+        Parameters
+        ----------
+        target, level, over, between, measure, given, among, threshold
+            As for ``sensitivity``; they must pick out one number.
+        below : bool
+            Conclude that it is below the threshold instead.
+        prob : float, optional
+            Require this posterior probability, such as 0.975, not just the posterior mean.
+        vary : dict, optional
+            The variable and level (or tuple of levels) whose odds vary; by default the target's.
+        group : dict, optional
+            Vary them in this group alone, as in ``{"arm": "drug"}``; MAR holds in the others.
+
+        Examples
+        --------
+        >>> import bayesprior as bp
+        >>> table = bp.IncompleteTable(bp.datasets.chile(), ["sex", "vote"], count="count")
+        >>> round(table.tipping_point("vote", "Y", over="N").odds, 2)
+        1.04
+        """
+        quantity = self._quantity(target, level, over, between, measure, given, among)
+        bounds = self._bounds(quantity)
+        if len(bounds) != 1:
+            raise DataError("A tipping point is about one number: give given= as {name: level}.")
+        if vary is None and len(quantity.query.target) == 1:
+            vary = {quantity.query.target[0]: level}
+        variable, levels = _only_item("vary", vary, "{'vote': 'N'}")
+        by, axis = None, [1.0]
+        if group is not None:
+            by, label = _only_item("group", group, "{'arm': 'drug'}")
+        key = tuple(levels) if isinstance(levels, list) else levels
+        odds = {variable: {key: axis if by is None else {label: axis}}}
+        grid = Grid(self.cases, self._layout, {"odds": odds}, by)
+        threshold = quantity.neutral if threshold is None else threshold
+        lower, upper = bounds.iloc[0].tolist()
+        return tipping_point(grid, quantity, (lower, upper), threshold, prob, below)
+
+    @cached_property
+    def _layout(self) -> Layout:
+        return Layout.of(self.cases, self.prior)
+
+    @cached_property
+    def _mar(self) -> Collapse:
+        return Collapse(self._layout, ())
+
+    def _quantity(
+        self,
+        target: Names,
+        level: Any,
+        over: Any,
+        between: Mapping[str, Sequence[Any]] | None,
+        measure: str,
+        given: Given,
+        among: Among,
+    ) -> Quantity:
+        query = self._query(target, given, among)
+        if over is not None and between is not None:
+            raise ValueError("Give over= for a lead or between= for a contrast, not both.")
+        if between is not None:
+            return Contrast.parse(query, level, between, measure)
+        if measure != "difference":
+            raise ValueError("measure= applies to a contrast; name its groups with between=.")
+        if over is not None:
+            return Lead.parse(query, level, over)
+        return Shares(query, None if level is None else query.outcome(level))
+
+    def _tally(self, query: Query) -> Tally:
+        prior = query.select(self.prior * weight_scale(self.cases), self.variables)
+        return tally(self.cases, query, prior, self.cases.weights)
+
+    def _completions(
+        self,
+        mechanism: Mechanism,
+        codes: np.ndarray,
+        counts: np.ndarray,
+        copies: int,
+        rng: np.random.Generator,
+    ) -> Iterator[Completion]:
+        cases, layout = self.cases, self._layout
+        departures = effective_departures(mechanism, cases)
+        # Chains are checked on many draws, of which a few far apart are as good as independent.
+        draws, chains = (copies, 1) if layout.is_monotone else (max(1000, 3 * copies), 4)
+        sampling = Sampling.parse(draws, chains, None, rng, progressbar=False)
+        method = choose_method("auto", cases, layout, mechanism)
+        mar = mar_draws(method, cases, layout, mechanism, sampling).within
+        mar = mar[:: len(mar) // copies][:copies]
+        values = [departure.draw(copies, rng) for departure in departures]
+        codes = codes[:, [cases.axis(name) for name in layout.variables]]
+        for completion in completions(layout, departures, mar, values, codes, counts, rng):
+            yield completion._replace(codes=completion.codes[:, layout.axes(cases.variables)])
+
+    def _report(self) -> Report:
+        cases = self.cases
+        title = f"Incomplete table of {cases.total:,} cases in {self.prior.size:,} cells"
+        prior = f"Prior: {self.prior.sum():g} pseudo-counts in all."
+        return Report(title, self.patterns(), [prior, cases.missing_note()])
+
+
+def _only_item(name: str, mapping: Any, example: str) -> tuple[str, Any]:
+    if not isinstance(mapping, Mapping) or len(mapping) != 1:
+        raise ValueError(f"{name}= takes one variable and a level, as in {example}.")
+    return next(iter(mapping.items()))

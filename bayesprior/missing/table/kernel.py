@@ -1,0 +1,262 @@
+"""The compiled steps of the Gibbs sampler.
+
+The state is a vector g of unnormalised cells with density prod g^(a - 1) exp(-g) prod (B g)^n,
+where a is the prior plus the complete cases and B marks the cells that each pattern allows.
+Normalised, g has the table's posterior.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from ..dirichlet import TINY
+
+_MOST_VARIABLES_MOVED = 5
+_FEW_CASES = 4
+
+
+class Problem(NamedTuple):
+    """The posterior as flat arrays. ``recorded`` has a bit for each variable a pattern records."""
+
+    known: np.ndarray
+    counts: np.ndarray
+    starts: np.ndarray
+    cells: np.ndarray
+    recorded: np.ndarray
+    cell_starts: np.ndarray
+    cell_patterns: np.ndarray
+    axes: np.ndarray
+    levels: np.ndarray
+    strides: np.ndarray
+    move_rates: np.ndarray
+
+
+@njit(cache=True, nogil=True)
+def advance(
+    problem: Problem, state: np.ndarray, thin: int, out: np.ndarray, rng: np.random.Generator
+) -> None:
+    """Fill each row of ``out`` with the state after ``thin`` more sweeps."""
+    totals = np.empty(len(problem.counts))
+    shape, rate = np.empty(len(state)), np.empty(len(state))
+    most_terms = 2**_MOST_VARIABLES_MOVED
+    cube = np.empty((most_terms, 2), dtype=np.int64)
+    most_terms *= 1 + np.max(problem.cell_starts[1:] - problem.cell_starts[:-1])
+    terms = np.empty((most_terms, 3))
+    ceiling = 2 * (problem.known.sum() + problem.counts.sum()) + 100
+    _add_up(problem, state, totals)
+    for row in range(len(out)):
+        for _ in range(thin):
+            _augment(problem, state, totals, shape, rate, rng)
+            _add_up(problem, state, totals)
+            moved = False
+            for cell in range(len(state)):
+                for _ in range(int(problem.move_rates[cell] + rng.random())):
+                    _move(problem, state, totals, cell, ceiling, cube, terms, rng)
+                    moved = True
+            if moved:
+                _add_up(problem, state, totals)
+        for cell in range(len(state)):
+            out[row, cell] = state[cell]
+
+
+@njit(cache=True, nogil=True)
+def _add_up(problem: Problem, state: np.ndarray, totals: np.ndarray) -> None:
+    for pattern in range(len(totals)):
+        total = 0.0
+        for link in range(problem.starts[pattern], problem.starts[pattern + 1]):
+            total += state[problem.cells[link]]
+        totals[pattern] = total
+
+
+@njit(cache=True, nogil=True)
+def _augment(
+    problem: Problem,
+    state: np.ndarray,
+    totals: np.ndarray,
+    shape: np.ndarray,
+    rate: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    """Data augmentation (Tanner and Wong 1987): divide each pattern's cases, then draw the cells.
+
+    A fractional count is rounded up. The excess f leaves a factor (B g)^-f, which is the integral
+    of u^(f - 1) exp(-u B g) over one more latent variable u.
+    """
+    for cell in range(len(state)):
+        shape[cell], rate[cell] = problem.known[cell], 1.0
+    for pattern in range(len(totals)):
+        first, last = problem.starts[pattern], problem.starts[pattern + 1] - 1
+        left, mass = int(np.ceil(problem.counts[pattern])), totals[pattern]
+        if left > problem.counts[pattern]:
+            latent = rng.standard_gamma(left - problem.counts[pattern]) / mass
+            for link in range(first, last + 1):
+                rate[problem.cells[link]] += latent
+        while left > _FEW_CASES and first < last:
+            cell = problem.cells[first]
+            taken = rng.binomial(left, state[cell] / max(mass, state[cell]))
+            shape[cell] += taken
+            left, mass, first = left - taken, mass - state[cell], first + 1
+        if first == last:
+            shape[problem.cells[last]] += left
+            continue
+        for _ in range(left):
+            link, point = first, rng.random() * mass - state[problem.cells[first]]
+            while point > 0 and link < last:
+                link += 1
+                point -= state[problem.cells[link]]
+            shape[problem.cells[link]] += 1
+    for cell in range(len(state)):
+        state[cell] = max(rng.standard_gamma(shape[cell]) / rate[cell], TINY)
+
+
+@njit(cache=True, nogil=True)
+def _move(
+    problem: Problem,
+    state: np.ndarray,
+    totals: np.ndarray,
+    anchor: int,
+    ceiling: float,
+    cube: np.ndarray,
+    terms: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    """Resample along a line that adds to and takes from alternate corners of a cube of cells.
+
+    The cube spans two levels of each of some variables. A pattern that lacks one of them keeps its
+    total, so it cannot hold the move back, as it holds back data augmentation. With no variable
+    the cube is the anchor alone, which trades with a slack below ``ceiling``.
+    """
+    size, spanned = _draw_cube(problem, anchor, cube, rng)
+    low, high = np.inf, ceiling - state[anchor]
+    for corner in range(size):
+        if cube[corner, 1] == 0:
+            low = min(low, state[cube[corner, 0]])
+        else:
+            high = min(high, state[cube[corner, 0]])
+    if low + high < 1e-200:
+        return
+
+    # Each factor of the density is (rest + x)^power, where x is low on side 0 and high on side 1.
+    # Those with no rest join the Jacobian in the powers at the two ends of the line.
+    count, low_power, high_power = 0, 1.0, 1.0
+    for corner in range(size):
+        cell, side = cube[corner, 0], cube[corner, 1]
+        free = high if side else low
+        for link in range(problem.cell_starts[cell] - 1, problem.cell_starts[cell + 1]):
+            if link < problem.cell_starts[cell]:
+                whole, power = state[cell], problem.known[cell] - 1
+            else:
+                pattern = problem.cell_patterns[link]
+                if problem.recorded[pattern] & spanned != spanned:
+                    continue
+                whole, power = totals[pattern], problem.counts[pattern]
+            rest = whole - free
+            if rest <= 1e-13 * whole:
+                low_power += power * (1 - side)
+                high_power += power * side
+            elif power < 0 and rest < 1e-3:
+                return  # two near-empty cells would have to fill together
+            else:
+                terms[count, 0], terms[count, 1], terms[count, 2] = rest, power, side
+                count += 1
+    if min(low_power, high_power) <= 0:
+        return
+    new_low, new_high = _slice(low, high, low_power, high_power, size == 1, terms[:count], rng)
+
+    for corner in range(size):
+        cell = cube[corner, 0]
+        old, new = (high, new_high) if cube[corner, 1] else (low, new_low)
+        state[cell] = max(state[cell] - old + new, TINY)
+        for link in range(problem.cell_starts[cell], problem.cell_starts[cell + 1]):
+            pattern = problem.cell_patterns[link]
+            if problem.recorded[pattern] & spanned == spanned:
+                totals[pattern] = max(totals[pattern] - old, 0.0) + new
+
+
+@njit(cache=True, nogil=True)
+def _draw_cube(
+    problem: Problem, anchor: int, cube: np.ndarray, rng: np.random.Generator
+) -> tuple[int, int]:
+    """Write each corner's cell and side; return their number and the bits of the variables."""
+    choices = len(problem.axes)
+    wanted = int(rng.random() * (min(choices, _MOST_VARIABLES_MOVED) + 1))
+    if rng.random() < 0.25:  # pairs alone can move a pattern's cases between empty cells
+        wanted = min(choices, 1)
+    cube[0, 0], cube[0, 1] = anchor, 0
+    size, spanned = 1, 0
+    for at in range(choices):
+        if rng.random() * (choices - at) >= wanted:
+            continue
+        levels, stride = problem.levels[at], problem.strides[at]
+        level = anchor // stride % levels
+        other = (level + 1 + int(rng.random() * (levels - 1))) % levels
+        for corner in range(size):
+            cube[size + corner, 0] = cube[corner, 0] + (other - level) * stride
+            cube[size + corner, 1] = 1 - cube[corner, 1]
+        size, spanned, wanted = 2 * size, spanned | 1 << problem.axes[at], wanted - 1
+    return size, spanned
+
+
+@njit(cache=True, nogil=True)
+def _slice(
+    low: float,
+    high: float,
+    low_power: float,
+    high_power: float,
+    alone: bool,
+    terms: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[float, float]:
+    """Slice sampling by shrinkage (Neal 2003) of s = log(low / high), keeping low + high.
+
+    Under a tiny prior a cell is either about zero, spread over a vast range of s, or holds cases.
+    The slice is taken in a coordinate w that equals s while both ends hold a tenth of a case or
+    more, and squeezes each tail into a stretch of like length, so that it can jump between them.
+    """
+    length = low + high
+    log_length = np.log(length)
+    edge = max(log_length + np.log(10), 2.0)
+    low_rate, high_rate = min(low_power, 1.0), min(high_power, 1.0)
+    low_tail, high_tail = (edge if low_rate < 1 else 0.5), (edge if high_rate < 1 else 0.5)
+
+    s = np.log(low) - np.log(high)
+    if low <= TINY:  # the true value is somewhere below the floor
+        s -= rng.standard_exponential() / low_power
+    elif high <= TINY:
+        s += rng.standard_exponential() / high_power
+    current = s
+    if s < -edge:
+        current = -edge + low_tail * np.expm1(low_rate * (s + edge))
+    elif s > edge:
+        current = edge - high_tail * np.expm1(high_rate * (edge - s))
+
+    start, stop, w, level = -edge - low_tail, edge + high_tail, current, 0.0
+    for attempt in range(100):
+        density = 0.0
+        if s < -edge:
+            density -= np.log(low_tail * low_rate) + low_rate * (s + edge)
+        elif s > edge:
+            density -= np.log(high_tail * high_rate) + high_rate * (edge - s)
+        odds = np.exp(-abs(s))
+        log_larger, larger = -np.log1p(odds), length / (1 + odds)
+        x, y = (larger * odds, larger) if s < 0 else (larger, larger * odds)
+        density += low_power * (log_larger + min(s, 0)) + high_power * (log_larger - max(s, 0))
+        density -= x if alone else 0.0
+        for term in range(len(terms)):
+            density += terms[term, 1] * np.log(terms[term, 0] + (y if terms[term, 2] else x))
+
+        if attempt == 0:
+            level = density - rng.standard_exponential()
+        elif density > level:
+            return max(x, TINY), max(y, TINY)
+        elif w < current:
+            start = w
+        else:
+            stop = w
+        s = w = start + rng.random() * (stop - start)
+        if w < -edge:
+            s = -edge + np.log1p((w + edge) / low_tail) / low_rate
+        elif w > edge:
+            s = edge - np.log1p((edge - w) / high_tail) / high_rate
+    return low, high

@@ -1,0 +1,260 @@
+"""Estimates over a grid of odds or shares, by collapse."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ...display import Report, Reported
+from ...errors import DataError
+from ..cases import Cases
+from ..departures import Departure, Kind
+from ..dirichlet import TINY, beta_interval, matched_beta, tails
+from ..mechanisms import require_recorded
+from ..quantities import Quantity
+from ..query import labelled_index, unused_name
+from .collapse import Collapse
+from .laplace import too_large_for_curvature
+from .layout import Layout
+
+MAX_ROWS = 2_000_000
+
+
+class Axis(NamedTuple):
+    """One dimension of the grid: the values that it sets at a place in a departure."""
+
+    name: str
+    kind: Kind
+    values: np.ndarray
+    departure: int
+    place: tuple[Any, ...]
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Sensitivity(Reported):
+    """The result of ``IncompleteTable.sensitivity``.
+
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each point of the grid and each entry: ``mean``, ``sd``, ``ci_lower``,
+        ``ci_upper``, ``p_above`` (the posterior probability of exceeding ``threshold``),
+        ``bound_lower`` and ``bound_upper``.
+    label : str
+        What is estimated.
+    axes : tuple
+        The grid's axes, each with a ``name``, a ``kind`` and its ``values``.
+    entries : Index
+        The groups and levels that are estimated at each point.
+    threshold : float or None
+        The value at which the conclusion changes.
+    tipping_points : tuple of (int, float)
+        On a grid of one axis, each entry and value at which the mean crosses the threshold.
+    """
+
+    table: pd.DataFrame
+    label: str
+    axes: tuple[Axis, ...]
+    entries: pd.Index
+    threshold: float | None
+    tipping_points: tuple[tuple[int, float], ...]
+    ci_prob: float
+
+    def _report(self) -> Report:
+        notes = [f"ci: {100 * self.ci_prob:g}% credible interval, matched to the mean and sd."]
+        for entry, value in self.tipping_points[:10]:
+            which = f" for {self.entries[entry]}" if len(self.entries) > 1 else ""
+            notes.append(f"The mean{which} crosses {self.threshold:g} at {value:.4g}.")
+        return Report(f"Sensitivity of the {self.label}", self.table, notes)
+
+
+class Grid:
+    """Departures from MAR whose values vary along some axes."""
+
+    def __init__(
+        self,
+        cases: Cases,
+        layout: Layout,
+        stated: Mapping[Kind, Mapping[str, Mapping[Any, Any]]],
+        by: str | None,
+    ) -> None:
+        if reason := too_large_for_curvature(layout):
+            raise DataError(f"A sensitivity analysis {reason}. Use fewer variables.")
+        self._cases, self._by = cases, () if by is None else (by,)
+        self.axes: list[Axis] = []
+        self._departures: list[Departure] = []
+        for kind, variables in stated.items():
+            for variable, levels in _as_mapping(kind, variables).items():
+                self._add(kind, variable, _as_mapping(kind, levels))
+        if not self.axes:
+            raise ValueError(
+                "Give a sequence of odds or shares to try, as in "
+                "odds={'vote': {'N': np.geomspace(0.1, 10, 50)}}."
+            )
+        self.collapse = Collapse(layout, self._departures)
+
+    def values(self, points: np.ndarray) -> list[np.ndarray]:
+        """Each departure's values at points (point, axis); NaN where shares cannot sum to 1."""
+        values = [np.repeat(one.values[None], len(points), axis=0) for one in self._departures]
+        for axis, column in zip(self.axes, points.T, strict=True):
+            np.moveaxis(values[axis.departure], 0, -1)[axis.place] = column
+        for at, departure in enumerate(self._departures):
+            if departure.kind == "shares":
+                unnamed = np.isnan(values[at])
+                rest = 1 - np.nansum(values[at], axis=-1, keepdims=True)
+                split = unnamed * (self.collapse.unanswered(at) + TINY)
+                split /= np.maximum(split.sum(axis=-1, keepdims=True), TINY)
+                values[at] = np.where(unnamed, rest.clip(0) * split, values[at])
+                total = values[at].sum(axis=-1)
+                values[at][np.abs(total - 1) > 1e-9] = np.nan
+            else:
+                values[at][~values[at].any(axis=-1)] = np.nan
+        return values
+
+    def moments(self, quantity: Quantity, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.collapse.moments(quantity, self.values(points))
+
+    def _add(self, kind: Kind, variable: str, levels: Mapping[Any, Any]) -> None:
+        cases = self._cases
+        require_recorded(cases, variable, self._by)
+        if any(one.variable == variable for one in self._departures):
+            raise ValueError(f"Give {variable!r} either odds or shares, not both.")
+        shape = [len(cases.levels[name]) for name in (*self._by, variable)]
+        values = np.full(shape, 1.0 if kind == "odds" else np.nan)
+        for level, entry in levels.items():
+            columns = [cases.level_index(variable, one) for one in _as_levels(level)]
+            labels = " or ".join(str(cases.levels[variable][column]) for column in columns)
+            for group, where, numbers in self._by_group(entry):
+                numbers = _checked(kind, variable, numbers, len(columns))
+                values[*group, columns] = numbers.flat[0]
+                if numbers.ndim:
+                    name = f"{kind.removesuffix('s') if kind == 'shares' else kind} of "
+                    name = unused_name(f"{name}{variable}={labels}{where}", cases.variables)
+                    place = (*group, columns)
+                    self.axes.append(Axis(name, kind, numbers, len(self._departures), place))
+        self._departures.append(Departure(variable, kind, self._by, values))
+
+    def _by_group(self, entry: Any) -> list[tuple[tuple[int, ...], str, Any]]:
+        """An entry's numbers for each group, with the group's position and name."""
+        if not self._by:
+            if isinstance(entry, Mapping):
+                raise ValueError("Name the variable that the grids differ by, as in by='arm'.")
+            return [((), "", entry)]
+        (by,) = self._by
+        labels = self._cases.levels[by]
+        grids = entry if isinstance(entry, Mapping) else dict.fromkeys(labels, entry)
+        found = {self._cases.level_index(by, label): grid for label, grid in grids.items()}
+        return [((at,), f" in {by}={labels[at]}", grid) for at, grid in found.items()]
+
+
+def sensitivity(
+    grid: Grid, quantity: Quantity, bounds: pd.DataFrame, threshold: float | None, ci_prob: float
+) -> Sensitivity:
+    tails(ci_prob)
+    entries = len(bounds)
+    if (rows := math.prod(len(axis.values) for axis in grid.axes) * entries) > MAX_ROWS:
+        raise DataError(f"The result would have {rows:,} rows, and the limit is {MAX_ROWS:,}.")
+    mesh = np.meshgrid(*(axis.values for axis in grid.axes), indexing="ij")
+    points = np.stack([column.ravel() for column in mesh], axis=1)
+    mean, variance = grid.moments(quantity, points)
+    if np.isnan(mean).all():
+        raise ValueError("At no point of the grid can the shares sum to 1.")
+
+    columns = {"mean": mean, "sd": np.sqrt(variance)}
+    columns["ci_lower"], columns["ci_upper"] = _interval(quantity, mean, variance, ci_prob)
+    crossings: list[tuple[int, float]] = []
+    if threshold is not None:
+        columns["p_above"] = probability_above(quantity, mean, variance, threshold)
+        if len(grid.axes) == 1:
+            crossings = _crossings(grid, quantity, points[:, 0], mean - threshold, threshold)
+    for end in ("lower", "upper"):
+        columns[f"bound_{end}"] = np.broadcast_to(bounds[end], mean.shape)
+    index = labelled_index(
+        {axis.name: axis.values.tolist() for axis in grid.axes} | quantity.coords
+    )
+    table = pd.DataFrame({name: column.ravel() for name, column in columns.items()}, index)
+    table = table.dropna(subset="mean")
+    axes = tuple(grid.axes)
+    return Sensitivity(
+        table, quantity.label, axes, bounds.index, threshold, tuple(crossings), ci_prob
+    )
+
+
+def probability_above(
+    quantity: Quantity, mean: np.ndarray, variance: np.ndarray, threshold: float
+) -> np.ndarray:
+    """By a Beta distribution stretched over the support, or a log-normal one for a ratio."""
+    from scipy.special import betaincc, ndtr
+
+    low, high = quantity.support
+    if not low < threshold < high:
+        raise ValueError(f"threshold must lie between {low:g} and {high:g}; got {threshold!r}.")
+    if high == np.inf:
+        return ndtr(np.log(mean / threshold) * mean / np.sqrt(variance + TINY))
+    span = high - low
+    return betaincc(
+        *matched_beta((mean - low) / span, variance / span**2), (threshold - low) / span
+    )
+
+
+def _interval(
+    quantity: Quantity, mean: np.ndarray, variance: np.ndarray, ci_prob: float
+) -> np.ndarray:
+    from scipy.special import ndtri
+
+    low, high = quantity.support
+    if high == np.inf:
+        with np.errstate(over="ignore"):
+            return mean * np.exp(np.multiply.outer(ndtri(tails(ci_prob)), np.sqrt(variance) / mean))
+    span = high - low
+    return low + span * beta_interval((mean - low) / span, variance / span**2, ci_prob)
+
+
+def _crossings(
+    grid: Grid, quantity: Quantity, points: np.ndarray, gaps: np.ndarray, threshold: float
+) -> list[tuple[int, float]]:
+    from scipy.optimize import brentq
+
+    def gap(value: float, entry: int) -> float:
+        shares = grid.collapse.shares(quantity.query, grid.values(np.array([[value]])))
+        return quantity.of(shares)[0, entry] - threshold
+
+    order = np.argsort(points)
+    points, gaps = points[order], gaps[order]
+    changes = ((gaps[:-1] > 0) != (gaps[1:] > 0)) & ~np.isnan(gaps[:-1] + gaps[1:])
+    return [
+        (int(entry), brentq(gap, points[at], points[at + 1], args=(entry,)))
+        for entry, at in np.argwhere(changes.T)
+    ]
+
+
+def _as_mapping(kind: Kind, stated: Any) -> Mapping[Any, Any]:
+    if not isinstance(stated, Mapping):
+        raise TypeError(
+            f"{kind} maps a variable to its levels' values, as in "
+            f"{kind}={{'vote': {{'N': [0.25, 0.5, 1]}}}}; got {stated!r}."
+        )
+    return stated
+
+
+def _as_levels(level: Any) -> Sequence[Any]:
+    return level if isinstance(level, tuple) else (level,)
+
+
+def _checked(kind: Kind, variable: str, numbers: Any, levels: int) -> np.ndarray:
+    try:
+        array = np.array(numbers, dtype=float)
+    except (TypeError, ValueError):
+        array = np.array(np.nan)
+    most = np.finfo(float).max if kind == "odds" else 1 / levels
+    if array.ndim > 1 or not array.size or not ((array >= 0) & (array <= most)).all():
+        allowed = "finite and at least 0" if kind == "odds" else f"from 0 to {most:g}"
+        raise ValueError(
+            f"The {kind} of {variable!r} must be a number or a sequence of numbers, {allowed}."
+        )
+    if len(np.unique(array)) < array.size:
+        raise ValueError(f"The grid of {kind} for {variable!r} repeats a value.")
+    return array

@@ -1,0 +1,108 @@
+"""How far from MAR the odds of not answering must be to change a conclusion."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...display import Report, Reported
+from ..quantities import Quantity
+from .sensitivity import Grid, probability_above
+
+# Fine where odds are plausible, and wide enough to fill a cell that holds only a tiny prior.
+_STEPS = np.concatenate([np.arange(0.1, 8, 0.1), np.arange(8, 70)])
+_LOG_ODDS = np.concatenate([-_STEPS[::-1], [0], _STEPS])
+
+
+@dataclass(frozen=True, repr=False)
+class TippingPoint(Reported):
+    """The result of ``IncompleteTable.tipping_point``.
+
+    Attributes
+    ----------
+    odds : float or None
+        The odds nearest to MAR's 1 at which the conclusion flips; None if it never does.
+    conclusion, varied : str
+        The statement that is tested, and the odds that were varied.
+    holds_under_mar : bool
+    estimate : float
+        The quantity under MAR.
+    bounds : tuple of float
+        Its bounds.
+    decided_by_bounds : bool
+        Whether the threshold lies outside them, so that no missing answers could carry the
+        estimate across it.
+    """
+
+    odds: float | None
+    conclusion: str
+    varied: str
+    holds_under_mar: bool
+    estimate: float
+    bounds: tuple[float, float]
+    decided_by_bounds: bool
+    prob: float | None
+
+    def _report(self) -> Report:
+        if self.odds is not None:
+            side = "above" if self.odds > 1 else "below"
+            change = "fails" if self.holds_under_mar else "holds"
+            title = f"Tipping point: {self.odds:.4g}"
+            verdict = (
+                f"It {change} once the {self.varied} going unanswered are {side} {self.odds:.4g}."
+            )
+        elif self.decided_by_bounds and self.prob is None:
+            title = "Tipping point: never, within the bounds"
+            verdict = "No values of the missing answers would change that."
+        else:
+            title = "Tipping point: never, by these odds"
+            verdict = f"No {self.varied} going unanswered would change that; other departures may."
+        under_mar = (
+            f"Under MAR it is {str(self.holds_under_mar).lower()} that {self.conclusion}: "
+            f"the estimate is {self.estimate:.4g}, with bounds {self.bounds[0]:.4g} and "
+            f"{self.bounds[1]:.4g}."
+        )
+        return Report(title, notes=[under_mar, verdict])
+
+
+def tipping_point(
+    grid: Grid,
+    quantity: Quantity,
+    bounds: tuple[float, float],
+    threshold: float,
+    prob: float | None,
+    below: bool,
+) -> TippingPoint:
+    from scipy.optimize import brentq
+
+    if prob is not None and not 0 < prob < 1:
+        raise ValueError(f"prob must lie between 0 and 1, such as 0.975; got {prob!r}.")
+
+    def margins(log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The estimate, and by how much the conclusion holds."""
+        mean, variance = (
+            array[:, 0] for array in grid.moments(quantity, np.exp(log_odds)[:, None])
+        )
+        above = probability_above(quantity, mean, variance, threshold)
+        if prob is None:
+            return mean, threshold - mean if below else mean - threshold
+        return mean, (1 - above if below else above) - prob
+
+    mean, margin = margins(_LOG_ODDS)
+    holds = margin > 1e-13  # an exact tie must not flip on rounding
+    roots = [
+        brentq(lambda x: margins(np.array([x]))[1][0] - 1e-13, *_LOG_ODDS[at : at + 2])
+        for at in np.flatnonzero(holds[:-1] != holds[1:])
+    ]
+    conclusion = f"the {quantity.label} is {'below' if below else 'above'} {threshold:g}"
+    if prob is not None:
+        conclusion += f" with probability {prob:g}"
+    return TippingPoint(
+        odds=float(np.exp(min(roots, key=abs))) if roots else None,
+        conclusion=conclusion,
+        varied=grid.axes[0].name,
+        holds_under_mar=bool(holds[len(_STEPS)]),
+        estimate=float(mean[len(_STEPS)]),
+        bounds=bounds,
+        decided_by_bounds=not bounds[0] <= threshold <= bounds[1],
+        prob=prob,
+    )
