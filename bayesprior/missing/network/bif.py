@@ -1,0 +1,276 @@
+"""Networks in the Bayesian Interchange Format, as bnlearn, pgmpy and pyAgrum write it."""
+
+import gzip
+import re
+from collections.abc import Iterator
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ...errors import DataError, unknown_choice
+from ...saving import replacing
+from .network import Network, rescaled
+from .structure import Structure, parents_first
+
+_TOKEN = re.compile(
+    r"""\s+ | //[^\n]* | /\*.*?\*/
+    | "(?P<quoted>[^"\n]*)"
+    | (?P<mark>[{}()\[\],;|])
+    | (?P<word>(?:(?!//|/\*)[^\s{}()\[\],;|])+)""",
+    re.VERBOSE | re.DOTALL,
+)
+_PLAIN_NAME = re.compile(r'(?:(?!//|/\*)[^\s{}()\[\],;|"])+')
+
+
+def read_bif(path: str | PathLike[str]) -> Network:
+    """Read a network and its tables from a BIF file, which may be gzipped.
+
+    Rows are matched by their labels, in any order. A row that sums to within 0.011 of 1 is taken
+    as rounded, and rescaled. Any other fault raises a ``DataError`` that names its line.
+
+    Examples
+    --------
+    >>> import bayesprior as bp
+    >>> import pathlib, tempfile
+    >>> coin = bp.Network({"coin": [0.5, 0.5]}, levels={"coin": ["heads", "tails"]})
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     coin.to_bif(pathlib.Path(folder, "coin.bif"))
+    ...     bp.read_bif(pathlib.Path(folder, "coin.bif")).levels
+    {'coin': ('heads', 'tails')}
+    """
+    reader = _Reader(path)
+    structure = reader.structure()
+    cells = [reader.table(structure, node).ravel() for node in range(len(structure.nodes))]
+    return Network.from_cells(structure, np.concatenate(cells))
+
+
+def read_structure(path: str | PathLike[str]) -> Structure:
+    """The nodes, levels and edges of a BIF file, whatever its numbers are."""
+    return _Reader(path).structure()
+
+
+def write_bif(structure: Structure, cells: np.ndarray, path: str | PathLike[str]) -> None:
+    lines = ["network unknown {", "}"]
+    for name, levels in structure.levels.items():
+        for label in (name, *levels):
+            if not (_PLAIN_NAME.fullmatch(str(label)) and str(label).isprintable()):
+                raise DataError(
+                    f"BIF cannot hold the name {label!r} (node {name!r}): other programs would "
+                    'split it at a space, a comment mark or one of {}()[],;|". Rename it first.'
+                )
+        listed = ", ".join(map(str, levels))
+        lines += [f"variable {name} {{", f"  type discrete [ {len(levels)} ] {{ {listed} }};", "}"]
+    for node, name in enumerate(structure.nodes):
+        parents, table = structure.parents[name], structure.table(cells, node)
+        lines.append(f"probability ( {name}{' | ' * bool(parents)}{', '.join(parents)} ) {{")
+        for row in np.ndindex(table.shape[:-1]):
+            labels = (structure.levels[parent][at] for parent, at in zip(parents, row, strict=True))
+            head = f"({', '.join(map(str, labels))})" if parents else "table"
+            lines.append(f"  {head} {', '.join(map(repr, table[row].tolist()))};")
+        lines.append("}")
+    content = "\n".join([*lines, ""]).encode()
+    with replacing(path) as scratch:
+        scratch.write_bytes(gzip.compress(content) if scratch.suffix == ".gz" else content)
+
+
+class _Token(NamedTuple):
+    text: str
+    line: int
+    is_mark: bool
+
+
+class _Entry(NamedTuple):
+    """One statement of a probability block."""
+
+    head: str | tuple[str, ...]  # "table", "default" or the parents' labels
+    numbers: list[str]
+    line: int
+
+
+class _Block(NamedTuple):
+    parents: tuple[str, ...]
+    entries: list[_Entry]
+    line: int
+
+
+class _Reader:
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        self.line = 1
+        self.levels: dict[str, tuple[str, ...]] = {}
+        self.declared_at: dict[str, int] = {}
+        self.blocks: dict[str, _Block] = {}
+        self.tokens = self._scan(self._text())
+        sections = {
+            "network": self._network,
+            "variable": self._variable,
+            "probability": self._probability,
+        }
+        for token in self.tokens:
+            if token.text not in sections:
+                raise self.fault(unknown_choice("BIF block", token.text, sections))
+            sections[token.text]()
+
+    def fault(self, message: str, line: int | None = None) -> DataError:
+        return DataError(f"{self.path.name}, line {line or self.line}: {message}")
+
+    def _text(self) -> str:
+        content = self.path.read_bytes()
+        try:
+            if self.path.suffix == ".gz":
+                content = gzip.decompress(content)
+            return content.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = content.count(b"\n", 0, error.start) + 1
+            raise self.fault("This is not UTF-8 text.", line) from None
+        except (gzip.BadGzipFile, EOFError) as error:
+            raise DataError(f"{self.path.name} cannot be unzipped: {error}") from None
+
+    def _scan(self, text: str) -> Iterator[_Token]:
+        position = 0
+        while position < len(text):
+            match = _TOKEN.match(text, position)
+            if match is None:
+                raise self.fault("This comment is never closed.")
+            if match.lastgroup:
+                yield _Token(match[match.lastgroup], self.line, match.lastgroup == "mark")
+            position = match.end()
+            if position < len(text):
+                self.line += match[0].count("\n")
+
+    def _next(self) -> _Token:
+        token = next(self.tokens, None)
+        if token is None:
+            raise self.fault("The file ends inside a block.")
+        return token
+
+    def _expect(self, text: str) -> None:
+        if (found := self._next().text) != text:
+            raise self.fault(f"Expected {text!r} but found {found!r}.")
+
+    def _words_until(self, end: str, separators: str = ",") -> list[str]:
+        """Words up to a closing mark. With commas between them, they may hold spaces."""
+        groups: list[list[str]] = [[]]
+        while not ((token := self._next()).is_mark and token.text == end):
+            if not token.is_mark:
+                groups[-1].append(token.text)
+            elif token.text in separators:
+                groups.append([])
+            else:
+                raise self.fault(f"Expected {end!r} but found {token.text!r}.")
+        return groups[0] if len(groups) == 1 else [" ".join(group) for group in groups if group]
+
+    def _statements(self) -> Iterator[_Token]:
+        """The first token of each statement up to the block's end, with properties left out."""
+        while (token := self._next()).text != "}":
+            if token.text == "property":
+                while self._next()[::2] != (";", True):
+                    pass
+            elif token.text != ";":
+                yield token
+
+    def _network(self) -> None:
+        self._words_until("{")
+        for token in self._statements():
+            raise self.fault(f"Expected 'property' or '}}' but found {token.text!r}.")
+
+    def _variable(self) -> None:
+        name = " ".join(self._words_until("{"))
+        if name in self.levels:
+            raise self.fault(f"Variable {name!r} is declared twice.")
+        self.declared_at[name] = self.line
+        for token in self._statements():
+            if token.text != "type":
+                raise self.fault(f"Expected 'type' but found {token.text!r}.")
+            self._expect("discrete")
+            self._expect("[")
+            stated = "".join(self._words_until("]"))
+            self._expect("{")
+            levels = tuple(self._words_until("}"))
+            if not levels or stated != str(len(levels)):
+                raise self.fault(f"{name!r} is to have {stated} states, but lists {len(levels)}.")
+            if len(set(levels)) < len(levels):
+                raise self.fault(f"{name!r} lists a state twice.")
+            self.levels[name] = levels
+        if name not in self.levels:
+            raise self.fault(f"Variable {name!r} lists no states.")
+
+    def _probability(self) -> None:
+        self._expect("(")
+        family = self._words_until(")", ",|")
+        if not family or len(set(family)) < len(family):
+            raise self.fault("Expected a node and its parents, each named once.")
+        if family[0] in self.blocks:
+            raise self.fault(f"{family[0]!r} has a second probability block.")
+        block = self.blocks[family[0]] = _Block(tuple(family[1:]), [], self.line)
+        self._expect("{")
+        for token in self._statements():
+            head: str | tuple[str, ...] = token.text
+            if token.text == "(":
+                labels = self._words_until(")")
+                head = (" ".join(labels),) if len(block.parents) == 1 else tuple(labels)
+            elif token.text not in ("table", "default"):
+                raise self.fault(f"Expected '(', 'table' or 'default' but found {token.text!r}.")
+            block.entries.append(_Entry(head, " ".join(self._words_until(";")).split(), token.line))
+
+    def structure(self) -> Structure:
+        if not self.levels:
+            raise self.fault("The file declares no variable.")
+        for name, block in self.blocks.items():
+            for member in (name, *block.parents):
+                if member not in self.levels:
+                    raise self.fault(unknown_choice("variable", member, self.levels), block.line)
+        for name, line in self.declared_at.items():
+            if name not in self.blocks:
+                raise self.fault(f"{name!r} has no probability block.", line)
+        parents = {name: self.blocks[name].parents for name in self.levels}
+        parents_first(parents)
+        return Structure(self.levels, parents)
+
+    def table(self, structure: Structure, node: int) -> np.ndarray:
+        block, shape = self.blocks[structure.nodes[node]], structure.table_shape(node)
+        table = np.full(shape, np.nan).reshape(-1, shape[-1])
+        for entry in sorted(block.entries, key=lambda entry: entry.head == "default"):
+            if entry.head == "table":  # the node's own level runs slowest
+                rows = np.arange(len(table))
+                numbers = self._numbers(entry, table.size).reshape(shape[-1], -1).T
+            else:
+                is_default = entry.head == "default"
+                rows = (
+                    np.flatnonzero(np.isnan(table[:, 0])) if is_default else self._row(block, entry)
+                )
+                numbers = np.tile(self._numbers(entry, shape[-1]), (len(rows), 1))
+            for row in rows[~np.isnan(table[rows, 0])]:
+                raise self.fault(f"{structure.describe_row(node, row)} is given twice.", entry.line)
+            try:
+                table[rows] = rescaled(structure, node, rows, numbers)
+            except DataError as error:
+                raise self.fault(str(error), entry.line) from None
+        for row in np.flatnonzero(np.isnan(table[:, 0])):
+            raise self.fault(f"{structure.describe_row(node, row)} is not given.", block.line)
+        return table
+
+    def _row(self, block: _Block, entry: _Entry) -> np.ndarray:
+        if len(entry.head) != len(block.parents):
+            message = f"Expected a state for each of {list(block.parents)}; found {entry.head}."
+            raise self.fault(message, entry.line)
+        row = 0
+        for parent, label in zip(block.parents, entry.head, strict=True):
+            levels = self.levels[parent]
+            if label not in levels:
+                raise self.fault(unknown_choice(f"state of {parent!r}:", label, levels), entry.line)
+            row = row * len(levels) + levels.index(label)
+        return np.array([row])
+
+    def _numbers(self, entry: _Entry, expected: int) -> np.ndarray:
+        try:
+            numbers = np.array([float(text) for text in entry.numbers])
+        except ValueError as error:
+            raise self.fault(f"Expected probabilities: {error}.", entry.line) from None
+        if len(numbers) != expected:
+            raise self.fault(
+                f"Expected {expected} probabilities; found {len(numbers)}.", entry.line
+            )
+        return numbers

@@ -1,0 +1,182 @@
+"""Completing the cases from the MAR fit, as a mechanism's odds and shares direct, and refitting.
+
+A blank with shares is filled first, from them alone. The other blanks follow their conditional
+distribution under the MAR tables, times their odds.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ...errors import DataError
+from ...progress import progress
+from ..cases import MISSING, distinct_rows
+from ..departures import Departure
+from ..dirichlet import TINY
+from ..imputing import Completion
+from ..sampling import Sampling
+from . import kernel
+from .counts import Counts
+from .junction_tree import JunctionTree, in_threads
+from .query import with_each_level
+from .structure import Structure
+
+MOST_EXPANDED_CELLS = 500_000_000
+_DRAWS_AT_ONCE = 25
+
+Values = Sequence[np.ndarray]
+"""One draw of each departure's odds or shares."""
+
+Refit = Callable[[np.ndarray, Values, np.random.Generator], np.ndarray]
+
+
+class Completer:
+    """Patterns compiled for completion, with one copy for each way that shares can fill them."""
+
+    def __init__(
+        self, structure: Structure, codes: np.ndarray, departures: Sequence[Departure]
+    ) -> None:
+        self.origins = np.arange(len(codes))
+        self._splits: list[tuple[int, np.ndarray, tuple[np.ndarray, ...]]] = []
+        self._odds, tilts = [], []
+        for place, departure in enumerate(departures):
+            *by, node = scope = [structure.position(name) for name in departure.axes]
+            if departure.kind == "odds":
+                self._odds.append(place)
+                tilts.append(scope)
+                continue
+            blank, levels = codes[:, node] == MISSING, structure.shape[node]
+            _require_room(
+                (len(codes) + blank.sum() * (levels - 1)) * codes.shape[1],
+                "Filling every variable that has shares= in every way",
+                "State odds= for some of them.",
+            )
+            self._splits.append((place, blank, tuple(codes[blank][:, by].T)))
+            codes = np.concatenate([codes[~blank], with_each_level(structure, codes[blank], node)])
+            self.origins = np.concatenate(
+                [self.origins[~blank], self.origins[blank].repeat(levels)]
+            )
+        self.tree = JunctionTree(structure, codes, complete=True, tilts=tilts)
+
+    def cells(self, tables: np.ndarray, values: Values) -> np.ndarray:
+        """The tables, followed by the odds scaled to at most 1."""
+        odds = (values[at] / values[at].max(axis=-1, keepdims=True) for at in self._odds)
+        return np.concatenate([tables, *odds], axis=None)
+
+    def divide(
+        self, mass: np.ndarray, values: Values, rng: np.random.Generator | None = None
+    ) -> np.ndarray:
+        """Divide each pattern's mass among its copies: in proportion, or at random with ``rng``."""
+        for place, blank, groups in self._splits:
+            shares = values[place][groups]
+            if rng is None:
+                parts = mass[blank, None] * shares
+            else:
+                parts = rng.multinomial(mass[blank].astype(np.int64), shares)
+            mass = np.concatenate([mass[~blank], parts], axis=None)
+        return mass
+
+    def expected_counts(self, tables: np.ndarray, mass: np.ndarray, values: Values) -> np.ndarray:
+        cases = self.tree.at_roots(self.divide(mass, values))
+        return self.tree.expect(self.cells(tables, values), cases, cores=1)[1][: len(tables)]
+
+
+class Shift:
+    """Moves MAR tables by the difference that the departures make to the expected counts.
+
+    Odds of 1 leave a draw as it is. With one incomplete variable and its parents recorded, this
+    is the closed form of a table: respondents as under MAR, and the rest as stated.
+    """
+
+    def __init__(self, counts: Counts, departures: Sequence[Departure], centre: np.ndarray) -> None:
+        structure, cases = counts.structure, counts.cases
+        columns = [structure.position(departure.variable) for departure in departures]
+        moved = cases.codes[:, columns].min(axis=1) == MISSING
+        self.counts = counts
+        self.plain = Completer(structure, cases.codes[moved], ())
+        self.departed = Completer(structure, cases.codes[moved], departures)
+        self.mass = counts.mass[moved]
+        self.sizes = cases.counts[moved]
+        unmoved = counts.prior.copy()
+        if not moved.all():
+            others = Completer(structure, cases.codes[~moved], ())
+            unmoved += others.expected_counts(centre, counts.mass[~moved], ())
+        self.unmoved = np.add.reduceat(unmoved, structure.row_offsets[:-1])
+
+    def __call__(
+        self, tables: np.ndarray, values: Values, rng: np.random.Generator | None
+    ) -> np.ndarray:
+        structure, mass, unmoved = self.counts.structure, self.mass, self.unmoved
+        if rng is not None:  # how many go unanswered is uncertain too
+            worth = self.counts.worth[structure.row_offsets[:-1]]
+            mass = mass * rng.standard_gamma(self.sizes) / self.sizes
+            unmoved = rng.standard_gamma(unmoved * worth) / worth
+        before = self.plain.expected_counts(tables, mass, ())
+        after = self.departed.expected_counts(tables, mass, values)
+        totals = np.repeat(unmoved, structure.row_sizes) + structure.row_totals(before)
+        fitted = tables * np.maximum(totals, 1e-30)
+        # Where a draw gives a cell less than these cases alone expect there, scale it instead.
+        shifted = np.maximum(fitted - before, 0) + after * (fitted / np.maximum(fitted, before))
+        return structure.normalised(np.maximum(shifted, TINY * fitted.max()))
+
+
+def imputation(counts: Counts, departures: Sequence[Departure]) -> Refit:
+    """Complete every case at random, then draw from the posterior of the completed data."""
+    structure = counts.structure
+    completer = Completer(structure, counts.cases.codes, departures)
+
+    def refit(tables: np.ndarray, values: Values, rng: np.random.Generator) -> np.ndarray:
+        cases = completer.tree.at_roots(completer.divide(counts.mass, values, rng))
+        cells, kept = completer.cells(tables, values), np.empty((1, structure.size))
+        program = completer.tree.program
+        kernel.augment(program, cells, cases, counts.prior, structure.row_offsets, rng, 1, kept)
+        return kept[0]
+
+    return refit
+
+
+def refit_draws(refit: Refit, draws: np.ndarray, values: Values, sampling: Sampling) -> None:
+    """Refit every draw in place, each with its own draw (chain, draw, ...) of the values."""
+    rngs = sampling.rng.spawn(sampling.chains)
+    with progress("Completing the cases", sampling.draws, sampling.progressbar) as advance:
+        for first in range(0, sampling.draws, _DRAWS_AT_ONCE):
+
+            def run_chain(chain: int, first: int = first) -> None:
+                for draw in range(first, min(first + _DRAWS_AT_ONCE, sampling.draws)):
+                    own = [drawn[chain, draw] for drawn in values]
+                    draws[chain, draw] = refit(draws[chain, draw], own, rngs[chain])
+
+            in_threads(run_chain, range(sampling.chains), sampling.cores)
+            advance(_DRAWS_AT_ONCE, "")
+
+
+def complete_rows(
+    completer: Completer,
+    tables: np.ndarray,
+    values: Values,
+    counts: np.ndarray,
+    rng: np.random.Generator,
+) -> Completion:
+    """One random completion of the completer's rows, which stand for ``counts`` cases."""
+    tree = completer.tree
+    cases = completer.divide(np.maximum(counts, 1), values, rng)  # a row of count 0 is kept too
+    repeats = np.where(tree.codes.min(axis=1) == MISSING, cases, cases > 0)
+    _require_room(
+        repeats.sum() * tree.codes.shape[1],
+        "Completing every case that the counts stand for",
+        "fit(method='imputation') works on the counts.",
+    )
+    patterns = np.repeat(np.arange(len(cases)), repeats)
+    codes = tree.draw_cases(completer.cells(tables, values), patterns, rng)
+    rows = completer.origins[patterns]
+    kinds = distinct_rows(codes, tree.structure.shape)[1]
+    first, inverse = distinct_rows(np.column_stack([rows, kinds]), [len(counts), len(rows)])
+    totals = np.bincount(inverse, cases[patterns] // repeats[patterns]).astype(np.int64)
+    return Completion(rows[first], codes[first], totals * (counts[rows[first]] > 0))
+
+
+def _require_room(cells: int, task: str, remedy: str) -> None:
+    if cells > MOST_EXPANDED_CELLS:
+        raise DataError(
+            f"{task} takes {cells:,} cells; the limit is {MOST_EXPANDED_CELLS:,}. {remedy}"
+        )

@@ -1,0 +1,130 @@
+"""What the cases say about each table by counting alone: its bounds and its collapsed estimate.
+
+Ramoni, M. and Sebastiani, P. (2001). Robust learning with missing data. Machine Learning 45.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...errors import DataError
+from ..bounds import MAX_SLOTS, Tally, tally
+from ..cases import MISSING, Cases
+from ..query import Query
+from .frames import table_array
+from .query import select_cells
+from .structure import Structure, strides_of
+
+
+class CellCounts(NamedTuple):
+    certain: np.ndarray  # the prior, plus the cases that record the cell's whole family
+    possible: np.ndarray  # the other cases that can be completed to the cell
+    lower: np.ndarray
+    upper: np.ndarray
+
+
+def pseudo_counts(structure: Structure, prior: Any) -> np.ndarray:
+    """The Dirichlet prior of every cell, from a total for each row or a dict by node."""
+    if not isinstance(prior, Real | Mapping):
+        raise TypeError(
+            "prior must be a number, the pseudo-counts of each row of the tables, or a dict of "
+            f"node to number or table; got {type(prior).__name__}."
+        )
+    by_node = prior if isinstance(prior, Mapping) else dict.fromkeys(structure.nodes, prior)
+    cells = 1.0 / np.repeat(structure.row_sizes, structure.row_sizes)
+    for name, stated in by_node.items():
+        node = structure.position(name)
+        table = structure.table(cells, node)
+        table[...] = table * stated if np.isscalar(stated) else table_array(structure, node, stated)
+        if not ((table > 0) & np.isfinite(table)).all():
+            raise DataError(
+                f"The prior of {name!r} must be positive and finite. For almost none, use 1e-6."
+            )
+    return cells
+
+
+class Counts:
+    """The cases and the prior in common units, and their totals in each cell.
+
+    Attributes
+    ----------
+    mass : ndarray (pattern,)
+        Counts, or survey weights scaled to the whole sample's effective size (Kish 1965).
+    worth : ndarray (cell,)
+        The effective cases in one unit of mass, from Kish's size within the cell's row. Only
+        spreads are scaled by it, so estimates keep the weighted totals. 1 without weights.
+    prior : ndarray (cell,)
+        The pseudo-counts, in units of mass.
+    """
+
+    def __init__(self, structure: Structure, cases: Cases, stated_prior: np.ndarray) -> None:
+        for node, name in enumerate(structure.nodes):
+            if (slots := math.prod(n + 1 for n in structure.table_shape(node))) > MAX_SLOTS // 2:
+                raise DataError(
+                    f"The table of {name!r}, with {len(structure.parents[name])} parents, has "
+                    f"{slots:,} cells when a blank counts as a level; the limit is "
+                    f"{MAX_SLOTS // 2:,}. Remove edges into it, or merge levels."
+                )
+        self.structure = structure
+        self.cases = replace(cases, codes=np.asfortranarray(cases.codes))  # read by column
+        self.stated_prior = stated_prior
+        self.mass, self.worth = cases.counts, np.ones(structure.size)
+        if cases.weights is not None and cases.squared_weights is not None:
+            scale = cases.weights.sum() / cases.squared_weights.sum()
+            self.mass = scale * cases.weights
+            totals, squares = map(self._in_rows, (self.mass, scale**2 * cases.squared_weights))
+            np.divide(totals, squares, out=self.worth, where=squares > 0)
+        self.prior = stated_prior / self.worth
+
+    def _in_rows(self, mass: np.ndarray) -> np.ndarray:
+        """For each cell, the mass of the patterns that are known to be in its row."""
+        structure, totals = self.structure, []
+        for node, family in enumerate(structure.families):
+            *shape, levels = structure.table_shape(node)
+            codes = self.cases.codes[:, family[:-1]]
+            known = (codes > MISSING).all(axis=1)
+            rows = codes[known] @ np.array(strides_of(shape), dtype=np.intp)
+            totals.append(np.bincount(rows, mass[known], math.prod(shape)).repeat(levels))
+        return np.concatenate(totals)
+
+    def tally(self, node: int, query: Query, mass: np.ndarray | None = None) -> Tally:
+        """The counts behind the sharp bounds of a query about this node's table."""
+        prior = select_cells(self.structure, self.prior, node, query)
+        return tally(self.cases, query, prior, self.mass if mass is None else mass)
+
+    def _count(self, mass: np.ndarray) -> CellCounts:
+        parts = []
+        for node, name in enumerate(self.structure.nodes):
+            query = Query.parse(self.structure.levels, name, self.structure.parents[name])
+            found = self.tally(node, query, mass)
+            parts.append(np.reshape([found.yes, found.up, *found.share_bounds()], (4, -1)))
+        return CellCounts(*np.concatenate(parts, axis=1))
+
+    @cached_property
+    def cells(self) -> CellCounts:
+        return self._count(self.mass)
+
+    def complete_cases(self) -> np.ndarray:
+        """The prior plus the cases that record every node."""
+        return self._count(self.mass * (self.cases.codes.min(axis=1) > MISSING)).certain
+
+    def recorded(self) -> np.ndarray:
+        """For each cell, how many cases record its row's whole family."""
+        counted = self._count(self.cases.counts).certain - self.prior
+        return np.rint(self.structure.row_totals(counted)).astype(np.int64)
+
+    def collapsed(self) -> np.ndarray:
+        """Bound and Collapse under MAR, as Dirichlet parameters in units of mass.
+
+        The mean mixes the extreme distributions, which give all possible cases to one level, in
+        the shares of the complete families. Only those count towards the precision.
+        """
+        certain, possible, _, _ = self.cells
+        known = self.structure.row_totals(certain)
+        weights = certain / known / (known + possible)
+        return known * (certain * self.structure.row_totals(weights) + weights * possible)

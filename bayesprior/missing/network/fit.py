@@ -1,0 +1,257 @@
+"""The posterior of a network: draws of its tables, and the queries that they answer."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from ...display import Report
+from ..cases import Cases
+from ..departures import Departure
+from ..dirichlet import beta_interval, tails
+from ..fit import Arrays, Fit, Moments
+from ..mechanisms import Mechanism
+from ..query import Among, Given, Names, Query
+from ..sampling import monitored_draws
+from . import naming
+from .completion import Shift
+from .network import Network, read_only
+from .outer import outer_bounds
+from .posterior import Posterior
+from .query import predictions, read_evidence, select_cells, shares_of, table_asked
+from .structure import Structure
+
+if TYPE_CHECKING:
+    from .incomplete import IncompleteNetwork
+
+_ROW_EFFORT = 20_000  # a tenth of a query's, because a frame has many rows
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class NetworkFit(Fit):
+    """A ``Fit`` of a network. In ``idata`` each node's table is the variable ``p_<node>``.
+
+    Attributes
+    ----------
+    cells : ndarray (chain, draw, cell)
+        The draws of all the tables, in the order of ``summary()``.
+    concentration : ndarray (cell,) or None
+        The posterior in closed form, where its rows are independent Dirichlet distributions.
+    """
+
+    data: "IncompleteNetwork"
+    mechanism: Mechanism
+    cells: np.ndarray
+    concentration: np.ndarray | None
+
+    _kind: ClassVar[str] = "network"
+
+    @cached_property
+    def network(self) -> Network:
+        """The network whose tables are the posterior means."""
+        structure = self.data.structure
+        mean = self.cells.mean(axis=(0, 1)) if self.concentration is None else self.concentration
+        return Network.from_cells(structure, structure.normalised(mean))
+
+    def to_bif(self, path: str | PathLike[str]) -> None:
+        """Write the posterior mean tables as a BIF file, for pgmpy, pyAgrum or bnlearn."""
+        self.network.to_bif(path)
+
+    def summary(
+        self,
+        target: Names | None = None,
+        given: Given = None,
+        *,
+        among: Among = None,
+        ci_prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """As ``Fit.summary``; with no target, every cell of every table."""
+        if self.data._asks_for_all(target, given, among):
+            counts, (mean, variance) = self.data._counts, self._cell_moments()
+            if self.concentration is None:
+                interval = np.quantile(self.cells, tails(ci_prob), axis=(0, 1))
+            else:
+                interval = beta_interval(mean, variance, ci_prob)
+            columns = {
+                "mean": mean,
+                "sd": np.sqrt(variance),
+                "ci_lower": interval[0],
+                "ci_upper": interval[1],
+                "n": counts.recorded(),
+                "bound_lower": counts.cells.lower,
+                "bound_upper": counts.cells.upper,
+            }
+            frame = pd.DataFrame(columns, self.data.structure.cell_index())
+            frame.attrs = {"ci_prob": ci_prob, "sharp": True}
+            return frame
+        return super().summary(target or (), given, among=among, ci_prob=ci_prob)
+
+    def predict(
+        self, data: Any, target: str, given: Names | None = None, *, missing: Any = None
+    ) -> pd.DataFrame:
+        """Classify each row, and say where the training data's blanks could change the class.
+
+        This is the robust classifier of Ramoni and Sebastiani (2001), on any network.
+
+        Parameters
+        ----------
+        data : DataFrame or path
+            Its blanks are summed out, and its ``target`` column, if any, is ignored.
+        target : str
+        given : list of str, optional
+            The columns that hold evidence; by default, those of all the other nodes.
+        missing : list or dict, optional
+            Labels that also mean a blank; by default, those of the training data.
+
+        Returns
+        -------
+        DataFrame
+            ``prediction`` and ``p_<level>`` come from the posterior mean tables.
+            ``lower_<level>`` and ``upper_<level>`` are outer bounds over every completion of the
+            training data. ``decided`` says that the predicted level's lower bound is above every
+            other level's upper bound, so that no mechanism could change the class.
+
+        Examples
+        --------
+        >>> import bayesprior as bp
+        >>> import pandas as pd
+        >>> net = bp.IncompleteNetwork(bp.datasets.chile(), [("sex", "vote")], count="count")
+        >>> voters = pd.DataFrame({"vote": ["N", None]})
+        >>> net.fit().predict(voters, "sex")[["prediction", "decided"]]
+          prediction  decided
+        0          M    False
+        1          F     True
+        """
+        structure, counted = self.data.structure, self.data._counts.cells
+        missing = self.data._missing if missing is None else missing
+        index, codes = read_evidence(structure, data, target, given, missing)
+        frame = predictions(structure, self.network.cells, target, index, codes)
+        levels = structure.levels[target]
+        lower, upper = outer_bounds(
+            structure,
+            (counted.lower, counted.upper),
+            [structure.position(target)],
+            codes,
+            range(len(levels)),
+            effort=_ROW_EFFORT,
+        )
+        chosen = frame["prediction"].cat.codes.to_numpy()[:, None] == np.arange(len(levels))
+        frame.insert(1, "decided", lower[chosen] > upper.max(axis=1, where=~chosen, initial=0))
+        bounds = [
+            pd.DataFrame(values, index, [f"{end}_{level}" for level in levels])
+            for end, values in (("lower", lower), ("upper", upper))
+        ]
+        return pd.concat([frame, *bounds], axis=1)
+
+    def _shares(self, query: Query) -> np.ndarray:
+        return shares_of(self.data.structure, self.cells, query)
+
+    def _mode(self, query: Query) -> np.ndarray:
+        return shares_of(self.data.structure, self._modal_cells, query)
+
+    @cached_property
+    def _modal_cells(self) -> np.ndarray:
+        if self.method == "complete_case":
+            return self.network.cells
+        mode = self.data._estimator.mode
+        if not (departures := self.mechanism.departures(self.data.cases)):
+            return mode
+        names = _departure_names(self.data.structure, departures)
+        centres = [
+            np.median(self.idata["posterior"][name], axis=(0, 1)) if one.priors else one.values
+            for name, one in zip(names, departures, strict=True)
+        ]
+        return Shift(self.data._counts, departures, mode)(mode, centres, None)
+
+    def _moments(self, query: Query) -> Moments | None:
+        node = table_asked(self.data.structure, query)
+        if node is None or self.concentration is None:
+            return None
+        mass = select_cells(self.data.structure, self.concentration, node, query)
+        return Moments(*_beta_moments(mass, mass.sum(axis=1, keepdims=True)), is_beta=True)
+
+    def _cell_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        if self.concentration is None:
+            return self.network.cells, self.cells.var(axis=(0, 1))
+        return _beta_moments(self.concentration, self.data.structure.row_totals(self.concentration))
+
+    def _report(self) -> Report:
+        structure = self.data.structure
+        table = structure.overview().assign(
+            sd=structure.node_means(np.sqrt(self._cell_moments()[1])),
+            bound_width=self.data.widths(),
+        )
+        notes = [
+            "sd, bound_width: the posterior's spread, and what the blanks alone leave open, as "
+            "means over each table. summary() lists every cell.",
+            *self._notes(),
+        ]
+        if self.method == "collapse" and self.data._estimator.blanks_link_tables:
+            notes.append("With missing parents collapse is an approximation; the default is not.")
+        if self.data.cases.weights is not None:
+            notes.append("Survey weights enter by a pseudo-likelihood that ignores clustering.")
+        title = f"{self._title()}; {self.data.cases.total:,} cases"
+        return Report(title, table, [*notes, self.data.cases.missing_note()])
+
+    def _to_saved(self) -> tuple[dict[str, Any], Arrays]:
+        arrays = {"prior": self.data._counts.stated_prior}
+        if self.concentration is not None:
+            arrays["concentration"] = self.concentration
+        labels = {
+            name: [label for label in found if label]
+            for name, found in self.data.cases.missing_labels.items()
+        }
+        return {"parents": dict(self.data.structure.parents), "missing": labels}, arrays
+
+    @classmethod
+    def _from_saved(
+        cls, cases: Cases, header: Mapping[str, Any], arrays: Arrays, **fields: Any
+    ) -> "NetworkFit":
+        from .incomplete import IncompleteNetwork
+
+        structure = Structure.from_lists(cases.levels, header["parents"])
+        data = IncompleteNetwork._from_cases(cases, structure, arrays["prior"], header["missing"])
+        tables = map(naming.Names(structure).table, structure.nodes)
+        cells = read_only(monitored_draws(fields["idata"], list(tables)))
+        return cls(data, cells=cells, concentration=arrays.get("concentration"), **fields)
+
+
+def network_fit(data: "IncompleteNetwork", mechanism: Mechanism, found: Posterior) -> NetworkFit:
+    """Label a posterior's draws. The variables of ``idata`` are views of one array."""
+    structure, names = data.structure, naming.Names(data.structure)
+    cells, sample = read_only(found.draws), ("chain", "draw")
+    variables = {
+        names.table(name): ((*sample, *names.table_dims(name)), structure.table(cells, node))
+        for node, name in enumerate(structure.nodes)
+    }
+    departures = mechanism.departures(data.cases)
+    labels = _departure_names(structure, departures)
+    for name, departure, values in zip(labels, departures, found.values, strict=True):
+        if departure.is_random:
+            variables[name] = ((*sample, *(names.dims[axis] for axis in departure.axes)), values)
+    coords = {"chain": np.arange(cells.shape[0]), "draw": np.arange(cells.shape[1]), **names.coords}
+    groups = {"posterior": xr.Dataset(variables, coords)}
+    if found.trace is not None:
+        if (rate := names.new("missing_rate")) in found.trace["posterior"]:
+            groups["posterior"][rate] = found.trace["posterior"][rate]
+        if "sample_stats" in found.trace:
+            groups["sample_stats"] = found.trace["sample_stats"].to_dataset()
+    idata = xr.DataTree.from_dict(groups)
+    return NetworkFit(
+        data, mechanism, found.method, idata, found.diagnostics, cells, found.concentration
+    )
+
+
+def _departure_names(structure: Structure, departures: Sequence[Departure]) -> list[str]:
+    names = naming.Names(structure)
+    return [names.new(f"{one.kind}_{names.dims[one.variable]}") for one in departures]
+
+
+def _beta_moments(mass: np.ndarray, total: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    mean = mass / total
+    return mean, mean * (1 - mean) / (total + 1)

@@ -1,0 +1,75 @@
+"""Chains of data augmentation, lengthened and thinned until they pass the checks."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ...progress import progress
+from ..dirichlet import TINY, dirichlet_draws
+from ..sampling import Diagnostics, Run, Sampling, sample_until_converged
+from . import kernel
+from .counts import Counts
+from .junction_tree import JunctionTree, in_threads
+from .structure import Structure
+
+_WARM_UP = 200
+_THINNINGS = (1, 2, 4, 8, 16, 32, 64, 128)
+_TAPE_BETWEEN_REPORTS = 20_000_000  # about a fifth of a second
+REMEDY = (
+    "Some table is barely identified: a node is hardly ever recorded, or its rows are nearly "
+    "empty. Use a larger prior, merge rare levels or remove edges."
+)
+
+
+def row_draws(
+    structure: Structure, concentration: np.ndarray, size: tuple[int, ...], rng: np.random.Generator
+) -> np.ndarray:
+    """Draws (*size, cell) with every row from its own Dirichlet distribution."""
+    draws = np.empty((*size, structure.size))
+    for rows in structure.rows_by_size.values():
+        draws[..., rows] = dirichlet_draws(concentration[rows], size, rng)
+    return np.maximum(draws, TINY, out=draws)
+
+
+def gibbs_draws(
+    counts: Counts, tree: JunctionTree, sampling: Sampling
+) -> tuple[np.ndarray, Diagnostics]:
+    """Draws (chain, draw, cell) from the exact posterior."""
+    structure, cases = counts.structure, tree.at_roots(counts.mass)
+    rngs = sampling.rng.spawn(sampling.chains)
+    # The complete families alone give starts that are wider apart than the posterior's draws.
+    states = row_draws(structure, counts.cells.certain + 1, (sampling.chains,), sampling.rng)
+    draws = np.empty((sampling.chains, sampling.draws, structure.size))
+    sweeps_at_once = _TAPE_BETWEEN_REPORTS // (len(tree.program.tape) + 10 * structure.size)
+
+    with progress("Sampling by gibbs", None, sampling.progressbar) as advance:
+
+        def extend(kept: np.ndarray, thin: int, status: str) -> None:
+            step = max(1, sweeps_at_once // thin)
+            for first in range(0, kept.shape[1], step):
+
+                def run_chain(chain: int, first: int = first) -> None:
+                    kernel.augment(
+                        tree.program,
+                        states[chain],
+                        cases,
+                        counts.prior,
+                        structure.row_offsets,
+                        rngs[chain],
+                        thin,
+                        kept[chain, first : first + step],
+                    )
+
+                in_threads(run_chain, range(sampling.chains), sampling.cores)
+                advance(1, f"{status} {min(first + step, kept.shape[1])} of {kept.shape[1]}")
+
+        def run(thin: int) -> Run[np.ndarray]:
+            half = 0 if thin == 1 else sampling.draws // 2
+            draws[:, :half] = draws[:, sampling.draws - 2 * half + 1 :: 2][:, :half]
+            extend(draws[:, half:], thin, f"thinning by {thin}: draw")
+            return Run(draws, draws)
+
+        for first in range(0, _WARM_UP, sampling.draws):
+            extend(draws[:, : _WARM_UP - first], 1, "warming up:")
+        quiet = replace(sampling, progressbar=False)
+        return sample_until_converged(run, quiet, "gibbs", REMEDY, _THINNINGS)

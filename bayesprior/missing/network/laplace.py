@@ -1,0 +1,68 @@
+"""The Gaussian approximation at EM's mode, from the observed information."""
+
+import numpy as np
+from scipy import linalg
+from scipy.special import expit
+
+from ...errors import ConvergenceError, DataError
+from ..sampling import Sampling
+from .counts import Counts
+from .junction_tree import JunctionTree, in_threads
+from .sticks import cells_from, from_scores, split, stick_cells
+
+MOST_LINKED_PARAMETERS = 10_000
+_STEP = 1e-5
+
+
+def laplace_draws(
+    counts: Counts, tree: JunctionTree, mode: np.ndarray, sampling: Sampling
+) -> np.ndarray:
+    """Draws (chain, draw, cell) whose sticks have the Gaussian's variances and correlations.
+
+    The gradient of the log posterior comes from the expected counts (Fisher's identity), and the
+    information from its differences. Rows that no blank touches need none: they are Dirichlet.
+    """
+    structure, cases = counts.structure, tree.at_roots(counts.mass)
+    own, later = split(structure, mode)
+    logits = np.log(own) - np.log(later)
+    expected = tree.expect(mode, cases)[1] + counts.prior
+    precision = np.add(*split(structure, expected))
+    blanks = structure.row_totals(expected) / structure.row_totals(counts.cells.certain) - 1
+    (linked,) = np.nonzero(blanks[stick_cells(structure)] > 1e-9)
+    if len(linked) > MOST_LINKED_PARAMETERS:
+        raise DataError(
+            f"method='laplace' would invert a matrix of {len(linked):,} parameters; the limit is "
+            f"{MOST_LINKED_PARAMETERS:,}. Use method='gibbs'."
+        )
+
+    def gradient(moved: int | None) -> np.ndarray:
+        at = logits + _STEP * (np.arange(len(logits)) == moved)
+        filled = tree.expect(cells_from(structure, at), cases, cores=1)[1] + counts.prior
+        own, later = split(structure, filled)
+        return (own * expit(-at) - later * expit(at))[linked]
+
+    scores = sampling.rng.standard_normal((sampling.size, len(logits)))
+    if len(linked):
+        centre, *moved = in_threads(gradient, [None, *linked], sampling.cores)
+        spread = expit(logits[linked]) * expit(-logits[linked])
+        scale = np.sqrt(precision[linked] * spread)  # to the information with no blanks
+        information = (centre - np.array(moved)) / (_STEP * np.outer(scale, scale))
+        root = _covariance_root((information + information.T) / 2)
+        inflation = np.linalg.norm(root, axis=0)
+        scores[:, linked] = scores[:, linked] @ (root / inflation)
+        precision[linked] /= inflation**2
+    precision = np.maximum(precision, np.add(*split(structure, counts.prior)))
+    precision *= counts.worth[stick_cells(structure)]
+    draws = from_scores(structure, scores, precision * expit(logits), precision * expit(-logits))
+    return draws.reshape(sampling.chains, sampling.draws, -1)
+
+
+def _covariance_root(information: np.ndarray) -> np.ndarray:
+    try:
+        lower = linalg.cholesky(information, lower=True)
+    except linalg.LinAlgError:
+        raise ConvergenceError(
+            "method='laplace' found no peak: the posterior is flat or curves upward at EM's "
+            "estimate, as when the data cannot identify a table. Use method='gibbs'."
+        ) from None
+    return linalg.solve_triangular(lower, np.eye(len(lower)), lower=True)
