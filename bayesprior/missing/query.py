@@ -145,6 +145,10 @@ def labelled_index(coords: Mapping[str, Sequence[Any]]) -> pd.Index:
     return pd.MultiIndex(levels=axes, codes=codes, names=list(coords))
 
 
+def entry_labels(index: pd.Index) -> list[str]:
+    return [", ".join(map(str, key)) if isinstance(key, tuple) else str(key) for key in index]
+
+
 def unused_name(name: str, taken: Iterable[str]) -> str:
     """The name, with as many underscores after it as make it new."""
     taken = set(taken)
