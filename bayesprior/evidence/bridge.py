@@ -1,0 +1,216 @@
+"""Bridge sampling (Meng and Wong 1996), warped (Meng and Schilling 2002), on any posterior draws."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit
+
+from . import proposal
+from .checks import effective_size, mixing, pareto_k
+from .density import Density
+from .integral import Fault, Integral
+from .prior_draws import prior_draws
+from .proposal import Mixture, log_sum
+from .survey import Survey
+
+MOST_PARETO_K = 0.7
+MOST_MISSED_MASS = 0.01
+_LEAST_EFFECTIVE_TERMS = 100
+_PROBES = 256
+
+
+class _Fold(NamedTuple):
+    """Log ratios of the posterior to one proposal, at held-out posterior draws and at its own."""
+
+    posterior: np.ndarray
+    proposed: np.ndarray
+    strata: np.ndarray
+    proposal: Mixture
+
+
+def bridge(
+    method: str, density: Density, points: np.ndarray, found: Survey, rng: np.random.Generator
+) -> Integral:
+    """Estimate the integral from draws (chain, draw, size).
+
+    Each half of the draws is compared with a proposal fitted to the other half.
+    """
+    half = points.shape[1] // 2
+    halves = [points[:, start : start + half].reshape(-1, density.size) for start in (0, half)]
+    diagnostics, faults = mixing(density, points)
+    if not all(np.ptp(rows, axis=0).all() for rows in halves):
+        return Integral(method, np.nan, np.inf, points, {}, diagnostics, tuple(faults))
+
+    heights = [density.log_density(rows) for rows in halves]
+    count = max(len(halves[0]), 1000) * (1 if density.work > 2000 else 3)
+    folds = [
+        _fold(
+            density,
+            _choose(density, halves[a], heights[a], found, rng),
+            halves[b],
+            heights[b],
+            count,
+            rng,
+        )
+        for a, b in ((1, 0), (0, 1))
+    ]
+    posterior = np.hstack([fold.posterior.reshape(len(points), half) for fold in folds])
+    proposed = np.concatenate([fold.proposed for fold in folds])
+    if not (np.isfinite(posterior).all() and np.isfinite(proposed).any()):
+        faults.append(Fault("the proposal does not overlap the posterior"))
+        return Integral(method, np.nan, np.inf, points, {}, diagnostics, tuple(faults))
+
+    value, numerator, denominator = _solve(posterior, proposed)
+    strata = np.concatenate([2 * fold.strata + i for i, fold in enumerate(folds)])
+    se = _standard_error(numerator, strata, denominator)
+    missed, column = _missed_mass(
+        density, folds[0].proposal, halves[0], heights[0], found, value, rng
+    )
+    se = float(np.hypot(se, max(0.0, min(missed, 1.0) - 3 / len(halves[0]))))
+
+    k = max(pareto_k(numerator), pareto_k(denominator))
+    terms = min(t.sum() ** 2 / (t**2).sum() for t in (numerator, denominator))
+    # The terms are bounded, so a heavy tail matters only while a few of them carry the sum.
+    if terms < _LEAST_EFFECTIVE_TERMS * (4 if k > MOST_PARETO_K else 1):
+        message = f"about {terms:.0f} draws carry the estimate (Pareto k {k:.2f})"
+        faults.append(Fault(message))
+    if missed > MOST_MISSED_MASS:
+        message = (
+            f"the draws miss a region, at other values of {density.name_of(column)!r}, that holds "
+            f"about {missed / (1 + missed):.0%} of the posterior"
+        )
+        faults.append(Fault(message, more_draws_may_help=missed < 0.05))
+    diagnostics |= {"pareto_k": k, "missed_mass": missed, "modes": len(found.modes)}
+    return Integral(method, value, se, points, {}, diagnostics, (*found.faults, *faults))
+
+
+def _choose(
+    density: Density, x: np.ndarray, heights: np.ndarray, found: Survey, rng: np.random.Generator
+) -> Mixture:
+    """Fit the kind of proposal whose log ratio to the posterior varies least on held-out draws."""
+    discrete = density.discrete
+    cut = 3 * len(x) // 4
+    train, test = x[:cut], x[cut:]
+
+    def misfit(mixture: Mixture) -> float:
+        return float(np.var(heights[cut:] - mixture.defended(train).log_density(test)))
+
+    def improved(start: Mixture, rounds: int) -> tuple[float, Mixture]:
+        trial = proposal.fit(train, discrete, start, rounds)
+        return misfit(trial), trial
+
+    options = [improved(proposal.first_guess(train, 1, rng), 3)]
+    if len(found.modes) > 1:
+        options.append(improved(found.mixture(8.0), 3))
+    components = proposal.components_affordable(cut, density.size)
+    if components > 1 and min(score for score, _ in options) > 0.15:
+        options.append(improved(proposal.first_guess(train, components, rng), 12))
+    score, best = min(options, key=lambda option: option[0])
+
+    if density.differentiable:
+        slopes = density.with_gradient(x)[1]
+        if (
+            np.abs(slopes).max() < 1e100
+            and misfit(proposal.fit_by_scores(train, slopes[:cut])) < score
+        ):
+            return proposal.fit_by_scores(x, slopes).defended(x)
+    return proposal.fit(x, discrete, best, 1).defended(x)
+
+
+def _fold(
+    density: Density,
+    mixture: Mixture,
+    x: np.ndarray,
+    heights: np.ndarray,
+    count: int,
+    rng: np.random.Generator,
+) -> _Fold:
+    # Components get fixed shares of the draws, which removes the noise of choosing among them.
+    counts = np.maximum(2, np.round(count * mixture.weights)).astype(int)
+    mixture = Mixture(counts / counts.sum(), mixture.components)
+    strata = np.repeat(np.arange(len(counts)), counts)
+    drawn = mixture.draw(strata, rng)
+    main = mixture.components[0]
+    symmetric = len(counts) == 2 and not main.table.size
+
+    def log_ratio(rows: np.ndarray, height: np.ndarray) -> np.ndarray:
+        if symmetric:
+            # Warp III: averaging with the mirror image keeps the integral and removes skewness.
+            mirrored = density.log_density(2 * main.student.mean - rows)
+            height = np.logaddexp(height, mirrored) - np.log(2)
+        return height - mixture.log_density(rows)
+
+    return _Fold(
+        log_ratio(x, heights), log_ratio(drawn, density.log_density(drawn)), strata, mixture
+    )
+
+
+def _solve(posterior: np.ndarray, proposed: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+    """Find the root of the optimal bridge's equation; return it and the terms of its two means."""
+    centre = float(np.median(posterior))
+    log_odds = np.log(effective_size(expit(centre - posterior)) / proposed.size)
+
+    def terms(shift: float) -> tuple[np.ndarray, np.ndarray]:
+        offset = centre + shift - log_odds
+        return expit(proposed - offset), np.exp(log_odds) * expit(offset - posterior)
+
+    def excess(shift: float) -> float:
+        numerator, denominator = terms(shift)
+        return numerator.mean() - denominator.mean()
+
+    reach = 1.0
+    while excess(-reach) < 0 or excess(reach) > 0:
+        reach *= 4
+    shift = brentq(excess, -reach, reach, xtol=1e-12)
+    numerator, denominator = terms(shift)
+    return centre + shift, numerator + 1e-150, denominator + 1e-150
+
+
+def _standard_error(numerator: np.ndarray, strata: np.ndarray, denominator: np.ndarray) -> float:
+    """The delta method (Frühwirth-Schnatter 2004), with the draws' autocorrelation."""
+    means = np.bincount(strata, numerator) / np.maximum(1, np.bincount(strata))
+    proposal_side = np.sum((numerator - means[strata]) ** 2) / numerator.sum() ** 2
+    # Each half trains the other's proposal, so their errors are added as if perfectly correlated.
+    errors = [np.sqrt(h.var() / effective_size(h)) for h in np.hsplit(denominator, 2)]
+    return float(np.sqrt(proposal_side + (np.mean(errors) / denominator.mean()) ** 2))
+
+
+def _missed_mass(
+    density: Density,
+    mixture: Mixture,
+    x: np.ndarray,
+    heights: np.ndarray,
+    found: Survey,
+    value: float,
+    rng: np.random.Generator,
+) -> tuple[float, int]:
+    """Measure the mass where the posterior exceeds the proposal by more than at any draw.
+
+    For sound draws it is about one over their number. It is probed by importance sampling from
+    each peak and from the prior. The coordinate in which it lies furthest out is returned too.
+    """
+    ceiling = np.max(heights - mixture.log_density(x))
+    probes = []
+    if found.peaks:
+        peaks = Mixture.of(
+            [p.student(5.0) for p in found.peaks], [1 / len(found.peaks)] * len(found.peaks)
+        )
+        rows = peaks.draw(np.arange(_PROBES + 32 * len(found.peaks)) % len(found.peaks), rng)
+        probes.append((rows, peaks.log_density(rows)))
+    prior = prior_draws(density, _PROBES * (1 if density.work > 2000 else 8), rng)
+    if prior.exact:
+        probes.append((prior.points, density.log_prior(prior.points)))
+
+    missed, column = 0.0, 0
+    for rows, log_probe in probes:
+        height = density.log_density(rows)
+        with np.errstate(invalid="ignore"):
+            beyond = (height - mixture.log_density(rows) > ceiling) & np.isfinite(log_probe)
+        if not beyond.any():
+            continue
+        log_weights = height[beyond] - log_probe[beyond] - value - np.log(len(rows))
+        if (mass := float(np.exp(min(log_sum(log_weights), 50)))) > missed:
+            distance = (rows[beyond][np.argmax(log_weights)] - x.mean(axis=0)) / x.std(axis=0)
+            missed, column = mass, int(np.argmax(np.abs(distance)))
+    return missed, column

@@ -1,0 +1,145 @@
+"""The unconstrained coordinates in which each free variable is integrated.
+
+They are PyMC's, except where those make the integral infinite, or lose mass to underflow.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.dist_math import betaln, check_parameters
+from pymc.distributions.distribution import support_point
+from pymc.distributions.transforms import _default_transform
+from pymc.logprob import transforms as tr
+from pytensor.graph import Variable
+from pytensor.graph.basic import equal_computations
+from pytensor.tensor.random import basic as families
+
+# Values go to the rest of the model no closer to 0 or infinity than exp(+-600).
+_LOG_RANGE = 600.0
+_LINEAR_LOGITS = 4.0
+
+
+class Coordinates(NamedTuple):
+    """Graphs that lead from an unconstrained point to a variable's value, and back."""
+
+    name: str
+    point: Variable
+    value: Variable
+    log_jacobian: Variable
+    inverse: Variable
+    log_density: Variable | None = None
+    """With the Jacobian, where PyMC's own would underflow."""
+
+
+def is_discrete(rv: Variable) -> bool:
+    return not rv.type.dtype.startswith("float")
+
+
+def keeps_support(rv: Variable, transform: Any) -> bool:
+    """Whether a transform reaches the whole support of a variable, as its default does."""
+    default = _default_transform(rv.owner.op, rv)
+    if transform is None or transform is default:
+        return True
+    if type(transform) is not type(default):
+        return False
+    point = default.forward(rv, *rv.owner.inputs).type()
+    ours, theirs = (each.backward(point, *rv.owner.inputs) for each in (transform, default))
+    return bool(equal_computations([ours], [theirs]))
+
+
+def coordinates(
+    rv: Variable, transform: Any, holder: Variable, inputs: Sequence[Variable]
+) -> Coordinates:
+    """Choose coordinates for ``rv``; ``holder`` stands for its value, ``inputs`` for its own."""
+    if is_discrete(rv):
+        return _rounded(rv, holder, inputs)
+    if keeps_support(rv, transform):
+        transform = _default_transform(rv.owner.op, rv)
+        op = rv.owner.op
+        if isinstance(op, families.DirichletRV):
+            return _stick_breaking(holder, *inputs[2:])
+        if isinstance(op, families.BetaRV):
+            return _beta(holder, *inputs[2:])
+        if isinstance(op, families.GammaRV | families.InvGammaRV):
+            return _gamma(holder, *inputs[2:], sign=1 if isinstance(op, families.GammaRV) else -1)
+    return transformed(_one_period(transform), holder, inputs)
+
+
+def transformed(transform: Any, holder: Variable, inputs: Sequence[Variable]) -> Coordinates:
+    if transform is None:
+        point = holder.type()
+        return Coordinates("identity", point, point, pt.zeros(()), holder)
+    inverse = transform.forward(holder, *inputs)
+    point = inverse.type()
+    value = transform.backward(point, *inputs)
+    log_jacobian = transform.log_jac_det(point, *inputs).sum()
+    return Coordinates(transform.name, point, value, log_jacobian, inverse)
+
+
+def _one_period(transform: Any) -> Any:
+    if isinstance(transform, tr.CircularTransform):
+        return tr.IntervalTransform(lambda *inputs: (pt.constant(-np.pi), pt.constant(np.pi)))
+    if isinstance(transform, tr.ChainedTransform):
+        return tr.ChainedTransform([_one_period(link) for link in transform.transform_list])
+    return transform
+
+
+def _rounded(rv: Variable, holder: Variable, inputs: Sequence[Variable]) -> Coordinates:
+    """Spread each integer over a unit interval, which turns its sum into an equal integral."""
+    inverse = holder.astype("float64")
+    point = inverse.type()
+    integer = pt.floor(pt.clip(point, -1e15, 1e15) + 0.5).astype(holder.dtype)
+    distribution = rv.owner.op.make_node(*inputs).outputs[rv.index]
+    log_mass = pm.logp(distribution, integer)
+    # An impossible value must not reach the rest of the model, which may use it as an index.
+    value = pt.where(pt.isinf(log_mass), support_point(distribution), integer)
+    return Coordinates("rounded", point, value, pt.zeros(()), inverse, log_mass.sum())
+
+
+def _in_range(log_value: Variable) -> Variable:
+    return pt.clip(log_value, -_LOG_RANGE, _LOG_RANGE)
+
+
+def _beta(holder: Variable, a: Variable, b: Variable) -> Coordinates:
+    point = holder.type()
+    log_p, log_q = -pt.softplus(-point), -pt.softplus(point)
+    density = check_parameters(
+        (a * log_p + b * log_q - betaln(a, b)).sum(), a > 0, b > 0, msg="alpha > 0, beta > 0"
+    )
+    value = pt.sigmoid(_in_range(point))
+    inverse = pt.log(holder) - pt.log1p(-holder)
+    return Coordinates("logodds", point, value, (log_p + log_q).sum(), inverse, density)
+
+
+def _gamma(holder: Variable, shape: Variable, scale: Variable, sign: int) -> Coordinates:
+    point = holder.type()
+    standard = sign * (point - pt.log(scale))
+    density = (shape * standard - pt.exp(standard) - pt.gammaln(shape)).sum()
+    density = check_parameters(density, shape > 0, scale > 0, msg="alpha > 0, beta > 0")
+    return Coordinates("log", point, pt.exp(_in_range(point)), point.sum(), pt.log(holder), density)
+
+
+def _stick_breaking(holder: Variable, concentration: Variable) -> Coordinates:
+    """Logits of successive shares, which a Dirichlet makes independent, with their tails drawn in.
+
+    A concentration of 0.001 spreads a logit over thousands of units; sinh brings that to tens.
+    """
+    later_shares = pt.cumsum(holder[..., ::-1], axis=-1)[..., ::-1][..., 1:]
+    logits = pt.log(holder[..., :-1]) - pt.log(later_shares)
+    inverse = _LINEAR_LOGITS * pt.arcsinh(logits / _LINEAR_LOGITS)
+
+    point = inverse.type()
+    logits = _LINEAR_LOGITS * pt.sinh(point / _LINEAR_LOGITS)
+    whole = pt.zeros_like(point[..., :1])
+    log_left = pt.concatenate([whole, -pt.cumsum(pt.softplus(logits), axis=-1)], axis=-1)
+    log_shares = log_left - pt.concatenate([pt.softplus(-logits), whole], axis=-1)
+    log_stretch = pt.log(pt.cosh(point / _LINEAR_LOGITS)).sum()
+
+    constant = pt.gammaln(concentration.sum(axis=-1)) - pt.gammaln(concentration).sum(axis=-1)
+    density = ((concentration * log_shares).sum(axis=-1) + constant).sum() + log_stretch
+    density = check_parameters(density, concentration > 0, msg="a > 0")
+    value, log_jacobian = pt.exp(_in_range(log_shares)), log_shares.sum() + log_stretch
+    return Coordinates("stick-breaking", point, value, log_jacobian, inverse, density)

@@ -1,0 +1,72 @@
+"""Unconstrained draws as a labelled ArviZ tree."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from pytensor.graph.traversal import ancestors
+
+from .graph.interpreter import Program
+from .graph.terms import is_random
+
+if TYPE_CHECKING:
+    from .density import Density
+
+MOST_VALUES = 50_000_000
+"""A Deterministic with more values than this, over all draws, is left out."""
+
+
+def build_idata(
+    density: "Density", points: np.ndarray, sample_stats: Mapping[str, np.ndarray]
+) -> xr.DataTree:
+    parts = density.parts
+    graphs = density.blueprint.terms.deterministics
+    count = points.shape[0] * points.shape[1]
+    examples = density.run(density.blueprint.program("deterministics"), points[:1, :1])
+    kept = tuple(
+        name
+        for name, example in zip(graphs, examples, strict=True)
+        if example.size * count <= MOST_VALUES and not is_random(graphs[name])
+    )
+    program = density.blueprint.keep(("named", kept), lambda: Program([graphs[n] for n in kept]))
+    posterior = density.values(points) | dict(zip(kept, density.run(program, points), strict=True))
+
+    in_observed = set(ancestors(parts.observed.values()))
+    constants = {
+        variable.name: np.array(
+            density.data[variable] if variable in density.data else variable.data
+        )
+        for variable in parts.data
+        if variable not in in_observed
+    }
+    stats = {"lp": density.log_density(points), **sample_stats}
+
+    def labelled(arrays: Mapping[str, np.ndarray], leading: tuple[str, ...]) -> xr.Dataset:
+        variables, coords = {}, {}
+        for name, array in arrays.items():
+            declared = parts.dims.get(name) or (None,) * (array.ndim - len(leading))
+            dims = (*leading, *(dim or f"{name}_dim_{i}" for i, dim in enumerate(declared)))
+            variables[name] = (dims, array)
+            for dim, length in zip(dims, array.shape, strict=True):
+                labels = parts.coords.get(dim, ())
+                coords[dim] = _labels(labels) if len(labels) == length else np.arange(length)
+        return xr.Dataset(variables, coords, attrs={"inference_library": "bayesprior"})
+
+    groups = {
+        "posterior": labelled(posterior, ("chain", "draw")).assign_coords(
+            chain=np.arange(points.shape[0]), draw=np.arange(points.shape[1])
+        ),
+        "sample_stats": labelled(stats, ("chain", "draw")),
+        "observed_data": labelled(density.observed, ()),
+    }
+    if constants:
+        groups["constant_data"] = labelled(constants, ())
+    if omitted := [name for name in graphs if name not in kept]:
+        groups["posterior"].attrs["omitted_deterministics"] = ", ".join(omitted)
+    return xr.DataTree.from_dict(groups)
+
+
+def _labels(labels: tuple) -> np.ndarray:
+    return pd.Index(labels, tupleize_cols=False).to_numpy()

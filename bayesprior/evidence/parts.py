@@ -1,0 +1,100 @@
+"""A snapshot of a model's variables, and copies of a model."""
+
+import copy
+import threading
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pymc as pm
+from pymc.model.fgraph import clone_model
+from pytensor.graph import Variable
+from pytensor.graph.traversal import ancestors
+
+from ..errors import ModelError, unknown_choice
+
+ROLES = ("prior", "likelihood")
+_GRAPH_LOCK = threading.RLock()
+
+
+@contextmanager
+def graph_work() -> Iterator[None]:
+    """Build or compile graphs quietly, and in one thread at a time, as PyTensor requires."""
+    with _GRAPH_LOCK, warnings.catch_warnings(action="ignore"), pm.Model(model=None):
+        yield
+
+
+def copy_model(model: pm.Model) -> pm.Model:
+    """Clone a model without its initial values, on which PyMC's own cloning raises."""
+    bare = copy.copy(model)
+    bare.rvs_to_initial_values = dict.fromkeys(model.rvs_to_initial_values)
+    with graph_work():
+        return clone_model(bare)
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """The variables of a model. Graphs are immutable, so later edits to the model miss it."""
+
+    free: tuple[Variable, ...]
+    transforms: Mapping[Variable, Any]
+    observed: Mapping[Variable, Variable]
+    prior_potentials: tuple[Variable, ...]
+    likelihood_potentials: tuple[Variable, ...]
+    deterministics: tuple[Variable, ...]
+    data: tuple[Variable, ...]
+    dims: Mapping[str, tuple[str | None, ...]]
+    coords: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, model: pm.Model, potentials: Mapping[str, str] | None) -> "Parts":
+        roles = _roles(model, potentials or {})
+        return cls(
+            free=tuple(model.free_RVs),
+            transforms={rv: model.rvs_to_transforms[rv] for rv in model.free_RVs},
+            observed={rv: model.rvs_to_values[rv] for rv in model.observed_RVs},
+            prior_potentials=tuple(p for p in model.potentials if roles[p.name] == "prior"),
+            likelihood_potentials=tuple(p for p in model.potentials if roles[p.name] != "prior"),
+            deterministics=tuple(model.deterministics),
+            data=tuple(model.data_vars),
+            dims=dict(model.named_vars_to_dims),
+            coords={name: labels for name, labels in model.coords.items() if labels is not None},
+        )
+
+    def upstream(self, variable: Variable) -> set[Variable]:
+        """The random variables of the model that a variable depends on, and itself."""
+        return {variable} | set(ancestors([variable])).intersection([*self.free, *self.observed])
+
+    def prior_of(self, members: set[Variable]) -> "Parts":
+        """The prior of some variables and Potentials, which include all of their parents."""
+        return replace(
+            self,
+            free=tuple(rv for rv in self.free if rv in members),
+            observed={},
+            prior_potentials=tuple(p for p in self.prior_potentials if p in members),
+            likelihood_potentials=(),
+            deterministics=(),
+        )
+
+
+def _roles(model: pm.Model, roles: Mapping[str, str]) -> Mapping[str, str]:
+    names = [potential.name for potential in model.potentials]
+    if not isinstance(roles, Mapping):
+        raise TypeError("`potentials` maps the name of each Potential to 'prior' or 'likelihood'.")
+    for name, role in roles.items():
+        if not names:
+            raise ModelError(f"`potentials` names {name!r}, but the model has no Potential.")
+        if name not in names:
+            raise ModelError(unknown_choice("Potential", name, names))
+        if role not in ROLES:
+            raise ModelError(unknown_choice(f"role for the Potential {name!r}:", role, ROLES))
+    for name in names:
+        if name not in roles:
+            raise ModelError(
+                f"The Potential {name!r} could belong to the prior, which must then be "
+                f"renormalised, or to the likelihood. Say which: potentials={{{name!r}: 'prior'}} "
+                f"or potentials={{{name!r}: 'likelihood'}}."
+            )
+    return roles

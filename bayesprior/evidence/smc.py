@@ -1,0 +1,206 @@
+"""Tempered sequential Monte Carlo (Del Moral, Doucet and Jasra 2006), ending in a bridge step.
+
+Particles live on islands that resample separately, two to a chain. Each half of the islands moves
+with a proposal fitted to the other half, because one fitted to the particles that it moves biases
+them, more so the higher the dimension.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import brentq
+
+from . import proposal
+from .bridge import bridge
+from .density import Density
+from .integral import Fault, Integral, Report, Settings
+from .prior_draws import prior_draws
+from .proposal import Mixture, log_sum, pick
+from .survey import Survey
+
+_SURVIVING_SHARE = 0.5
+_MOST_STAGES = 300
+_MOST_MOVES = 25
+_RENEWALS = 1.5
+
+Ends = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""The log density of the starting distribution, and the log ratio of the posterior to it."""
+
+
+@dataclass
+class _Half:
+    """Half of the islands: their particles, and the state of the kernel that moves them."""
+
+    x: np.ndarray
+    base: np.ndarray
+    ratio: np.ndarray
+    fitted: Mixture | None = None
+    step: float = 0.5
+
+
+def smc(
+    density: Density,
+    found: Survey,
+    settings: Settings,
+    effort: int,
+    rng: np.random.Generator,
+    report: Report,
+    from_modes: bool = False,
+) -> Integral:
+    islands, each = settings.chains, (settings.draws * effort + 1) // 2
+    x, ends = _start(density, found, 2 * islands * each, from_modes, rng)
+    halves = [_Half(rows, *ends(rows)) for rows in np.split(x, 2)]
+    beta, stages, log_integrals = 0.0, 0, np.zeros((2, islands))
+
+    while beta < 1:
+        report(f"SMC at temperature {beta:.2g}")
+        ratios = np.array([half.ratio for half in halves]).reshape(2, islands, each)
+        if stages == _MOST_STAGES or not np.isfinite(ratios).any(axis=-1).all():
+            message = "SMC lost its particles or did not reach the posterior"
+            fault = Fault(message, more_draws_may_help=stages < _MOST_STAGES)
+            return Integral(
+                "smc", np.nan, np.inf, x.reshape(islands, -1, density.size), faults=(fault,)
+            )
+        increment = _next_increment(ratios, 1 - beta)
+        beta, stages = (1.0 if increment == 1 - beta else beta + increment), stages + 1
+        for half, log_weights, totals in zip(
+            halves, increment * ratios, log_integrals, strict=True
+        ):
+            totals += log_sum(log_weights.T) - np.log(each)
+            rows = _resample(log_weights, rng)
+            half.x, half.base, half.ratio = half.x[rows], half.base[rows], half.ratio[rows]
+        kernels = [_refit(half, density, found, rng) for half in halves]
+        for half, kernel in zip(halves, reversed(kernels), strict=True):
+            renewals = _RENEWALS * (2 if beta == 1 else 1)
+            _move(half, kernel, ends, beta, renewals, _MOST_MOVES * (2 if beta == 1 else 1), rng)
+
+    report("bridge sampling")
+    points = np.hstack([half.x.reshape(islands, each, -1) for half in halves])
+    return _cross_checked(bridge("smc", density, points, found, rng), log_integrals.ravel(), stages)
+
+
+def _start(
+    density: Density, found: Survey, count: int, from_modes: bool, rng: np.random.Generator
+) -> tuple[np.ndarray, Ends]:
+    """Start from the prior or a stand-in for it, mixed with the modes that it might not reach."""
+    x, exact = prior_draws(density, count, rng)
+    stand_in = proposal.enclosing(found.pool)
+    if not exact:
+        x = stand_in.draw(count, rng)
+    modes = None
+    if found.modes and (from_modes or not exact or len(found.modes) > 1):
+        modes = found.mixture(dof=5.0)
+        replaced = rng.random(count) < 0.5
+        x[replaced] = modes.draw(modes.labels(int(replaced.sum()), rng), rng)
+
+    def ends(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        prior, likelihood = density.split(rows)
+        with np.errstate(all="ignore"):
+            base = prior if exact else stand_in.log_density(rows)
+            if modes:
+                base = np.logaddexp(base, modes.log_density(rows)) - np.log(2)
+            ratio = prior - base + likelihood
+        return base, np.where(np.isfinite(ratio), ratio, -np.inf)
+
+    return x, ends
+
+
+def _next_increment(ratios: np.ndarray, remaining: float) -> float:
+    """The rise in temperature that keeps a set share of the living particles effective."""
+    living = ratios[np.isfinite(ratios)]
+    living = (living - living.max()).clip(-1e300)
+
+    def surplus(log_increment: float) -> float:
+        weights = np.exp(np.exp(log_increment) * living)
+        return weights.mean() ** 2 / np.mean(weights**2) - _SURVIVING_SHARE
+
+    if surplus(np.log(remaining)) >= 0:
+        return remaining
+    return float(np.exp(brentq(surplus, -700, np.log(remaining), xtol=1e-2)))
+
+
+def _resample(log_weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Resample each island systematically. Siblings stay adjacent, where the ESS sees them."""
+    each = log_weights.shape[1]
+    rows = []
+    for island, logs in enumerate(log_weights):
+        cumulative = np.exp(logs - logs.max()).cumsum()
+        marks = (np.arange(each) + rng.random()) / each * cumulative[-1]
+        rows.append(island * each + np.searchsorted(cumulative, marks))
+    return np.concatenate(rows)
+
+
+def _refit(half: _Half, density: Density, found: Survey, rng: np.random.Generator) -> Mixture:
+    start, rounds = half.fitted, 3
+    if start is None:
+        count = proposal.components_affordable(len(half.x) // 2, density.size)
+        start, rounds = proposal.first_guess(half.x, count, rng), 6
+        if len(found.modes) > 1:
+            modes = found.mixture(dof=8.0)
+            weights = np.append(start.weights, modes.weights) / 2
+            start = Mixture(weights, [*start.components, *modes.components])
+    half.fitted = proposal.fit(half.x, density.discrete, start, rounds)
+    return half.fitted.defended(half.x)
+
+
+def _move(
+    half: _Half,
+    kernel: Mixture,
+    ends: Ends,
+    beta: float,
+    renewals: float,
+    most_moves: int,
+    rng: np.random.Generator,
+) -> None:
+    """Metropolis moves until the average particle has been replaced ``renewals`` times.
+
+    Both kinds of move leave the kernel's mixture unchanged: a fresh draw from it, and a nudge
+    within the component that a particle belongs to. So one acceptance ratio serves for both.
+    """
+    count = len(half.x)
+    log_joint = kernel.log_joint(half.x)
+    log_kernel = log_sum(log_joint)
+    gains = {"fresh": np.inf, "nudge": 0.25}
+    for move in range(most_moves):
+        kind = sorted(gains, key=gains.__getitem__)[0 if move % 4 == 3 else 1]
+        if kind == "fresh":
+            steps = np.ones(count)
+            x = kernel.draw(kernel.labels(count, rng), rng)
+        else:
+            steps = np.minimum(1, half.step * np.exp(0.5 * rng.standard_normal(count)))
+            labels = pick(np.exp(log_joint - log_kernel), rng)
+            x = np.empty_like(half.x)
+            for label, component in enumerate(kernel.components):
+                rows = labels == label
+                x[rows] = component.nudge(half.x[rows], steps[rows], rng)
+
+        base, ratio = ends(x)
+        new_joint = kernel.log_joint(x)
+        new_kernel = log_sum(new_joint)
+        with np.errstate(all="ignore"):
+            change = base - half.base + beta * (ratio - half.ratio) - (new_kernel - log_kernel)
+        taken = -rng.standard_exponential(count) < change
+        half.x[taken], half.base[taken], half.ratio[taken] = x[taken], base[taken], ratio[taken]
+        log_joint[:, taken], log_kernel[taken] = new_joint[:, taken], new_kernel[taken]
+
+        if kind == "nudge":
+            half.step = min(1.0, half.step * np.exp(2 * (taken.mean() - 0.3)))
+        gains[kind] = float(np.mean(taken * (1 - np.sqrt(1 - steps**2))))
+        if (renewals := renewals - gains[kind]) <= 0:
+            break
+
+
+def _cross_checked(integral: Integral, log_integrals: np.ndarray, stages: int) -> Integral:
+    """Tempering gives an estimate of its own, which parts from the bridge's if mixing was poor."""
+    tempered = float(log_sum(log_integrals) - np.log(len(log_integrals)))
+    error = np.hypot(log_integrals.std(ddof=1) / np.sqrt(len(log_integrals)), integral.se)
+    faults = integral.faults
+    if abs(tempered - integral.value) > 0.05 + 5 * error:
+        message = f"tempering gives {tempered:.2f} but the bridge step {integral.value:.2f}"
+        faults = (*faults, Fault(message))
+    diagnostics = integral.diagnostics | {
+        "stages": stages,
+        "tempering_gap": tempered - integral.value,
+    }
+    return replace(integral, diagnostics=diagnostics, faults=faults)

@@ -1,0 +1,107 @@
+"""The user's own posterior draws: mapped to unconstrained points, and checked against the model."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import ModelError
+from .density import Density
+
+_DRAWS_COMPARED = 100
+
+
+class Supplied(NamedTuple):
+    """``verified`` is whether a stored log density showed that the draws are of this model."""
+
+    points: np.ndarray
+    sample_stats: dict[str, np.ndarray]
+    verified: bool
+
+
+def read_draws(density: Density, idata: Any) -> Supplied:
+    if "posterior" not in getattr(idata, "children", ()):
+        raise TypeError(
+            "`idata` must be a DataTree with a posterior group, as `pm.sample` returns."
+        )
+    blueprint = density.blueprint
+    values = {}
+    for name, shape in blueprint.value_shapes.items():
+        if name not in idata["posterior"].data_vars:
+            raise ModelError(
+                f"`idata` has no draws of {name!r}. Pass the draws of this model, or none."
+            )
+        values[name] = _array(idata, "posterior", name)
+        if values[name].shape[2:] != shape:
+            raise ModelError(
+                f"{name!r} has shape {values[name].shape[2:]} in `idata` but {shape} in the model. "
+                "Pass the draws of this model, or none."
+            )
+    _check_observed(density, idata)
+
+    points = density.points(values)
+    for name, columns in blueprint.columns.items():
+        # Values that rounded to the edge of their support survive only in this group.
+        kept = f"{name}_{blueprint.terms.transform_names[name]}__"
+        if kept in _names(idata, "unconstrained_posterior"):
+            stored = _array(idata, "unconstrained_posterior", kept).reshape(*points.shape[:2], -1)
+            points[..., columns] = np.where(
+                np.isfinite(points[..., columns]), points[..., columns], stored
+            )
+
+    stats = {
+        name: _array(idata, "sample_stats", name)
+        for name in _names(idata, "sample_stats")
+        if idata["sample_stats"][name].dims == ("chain", "draw")
+        and idata["sample_stats"][name].dtype.kind in "biuf"
+        and idata["sample_stats"][name].shape == points.shape[:2]
+    }
+    stored = stats.pop("lp", stats.pop("logp", None))
+    # Samplers that update variables in turn store the log density of a point between two draws.
+    verified = stored is not None and density.differentiable
+    if verified:
+        _check_log_density(density, values, points, stored)
+    return Supplied(points, stats, verified)
+
+
+def _names(idata: Any, group: str) -> list[str]:
+    return list(idata[group].data_vars) if group in idata.children else []
+
+
+def _array(idata: Any, group: str, name: str) -> np.ndarray:
+    return idata[group][name].transpose("chain", "draw", ...).to_numpy().copy()
+
+
+def _check_observed(density: Density, idata: Any) -> None:
+    for name, observed in density.observed.items():
+        if name in _names(idata, "observed_data"):
+            stored = idata["observed_data"][name].to_numpy()
+            if stored.size != observed.size or not np.allclose(
+                stored.ravel(), observed.ravel(), 1e-6, 0
+            ):
+                raise ModelError(
+                    f"`idata` was fitted to other values of {name!r} than the model holds. "
+                    "Pass the draws of this model, or none."
+                )
+
+
+def _check_log_density(
+    density: Density, values: dict[str, np.ndarray], points: np.ndarray, stored: Any
+) -> None:
+    """The stored log density must be ours, in PyMC's coordinates or our own, up to a constant."""
+    rows = np.unravel_index(
+        np.linspace(0, stored.size - 1, _DRAWS_COMPARED).astype(int), stored.shape
+    )
+    native = Density(density.parts, density.data, native=True)
+    in_theirs = native.log_density(native.points({name: x[rows] for name, x in values.items()}))
+    mismatches = []
+    for recomputed in (in_theirs, density.log_density(points[rows])):
+        gaps = (stored[rows] - recomputed)[np.isfinite(recomputed)]
+        mismatches.append(
+            np.quantile(np.abs(gaps - np.median(gaps)), 0.75) if len(gaps) else np.inf
+        )
+    precision = np.finfo(stored.dtype).eps
+    if not min(mismatches) < 1e-5 + 100 * precision * np.abs(stored).max():
+        raise ModelError(
+            "The log density stored in `idata` is not this model's, so the draws come from another "
+            "model, prior or data set. Pass the draws of this model, or none."
+        )

@@ -1,0 +1,89 @@
+"""Tell a density whose integral is infinite from one that only overflow brings to an end."""
+
+import numpy as np
+from pytensor import scalar
+from pytensor.graph import Variable
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.shape import SpecifyShape
+
+from ..errors import ModelError
+from .density import Density
+
+_RADII = 2.0 ** np.array([6, 7, 8, 9, 30, 50, 60])
+_NEAR_OVERFLOW = 300.0
+
+
+class InfiniteIntegralError(ModelError):
+    """A density does not fall off towards the extremes of some variable."""
+
+    @classmethod
+    def along(cls, name: str) -> "InfiniteIntegralError":
+        return cls(
+            f"The posterior does not fall off towards extreme values of {name!r}, so its integral "
+            f"is infinite or past the range of floating point. Give {name!r} a proper prior that "
+            "keeps it away from those values."
+        )
+
+
+def check_rays(density: Density, origin: np.ndarray, directions: np.ndarray) -> None:
+    """Follow straight lines far outwards, where distance times density must be shrinking."""
+    logarithmic = _logarithmic(density)
+    for direction in (*directions, *-directions):
+        column = int(np.argmax(np.abs(direction)))
+        points = origin + _RADII[:, None] * direction / abs(direction[column])
+        mass = density.log_density(points) + np.log(_RADII)
+        reach = int(np.isfinite(mass).cumprod().sum())
+        # An ordinary variable may end at a wall; a logarithm ends only by overflow.
+        endless = reach == len(_RADII) or (reach >= 2 and logarithmic[column])
+        if endless and mass[reach - 1] > mass[reach - 2] - 0.01 > -1e12:
+            raise InfiniteIntegralError.along(density.name_of(column))
+
+
+def check_overflow(density: Density, points: np.ndarray) -> None:
+    """Draws near overflow are sound only where the likelihood has levelled off, without a cliff."""
+    rows = points.reshape(-1, density.size)
+    far = (np.abs(rows) > _NEAR_OVERFLOW) & _logarithmic(density)
+    suspects = np.flatnonzero(far.any(axis=1))[:200]
+    if not len(suspects):
+        return
+    rows, far = rows[suspects], far[suspects]
+    nearer = np.where(far, np.sign(rows) * _NEAR_OVERFLOW, rows)
+    level = np.isclose(density.log_likelihood(rows), density.log_likelihood(nearer), 0, 1e-3)
+    unsound = ~level | np.isinf(density.log_density(np.where(far, 10 * rows, rows)))
+    if unsound.any():
+        column = int(np.argmax(far[unsound].sum(axis=0)))
+        raise InfiniteIntegralError.along(density.name_of(column))
+
+
+def _logarithmic(density: Density) -> np.ndarray:
+    """Which coordinates the model exponentiates."""
+    blueprint = density.blueprint
+
+    def find() -> np.ndarray:
+        graphs = [*blueprint.terms.prior.values(), *blueprint.terms.likelihood.values()]
+        roots: set[Variable] = set()
+        for variable in ancestors(graphs):
+            if _is_one_of(variable, scalar.Exp, scalar.Sigmoid):
+                roots |= _sources(variable.owner.inputs[0])
+            elif _is_one_of(variable, scalar.Pow):
+                roots |= _sources(variable.owner.inputs[1])
+        flags = np.zeros(blueprint.size, bool)
+        for point, columns in zip(blueprint.points, blueprint.columns.values(), strict=True):
+            flags[columns] = point in roots
+        return flags
+
+    return blueprint.keep("logarithmic", find) & ~density.discrete
+
+
+def _is_one_of(variable: Variable, *kinds: type) -> bool:
+    op = variable.owner and variable.owner.op
+    return isinstance(op, Elemwise) and isinstance(op.scalar_op, kinds)
+
+
+def _sources(variable: Variable) -> set[Variable]:
+    """Look through reshaping, clipping and changes of sign or type."""
+    passes = variable.owner and isinstance(variable.owner.op, DimShuffle | SpecifyShape)
+    if passes or _is_one_of(variable, scalar.Clip, scalar.Neg, scalar.Cast):
+        return _sources(variable.owner.inputs[0])
+    return {variable}
