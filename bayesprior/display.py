@@ -16,6 +16,12 @@ def printable(label: object) -> str:
     return _CONTROL.sub(lambda match: repr(match.group())[1:-1], str(label))
 
 
+def spreadsheet_text(value: Any) -> Any:
+    """Mark text that a spreadsheet would take for a formula."""
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value
+
+
 class Report(NamedTuple):
     """What a result shows: a headline, an optional table and notes beneath it."""
 

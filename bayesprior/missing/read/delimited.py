@@ -171,5 +171,6 @@ def _settle_blank_rows(scan: Scan, variables: Sequence[str], sheet: bool) -> Bla
         return BlankRows(notes=(f"Counted {rows} of {scan.name} as cases with no answers.",))
     raise DataError(
         f"{scan.name} has {rows}, which is ambiguous: an empty row, or a case with no answers? "
-        "Delete empty rows. For cases, write a label such as ? in them and pass missing=['?']."
+        "Delete empty rows. For cases, write a label such as ? in them and pass "
+        'missing=["?"].'
     )

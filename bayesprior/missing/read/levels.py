@@ -1,5 +1,6 @@
 """From raw answers to levels: which cells are missing, and which spellings are one level."""
 
+import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -128,7 +129,7 @@ def _refuse_unexplained_tokens(answers: Iterable[Label], reading: Reading) -> No
     tokens = [label for key, label in labels.items() if key in _LOOKS_MISSING - explained]
     if not tokens:
         return
-    as_missing = ", ".join(f'"{label}"' for label in [*(reading.missing or ()), *sorted(tokens)])
+    listed = [*map(str, reading.missing or ()), *sorted(tokens)]
     as_answer = (
         f"declare the column's levels with levels=, or give it missing={{{reading.name!r}: []}}"
         if reading.missing
@@ -136,7 +137,8 @@ def _refuse_unexplained_tokens(answers: Iterable[Label], reading: Reading) -> No
     )
     raise DataError(
         f"{reading.name!r} holds {min(tokens)!r}, which may be an answer or the lack of one. "
-        f"If it means no answer, pass missing=[{as_missing}]; if it is an answer, {as_answer}."
+        f"If it means no answer, pass missing={json.dumps(listed, ensure_ascii=False)}; "
+        f"if it is an answer, {as_answer}."
     )
 
 

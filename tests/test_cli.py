@@ -1,0 +1,114 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import bayesprior as bp
+from bayesprior.cli import main
+from tests.reference_data import data_file
+
+EXAMPLE = Path(__file__).parents[1] / "examples" / "eight_schools.py"
+
+
+@pytest.fixture(autouse=True)
+def folder_with_a_survey(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    bp.datasets.slovenia().to_csv("slovenia.csv", index=False)
+
+
+def test_select_gives_the_evidence_of_the_eight_schools(capsys):
+    assert main(["select", str(EXAMPLE), "--seed", "1", "--out", "s.nc", "--plot", "s.png"]) == 0
+    assert "HalfCauchy(25)" in capsys.readouterr().out
+    selection = bp.load("s.nc")
+    assert selection.best == "HalfCauchy(5)"
+    assert selection.table["log_evidence"].tolist() == pytest.approx(
+        [-31.31135, -31.03624, -32.34829], abs=0.05
+    )
+    assert Path("s.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_bounds_gives_slovenias_published_figures(capsys):
+    command = "bounds slovenia.csv --target attendance independence --using secession --count count"
+    assert main([*command.split(), "--prior", "1e-6", "--out", "b.csv", "--plot", "b.svg"]) == 0
+    assert "0.6938 0.9055 0.8826" in " ".join(capsys.readouterr().out.split())
+    row = pd.read_csv("b.csv", index_col=["attendance", "independence"]).loc["yes", "yes"]
+    assert row.tolist() == pytest.approx([0.6938, 0.9055, 0.8826], abs=5e-5)
+    assert "<svg" in Path("b.svg").read_text()
+
+
+CHILE_AS_SAVED = {
+    "clean": lambda text: text,
+    "semicolons": lambda text: text.replace(",", ";"),
+    "byte-order mark": lambda text: "\ufeff" + text,
+    "blank rows": lambda text: text.replace("\n", "\n\n", 50).replace("\n", "\n,,,,,,,\n", 9),
+    "title": lambda text: "Chile, April and May 1988\n" + text,
+    "letter case": lambda text: text[:5000].lower() + text[5000:],
+}
+
+
+@pytest.mark.parametrize("form", CHILE_AS_SAVED)
+def test_chile_as_people_save_it(form):
+    text = CHILE_AS_SAVED[form](data_file("chile_1988.csv").read_text())
+    Path("chile.csv").write_text(text, encoding="utf-8")
+    command = "bounds chile.csv --target vote --using sex --missing U --out b.csv"
+    assert main(command.split()) == 0
+    found = pd.read_csv("b.csv", index_col="vote").loc["N"].tolist()
+    assert found == pytest.approx([0.329261, 0.609157, 0.453839], abs=1e-6)
+
+
+def test_labels_stay_text_in_the_terminal_and_in_a_spreadsheet(capsys):
+    labels = ["<b>x</b>", "=1+1", "[red]", "\x1b[2J", "是"]
+    pd.DataFrame({"=x": labels, "code": -1}).to_csv("odd.csv", index=False)
+    assert main(["bounds", "odd.csv", "--target", "=x", "--given", "code", "--out", "b.csv"]) == 0
+    printed = capsys.readouterr().out
+    assert all(label in printed for label in ("[red]", "是", r"\x1b[2J"))
+    written = pd.read_csv("b.csv")
+    assert set(written["'=x"]) == {*labels} - {"=1+1"} | {"'=1+1"}
+    assert set(written["code"]) == {-1}
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("bounds absent.csv --target vote", "No file matches"),
+        ("bounds slovenia.csv --target atendance", "Did you mean 'attendance'"),
+        ("bounds slovenia.csv --target secession --given secession", "twice"),
+        ("bounds slovenia.csv --target secession --prior -1", "prior"),
+        ("bounds slovenia.csv --target secession --out slovenia.csv", "is the input file"),
+        ("bounds slovenia.csv --target secession --plot a.txt", "must end in"),
+        ("bounds slovenia.csv --target secession --out absent/a.csv", "does not exist"),
+        ("bounds slovenia.csv", "--target"),
+        ("bounds na.csv --target y", "--missing NA; if it is an answer, pass --missing with no"),
+        ("select absent.py", "no file"),
+        ("select empty.py", "must define `candidates`"),
+        ("select broken.py", "broken.py, line 2: NameError"),
+        ("select numbers.py", "'a'"),
+    ],
+)
+def test_a_mistake_gives_one_line(command, message, capsys):
+    Path("na.csv").write_text("x,y\n1,a\n2,NA\n")
+    Path("empty.py").write_text("")
+    Path("broken.py").write_text("x = 1\ncandidates = y\n")
+    Path("numbers.py").write_text("candidates = {'a': 1, 'b': 2}\n")
+    with pytest.raises(SystemExit) as stopped:
+        sys.exit(main(command.split()))
+    assert stopped.value.code != 0
+    [line] = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "-c __import__('bayesprior')",
+        "-m bayesprior bounds slovenia.csv --target attendance independence --count count",
+    ],
+)
+def test_light_work_loads_no_heavy_library(arguments):
+    command = [sys.executable, "-X", "importtime", *arguments.split()]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in log.splitlines()}
+    assert "bayesprior" in loaded
+    assert not loaded & {"pymc", "pytensor", "matplotlib", "arviz", "numba"}
