@@ -1,5 +1,6 @@
 """When two labels are the same level."""
 
+import unicodedata
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -20,8 +21,8 @@ def as_label(value: Any) -> Label:
 
 
 def loose_key(value: Any) -> Hashable:
-    """A key that ignores letter case, stray spaces and how a number is written."""
-    text = " ".join(str(as_label(value)).split()).casefold()
+    """A key that ignores letter case, stray spaces, and how accents and numbers are encoded."""
+    text = unicodedata.normalize("NFC", " ".join(str(as_label(value)).split()).casefold())
     whole, point, fraction = text.partition(".")
     if point and whole.removeprefix("-").isdecimal() and fraction.isdecimal():
         return f"{whole}.{fraction}".rstrip("0").removesuffix(".")

@@ -1,4 +1,4 @@
-"""CSV and TSV as people save them: finding the header, and deciding what blank rows are."""
+"""CSV and TSV as people save them: any separator, a title above the header, malformed lines."""
 
 import csv
 import gzip
@@ -6,23 +6,23 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 import duckdb
 import pandas as pd
 
 from ...errors import DataError
 from ..labels import loose_key
+from .non_cases import (
+    BlankRows,
+    has_unanswered_row,
+    refuse_headers_and_totals,
+    settle_unanswered_rows,
+)
 from .sql import Scan, literal_path, load_scan, tally_scan
-from .tally import Request, Tally, find_columns
+from .tally import Request, Tally
 
 HEADER_WITHIN = 100
 _SEPARATORS = ",;\t|"
-
-
-class BlankRows(NamedTuple):
-    keep: str = "true"
-    notes: tuple[str, ...] = ()
 
 
 def header_score(cells: Iterable[object], wanted: Sequence[str]) -> tuple[int, int]:
@@ -62,17 +62,17 @@ def tally_delimited(scan: Scan, request: Request, declared: frozenset[str], shee
     # A row with no count is no case, and would be refused for it, so those are settled first.
     tally = None if request.numbers else tally_scan(scan, request, declared)
     blank_rows = BlankRows()
-    if tally is None or _has_blank_pattern(tally.answers):
-        blank_rows = _settle_blank_rows(scan, request.variables, sheet)
+    if tally is None or has_unanswered_row(tally):
+        blank_rows = settle_unanswered_rows(scan, request.variables, sheet)
     if tally is None or blank_rows.keep != "true":
         tally = tally_scan(scan, request, declared, blank_rows.keep)
     _refuse_malformed_lines(scan)
-    _refuse_repeated_header(scan, tally)
+    refuse_headers_and_totals(scan, tally, request.count is not None, declared)
     return replace(tally, notes=blank_rows.notes)
 
 
 def load_delimited(scan: Scan, sheet: bool) -> pd.DataFrame:
-    rows = load_scan(scan, _settle_blank_rows(scan, (), sheet).keep)
+    rows = load_scan(scan, settle_unanswered_rows(scan, (), sheet).keep)
     _refuse_malformed_lines(scan)
     return rows
 
@@ -122,55 +122,6 @@ def _refuse_malformed_lines(scan: Scan) -> None:
     fault = {
         "MISSING COLUMNS": f"has fewer cells than the header's {len(scan.header)}",
         "TOO MANY COLUMNS": f"has more cells than the header's {len(scan.header)}",
-        "UNQUOTED VALUE": "has a quotation mark that is not closed, or text after a closing one",
+        "UNQUOTED VALUE": "has a stray quotation mark, or the file mixes line endings",
     }.get(kind, f"is malformed ({kind.lower()})")
     raise DataError(f"Line {line} of {scan.name} {fault}. Mend it, or delete it if it is no case.")
-
-
-def _refuse_repeated_header(scan: Scan, tally: Tally) -> None:
-    answers = tally.answers
-    for name in answers:
-        echoes = [
-            cell for cell in answers[name].dropna().unique() if loose_key(cell) == loose_key(name)
-        ]
-        answers = answers[answers[name].isin(echoes)]
-    if len(answers) and answers.shape[1] > 1:
-        raise DataError(
-            f"The header of {scan.name} is repeated among its rows. Delete the repeats."
-        )
-
-
-def _has_blank_pattern(answers: pd.DataFrame) -> bool:
-    for name in answers:
-        answers = answers[answers[name].astype("string").fillna("").str.strip() == ""]
-    return len(answers) > 0
-
-
-def _settle_blank_rows(scan: Scan, variables: Sequence[str], sheet: bool) -> BlankRows:
-    """Decide whether rows that are blank in every column are cases who answered nothing.
-
-    They are spacing if every other row fills some column that is not under study, such as an id.
-    They are cases if the file shows that any answer, and all but one of them, can go missing.
-    """
-    filled = [f"coalesce(trim(c{i}) <> '', false)" for i in range(len(scan.header))]
-    any_filled = f"({' OR '.join(filled)})"
-    [(blank,)] = scan.run(f"SELECT count(*) FROM cases WHERE NOT {any_filled}").fetchall()
-    if not blank:
-        return BlankRows()
-    [(fewest_answers, *always_filled)] = scan.run(
-        f"SELECT min(list_count(list_filter([{', '.join(filled)}], lambda x: x))), "
-        f"{', '.join(f'bool_and({test})' for test in filled)} FROM cases WHERE {any_filled}"
-    ).fetchall()
-    studied = find_columns(scan.header, variables)
-    rows = f"{blank:,} {'row' if blank == 1 else 'rows'} blank in every column"
-    if len(filled) > 1 and any(
-        always for i, always in enumerate(always_filled) if i not in studied
-    ):
-        return BlankRows(any_filled, (f"Skipped {rows} of {scan.name}.",))
-    if fewest_answers == 1 and not any(always_filled) and not sheet:
-        return BlankRows(notes=(f"Counted {rows} of {scan.name} as cases with no answers.",))
-    raise DataError(
-        f"{scan.name} has {rows}, which is ambiguous: an empty row, or a case with no answers? "
-        "Delete empty rows. For cases, write a label such as ? in them and pass "
-        'missing=["?"].'
-    )

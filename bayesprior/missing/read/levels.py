@@ -19,7 +19,7 @@ MOST_DECLARED_LEVELS = 30_000
 _SPELLINGS_PER_LEVEL = 10
 _FEWEST_IDS = 100
 
-_LOOKS_MISSING = frozenset(
+LOOKS_MISSING = frozenset(
     ["na", "n/a", "n.a.", "nan", "?", ".", "#n/a", "null", "<na>", r"\n", "-"]
 )
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")  # not 007: a code keeps its zeros
@@ -126,7 +126,7 @@ def _refuse_unexplained_tokens(answers: Iterable[Label], reading: Reading) -> No
     explained = {loose_key(level) for level in reading.levels or ()}
     if "+" in labels:
         explained.add("-")
-    tokens = [label for key, label in labels.items() if key in _LOOKS_MISSING - explained]
+    tokens = [label for key, label in labels.items() if key in LOOKS_MISSING - explained]
     if not tokens:
         return
     listed = [*map(str, reading.missing or ()), *sorted(tokens)]
