@@ -1,0 +1,154 @@
+"""Whether candidates explain the same data, so that their evidence can be compared."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+from pymc.distributions.censored import CensoredRV
+from pymc.distributions.custom import CustomSymbolicDistRV
+from pymc.distributions.distribution import DiracDeltaRV
+from pymc.distributions.mixture import _HurdleRV
+from pymc.distributions.transforms import _default_transform
+from pymc.model.core import BaseModel
+from pytensor.compile.builders import OpFromGraph
+from pytensor.graph.basic import Variable
+from pytensor.graph.replace import clone_replace
+from pytensor.graph.traversal import ancestors
+from pytensor.scalar import Clip
+
+from ..errors import ModelError
+from ..evidence.graph.coordinates import is_discrete
+from .graphs import constant_value
+from .weights import Name
+
+
+class _Observations(NamedTuple):
+    """Observed values, and the measure that their likelihood is a density for."""
+
+    values: np.ndarray
+    has_mass: np.ndarray
+    surface: str
+
+
+def checked_candidates(candidates: Any) -> dict[Name, pm.Model]:
+    """The candidates as a dict, once their types are known to be right."""
+    if not isinstance(candidates, Mapping):
+        raise TypeError(
+            "candidates must be a dict of name to pm.Model, such as "
+            f"{{'normal': model_1, 'cauchy': model_2}}; found {type(candidates).__name__}."
+        )
+    if not candidates:
+        raise ValueError("There are no candidates; give at least one model.")
+    for name, model in candidates.items():
+        if not isinstance(model, BaseModel):
+            raise TypeError(
+                f"Candidate {name!r} is a {type(model).__name__}, not a pm.Model. "
+                "bp.with_priors(model, variable=prior) makes a candidate from a prior."
+            )
+    return {_plain_name(name): model for name, model in candidates.items()}
+
+
+def _plain_name(name: Any) -> Name:
+    if isinstance(name, tuple):
+        return tuple(map(_plain_name, name))
+    if isinstance(name, np.generic):
+        name = name.item()
+    if not isinstance(name, str | int | float) or name != name:
+        raise TypeError(f"A candidate's name must be text, a number or a tuple; found {name!r}.")
+    return name
+
+
+def review_notes(candidates: Mapping[Name, pm.Model]) -> list[str]:
+    """Let the models' makers refuse the comparison, or remark on it.
+
+    A model may carry ``review_candidates``, a function from all the candidates to notes.
+    """
+    reviews = dict.fromkeys(getattr(m, "review_candidates", None) for m in candidates.values())
+    return list(dict.fromkeys(note for review in reviews if review for note in review(candidates)))
+
+
+def check_same_data(candidates: Mapping[Name, pm.Model]) -> None:
+    """Raise unless all have the same observed values, with likelihoods in the same units."""
+    (first, model), *others = candidates.items()
+    expected = _observations(model)
+    for name, other in others:
+        found = _observations(other)
+        pair = f"candidates {first!r} and {name!r}"
+        for variable in expected | found:
+            if variable not in expected or variable not in found:
+                raise ModelError(
+                    f"Only one of {pair} observes {variable!r}. Evidence compares models of the "
+                    "same data: give them the same observed variables, under the same names."
+                )
+            _check_variable(variable, pair, expected[variable], found[variable])
+
+
+def _check_variable(variable: str, pair: str, one: _Observations, other: _Observations) -> None:
+    if not np.array_equal(one.values, other.values):
+        raise ModelError(
+            f"The observed values of {variable!r} differ between {pair}. Evidence compares models "
+            "of the same data, on the same scale: to model log(y), use a LogNormal on y."
+        )
+    if not np.array_equal(one.has_mass, other.has_mass):
+        raise ModelError(
+            f"Of {pair}, one gives values of {variable!r} a probability and the other a density "
+            "(discrete, censored or hurdle against continuous), so their ratio would depend on "
+            "the units. Round or censor both alike; a discrete CustomDist needs dtype='int64'."
+        )
+    if one.surface != other.surface:
+        raise ModelError(
+            f"The likelihoods of {variable!r} in {pair} are densities on different spaces (such "
+            "as a simplex and all of space), so their ratio has no meaning."
+        )
+
+
+def _observations(model: pm.Model) -> dict[str, _Observations]:
+    found = {}
+    for rv in model.observed_RVs:
+        values = np.asarray(constant_value(model.rvs_to_values[rv]))
+        has_mass = np.broadcast_to(_has_mass(model, rv, values), values.shape)
+        found[rv.name] = _Observations(values, has_mass, surface(rv))
+    return found
+
+
+def surface(rv: Variable) -> str:
+    """Names the constraint that ties a variable's elements together, such as summing to 1."""
+    if is_discrete(rv) or not getattr(rv.owner.op, "ndim_supp", 0):
+        return ""
+    if isinstance(rv.owner.op, pm.Mixture.rv_type):
+        return surface(rv.owner.inputs[-1])
+    transform = _default_transform(rv.owner.op, rv)
+    if transform is None or transform.ndim_supp == 0:
+        return ""
+    return f"{type(transform).__name__}{getattr(transform, 'zerosum_axes', '')}"
+
+
+def _has_mass(model: pm.Model, rv: Variable, values: np.ndarray) -> np.ndarray | bool:
+    """Where the likelihood is a probability, not a density."""
+    op = rv.owner.op if rv.owner else None
+    if is_discrete(rv) or isinstance(op, DiracDeltaRV):
+        return True
+    if isinstance(op, _HurdleRV):
+        return values == 0
+    if isinstance(op, CustomSymbolicDistRV):
+        return _has_mass(model, _inlined(op, rv), values)
+    if isinstance(op, CensoredRV) or isinstance(getattr(op, "scalar_op", None), Clip):
+        base, *limits = rv.owner.inputs
+        at_limit = _has_mass(model, base, values)
+        for limit in limits:
+            if not {base, *model.basic_RVs} & set(ancestors([limit])):
+                at_limit = at_limit | (values == constant_value(limit))
+        return at_limit
+    return False
+
+
+def _inlined(op: OpFromGraph, rv: Variable) -> Variable:
+    inputs = dict(zip(op.inner_inputs, rv.owner.inputs, strict=True))
+    return clone_replace(op.inner_outputs[rv.index], inputs)
+
+
+def observed_measure_reads(model: pm.Model, rv: Variable) -> set[Variable]:
+    """What an observed variable's values and censoring limits are computed from."""
+    limits = rv.owner.inputs[1:] if isinstance(rv.owner.op, CensoredRV) else []
+    return set(ancestors([model.rvs_to_values[rv], *limits], blockers=model.basic_RVs))

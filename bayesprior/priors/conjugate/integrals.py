@@ -1,0 +1,73 @@
+"""What a mixture has no closed form for. Components are arrays of their two parameters."""
+
+from typing import Any
+
+import numpy as np
+from scipy.integrate import quad
+from scipy.optimize import brentq
+from scipy.special import expit, softmax
+
+from .families import Family
+
+_LOGIT_RANGE = 34  # expit(34) is still below 1 in floating point
+
+
+def quantile(weights: np.ndarray, components: Any, probability: float) -> float:
+    """The mixture's quantile, which lies among those of its components."""
+    ends = components.ppf(probability)
+    low, high = ends.min(), ends.max()
+
+    def excess(x: float) -> float:
+        if probability > 0.5:
+            return (1 - probability) - weights @ components.sf(x)
+        return weights @ components.cdf(x) - probability
+
+    if not low < high or excess(low) >= 0:
+        return float(low)
+    if excess(high) <= 0:
+        return float(high)
+    return brentq(excess, low, high, xtol=1e-300, rtol=1e-14, maxiter=2000)
+
+
+def expectation(component: Any, function: Any, near: Any = ()) -> float:
+    """The mean of a function of one component, which may change quickly near the given values.
+
+    Integrating over the logit of the component's quantile puts every scale and tail in view.
+    """
+
+    def integrand(logit: float) -> float:
+        tail = expit(-abs(logit))
+        x = component.ppf(tail) if logit < 0 else component.isf(tail)
+        return function(x) * tail * (1 - tail)
+
+    with np.errstate(divide="ignore"):
+        marks = np.log(component.cdf(near)) - np.log(component.sf(near))
+    points = np.unique([0, *marks[np.abs(marks) < _LOGIT_RANGE]])
+    limits = (-_LOGIT_RANGE, _LOGIT_RANGE)
+    return quad(integrand, *limits, points=points, limit=200, epsabs=1e-11, full_output=True)[0]
+
+
+def information_ratio(
+    family: Family, weights: np.ndarray, first: np.ndarray, second: np.ndarray
+) -> float:
+    """The expected local information ratio (Neuenschwander, Weber, Schmidli and O'Hagan 2020).
+
+    A mixture's information at a point is the average of its components', less the variance of
+    their scores.
+    """
+    components = family.distribution(first, second)
+    low, high = family.distribution(first[0], second[0]).support()
+
+    def score_variance(x: float) -> float:
+        if not low < x < high:
+            return 0
+        shares = softmax(np.log(weights) + components.logpdf(x))
+        scores = family.scaled_scores(first, second, np.asarray(x))
+        return shares @ (scores - shares @ scores) ** 2
+
+    marks = components.ppf([[1e-6], [0.5], [1 - 1e-6]]).ravel()
+    lost = [
+        expectation(family.distribution(a, b), score_variance, marks)
+        for a, b in zip(first, second, strict=True)
+    ]
+    return float(weights @ (family.information(first, second) - lost))

@@ -1,0 +1,361 @@
+"""A mixture of conjugate priors: the choice among candidates, in closed form."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import logsumexp
+
+from ...display import Report, Reported
+from ...errors import DataError, unknown_choice
+from ..preliz_import import load_preliz
+from ..weights import log_weights, normalised, posterior_weights
+from .families import FAMILIES, Beta, Family, Normal
+from .fitting import fit_mixture
+from .integrals import expectation, information_ratio, quantile
+
+_SIZES_TRIED = (1, 2, 3, 4)
+_DRAWS_PER_COMPONENT = 25
+_SAMPLE_DIMS = ("chain", "draw", "sample")
+
+
+@dataclass(frozen=True, repr=False, init=False, eq=False)
+class MixturePrior(Reported):
+    """A mixture of Beta, Normal or Gamma distributions, which data update in closed form.
+
+    Parameters
+    ----------
+    components : list of PreliZ distributions
+        All ``pz.Beta`` (a probability), all ``pz.Normal`` (a mean) or all ``pz.Gamma`` (a rate).
+        With ``family``, pairs of parameters will do: (alpha, beta), or (mu, sigma).
+    weights : list of float, optional
+        Equal by default; scaled to sum to 1.
+    family : {"beta", "normal", "gamma"}, optional
+
+    Attributes
+    ----------
+    family : str
+    weights : ndarray (component,)
+    parameters : ndarray (component, 2)
+    prior_weights : ndarray or None
+        After `update`, the weights before it.
+    log_evidence : float or None
+        After `update`, the log probability (or density) that the mixture gave to those data.
+
+    Examples
+    --------
+    >>> import bayesprior as bp
+    >>> prior = bp.MixturePrior([(1.05, 1.95), (44, 7.76)], weights=[0.1, 0.9], family="beta")
+    >>> prior.update(successes=12, trials=30).weights.round(5)
+    array([0.99715, 0.00285])
+    """
+
+    family: str
+    weights: np.ndarray
+    parameters: np.ndarray
+    prior_weights: np.ndarray | None = None
+    log_evidence: float | None = None
+
+    def __init__(
+        self,
+        components: Sequence[Any] | np.ndarray,
+        weights: Sequence[float] | np.ndarray | None = None,
+        *,
+        family: str | None = None,
+    ) -> None:
+        family, parameters = _read_components(components, family)
+        shares = normalised(range(len(parameters)), weights)
+        shares.flags.writeable = parameters.flags.writeable = False
+        vars(self).update(family=family, weights=shares, parameters=parameters)
+
+    @classmethod
+    def from_draws(cls, draws: ArrayLike, family: str, *, components: int | None = None) -> Self:
+        """Approximate draws, such as a new trial's predicted rate, by a mixture.
+
+        Parameters
+        ----------
+        draws : array or DataArray
+            Draws of one quantity.
+        family : {"beta", "normal", "gamma"}
+        components : int, optional
+            By default 1 to 4, chosen by the deviance plus 6 for each parameter.
+        """
+        kind = _family(family)
+        if extra := [dim for dim in getattr(draws, "dims", ()) if dim not in _SAMPLE_DIMS]:
+            raise DataError(f"Expected draws of one quantity; select one value of {extra[0]!r}.")
+        values = np.asarray(draws, dtype=float).ravel()
+        low, high = kind.distribution(1.0, 1.0).support()
+        outside = values[~((values > low) & (values < high))]
+        if outside.size:
+            raise DataError(
+                f"Draws for a {kind.name} mixture must lie inside ({low:g}, {high:g}); "
+                f"{outside.size} do not, such as {outside[0]}."
+            )
+        if components is not None and (components < 1 or components % 1):
+            raise ValueError(f"components must be a whole number >= 1; found {components}.")
+        distinct = len(np.unique(values))
+        wanted = _SIZES_TRIED if components is None else (int(components),)
+        sizes = [size for size in wanted if size * _DRAWS_PER_COMPONENT <= distinct]
+        if not sizes:
+            raise DataError(
+                f"There are {distinct} distinct draws; each component needs {_DRAWS_PER_COMPONENT}."
+            )
+        fit = fit_mixture(kind, values, sizes)
+        return cls(np.column_stack([fit.first, fit.second]), fit.weights, family=family)
+
+    @property
+    def components(self) -> list[Any]:
+        """The components, as new PreliZ distributions."""
+        return [getattr(load_preliz(), self._kind.name)(*pair) for pair in self.parameters]
+
+    def robustify(
+        self, weight: float = 0.2, *, mean: float | None = None, sigma: float | None = None
+    ) -> Self:
+        """Add a vague component, which takes over when the data contradict the others.
+
+        Parameters
+        ----------
+        weight : float
+            Its share of the new mixture.
+        mean : float, optional
+            Its mean: by default 0.5 for Beta, and the mixture's own mean otherwise.
+        sigma : float
+            For Normal only, where it is required: the standard deviation of one observation.
+
+        Returns
+        -------
+        MixturePrior
+            Its last component is Beta(2 mean, 2 - 2 mean), Normal(mean, sigma) or Gamma(1, 1 /
+            mean), which is worth one event whatever the unit of exposure.
+        """
+        if not 0 <= weight <= 1:
+            raise ValueError(f"weight must lie between 0 and 1; found {weight}.")
+        unit = self._observation_sd(sigma)
+        if mean is None:
+            mean = 0.5 if isinstance(self._kind, Beta) else self.mean()
+        low, high = self._kind.distribution(1.0, 1.0).support()
+        if not low < mean < high:
+            raise ValueError(f"mean must lie inside ({low:g}, {high:g}); found {mean}.")
+        if isinstance(self._kind, Normal):
+            vague = (mean, unit)
+        else:
+            vague = (2 * mean, 2 - 2 * mean) if isinstance(self._kind, Beta) else (1, 1 / mean)
+        weights = [*(1 - weight) * self.weights, weight]
+        return type(self)([*self.parameters, vague], weights, family=self.family)
+
+    def update(self, **data: float) -> Self:
+        """The posterior, a mixture of the same family.
+
+        Parameters
+        ----------
+        **data
+            ``successes`` and ``trials`` (Beta), ``mean`` and ``se`` (Normal), or ``events`` and
+            ``exposure`` (Gamma).
+        """
+        outcome, size = self._keywords(data, self._kind.data)
+        first, second = self.parameters.T
+        updated = np.column_stack(self._kind.update(first, second, outcome, size))
+        log_evidence = self._kind.log_evidence(first, second, outcome, size)
+        weights = posterior_weights(self.weights, log_evidence)
+        posterior = type(self)(updated, weights, family=self.family)
+        total = float(logsumexp(log_weights(self.weights) + log_evidence))
+        vars(posterior).update(prior_weights=self.weights, log_evidence=total)
+        return posterior
+
+    def predictive(self, **size: float) -> Any:
+        """The distribution of a new study's successes, mean or events, as a PreliZ mixture.
+
+        Parameters
+        ----------
+        **size
+            ``trials`` (Beta), ``se`` (Normal) or ``exposure`` (Gamma).
+        """
+        (amount,) = self._keywords(size, self._kind.data[1:])
+        preliz = load_preliz()
+        weights, first, second = self._present
+        parts = [self._kind.predictive(a, b, amount) for a, b in zip(first, second, strict=True)]
+        return preliz.Mixture([getattr(preliz, name)(**values) for name, values in parts], weights)
+
+    def ess(self, method: str = "elir", *, sigma: float | None = None) -> float:
+        """The effective sample size: how many observations the mixture is worth.
+
+        Parameters
+        ----------
+        method : {"elir", "moments"}
+            The expected local information ratio (Neuenschwander et al. 2020), or the size of the
+            single conjugate prior with the same mean and variance.
+        sigma : float
+            For Normal only, where it is required: the standard deviation of one observation.
+
+        Returns
+        -------
+        float
+            Trials (Beta), observations (Normal) or exposure (Gamma).
+        """
+        unit = self._observation_sd(sigma)
+        if method == "moments":
+            first, second = self._kind.from_moments(self.mean(), self.var())
+            if isinstance(self._kind, Normal):
+                return float((unit / second) ** 2)
+            return float(first + second if isinstance(self._kind, Beta) else second)
+        if method != "elir":
+            raise ValueError(unknown_choice("method", method, ["elir", "moments"]))
+        if np.isinf(self._kind.information(*self._present[1:])).any():
+            raise ValueError(
+                "The information ratio is undefined, as a component has a shape parameter "
+                "below 1. Use method='moments'."
+            )
+        return unit**2 * information_ratio(self._kind, *self._present)
+
+    def probability_greater(self, other: Any, by: float = 0) -> float:
+        """P(this quantity - the other > by), for independent arms.
+
+        Parameters
+        ----------
+        other : MixturePrior or PreliZ distribution
+        by : float
+            The margin.
+        """
+        if not isinstance(other, MixturePrior):
+            other = MixturePrior([other])
+        weights, first, second = self._present
+        marks = other._frozen.ppf([[1e-6], [0.5], [1 - 1e-6]]).ravel() + by
+        chances = [
+            expectation(self._kind.distribution(a, b), lambda x: other.cdf(x - by), marks)
+            for a, b in zip(first, second, strict=True)
+        ]
+        return float(np.clip(weights @ chances, 0, 1))
+
+    def mean(self) -> float:
+        """The mean."""
+        return float(self.weights @ self._frozen.mean())
+
+    def var(self) -> float:
+        """The variance."""
+        return float(self.weights @ (self._frozen.var() + (self._frozen.mean() - self.mean()) ** 2))
+
+    def std(self) -> float:
+        """The standard deviation."""
+        return float(np.sqrt(self.var()))
+
+    def pdf(self, x: ArrayLike) -> Any:
+        """The density at ``x``."""
+        weights, *parameters = self._present
+        return self._kind.distribution(*parameters).pdf(np.asarray(x)[..., None]) @ weights
+
+    def cdf(self, x: ArrayLike) -> Any:
+        """The probability of a value up to ``x``."""
+        return self._frozen.cdf(np.asarray(x)[..., None]) @ self.weights
+
+    def ppf(self, q: ArrayLike) -> Any:
+        """The quantiles at probabilities ``q``."""
+        probabilities = np.asarray(q, dtype=float)
+        if not np.all((probabilities >= 0) & (probabilities <= 1)):
+            raise ValueError(f"Probabilities must lie between 0 and 1; found {q}.")
+        found = [quantile(self.weights, self._frozen, p) for p in probabilities.ravel()]
+        return np.reshape(found, probabilities.shape)[()]
+
+    def rvs(self, size: int | tuple[int, ...] | None = None, random_seed: Any = None) -> Any:
+        """Random draws."""
+        rng = np.random.default_rng(random_seed)
+        chosen = self.parameters[rng.choice(len(self.weights), size, p=self.weights)]
+        return self._kind.distribution(chosen[..., 0], chosen[..., 1]).rvs(size, random_state=rng)
+
+    def to_pymc(self, name: str | None = None, **kwargs: Any) -> Any:
+        """A variable of the model in context or, with no name, an unnamed distribution.
+
+        Keywords such as ``dims`` and ``shape`` go to PyMC.
+        """
+        import pymc as pm
+
+        weights, first, second = self._present
+        family = getattr(pm, self._kind.name)
+        if len(weights) == 1:
+            arguments = (first[0], second[0])
+        else:
+            family, arguments = pm.Mixture, (weights, family.dist(first, second))
+        return (
+            family.dist(*arguments, **kwargs)
+            if name is None
+            else family(name, *arguments, **kwargs)
+        )
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The components; after `update`, with their weights before and after."""
+        columns = {"weight": self.weights}
+        if self.prior_weights is not None:
+            columns = {"prior_weight": self.prior_weights, "posterior_weight": self.weights}
+        columns |= dict(zip(self._kind.parameters, self.parameters.T, strict=True))
+        columns |= {"mean": self._frozen.mean(), "sd": self._frozen.std()}
+        return pd.DataFrame(columns).rename_axis("component")
+
+    def _report(self) -> Report:
+        low, high = self.ppf([0.025, 0.975])
+        note = f"Mean {self.mean():.4g}, sd {self.std():.4g}, central 95% {low:.4g} to {high:.4g}."
+        return Report(f"Mixture of {self._kind.name} distributions", self.table, [note])
+
+    @property
+    def _kind(self) -> Family:
+        return FAMILIES[self.family]
+
+    @property
+    def _frozen(self) -> Any:
+        return self._kind.distribution(*self.parameters.T)
+
+    @property
+    def _present(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The weights and two parameters of the components that have any weight."""
+        kept = self.weights > 0
+        return self.weights[kept], self.parameters[kept, 0], self.parameters[kept, 1]
+
+    def _keywords(self, given: dict[str, float], expected: Sequence[str]) -> list[float]:
+        if given.keys() != set(expected):
+            wanted = " and ".join(f"{name}=" for name in expected)
+            raise TypeError(f"A {self._kind.name} mixture takes {wanted}; found {list(given)}.")
+        return [float(given[name]) for name in expected]
+
+    def _observation_sd(self, sigma: float | None) -> float:
+        if not isinstance(self._kind, Normal):
+            if sigma is not None:
+                raise TypeError(f"sigma= applies to Normal mixtures, not {self._kind.name}.")
+            return 1
+        if sigma is None or not 0 < sigma < np.inf:
+            raise ValueError("Give a positive sigma=, the standard deviation of one observation.")
+        return sigma
+
+
+def _family(name: str) -> Family:
+    if str(name).lower() not in FAMILIES:
+        raise ValueError(unknown_choice("family", name, FAMILIES))
+    return FAMILIES[name.lower()]
+
+
+def _read_components(components: Any, family: str | None) -> tuple[str, np.ndarray]:
+    if len(components) == 0:
+        raise ValueError("A mixture needs at least one component.")
+    names = {type(part).__name__.lower() for part in components if hasattr(part, "param_names")}
+    names |= set() if family is None else {_family(family).name.lower()}
+    if len(names) != 1:
+        raise ValueError(
+            "The components must be all pz.Beta, all pz.Normal or all pz.Gamma, or pairs of "
+            f"parameters with family=; found {sorted(names) or 'no family'}."
+        )
+    kind = _family(names.pop())
+    pairs = [
+        [getattr(part, name, None) for name in kind.parameters]
+        if hasattr(part, "param_names")
+        else part
+        for part in components
+    ]
+    for position, pair in enumerate(pairs):
+        values = np.array(pair, dtype=float)
+        positive = values[1:] if isinstance(kind, Normal) and values.ndim else values
+        if values.shape != (2,) or not np.isfinite(values).all() or np.any(positive <= 0):
+            raise ValueError(
+                f"Component {position} needs valid values of {kind.parameters}; found {pair}."
+            )
+    return kind.name.lower(), np.array(pairs, dtype=float)

@@ -1,0 +1,261 @@
+"""The result of weighing candidate priors."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import expit
+
+from ..display import Report, Reported
+from ..errors import unknown_choice
+from ..evidence.audit import Target
+from ..evidence.result import Evidence
+from ..saving import write_result
+from . import stored
+from .blend import blend, labels, shared_variables
+from .posteriors import Posterior
+from .scores import Scores
+from .weights import Name, Weights, log_weights, normalised, posterior_weights
+
+_MOST_RIVALS_NAMED = 3
+
+
+class Fits(Mapping[Name, Evidence]):
+    """Each candidate's `Evidence`; one that reuses draws is built when first asked for."""
+
+    def __init__(self, posteriors: Mapping[Name, Posterior]) -> None:
+        self._posteriors = posteriors
+
+    def __getitem__(self, name: Name) -> Evidence:
+        if name not in self._posteriors:
+            raise KeyError(unknown_choice("candidate", name, self))
+        return self._posteriors[name].evidence
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._posteriors
+
+    def __iter__(self) -> Iterator[Name]:
+        return iter(self._posteriors)
+
+    def __len__(self) -> int:
+        return len(self._posteriors)
+
+    def __repr__(self) -> str:
+        return f"<Evidence of {len(self)} candidates, by name>"
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PriorSelection(Reported):
+    """Candidate priors weighed by their evidence; made by `select_prior` and `sweep_prior`.
+
+    Attributes
+    ----------
+    names : tuple
+        The candidates. In a sweep they are the grid's values, or tuples of them.
+    notes : tuple of str
+        What to know before reading the numbers.
+    swept : tuple of str
+        The pm.Data that a sweep varied.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> import bayesprior as bp
+    >>> with pm.Model() as normal:
+    ...     theta = pm.Normal("theta", 0, 1.48)
+    ...     x = pm.Normal("x", theta, 1, observed=4.5)
+    >>> cauchy = bp.with_priors(normal, theta=pm.Cauchy.dist(0, 1))
+    >>> sel = bp.select_prior({"normal": normal, "cauchy": cauchy}, random_seed=1)
+    >>> sel.best, sel.reweight({"normal": 0.7, "cauchy": 0.3}).best
+    ('cauchy', 'normal')
+    >>> sel.switch_points().round(2).to_dict()
+    {'normal': 0.65, 'cauchy': 0.35}
+    """
+
+    names: tuple[Name, ...]
+    notes: tuple[str, ...]
+    _weights: np.ndarray
+    _scores: Scores
+    _posteriors: tuple[Posterior, ...]
+    _seed: int
+    swept: tuple[str, ...] = ()
+    _target: Callable[[int], Target] | None = None
+
+    @property
+    def best(self) -> Any:
+        """The candidate with the greatest weight times evidence; the first listed in a tie."""
+        return self.names[self._scores.best(self._weights)]
+
+    @property
+    def ml2(self) -> Any:
+        """The candidate with the greatest evidence, whatever its weight: the ML-II prior."""
+        return self.names[self._scores.best(np.ones(len(self.names)))]
+
+    @property
+    def decisive(self) -> bool:
+        """Whether `best` leads every other candidate by over 3 standard errors of the gap.
+
+        This is about Monte Carlo error only; the posterior weights say how strong the lead is.
+        """
+        return not self._scores.rivals(self._weights)
+
+    @property
+    def log_evidence(self) -> float:
+        """The log evidence of the mixture prior."""
+        return self._scores.mixture(self._weights)[0]
+
+    @property
+    def log_evidence_se(self) -> float:
+        """Its Monte Carlo standard error."""
+        return self._scores.mixture(self._weights)[1]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """By candidate: weight, log_evidence, se, posterior_weight, its se, and method."""
+        after = self._posterior_weights
+        columns = {
+            "weight": self._weights,
+            "log_evidence": self._scores.values,
+            "se": self._scores.se,
+            "posterior_weight": after,
+            "posterior_weight_se": after * self._scores.se_from(after),
+            "method": [posterior.method for posterior in self._posteriors],
+        }
+        return pd.DataFrame(columns, self._index)
+
+    @property
+    def diagnostics(self) -> pd.DataFrame:
+        """Each candidate's own checks, which the mixture's R-hat and ESS would average away."""
+        return pd.DataFrame([dict(p.diagnostics) for p in self._posteriors], self._index)
+
+    @property
+    def fits(self) -> Mapping[Any, Evidence]:
+        """Each candidate's `Evidence`, with its own draws and diagnostics."""
+        return Fits(dict(zip(self.names, self._posteriors, strict=True)))
+
+    @cached_property
+    def idata(self) -> xr.DataTree:
+        """The mixture posterior of the variables that all candidates share.
+
+        The coordinate ``candidate`` names the source of each draw.
+        """
+        return blend(self.names, self._posteriors, self._posterior_weights, self._seed)
+
+    def reweight(self, weights: Weights) -> Self:
+        """The same fits under other hyper-weights, with no sampling."""
+        return replace(self, _weights=normalised(self.names, weights))
+
+    def switch_points(self) -> pd.Series:
+        """For each candidate, the weight above which it is `best`.
+
+        The other candidates share the rest in their present proportions.
+        """
+        points = self._scores.switch_points(self._weights)
+        return pd.Series(points, self._index, name="switch_point")
+
+    def moments(self, var_name: str) -> xr.Dataset:
+        """A shared variable's posterior ``mean``, ``sd`` and the mean's ``mcse``, by candidate."""
+        shared = shared_variables(self._posteriors)
+        if var_name not in shared:
+            raise ValueError(unknown_choice("variable shared by all candidates:", var_name, shared))
+        template = self._posteriors[0].tree["posterior"][var_name].isel(chain=0, draw=0, drop=True)
+        dim = "candidate_" if "candidate" in template.dims else "candidate"
+        columns = zip(*(p.moments(var_name) for p in self._posteriors), strict=True)
+        return xr.Dataset(
+            {
+                name: ((dim, *template.dims), np.array(column))
+                for name, column in zip(("mean", "sd", "mcse"), columns, strict=True)
+            },
+            {dim: labels(self.names), **template.coords},
+        )
+
+    def mean_range(self, var_name: str, epsilon: float = 0.2) -> tuple[Any, Any]:
+        """The least and greatest posterior mean if a share of the weight may go to any candidate.
+
+        The weights range over (1 - epsilon) x the present ones + epsilon x any others. The mean
+        is a ratio of linear functions of them, so its extremes put that share on one candidate.
+
+        Returns
+        -------
+        low, high : float, or DataArray for a variable with dimensions
+        """
+        if not 0 <= epsilon <= 1:
+            raise ValueError(f"epsilon must lie between 0 and 1; found {epsilon}.")
+        means = self.moments(var_name)["mean"].rename(var_name)
+        dim = means.dims[0]
+        moved, kept = log_weights(np.array([epsilon, 1 - epsilon]))
+        pull = xr.DataArray(expit(moved - kept + self._scores.values - self.log_evidence), dims=dim)
+        present = means.dot(xr.DataArray(self._posterior_weights, dims=dim))
+        reached = (present + pull * (means - present)).rename(var_name)
+        low, high = reached.min(dim), reached.max(dim)
+        return (low, high) if low.ndim else (float(low), float(high))
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write everything to one netCDF file, which `load` reads."""
+        header, trees = stored.pack(self._scores, self._posteriors)
+        header |= {"names": self.names, "notes": self.notes, "swept": self.swept}
+        write_result(
+            path, "selection", header | {"weights": self._weights, "seed": self._seed}, trees
+        )
+
+    @classmethod
+    def from_saved(cls, header: Mapping[str, Any], trees: Mapping[str, xr.DataTree]) -> Self:
+        """Rebuild what `save` wrote."""
+        scores, posteriors = stored.unpack(header, trees)
+        return cls(
+            names=stored.as_tuples(header["names"]),
+            notes=tuple(header["notes"]),
+            swept=tuple(header["swept"]),
+            _weights=np.array(header["weights"]),
+            _scores=scores,
+            _posteriors=posteriors,
+            _seed=header["seed"],
+        )
+
+    @property
+    def _posterior_weights(self) -> np.ndarray:
+        return posterior_weights(self._weights, self._scores.values)
+
+    @property
+    def _index(self) -> pd.Index:
+        if len(self.swept) > 1:
+            return pd.MultiIndex.from_tuples(self.names, names=self.swept)
+        label = self.swept[0] if self.swept else "candidate"
+        return pd.Index(self.names, name=label, tupleize_cols=False)
+
+    def label(self, name: Name) -> str:
+        """A candidate's name for display; a sweep's values are rounded."""
+        if not self.swept:
+            return str(name)
+        values = name if isinstance(name, tuple) else (name,)
+        return ", ".join(f"{key} = {x:.4g}" for key, x in zip(self.swept, values, strict=True))
+
+    def _report(self) -> Report:
+        title = f"Best prior: {self.label(self.best)}. Greatest evidence: {self.label(self.ml2)}."
+        value, se = self._scores.mixture(self._weights)
+        notes = [f"Log evidence of the mixture: {value:.4f} (se {se:.2g}).", *self._doubts()]
+        return Report(title, self.table, [*notes, *self.notes])
+
+    def _doubts(self) -> Iterator[str]:
+        rivals = self._scores.rivals(self._weights)
+        if np.isnan(self._scores.se).any():
+            yield "The Laplace approximation has no error estimate, so no choice is decisive."
+        elif rivals:
+            close = sorted(rivals, key=rivals.__getitem__)
+            listed = "; ".join(self.label(self.names[k]) for k in close[:_MOST_RIVALS_NAMED])
+            if len(close) > _MOST_RIVALS_NAMED:
+                listed += f"; and {len(close) - _MOST_RIVALS_NAMED} more"
+            if any(gap for gap, _ in rivals.values()):
+                yield f"Not decisive: Monte Carlo error could change the choice to {listed}."
+            else:
+                yield f"Not decisive: an exact tie with {listed}. The first listed is shown."
+        axes = np.array(self.names).reshape(len(self.names), -1).T if self.swept else ()
+        for key, values in zip(self.swept, axes, strict=True):
+            top = values[self.names.index(self.ml2)]
+            if len(set(values)) > 2 and top in (values.min(), values.max()):
+                yield f"The evidence is greatest at an end of the grid of {key}."

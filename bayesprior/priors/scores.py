@@ -1,0 +1,64 @@
+"""The candidates' log evidence with correlated Monte Carlo errors, and what follows from them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit, logsumexp
+
+from .weights import log_weights, posterior_weights
+
+DECISIVE_ERRORS = 3
+_TIE = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    """The errors of ``values`` are ``loadings`` times a vector of independent standard normals."""
+
+    values: np.ndarray
+    loadings: sparse.csr_array
+
+    @cached_property
+    def se(self) -> np.ndarray:
+        return np.sqrt(self.loadings.power(2).sum(axis=1))
+
+    def se_from(self, mix: np.ndarray) -> np.ndarray:
+        """The standard error of each value less this weighted sum of the values."""
+        centre = mix @ self.loadings
+        return np.sqrt(np.maximum(self.se**2 - 2 * (self.loadings @ centre) + centre @ centre, 0))
+
+    def best(self, weights: np.ndarray) -> int:
+        """The greatest weight times evidence; the first listed in a tie."""
+        scores = log_weights(weights) + self.values
+        return int(np.argmax(scores >= scores.max() - _TIE))
+
+    def rivals(self, weights: np.ndarray) -> dict[int, tuple[float, float]]:
+        """Those that could be best in truth, each with its gap (0 in a tie) and the gap's error."""
+        scores, best = log_weights(weights) + self.values, self.best(weights)
+        gaps = scores[best] - scores
+        gaps[gaps <= _TIE] = 0
+        errors = self.se_from(np.eye(1, len(gaps), best)[0])
+        is_open = ~(gaps > DECISIVE_ERRORS * errors) & (weights > 0)
+        return {int(k): (gaps[k], errors[k]) for k in np.flatnonzero(is_open) if k != best}
+
+    def mixture(self, weights: np.ndarray) -> tuple[float, float]:
+        """The log evidence of the mixture prior, and its standard error."""
+        error = np.linalg.norm(posterior_weights(weights, self.values) @ self.loadings)
+        return float(logsumexp(log_weights(weights) + self.values)), float(error)
+
+    def switch_points(self, weights: np.ndarray) -> np.ndarray:
+        """The weight above which each is best, while the others keep their proportions."""
+        points = np.zeros(len(weights))
+        for k in range(len(weights) if len(weights) > 1 else 0):
+            strongest = np.max(log_weights(others(weights, k)) + self.values)
+            points[k] = expit(strongest - self.values[k])
+        return points
+
+
+def others(weights: np.ndarray, k: int) -> np.ndarray:
+    """The weights without candidate k, summing to 1; equal if it had them all."""
+    rest = weights.copy() if np.delete(weights, k).any() else np.ones(len(weights))
+    rest[k] = 0
+    return rest / rest.sum()

@@ -1,0 +1,128 @@
+"""The evidence over a grid of a prior's hyperparameters."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from numpy.typing import ArrayLike
+
+from ..evidence.audit import Target
+from ..progress import progress
+from .engine import Engine, check_count, worth_pooling
+from .fitter import Fitter, Options, seed_sequence
+from .result import PriorSelection
+from .reuse import Group
+from .survey import blaming, improper_notes
+from .swept import Point, Swept, Varied
+from .weights import Weights, normalised
+
+
+def sweep_prior(
+    model: pm.Model,
+    grid: Mapping[str, ArrayLike],
+    weights: Weights = None,
+    *,
+    method: str = "auto",
+    potentials: Mapping[str, str] | None = None,
+    tolerance: float = 0.05,
+    reuse: bool | None = None,
+    draws: int = 1000,
+    chains: int = 4,
+    cores: int | None = None,
+    executor: Executor | None = None,
+    random_seed: Any = None,
+    progressbar: bool = True,
+) -> PriorSelection:
+    """Weigh a prior at every point of a grid, for the price of a few fits.
+
+    Parameters
+    ----------
+    model : pymc.Model
+        It is left as it is.
+    grid : dict of name to values
+        Each name is a ``pm.Data`` in the prior; an array is filled with the value. Several names
+        give every combination, the last varying fastest; 10,000 points at most.
+    weights : list or dict, optional
+        For each point, in grid order. They are equal by default, so the spacing of the grid is
+        the hyperprior.
+    method, potentials, tolerance, reuse, draws, chains, cores, executor, random_seed, progressbar
+        As in `select_prior`. Near ties are the rule on a grid, and get no further draws.
+
+    Returns
+    -------
+    PriorSelection
+        Candidates are named by their values, or by tuples of them. ``table.method`` shows which
+        were fitted and which ``"reused"`` draws.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pymc as pm
+    >>> import bayesprior as bp
+    >>> with pm.Model() as model:
+    ...     theta = pm.Normal("theta", 0, pm.Data("scale", 1.0))
+    ...     x = pm.Normal("x", theta, 1, observed=3.2)
+    >>> bp.sweep_prior(model, {"scale": [1, 2, 3, 4, 5]}, random_seed=1).best
+    3
+    """
+    axes = _checked_axes(grid)
+    points = [dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values())]
+    names = tuple(tuple(p.values()) if len(p) > 1 else next(iter(p.values())) for p in points)
+    mu = normalised(names, weights)
+    options = Options(method, tolerance, draws, chains, cores)
+    for_audit, for_fits, for_pools, for_blend = seed_sequence(random_seed).spawn(4)
+
+    with progress("Sweeping the prior", len(names), progressbar) as advance:
+        swept = Swept(model, axes, potentials, int(for_audit.generate_state(1)[0]))
+        for key, values in axes.items():
+            swept.check(key, np.array(values))
+        # Points that reuse draws are not audited, so the ends of the grid always are.
+        for pick in (min, max):
+            for key in axes:
+                end = pick(range(len(points)), key=lambda k, key=key: points[k][key])
+                with blaming(names[end]):
+                    swept.varied.target(points[end])
+        pooled = swept.can_pool and worth_pooling(reuse, options, swept.varied.base, len(names))
+        target = partial(_target_at, swept.varied, points)
+        fitter = Fitter(names, target, options, for_fits, executor, advance)
+        engine = Engine(fitter, [_group(swept, points)] if pooled else [], [], for_pools)
+        return PriorSelection(
+            names=names,
+            notes=tuple(improper_notes(swept.varied.base)),
+            swept=tuple(axes),
+            _weights=mu,
+            _scores=engine.scores,
+            _posteriors=engine.posteriors(),
+            _target=target,
+            _seed=int(for_blend.generate_state(1)[0]),
+        )
+
+
+def _checked_axes(grid: Mapping[str, ArrayLike]) -> dict[str, list[float]]:
+    if not isinstance(grid, Mapping) or not grid:
+        raise TypeError("grid must be a dict such as {'scale': [0.5, 1, 2]}.")
+    axes = {name: np.asarray(values) for name, values in grid.items()}
+    check_count(math.prod(values.size for values in axes.values()))
+    for name, values in axes.items():
+        is_numeric = values.dtype.kind in "iuf" and np.isfinite(values).all()
+        if values.ndim != 1 or not values.size or not is_numeric:
+            raise ValueError(f"The grid of {name!r} must be a list of finite numbers.")
+        if len(np.unique(values)) < len(values):
+            raise ValueError(f"The grid of {name!r} repeats a value.")
+    return {name: values.tolist() for name, values in axes.items()}
+
+
+def _target_at(varied: Varied, points: list[Any], k: int) -> Target:
+    return varied.target(points[k])
+
+
+def _group(swept: Swept, points: list[Any]) -> Group:
+    priors = {k: prior for k, point in enumerate(points) if (prior := swept.prior(point))}
+    constants: dict[int, Point] = dict(enumerate(points))
+    own = {k: swept.recomputer(points[k]) for k in priors if swept.own_names}
+    return Group(priors, constants, swept.own_names, own)
