@@ -19,7 +19,7 @@ from .graph.coordinates import is_discrete
 from .graph.terms import digest, is_random
 from .integral import Integral, Settings
 from .integrate import Integrator
-from .parts import Parts, graph_work
+from .parts import Parts, graph_work, pymc_model
 from .tails import InfiniteIntegralError
 from .validity import check_validity
 
@@ -66,11 +66,9 @@ def audit(
     random_seed: Any = None,
 ) -> Target:
     """Raise ``ModelError`` unless the model has an evidence, or one up to an improper prior."""
-    if not isinstance(model, pm.model.core.BaseModel):
-        raise TypeError(
-            f"Expected a PyMC model, not {type(model).__name__}. For a Bambi model, call "
-            "`model.build()` and pass `model.backend.model`."
-        )
+    model = pymc_model(model)
+    if reason := getattr(model, "evidence_refusal", None):
+        raise ModelError(reason)
     parts = Parts.of(model, potentials)
     with graph_work():
         _check_observed(model, parts)
@@ -79,7 +77,7 @@ def audit(
 
 
 def _check_observed(model: pm.Model, parts: Parts) -> None:
-    for term in (*parts.free, *parts.observed, *model.potentials):
+    for term in (*parts.observed, *model.potentials):
         ops = [v.owner.op for v in ancestors([term, parts.observed.get(term, term)]) if v.owner]
         if any(isinstance(op, MinibatchOp | MinibatchRandomVariable) for op in ops):
             raise ModelError(

@@ -32,7 +32,7 @@ def log_evidence(
     Parameters
     ----------
     model : pymc.Model, optional
-        Taken from the enclosing ``with`` block if omitted. It is not changed.
+        Taken from the enclosing ``with`` block if omitted. A built Bambi model works too.
     idata : xarray.DataTree, optional
         Posterior draws of this model, for bridge sampling. If they fail a check, "auto" takes new
         ones and "bridge" raises.
@@ -75,7 +75,7 @@ def log_evidence(
     check_settings(method, Settings(tolerance, draws, chains, cores))
     rng = np.random.default_rng(random_seed)
     with progress("Evidence", None, progressbar) as advance:
-        target = audit(pm.modelcontext(model), potentials, random_seed=rng)
+        target = audit(model, potentials, random_seed=rng)
         estimator = Estimator(
             target, method, idata, tolerance, draws, chains, cores, rng, lambda s: advance(0, s)
         )

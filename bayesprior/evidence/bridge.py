@@ -1,4 +1,4 @@
-"""Bridge sampling (Meng and Wong 1996), warped (Meng and Schilling 2002), on any posterior draws."""
+"""Bridge sampling (Meng and Wong 1996), warped (Meng and Schilling 2002), on posterior draws."""
 
 from typing import NamedTuple
 
@@ -10,14 +10,13 @@ from . import proposal
 from .checks import effective_size, mixing, pareto_k
 from .density import Density
 from .integral import Fault, Integral
-from .prior_draws import prior_draws
-from .proposal import Mixture, log_sum
+from .missed import missed_mass
+from .proposal import Mixture
 from .survey import Survey
 
 MOST_PARETO_K = 0.7
 MOST_MISSED_MASS = 0.01
 _LEAST_EFFECTIVE_TERMS = 100
-_PROBES = 256
 
 
 class _Fold(NamedTuple):
@@ -64,10 +63,10 @@ def bridge(
     value, numerator, denominator = _solve(posterior, proposed)
     strata = np.concatenate([2 * fold.strata + i for i, fold in enumerate(folds)])
     se = _standard_error(numerator, strata, denominator)
-    missed, column = _missed_mass(
+    missed, column = missed_mass(
         density, folds[0].proposal, halves[0], heights[0], found, value, rng
     )
-    se = float(np.hypot(se, max(0.0, min(missed, 1.0) - 3 / len(halves[0]))))
+    se = float(np.hypot(se, min(missed, 1.0)))
 
     k = max(pareto_k(numerator), pareto_k(denominator))
     terms = min(t.sum() ** 2 / (t**2).sum() for t in (numerator, denominator))
@@ -174,43 +173,3 @@ def _standard_error(numerator: np.ndarray, strata: np.ndarray, denominator: np.n
     # Each half trains the other's proposal, so their errors are added as if perfectly correlated.
     errors = [np.sqrt(h.var() / effective_size(h)) for h in np.hsplit(denominator, 2)]
     return float(np.sqrt(proposal_side + (np.mean(errors) / denominator.mean()) ** 2))
-
-
-def _missed_mass(
-    density: Density,
-    mixture: Mixture,
-    x: np.ndarray,
-    heights: np.ndarray,
-    found: Survey,
-    value: float,
-    rng: np.random.Generator,
-) -> tuple[float, int]:
-    """Measure the mass where the posterior exceeds the proposal by more than at any draw.
-
-    For sound draws it is about one over their number. It is probed by importance sampling from
-    each peak and from the prior. The coordinate in which it lies furthest out is returned too.
-    """
-    ceiling = np.max(heights - mixture.log_density(x))
-    probes = []
-    if found.peaks:
-        peaks = Mixture.of(
-            [p.student(5.0) for p in found.peaks], [1 / len(found.peaks)] * len(found.peaks)
-        )
-        rows = peaks.draw(np.arange(_PROBES + 32 * len(found.peaks)) % len(found.peaks), rng)
-        probes.append((rows, peaks.log_density(rows)))
-    prior = prior_draws(density, _PROBES * (1 if density.work > 2000 else 8), rng)
-    if prior.exact:
-        probes.append((prior.points, density.log_prior(prior.points)))
-
-    missed, column = 0.0, 0
-    for rows, log_probe in probes:
-        height = density.log_density(rows)
-        with np.errstate(invalid="ignore"):
-            beyond = (height - mixture.log_density(rows) > ceiling) & np.isfinite(log_probe)
-        if not beyond.any():
-            continue
-        log_weights = height[beyond] - log_probe[beyond] - value - np.log(len(rows))
-        if (mass := float(np.exp(min(log_sum(log_weights), 50)))) > missed:
-            distance = (rows[beyond][np.argmax(log_weights)] - x.mean(axis=0)) / x.std(axis=0)
-            missed, column = mass, int(np.argmax(np.abs(distance)))
-    return missed, column

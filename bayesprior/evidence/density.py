@@ -80,7 +80,7 @@ class Density:
         program = self.blueprint.summed("prior", "likelihood")
         if not program.work:
             self.run(program, np.zeros((1, self.size)))
-        return program.work
+        return program.work + 1
 
     def name_of(self, column: int) -> str:
         return next(name for name, part in self.blueprint.columns.items() if column < part.stop)

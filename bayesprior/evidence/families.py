@@ -29,7 +29,6 @@ NORMALISED = frozenset(
 FLAT = frozenset({"Flat", "HalfFlat"})
 _POINT_MASSES = frozenset({"Censored", "DiracDelta", "Hurdle"})
 _CLIPPING = (scalar.Clip, scalar.Maximum, scalar.Minimum, scalar.Switch, scalar.Floor, scalar.Ceil)
-_UNRELIABLE_DRAWS = frozenset({"CAR", "PartialObserved"})
 
 
 def family(op: Op) -> str:
@@ -80,11 +79,3 @@ def is_normalised(rv: Variable, parts: Parts) -> bool:
         if not isinstance(_default_transform(spread.owner.op, spread), LogTransform):
             return False
     return families(rv, parts) <= NORMALISED and keeps_support(rv, parts.transforms[rv])
-
-
-def can_draw_from_prior(parts: Parts) -> bool:
-    """Whether forward draws follow the density that is integrated."""
-    return not parts.prior_potentials and all(
-        is_normalised(rv, parts) and not families(rv, parts) & _UNRELIABLE_DRAWS
-        for rv in parts.free
-    )

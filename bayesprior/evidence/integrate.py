@@ -9,13 +9,15 @@ import numpy as np
 
 from ..errors import ModelError
 from .density import Density
+from .families import FLAT, families
 from .integral import Fault, Integral, Report, Settings
 from .laplace import laplace
+from .parts import graph_work
 from .quadrature import quadrature
 from .smc import smc
 from .supplied import Supplied
 from .survey import Survey, survey
-from .tails import check_overflow, check_rays
+from .tails import check_overflow, check_rays, check_ridges
 
 MOST_EFFORT = 16
 """The largest multiple of the requested draws that any one run takes."""
@@ -109,7 +111,7 @@ class Integrator:
             return
         report("searching for modes")
         small = density.size <= _SMALL_SIZE and density.work < _SMALL_WORK
-        smc_first = small or len(self._survey.modes) > 1
+        smc_first = (small and not self._survey.guessed) or len(self._survey.modes) > 1
         if smc_first:
             yield "smc", 1, 4
         yield "bridge", 1, MOST_EFFORT
@@ -170,6 +172,8 @@ class Integrator:
         for peak in self._survey.peaks[:2]:
             widest = np.linalg.svd(peak.root)[0].T[:3]
             check_rays(density, peak.point, np.vstack([axes, widest]))
+        if self._survey.peaks and density.size > 2:
+            check_ridges(density, self._survey.peaks[0].point, _unnormalised_columns(density))
 
     def _on_supplied(self, supplied: Supplied, report: Report) -> Integral:
         from .nuts import bridge_on_chains
@@ -202,6 +206,13 @@ class Integrator:
             )
             return replace(integral, faults=(Fault(message),))
         return integral
+
+
+def _unnormalised_columns(density: Density) -> np.ndarray:
+    parts, columns = density.parts, np.arange(density.size)
+    with graph_work():
+        names = [rv.name for rv in parts.free if families(rv, parts) & {*FLAT, "Custom"}]
+    return np.concatenate([columns[:0], *(columns[density.blueprint.columns[n]] for n in names)])
 
 
 def _effort_for(integral: Integral, se: float) -> int:

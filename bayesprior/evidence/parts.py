@@ -1,6 +1,5 @@
 """A snapshot of a model's variables, and copies of a model."""
 
-import copy
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
@@ -12,6 +11,7 @@ import pymc as pm
 from pymc.model.fgraph import clone_model
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor.type import TensorType
 
 from ..errors import ModelError, unknown_choice
 
@@ -26,9 +26,22 @@ def graph_work() -> Iterator[None]:
         yield
 
 
+def pymc_model(model: Any) -> pm.Model:
+    """The model itself, that of the enclosing ``with`` block, or the one inside a Bambi model."""
+    if type(model).__module__.startswith("bambi"):
+        if not model.built:
+            raise ModelError("Call `build()` or `fit()` on the Bambi model first.")
+        model = model.backend.model
+    model = pm.modelcontext(model)
+    if not isinstance(model, pm.model.core.BaseModel):
+        raise TypeError(f"Expected a PyMC model, not {type(model).__name__}.")
+    return model.root
+
+
 def copy_model(model: pm.Model) -> pm.Model:
     """Clone a model without its initial values, on which PyMC's own cloning raises."""
-    bare = copy.copy(model)
+    bare = object.__new__(type(model))
+    vars(bare).update(vars(model))
     bare.rvs_to_initial_values = dict.fromkeys(model.rvs_to_initial_values)
     with graph_work():
         return clone_model(bare)
@@ -51,6 +64,12 @@ class Parts:
     @classmethod
     def of(cls, model: pm.Model, potentials: Mapping[str, str] | None) -> "Parts":
         roles = _roles(model, potentials or {})
+        for rv in model.basic_RVs:
+            if not isinstance(rv.type, TensorType):
+                raise ModelError(
+                    f"{rv.name!r} comes from the experimental `pymc.dims`, which is not supported. "
+                    "Write it with the distributions of `pymc` and `dims=`."
+                )
         return cls(
             free=tuple(model.free_RVs),
             transforms={rv: model.rvs_to_transforms[rv] for rv in model.free_RVs},

@@ -14,8 +14,9 @@ from scipy.optimize import brentq
 from . import proposal
 from .bridge import bridge
 from .density import Density
+from .families import families
 from .integral import Fault, Integral, Report, Settings
-from .prior_draws import prior_draws
+from .prior_draws import PriorDraws, prior_draws
 from .proposal import Mixture, log_sum, pick
 from .survey import Survey
 
@@ -23,6 +24,8 @@ _SURVIVING_SHARE = 0.5
 _MOST_STAGES = 300
 _MOST_MOVES = 25
 _RENEWALS = 1.5
+_MOST_SETTLING_ROUNDS = 30
+_LAG = 4
 
 Ends = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """The log density of the starting distribution, and the log ratio of the posterior to it."""
@@ -49,19 +52,32 @@ def smc(
     from_modes: bool = False,
 ) -> Integral:
     islands, each = settings.chains, (settings.draws * effort + 1) // 2
-    x, ends = _start(density, found, 2 * islands * each, from_modes, rng)
+    prior = prior_draws(density, 2 * islands * each, rng)
+    modes = None
+    if found.modes and (from_modes or prior.guessed or len(found.modes) > 1):
+        modes = found.mixture(dof=5.0)
+    x, ends = _start(prior, modes, rng)
     halves = [_Half(rows, *ends(rows)) for rows in np.split(x, 2)]
     beta, stages, log_integrals = 0.0, 0, np.zeros((2, islands))
 
+    def mix(rounds: int = 1) -> None:
+        kernels = [_refit(half, density, found, rng) for half in halves]
+        for half, kernel in zip(halves, reversed(kernels), strict=True):
+            _move(half, kernel, ends, beta, rounds * _RENEWALS, rounds * _MOST_MOVES, rng)
+
+    def failure(message: str, curable: bool) -> Integral:
+        points = np.hstack([half.x.reshape(islands, each, -1) for half in halves])
+        return Integral("smc", np.nan, np.inf, points, faults=(Fault(message, curable),))
+
+    if name := _unreachable(prior):
+        return failure(f"SMC cannot draw {name!r} from its prior given its parents", False)
     while beta < 1:
         report(f"SMC at temperature {beta:.2g}")
         ratios = np.array([half.ratio for half in halves]).reshape(2, islands, each)
-        if stages == _MOST_STAGES or not np.isfinite(ratios).any(axis=-1).all():
-            message = "SMC lost its particles or did not reach the posterior"
-            fault = Fault(message, more_draws_may_help=stages < _MOST_STAGES)
-            return Integral(
-                "smc", np.nan, np.inf, x.reshape(islands, -1, density.size), faults=(fault,)
-            )
+        if not np.isfinite(ratios).any(axis=-1).all():
+            return failure("too few prior draws have a positive likelihood", True)
+        if stages == _MOST_STAGES:
+            return failure(f"SMC did not reach the posterior in {stages} stages", False)
         increment = _next_increment(ratios, 1 - beta)
         beta, stages = (1.0 if increment == 1 - beta else beta + increment), stages + 1
         for half, log_weights, totals in zip(
@@ -70,40 +86,66 @@ def smc(
             totals += log_sum(log_weights.T) - np.log(each)
             rows = _resample(log_weights, rng)
             half.x, half.base, half.ratio = half.x[rows], half.base[rows], half.ratio[rows]
-        kernels = [_refit(half, density, found, rng) for half in halves]
-        for half, kernel in zip(halves, reversed(kernels), strict=True):
-            renewals = _RENEWALS * (2 if beta == 1 else 1)
-            _move(half, kernel, ends, beta, renewals, _MOST_MOVES * (2 if beta == 1 else 1), rng)
+        mix(2 if beta == 1 else 1)
 
+    if (modes or prior.guessed or not prior.exact) and not _settle(halves, mix):
+        return failure("the particles were still drifting when the moves ran out", True)
     report("bridge sampling")
     points = np.hstack([half.x.reshape(islands, each, -1) for half in halves])
-    return _cross_checked(bridge("smc", density, points, found, rng), log_integrals.ravel(), stages)
+    integral = bridge("smc", density, points, found, rng)
+    integral = replace(integral, diagnostics=integral.diagnostics | {"stages": stages})
+    return _cross_checked(integral, log_integrals.ravel()) if prior.exact else integral
+
+
+def _unreachable(prior: PriorDraws) -> str | None:
+    """A stand-in ignores a variable's parents, and so would miss any funnel that they make."""
+    parts = prior.density.parts
+    for rv in parts.free:
+        stands_in = rv.name in prior.guessed and "PartialObserved" not in families(rv, parts)
+        if stands_in and len(parts.upstream(rv).intersection(parts.free)) > 1:
+            return rv.name
+    return None
 
 
 def _start(
-    density: Density, found: Survey, count: int, from_modes: bool, rng: np.random.Generator
+    prior: PriorDraws, modes: Mixture | None, rng: np.random.Generator
 ) -> tuple[np.ndarray, Ends]:
-    """Start from the prior or a stand-in for it, mixed with the modes that it might not reach."""
-    x, exact = prior_draws(density, count, rng)
-    stand_in = proposal.enclosing(found.pool)
-    if not exact:
-        x = stand_in.draw(count, rng)
-    modes = None
-    if found.modes and (from_modes or not exact or len(found.modes) > 1):
-        modes = found.mixture(dof=5.0)
-        replaced = rng.random(count) < 0.5
+    """Start from the prior, mixed with any modes that it might not reach."""
+    x = prior.points
+    if modes:
+        replaced = rng.random(len(x)) < 0.5
         x[replaced] = modes.draw(modes.labels(int(replaced.sum()), rng), rng)
 
     def ends(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        prior, likelihood = density.split(rows)
+        log_prior, likelihood = prior.density.split(rows)
         with np.errstate(all="ignore"):
-            base = prior if exact else stand_in.log_density(rows)
+            base = log_prior if prior.whole else prior.log_density(rows)
             if modes:
                 base = np.logaddexp(base, modes.log_density(rows)) - np.log(2)
-            ratio = prior - base + likelihood
+            ratio = log_prior - base + likelihood
         return base, np.where(np.isfinite(ratio), ratio, -np.inf)
 
     return x, ends
+
+
+def _settle(halves: list[_Half], mix: Callable[[], None]) -> bool:
+    """Keep moving until the particles are distributed as they were a few rounds before.
+
+    Only a start from the exact prior is sure to cover the posterior. From any other, particles
+    may still be spreading into a tail when tempering ends.
+    """
+    history: list[np.ndarray] = []
+    for _ in range(_MOST_SETTLING_ROUNDS):
+        history = [*history[-_LAG:], np.vstack([np.c_[h.x, h.base + h.ratio] for h in halves])]
+        if len(history) > _LAG:
+            before, after = history[0], history[-1]
+            tails = np.quantile(after, [0.03, 0.97], axis=0)[:, None]
+            shifts = (before < tails).mean(axis=1) - (after < tails).mean(axis=1)
+            limit = np.sqrt(2 * np.log(100 * shifts.size))
+            if np.abs(shifts).max() < limit * np.sqrt(2 * 0.03 / len(after)):
+                return True
+        mix()
+    return False
 
 
 def _next_increment(ratios: np.ndarray, remaining: float) -> float:
@@ -191,7 +233,7 @@ def _move(
             break
 
 
-def _cross_checked(integral: Integral, log_integrals: np.ndarray, stages: int) -> Integral:
+def _cross_checked(integral: Integral, log_integrals: np.ndarray) -> Integral:
     """Tempering gives an estimate of its own, which parts from the bridge's if mixing was poor."""
     tempered = float(log_sum(log_integrals) - np.log(len(log_integrals)))
     error = np.hypot(log_integrals.std(ddof=1) / np.sqrt(len(log_integrals)), integral.se)
@@ -199,8 +241,5 @@ def _cross_checked(integral: Integral, log_integrals: np.ndarray, stages: int) -
     if abs(tempered - integral.value) > 0.05 + 5 * error:
         message = f"tempering gives {tempered:.2f} but the bridge step {integral.value:.2f}"
         faults = (*faults, Fault(message))
-    diagnostics = integral.diagnostics | {
-        "stages": stages,
-        "tempering_gap": tempered - integral.value,
-    }
+    diagnostics = integral.diagnostics | {"tempering_gap": tempered - integral.value}
     return replace(integral, diagnostics=diagnostics, faults=faults)

@@ -41,6 +41,7 @@ class Survey:
     """Prior draws from the most to the least probable a posteriori, and the peaks that matter."""
 
     pool: np.ndarray
+    guessed: tuple[str, ...]
     peaks: list[Peak]
     faults: tuple[Fault, ...] = ()
 
@@ -55,9 +56,8 @@ class Survey:
 
 
 def survey(density: Density, rng: np.random.Generator) -> Survey:
-    pool = prior_draws(
-        density, int(np.clip(5e6 / density.work, 200, 2000)), rng, spread=True
-    ).points
+    prior = prior_draws(density, int(np.clip(5e6 / density.work, 200, 2000)), rng, spread=True)
+    pool = prior.points
     centre, scale = typical_range(pool)
     wider = centre + (pool - centre)[: len(pool) // 4] * rng.choice([3, 10], (len(pool) // 4, 1))
     heights = density.log_density(pool := np.vstack([pool, wider]))
@@ -68,7 +68,7 @@ def survey(density: Density, rng: np.random.Generator) -> Survey:
             "that the data lie in the likelihood's support; `model.debug()` names the term."
         )
     if not density.differentiable:
-        return Survey(pool, [])
+        return Survey(pool, prior.guessed, [])
 
     def scaled(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         height, slope = density.with_gradient(rows * scale)
@@ -94,7 +94,9 @@ def survey(density: Density, rng: np.random.Generator) -> Survey:
         if lone.sum() > 2 and _shares(modes)[lone].sum() > 0.02:
             message = f"the posterior has more modes than the {len(modes)} that a search could list"
             faults = (Fault(message, more_draws_may_help=False),)
-    return Survey(pool, [*_that_matter(peaks), *(p for p in peaks if not p.regular)], faults)
+    return Survey(
+        pool, prior.guessed, [*_that_matter(peaks), *(p for p in peaks if not p.regular)], faults
+    )
 
 
 def _shares(modes: list[Peak]) -> np.ndarray:

@@ -8,10 +8,12 @@ from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.shape import SpecifyShape
 
 from ..errors import ModelError
+from .climb import climb
 from .density import Density
 
 _RADII = 2.0 ** np.array([6, 7, 8, 9, 30, 50, 60])
 _NEAR_OVERFLOW = 300.0
+_MOST_RIDGES = 12
 
 
 class InfiniteIntegralError(ModelError):
@@ -38,6 +40,36 @@ def check_rays(density: Density, origin: np.ndarray, directions: np.ndarray) -> 
         endless = reach == len(_RADII) or (reach >= 2 and logarithmic[column])
         if endless and mass[reach - 1] > mass[reach - 2] - 0.01 > -1e12:
             raise InfiniteIntegralError.along(density.name_of(column))
+
+
+def check_ridges(density: Density, origin: np.ndarray, columns: np.ndarray) -> None:
+    """Hold a coordinate far out and let the others adjust, which follows a ridge that bends."""
+    [height], [log_widths] = _heights_and_widths(density, origin[None])
+    for column in columns[:_MOST_RIDGES]:
+        free = np.arange(density.size) != column
+
+        def held(rows: np.ndarray, free: np.ndarray = free) -> tuple[np.ndarray, np.ndarray]:
+            heights, slopes = density.with_gradient(rows)
+            return heights, np.where(free, slopes, 0)
+
+        distances = max(1, np.exp(log_widths[column])) * np.array([1e4, 1e6, -1e4, -1e6])
+        ends = climb(held, origin + distances[:, None] * ~free)[0]
+        heights, widths = _heights_and_widths(density, ends)
+        mass = heights + widths[:, free].sum(axis=1) + np.log(np.abs(distances))
+        if (mass.reshape(2, 2) > height + log_widths.sum() - 4).all(axis=1).any():
+            raise InfiniteIntegralError.along(density.name_of(column))
+
+
+def _heights_and_widths(density: Density, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The log density, and the log of its width along each axis, from its curvature."""
+    heights, slopes = density.with_gradient(rows)
+    log_widths = np.empty(rows.shape)
+    for row, slope, out in zip(rows, slopes, log_widths, strict=True):
+        steps = 1e-7 * (np.abs(row) + 1e-3)
+        with np.errstate(all="ignore"):
+            curvature = (np.diag(density.with_gradient(row + np.diag(steps))[1]) - slope) / steps
+            out[:] = np.fmin(-0.5 * np.log(np.abs(curvature)), np.log(1e6))
+    return heights, log_widths
 
 
 def check_overflow(density: Density, points: np.ndarray) -> None:

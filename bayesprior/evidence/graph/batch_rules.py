@@ -17,11 +17,16 @@ from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import basic, extra_ops, math, subtensor
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.linalg.decomposition.cholesky import Cholesky
+from pytensor.tensor.linalg.inverse import MatrixInverse
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.shape import Reshape, SpecifyShape
+from pytensor.tensor.sort import SortOp
 from pytensor.tensor.utils import import_func_from_string
 
 _ALL = slice(None)
+# Larger matrices are quicker one by one, in LAPACK.
+_SMALL_MATRIX = 40
 
 
 class Batch(NamedTuple):
@@ -34,7 +39,7 @@ def lifted(value: Any) -> np.ndarray:
     return value.array if isinstance(value, Batch) else np.asarray(value)[None]
 
 
-def _spread(*values: Any) -> list[np.ndarray]:
+def spread(*values: Any) -> list[np.ndarray]:
     arrays = [lifted(value) for value in values]
     count = max(map(len, arrays))
     return [np.broadcast_to(array, (count, *array.shape[1:])) for array in arrays]
@@ -119,7 +124,7 @@ def _check(op: CheckAndRaise, node: Apply, x: Any, *conditions: Any) -> np.ndarr
     array = lifted(x)
     holds = reduce(np.logical_and, map(lifted, conditions))
     if holds.all():
-        return _spread(x, Batch(holds))[0]
+        return spread(x, Batch(holds))[0]
     if array.dtype.kind != "f":
         return None
     failed = -np.inf if isinstance(op, CheckParameterValue) else np.nan
@@ -140,12 +145,12 @@ def _fill(op: basic.Alloc, node: Apply, x: Any, *lengths: Any) -> np.ndarray | N
 
 @apply_to_batch.register
 def _stack(op: basic.MakeVector, node: Apply, *items: Any) -> np.ndarray:
-    return np.stack(_spread(*items), axis=1).astype(op.dtype)
+    return np.stack(spread(*items), axis=1).astype(op.dtype)
 
 
 @apply_to_batch.register
 def _join(op: basic.Join, node: Apply, *pieces: Any) -> np.ndarray:
-    return np.concatenate(_spread(*pieces), axis=op.axis + 1)
+    return np.concatenate(spread(*pieces), axis=op.axis + 1)
 
 
 @apply_to_batch.register
@@ -168,17 +173,52 @@ def _dot(op: math.Dot, node: Apply, a: Any, b: Any) -> np.ndarray:
 
 @apply_to_batch.register
 def _blockwise(op: Blockwise, node: Apply, *inputs: Any) -> np.ndarray | None:
-    core = op.core_op
-    if isinstance(core, math.Dot):
+    # These rules work on the last axes, whatever comes before them.
+    if isinstance(op.core_op, SolveTriangular | Cholesky | MatrixInverse | basic.AllocDiag):
+        return apply_to_batch(op.core_op, node, *inputs)
+    if isinstance(op.core_op, math.Dot):
+        if node.outputs[0].ndim == 2:
+            return _dot(op.core_op, node, *inputs)
         return lifted(inputs[0]) @ lifted(inputs[1])
-    if isinstance(core, SolveTriangular) and not core.unit_diagonal:
-        return _substitution(*map(lifted, inputs), core.lower, core.b_ndim)
     return None
 
 
 @apply_to_batch.register
+def _diagonal_matrix(op: basic.AllocDiag, node: Apply, x: Batch) -> np.ndarray | None:
+    if (op.axis1, op.axis2, op.offset) != (0, 1, 0) or node.inputs[0].ndim > 1:
+        return None
+    return np.where(np.eye(x.array.shape[-1], dtype=bool), x.array[..., None], 0)
+
+
+@apply_to_batch.register
+def _sort(op: SortOp, node: Apply, x: Batch) -> np.ndarray:
+    return np.sort(x.array, axis=op.axis % node.inputs[0].ndim + 1)
+
+
+@apply_to_batch.register
+def _inverse(op: MatrixInverse, node: Apply, x: Batch) -> np.ndarray:
+    singular = ~np.isfinite(np.linalg.slogdet(x.array)[1])[..., None, None]
+    inverse = np.linalg.inv(np.where(singular, np.eye(x.array.shape[-1]), x.array))
+    return np.where(singular, np.nan, inverse)
+
+
+@apply_to_batch.register
+def _cholesky(op: Cholesky, node: Apply, x: Batch) -> np.ndarray | None:
+    """Column by column, since NumPy's own raises if any one matrix is not positive definite."""
+    if not op.lower or x.array.shape[-1] > _SMALL_MATRIX:
+        return None
+    root = np.zeros(x.array.shape)
+    for j in range(root.shape[-1]):
+        column = x.array[..., j:, j] - (root[..., j:, :j] * root[..., j, None, :j]).sum(axis=-1)
+        root[..., j:, j] = column / np.sqrt(column[..., :1])
+    return np.where(np.isfinite(root).all(axis=(-2, -1), keepdims=True), root, np.nan)
+
+
+@apply_to_batch.register
 def _solve(op: SolveTriangular, node: Apply, a: Any, b: Any) -> np.ndarray | None:
-    return None if op.unit_diagonal else _substitution(lifted(a), lifted(b), op.lower, op.b_ndim)
+    if op.unit_diagonal or lifted(a).shape[-1] > _SMALL_MATRIX:
+        return None
+    return _substitution(lifted(a), lifted(b), op.lower, op.b_ndim)
 
 
 def _substitution(a: np.ndarray, b: np.ndarray, lower: bool, b_ndim: int) -> np.ndarray:
@@ -219,7 +259,7 @@ def _take(op: Any, node: Apply, x: Any, *indices: Any) -> np.ndarray | None:
 def _put(op: Any, node: Apply, x: Any, y: Any, *indices: Any) -> np.ndarray | None:
     if _varies(indices):
         return None
-    target, update = _spread(x, y)
+    target, update = spread(x, y)
     positions = _positions(op, target.shape[1:], indices)
     result = target.copy().reshape(len(target), -1)
     update = _padded(update, 1 + np.ndim(positions))

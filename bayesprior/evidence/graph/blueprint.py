@@ -109,6 +109,10 @@ class Blueprint:
         """Evaluate the total of each group, in a numerically stable form."""
         return self.keep(groups, lambda: Program([self._summed(group) for group in groups]))
 
+    def prior_of(self, names: tuple[str, ...]) -> Program:
+        graphs = [self.terms.prior[name] for name in names]
+        return self.keep(("prior of", names), lambda: Program(_stabilised([total(graphs)])))
+
     def gradient(self) -> Program | None:
         """The log prior, log likelihood and the gradient of their sum, if there is one."""
 

@@ -3,7 +3,7 @@
 They are PyMC's, except where those make the integral infinite, or lose mass to underflow.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,6 +32,8 @@ class Coordinates(NamedTuple):
     inverse: Variable
     log_density: Variable | None = None
     """With the Jacobian, where PyMC's own would underflow."""
+    draw: Variable | None = None
+    """A draw of the point, where a draw of the value would round to the edge of its support."""
 
 
 def is_discrete(rv: Variable) -> bool:
@@ -59,12 +61,15 @@ def coordinates(
     if keeps_support(rv, transform):
         transform = _default_transform(rv.owner.op, rv)
         op = rv.owner.op
+        like = op.make_node(*inputs).outputs[rv.index]
         if isinstance(op, families.DirichletRV):
-            return _stick_breaking(holder, *inputs[2:])
+            return _stick_breaking(holder, like, *inputs[2:])
         if isinstance(op, families.BetaRV):
-            return _beta(holder, *inputs[2:])
+            return _beta(holder, like, *inputs[2:])
         if isinstance(op, families.GammaRV | families.InvGammaRV):
-            return _gamma(holder, *inputs[2:], sign=1 if isinstance(op, families.GammaRV) else -1)
+            return _gamma(
+                holder, like, *inputs[2:], sign=1 if isinstance(op, families.GammaRV) else -1
+            )
     return transformed(_one_period(transform), holder, inputs)
 
 
@@ -80,6 +85,7 @@ def transformed(transform: Any, holder: Variable, inputs: Sequence[Variable]) ->
 
 
 def _one_period(transform: Any) -> Any:
+    """The circular transform repeats the density for ever."""
     if isinstance(transform, tr.CircularTransform):
         return tr.IntervalTransform(lambda *inputs: (pt.constant(-np.pi), pt.constant(np.pi)))
     if isinstance(transform, tr.ChainedTransform):
@@ -103,7 +109,16 @@ def _in_range(log_value: Variable) -> Variable:
     return pt.clip(log_value, -_LOG_RANGE, _LOG_RANGE)
 
 
-def _beta(holder: Variable, a: Variable, b: Variable) -> Coordinates:
+def _log_gamma_draw(shape: Variable, like: Variable) -> Variable:
+    """A Gamma(a) draw is a Gamma(a + 1) draw times U ** (1 / a), whose log cannot underflow."""
+    shape = shape + pt.zeros_like(like)
+    rng = pt.random.shared_rng(seed=0)
+    rng, larger = rng.gamma(shape + 1, scale=1)
+    _, exponential = rng.exponential(1 / shape)
+    return pt.log(larger) - exponential
+
+
+def _beta(holder: Variable, like: Variable, a: Variable, b: Variable) -> Coordinates:
     point = holder.type()
     log_p, log_q = -pt.softplus(-point), -pt.softplus(point)
     density = check_parameters(
@@ -111,25 +126,33 @@ def _beta(holder: Variable, a: Variable, b: Variable) -> Coordinates:
     )
     value = pt.sigmoid(_in_range(point))
     inverse = pt.log(holder) - pt.log1p(-holder)
-    return Coordinates("logodds", point, value, (log_p + log_q).sum(), inverse, density)
+    draw = _log_gamma_draw(a, like) - _log_gamma_draw(b, like)
+    return Coordinates("logodds", point, value, (log_p + log_q).sum(), inverse, density, draw)
 
 
-def _gamma(holder: Variable, shape: Variable, scale: Variable, sign: int) -> Coordinates:
+def _gamma(
+    holder: Variable, like: Variable, shape: Variable, scale: Variable, sign: int
+) -> Coordinates:
     point = holder.type()
     standard = sign * (point - pt.log(scale))
     density = (shape * standard - pt.exp(standard) - pt.gammaln(shape)).sum()
     density = check_parameters(density, shape > 0, scale > 0, msg="alpha > 0, beta > 0")
-    return Coordinates("log", point, pt.exp(_in_range(point)), point.sum(), pt.log(holder), density)
+    value, draw = pt.exp(_in_range(point)), pt.log(scale) + sign * _log_gamma_draw(shape, like)
+    return Coordinates("log", point, value, point.sum(), pt.log(holder), density, draw)
 
 
-def _stick_breaking(holder: Variable, concentration: Variable) -> Coordinates:
+def _stick_breaking(holder: Variable, like: Variable, concentration: Variable) -> Coordinates:
     """Logits of successive shares, which a Dirichlet makes independent, with their tails drawn in.
 
     A concentration of 0.001 spreads a logit over thousands of units; sinh brings that to tens.
     """
-    later_shares = pt.cumsum(holder[..., ::-1], axis=-1)[..., ::-1][..., 1:]
-    logits = pt.log(holder[..., :-1]) - pt.log(later_shares)
-    inverse = _LINEAR_LOGITS * pt.arcsinh(logits / _LINEAR_LOGITS)
+
+    def point_for(shares: Variable, log: Callable[[Variable], Variable]) -> Variable:
+        later = pt.cumsum(shares[..., ::-1], axis=-1)[..., ::-1][..., 1:]
+        return _LINEAR_LOGITS * pt.arcsinh((log(shares[..., :-1]) - log(later)) / _LINEAR_LOGITS)
+
+    inverse = point_for(holder, pt.log)
+    draw = point_for(concentration, lambda shape: _log_gamma_draw(shape, like[..., 1:]))
 
     point = inverse.type()
     logits = _LINEAR_LOGITS * pt.sinh(point / _LINEAR_LOGITS)
@@ -142,4 +165,4 @@ def _stick_breaking(holder: Variable, concentration: Variable) -> Coordinates:
     density = ((concentration * log_shares).sum(axis=-1) + constant).sum() + log_stretch
     density = check_parameters(density, concentration > 0, msg="a > 0")
     value, log_jacobian = pt.exp(_in_range(log_shares)), log_shares.sum() + log_stretch
-    return Coordinates("stick-breaking", point, value, log_jacobian, inverse, density)
+    return Coordinates("stick-breaking", point, value, log_jacobian, inverse, density, draw)

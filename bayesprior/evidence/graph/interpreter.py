@@ -1,21 +1,22 @@
 """Evaluate a graph on a batch of points with NumPy, which spares seconds of compiling."""
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
+from pytensor.scan.op import Scan
 from pytensor.tensor import basic
-from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 
 from ..parts import graph_work
-from .batch_rules import Batch, apply_to_batch, lifted
+from .batch_rules import Batch, apply_to_batch, lifted, spread
 
 # One Python call costs about as much as this many array entries.
 _CALL_WORK = 3000
@@ -79,8 +80,8 @@ class Program:
                 return in_chunks(1)
 
 
-@cache
-def _inner_program(op: OpFromGraph) -> tuple[list[Variable], Program]:
+@lru_cache(256)
+def _inner_program(op: OpFromGraph | Scan) -> tuple[list[Variable], Program]:
     return op.inner_inputs, Program(op.inner_outputs)
 
 
@@ -113,7 +114,11 @@ class _Run:
         if isinstance(op, RandomVariable):
             return [self.rng, Batch(self._draw(node, *inputs[1:]))]
         if any(value is self.rng for value in inputs):
-            raise NotImplementedError(f"Cannot draw from {op} in batches.")
+            if not isinstance(op, Scan) or op.info.as_while or op.info.n_mit_mot:
+                raise NotImplementedError(f"Cannot draw from {op} in batches.")
+            return self._random_scan(op, inputs)
+        if isinstance(op, CAReduce) and not node.inputs[0].ndim:
+            return inputs
         varies = [isinstance(value, Batch) for value in inputs]
         if not any(varies):
             result = apply_to_batch(op, node, *inputs) if isinstance(op, Elemwise) else None
@@ -130,6 +135,33 @@ class _Run:
         self.work += entries
         self.largest = max(self.largest, entries)
         return [Batch(array) for array in results]
+
+    def _random_scan(self, op: Scan, inputs: list[Any]) -> list[Any]:
+        """Step through a loop that draws, such as an autoregression's, for all points at once."""
+        inner_inputs, inner = _inner_program(op)
+        lags = [*op.info.mit_sot_in_slices, *op.info.sit_sot_in_slices]
+        histories = [
+            [Batch(step) for step in lifted(start).swapaxes(0, 1)[: -min(taps)]]
+            for start, taps in zip(
+                [*op.outer_mitsot(inputs), *op.outer_sitsot(inputs)], lags, strict=True
+            )
+        ]
+        histories += [[] for _ in range(op.info.n_nit_sot)]
+        states = op.outer_untraced_sit_sot(inputs)
+        for step in range(int(inputs[0])):
+            now = [
+                Batch(x.array[:, step]) if isinstance(x, Batch) else np.asarray(x[step])
+                for x in op.outer_seqs(inputs)
+            ]
+            past = [
+                history[tap] for history, taps in zip(histories, lags, strict=False) for tap in taps
+            ]
+            given = [*now, *past, *states, *op.outer_non_seqs(inputs)]
+            results = self.evaluate(inner, dict(zip(inner_inputs, given, strict=True)))
+            for history, result in zip(histories, results, strict=False):
+                history.append(result)
+            states = results[len(histories) :]
+        return [*(Batch(np.stack(spread(*history), axis=1)) for history in histories), *states]
 
     def _one_by_one(self, node: Apply, inputs: list[Any]) -> list[np.ndarray]:
         self.work += _CALL_WORK

@@ -23,9 +23,10 @@ from .coordinates import Coordinates, coordinates, transformed
 
 @dataclass(frozen=True, eq=False)
 class Terms:
-    """Graphs by variable name, all of ``points``, but for two that are of ``holders``.
+    """Graphs by variable name. Most are functions of ``points``.
 
-    Those are ``inverses``, the point for a value, and ``draws``, a draw given the parents' values.
+    Three are of ``holders``, which stand for values: ``inverses`` give the point for a value, and
+    ``draws`` and ``point_draws`` a random value or point given the values of the parents.
     """
 
     transform_names: dict[str, str]
@@ -34,6 +35,7 @@ class Terms:
     values: dict[str, Variable]
     inverses: dict[str, Variable]
     draws: dict[str, Variable]
+    point_draws: dict[str, Variable]
     log_jacobians: dict[str, Variable]
     prior: dict[str, Variable]
     likelihood: dict[str, Variable]
@@ -82,6 +84,7 @@ class Terms:
             values={rv.name: values[holder] for rv, holder in holders.items()},
             inverses={name: own.inverse for name, own in maps.items()},
             draws=draws,
+            point_draws={name: own.draw for name, own in maps.items() if own.draw is not None},
             log_jacobians=dict(zip(maps, graphs[len(named) :], strict=True)),
             prior=pick(*parts.prior_potentials, *parts.free),
             likelihood=pick(*parts.observed, *parts.likelihood_potentials),
