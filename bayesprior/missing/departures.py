@@ -53,7 +53,14 @@ class Departure:
 
     @property
     def is_random(self) -> bool:
-        return bool(self.priors) or math.isfinite(self.strength)
+        return bool(self.uncertain.any())
+
+    @property
+    def uncertain(self) -> np.ndarray:
+        """Which of the values differ from draw to draw."""
+        if math.isfinite(self.strength):
+            return (self.values > 0) & (self.values < 1)
+        return np.isnan(self.values)
 
     def draw(self, size: int, rng: np.random.Generator) -> np.ndarray:
         """Draws from the prior, which is also the posterior, with axes (size, *by, level)."""

@@ -140,9 +140,11 @@ def sample_until_converged[T](
             diagnostics = diagnose(monitored, divergent_share)
             if diagnostics.passes(*monitored.shape[:2]):
                 return result, diagnostics
+            if effort > efforts[0] and 4 * diagnostics.ess * efforts[-1] / effort < MIN_ESS:
+                break  # the steps that remain cannot make up the shortfall
             advance(1, f"{diagnostics}; drawing more")
     raise ConvergenceError(
-        f"method={method!r} did not converge in {efforts[-1] * sampling.draws:,} steps a chain: "
+        f"method={method!r} did not converge in {effort * sampling.draws:,} steps a chain: "
         f"{diagnostics} (needed: R-hat up to {MAX_R_HAT}, effective sample size {MIN_ESS}, "
         f"at most {MAX_DIVERGENT_SHARE:.1%} divergent). {remedy}"
     )

@@ -95,7 +95,7 @@ def _label_axes(axes: Axes, query: Query, labels: list[str], ci_prob: float | No
     axes.set_yticks(range(len(labels)), labels)
     axes.set_ylim(len(labels) - 0.5, -0.5)
     axes.set_xlim(left=0)
-    axes.set_ylabel(literal(", ".join(query.coords), min(12 + 3 * len(labels), 80)))
+    axes.set_ylabel(literal(", ".join(query.coords), min(8 + 3 * len(labels), 80)))
     title = f"Share of {', '.join(query.target)}"
     fixed = [f"{name}={query.levels[name][at]}" for name, at in query.fixed.items()]
     if query.given:

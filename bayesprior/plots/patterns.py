@@ -20,7 +20,7 @@ _MOST_VARIABLES = 100
 def row_labels(texts: Iterable[str]) -> tuple[list[str], float]:
     """Tick labels, with each comma-separated part kept short, and the inches that a row needs."""
     labels = [
-        textwrap.fill(", ".join(literal(part, 44, lines=1) for part in text.split(", ")), 48)
+        textwrap.fill(", ".join(literal(part, 45) for part in text.split(", ")), 48)
         for text in texts
     ]
     return labels, 0.14 + 0.18 * max(label.count("\n") + 1 for label in labels)
@@ -57,7 +57,7 @@ def plot_patterns(data: IncompleteData, most: int = 15) -> Figure:
 
     figure, panels = plt.subplot_mosaic(
         [["cases", "."], ["grid", "shares"]],
-        figsize=(4.5 + 0.4 * len(shown) + 0.07 * max(map(len, labels)), 3 + pitch * len(kept)),
+        figsize=(4.5 + 0.4 * len(shown) + 0.07 * min(max(map(len, labels)), 48), 3 + pitch * len(kept)),
         width_ratios=[0.4 * len(shown) + 0.6, 2],
         height_ratios=[1.6, pitch * len(kept) + 0.2],
         layout="constrained",

@@ -9,13 +9,12 @@ from ..cases import Cases
 from ..departures import Departure
 from ..dirichlet import TINY, log_gamma_draws
 from ..mechanisms import Mechanism
-from .em import em_estimate
+from .em import em_estimate, em_steps
 from .exact import exact_rates
 from .layout import Layout
 from .patterns import Adder, Patterns
 
 _NUMBERS_AT_ONCE = 1_000_000
-_MOST_EM_STEPS = 50
 
 
 class Completer:
@@ -133,13 +132,7 @@ def _bootstrap_rates(
     told = complete + by_stratum(partial * ~blank[:, None])
     everyone = complete + by_stratum(partial)
 
-    cells, first_change = estimate[:, None] * told.repeat(layout.width, axis=0) + TINY, 0.0
-    for _ in range(_MOST_EM_STEPS):
-        rates = partial[~blank] / patterns.totals(cells)
-        step = known + cells * patterns.by_cell(rates[patterns.pattern]) - cells
-        cells, change = np.maximum(cells + step, TINY), np.abs(step).sum()
-        first_change = first_change or change
-        if change <= 0.01 * first_change:
-            break
+    start = estimate[:, None] * told.repeat(layout.width, axis=0) + TINY
+    cells = em_steps(patterns, known, partial[~blank], start)
     partial[~blank] *= told[layout.stratum[~blank]] / patterns.totals(cells)
     return partial / everyone[layout.stratum]

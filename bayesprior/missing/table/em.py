@@ -17,6 +17,7 @@ from .layout import Layout
 from .patterns import Patterns
 
 _MOST_STEPS = 300
+_MOST_PLAIN_STEPS = 60
 _TOLERANCE = 1e-9
 _SMALLEST_PRIOR = 1e-12  # as a share of the stratum: any less is lost in rounding
 
@@ -31,6 +32,18 @@ def em_estimate(layout: Layout) -> np.ndarray:
         return np.maximum(exact_mean(layout), TINY)
     floor = _SMALLEST_PRIOR * informative_totals(layout).repeat(layout.width)
     return layout.within_strata(_maximise(np.maximum(layout.known, floor), layout.informative))
+
+
+def em_steps(
+    patterns: Patterns, known: np.ndarray, counts: np.ndarray, cells: np.ndarray
+) -> np.ndarray:
+    """Plain EM on many data sets (cell or pattern, draw) at once, to well within sampling error."""
+    for _ in range(_MOST_PLAIN_STEPS):
+        rates = (counts / patterns.totals(cells))[patterns.pattern]
+        previous, cells = cells, np.maximum(known + cells * patterns.by_cell(rates), TINY)
+        if np.abs(np.sqrt(cells) - np.sqrt(previous)).mean(axis=1).max() < 0.01:
+            break
+    return cells
 
 
 def informative_totals(layout: Layout) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The posterior of an incomplete table."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -108,15 +109,14 @@ class TableFit(Fit):
 
     def _values(self) -> list[np.ndarray]:
         """The departures' draws (draw, *by, level); just one if none is uncertain."""
-        naming = Naming(self.data.cases)
-        draws = [
-            self._table(naming.name(one)).reshape(-1, *one.values.shape)
-            if one.is_random
-            else one.values[None]
-            for one in self._departures
-        ]
-        size = max(map(len, draws), default=1)
-        return [np.broadcast_to(array, (size, *array.shape[1:])) for array in draws]
+        naming, size = Naming(self.data.cases), 1
+        if any(one.is_random for one in self._departures):
+            size = math.prod(self._table(PROBABILITY).shape[:2])
+        values = [np.repeat(one.values[None], size, axis=0) for one in self._departures]
+        for one, draws in zip(self._departures, values, strict=True):
+            if one.is_random:
+                draws[:, one.uncertain] = self._table(naming.name(one)).reshape(size, -1)
+        return values
 
     def _shares(self, query: Query) -> np.ndarray:
         mass = query.select(self._table(PROBABILITY), self.data.variables)

@@ -13,7 +13,10 @@ from .layout import Layout
 from .patterns import bit_masks, strides
 
 _WARMUP = 200
+_EFFORTS = (1, 2, 6, 20, 80)
 _MOVES_A_CELL = 2.0
+_WORTH_SWAPPING = 0.3
+_MOST_SWAP_DISTANCE = 20
 _LINKS_BETWEEN_INTERRUPTS = 5_000_000
 
 
@@ -52,7 +55,7 @@ def gibbs_draws(
         return Run(rows, monitored.reshape(sampling.chains, sampling.draws, -1))
 
     remedy = "Few complete cases inform some cells: use fewer levels or variables, or more prior."
-    rows, diagnostics = sample_until_converged(run, sampling, method, remedy)
+    rows, diagnostics = sample_until_converged(run, sampling, method, remedy, _EFFORTS)
     draws = np.empty((sampling.size, layout.strata, layout.width))
     draws[:, active] = rows
     idle = layout.rows(layout.known)[~active]
@@ -78,7 +81,24 @@ def _problem(layout: Layout, kept: np.ndarray, expected: np.ndarray) -> Problem:
         levels=np.array(layout.shape)[axes],
         strides=strides(layout.shape)[axes],
         move_rates=_MOVES_A_CELL * imputed[kept].clip(0, 1) ** 4,
+        swaps=_swaps(layout, kept, imputed, axes),
     )
+
+
+def _swaps(layout: Layout, kept: np.ndarray, imputed: np.ndarray, axes: list[int]) -> np.ndarray:
+    """Pairs of cells that differ in one variable and have the same small prior, with its bit."""
+    wanted = kept & (layout.known < 0.5) & (imputed > _WORTH_SWAPPING)
+    (cells,), steps = wanted.nonzero(), strides(layout.shape)
+    position, swaps = np.cumsum(kept) - 1, [np.empty((0, 3), dtype=np.intp)]
+    for axis in axes:
+        levels = layout.shape[axis]
+        for distance in range(1, min(levels, _MOST_SWAP_DISTANCE)):
+            first = cells[cells // steps[axis] % levels + distance < levels]
+            second = first + distance * steps[axis]
+            alike = wanted[second] & (layout.known[first] == layout.known[second])
+            bit = np.full(alike.sum(), 1 << axis)
+            swaps.append(np.column_stack([position[first[alike]], position[second[alike]], bit]))
+    return np.concatenate(swaps)
 
 
 def _with_margins(rows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -14,6 +14,7 @@ from ..dirichlet import TINY
 
 _MOST_VARIABLES_MOVED = 5
 _FEW_CASES = 4
+_NEAR_EMPTY = 1e-3
 
 
 class Problem(NamedTuple):
@@ -30,6 +31,7 @@ class Problem(NamedTuple):
     levels: np.ndarray
     strides: np.ndarray
     move_rates: np.ndarray
+    swaps: np.ndarray
 
 
 @njit(cache=True, nogil=True)
@@ -49,13 +51,11 @@ def advance(
         for _ in range(thin):
             _augment(problem, state, totals, shape, rate, rng)
             _add_up(problem, state, totals)
-            moved = False
+            _swap(problem, state, totals, rng)
             for cell in range(len(state)):
                 for _ in range(int(problem.move_rates[cell] + rng.random())):
                     _move(problem, state, totals, cell, ceiling, cube, terms, rng)
-                    moved = True
-            if moved:
-                _add_up(problem, state, totals)
+            _add_up(problem, state, totals)
         for cell in range(len(state)):
             out[row, cell] = state[cell]
 
@@ -111,6 +111,64 @@ def _augment(
 
 
 @njit(cache=True, nogil=True)
+def _swap(
+    problem: Problem, state: np.ndarray, totals: np.ndarray, rng: np.random.Generator
+) -> None:
+    """Offer to exchange the contents of neighbouring cells that hold no complete case.
+
+    Under a small prior, cases that fit several such cells gather in one, and augmentation alone
+    would hardly ever move them to another. Half of the offers exchange a parallel pair as well,
+    which turns a diagonal into the opposite one.
+    """
+    for first, second, bit in problem.swaps:
+        if abs(state[second] - state[first]) < _NEAR_EMPTY or rng.random() < 0.25:
+            continue  # the skip at random keeps the exchange from being periodic
+        shift, at = 0, int(rng.random() * 2 * len(problem.axes))
+        if at < len(problem.axes) and 1 << problem.axes[at] != bit:
+            shift = _step_aside(problem, first, at, rng)
+            if problem.known[first + shift] != problem.known[second + shift]:
+                shift = 0
+        ratio = _exchange(problem, state, totals, first, second, bit)
+        if shift:
+            ratio += _exchange(problem, state, totals, first + shift, second + shift, bit)
+        if ratio < -rng.standard_exponential():
+            if shift:
+                _exchange(problem, state, totals, first + shift, second + shift, bit)
+            _exchange(problem, state, totals, first, second, bit)
+
+
+@njit(cache=True, nogil=True)
+def _exchange(
+    problem: Problem, state: np.ndarray, totals: np.ndarray, first: int, second: int, bit: int
+) -> float:
+    """Exchange two cells that differ in the variable of ``bit``; return the gain in log density."""
+    gain = 0.0
+    for cell, other in ((first, second), (second, first)):
+        for link in range(problem.cell_starts[cell], problem.cell_starts[cell + 1]):
+            pattern = problem.cell_patterns[link]
+            if problem.recorded[pattern] & bit:
+                total = _rest(totals[pattern], state[cell]) + state[other]
+                gain += problem.counts[pattern] * np.log(total / totals[pattern])
+                totals[pattern] = total
+    state[first], state[second] = state[second], state[first]
+    return gain
+
+
+@njit(cache=True, nogil=True)
+def _step_aside(problem: Problem, cell: int, at: int, rng: np.random.Generator) -> int:
+    """The distance from a cell to a random other level of one incomplete variable."""
+    levels, stride = problem.levels[at], problem.strides[at]
+    level = cell // stride % levels
+    return ((level + 1 + int(rng.random() * (levels - 1))) % levels - level) * stride
+
+
+@njit(cache=True, nogil=True)
+def _rest(whole: float, part: float) -> float:
+    """The difference, or 0 where it is only rounding error."""
+    return whole - part if whole - part > 1e-13 * whole else 0.0
+
+
+@njit(cache=True, nogil=True)
 def _move(
     problem: Problem,
     state: np.ndarray,
@@ -151,11 +209,11 @@ def _move(
                 if problem.recorded[pattern] & spanned != spanned:
                     continue
                 whole, power = totals[pattern], problem.counts[pattern]
-            rest = whole - free
-            if rest <= 1e-13 * whole:
+            rest = _rest(whole, free)
+            if rest == 0:
                 low_power += power * (1 - side)
                 high_power += power * side
-            elif power < 0 and rest < 1e-3:
+            elif power < 0 and rest < _NEAR_EMPTY:
                 return  # two near-empty cells would have to fill together
             else:
                 terms[count, 0], terms[count, 1], terms[count, 2] = rest, power, side
@@ -171,7 +229,7 @@ def _move(
         for link in range(problem.cell_starts[cell], problem.cell_starts[cell + 1]):
             pattern = problem.cell_patterns[link]
             if problem.recorded[pattern] & spanned == spanned:
-                totals[pattern] = max(totals[pattern] - old, 0.0) + new
+                totals[pattern] = _rest(totals[pattern], old) + new
 
 
 @njit(cache=True, nogil=True)
@@ -188,11 +246,9 @@ def _draw_cube(
     for at in range(choices):
         if rng.random() * (choices - at) >= wanted:
             continue
-        levels, stride = problem.levels[at], problem.strides[at]
-        level = anchor // stride % levels
-        other = (level + 1 + int(rng.random() * (levels - 1))) % levels
+        shift = _step_aside(problem, anchor, at, rng)
         for corner in range(size):
-            cube[size + corner, 0] = cube[corner, 0] + (other - level) * stride
+            cube[size + corner, 0] = cube[corner, 0] + shift
             cube[size + corner, 1] = 1 - cube[corner, 1]
         size, spanned, wanted = 2 * size, spanned | 1 << problem.axes[at], wanted - 1
     return size, spanned

@@ -3,6 +3,8 @@
 import numpy as np
 
 from ..dirichlet import TINY
+from .completion import chunks
+from .em import em_steps, informative_totals
 from .layout import Layout
 
 MAX_MATRIX_ENTRIES = 30_000_000
@@ -81,5 +83,27 @@ class Curvature:
         logs = (np.log(uniform) + gammaln(shape + 1)) / shape  # exact for tiny quantiles
         large = logs > -30
         logs[large] = np.log(gammaincinv(np.broadcast_to(shape, logs.shape)[large], uniform[large]))
-        logs += np.log(self.estimate / shape)
+        expected = self.estimate * informative_totals(layout).repeat(layout.width)
+        logs += np.log(expected / shape)
+        if self._root is not None:
+            self._straighten(logs, expected, normal / np.sqrt(shape)[:, None])
         return softmax(layout.rows(logs), axis=-1).reshape(size, layout.cells)
+
+    def _straighten(self, logs: np.ndarray, expected: np.ndarray, changes: np.ndarray) -> None:
+        """Pull each pattern's total back to where the Gaussian relative ``changes`` put it.
+
+        Skewed cells no longer cancel within a total, which would blur a margin that many
+        incomplete cases have pinned down. Where nothing is skewed, nothing moves.
+        """
+        patterns = self._layout.informative
+        imputed = patterns.by_cell((patterns.counts / patterns.totals(expected))[patterns.pattern])
+        own = (self._layout.known / expected)[:, None]
+        for chunk in chunks(len(logs), len(patterns.cell) + len(expected)):
+            change = patterns.by_pattern(self.shares[:, None] * changes[patterns.cell, chunk])
+            # Wilson and Hilferty's cube turns a Gaussian change into a Gamma one.
+            growth = (
+                np.maximum(1 + change / 3 - (change**2).mean(axis=1, keepdims=True) / 9, 0.01) ** 3
+            )
+            cells = np.exp(logs[chunk].T, order="C") + TINY
+            cells = em_steps(patterns, own * cells, patterns.counts[:, None] * growth, cells)
+            logs[chunk, imputed > 0] = np.log(cells[imputed > 0]).T

@@ -111,16 +111,17 @@ def posterior(
         table = np.maximum(rows, TINY, out=rows).reshape(-1, *layout.shape)
         order = [1 + axis for axis in layout.axes(cases.variables)]
         drawn[name] = (naming.table_dims, table.transpose(0, *order))
-    for departure, draws in zip(departures, values, strict=True):
-        if departure.is_random:
-            drawn[naming.name(departure)] = (naming.dims(departure), draws)
-
     sizes = {"chain": sampling.chains, "draw": sampling.draws}
+    coords = {name: np.arange(size) for name, size in sizes.items()} | naming.coords
+    for departure, draws in zip(departures, values, strict=True):
+        if departure.is_random:  # constants are left out: ArviZ cannot summarise them
+            dimension, labels = naming.uncertain_levels(departure)
+            coords[dimension] = labels
+            drawn[naming.name(departure)] = ((dimension,), draws[:, departure.uncertain])
     variables = {
         name: ((*sizes, *dims), draws.reshape(*sizes.values(), *draws.shape[1:]))
         for name, (dims, draws) in drawn.items()
     }
-    coords = {name: np.arange(size) for name, size in sizes.items()} | naming.coords
     groups = {"posterior": xr.Dataset(variables, coords, {"method": method})}
     if mar.sample_stats is not None:
         groups["sample_stats"] = mar.sample_stats

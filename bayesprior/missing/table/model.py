@@ -1,5 +1,6 @@
 """An incomplete table as a PyMC model, with the missing cells summed out."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -66,7 +67,8 @@ def build_model(
 
 
 def _padded(tensor: Any) -> Any:
-    return pt.concatenate([tensor.ravel(), pt.ones(1)])
+    size = math.prod(tensor.type.shape)
+    return pt.ones(size + 1)[:size].set(tensor.ravel())
 
 
 def _calibration(layout: Layout, response: ResponseModel) -> np.ndarray:

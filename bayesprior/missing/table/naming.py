@@ -6,7 +6,7 @@ import numpy as np
 
 from ..cases import MISSING, Cases
 from ..departures import Departure
-from ..query import dimension_names, label_array, unused_name
+from ..query import dimension_names, entry_labels, label_array, labelled_index, unused_name
 
 PROBABILITY = "probability"
 PROBABILITY_MAR = "probability_mar"
@@ -23,7 +23,7 @@ class Naming:
         ours = [PROBABILITY, PROBABILITY_MAR, CELLS, PATTERN_COUNTS, PATTERN, "response_rates"]
         ours += [f"dropout_{step}" for step in range(len(plain) + 1)]
         self._dimensions = dimension_names(cases.variables, ours)
-        self._plain = plain
+        self._plain, self._levels = plain, cases.levels
         self.table_dims = tuple(self._dimensions.values())
         self.coords = {
             self._dimensions[name]: label_array(labels) for name, labels in cases.levels.items()
@@ -31,6 +31,13 @@ class Naming:
 
     def name(self, departure: Departure) -> str:
         return unused_name(f"{departure.kind}_{self._plain[departure.variable]}", self.table_dims)
+
+    def uncertain_levels(self, departure: Departure) -> tuple[str, np.ndarray]:
+        """A dimension for a departure's uncertain values, and its labels."""
+        index = labelled_index({name: self._levels[name] for name in departure.axes})
+        labels = entry_labels(index) if departure.by else list(index)
+        dimension = unused_name(f"{self.name(departure)}_level", self.table_dims)
+        return dimension, label_array(labels)[departure.uncertain.ravel()]
 
     def dims(self, departure: Departure) -> tuple[str, ...]:
         return tuple(self._dimensions[name] for name in departure.axes)

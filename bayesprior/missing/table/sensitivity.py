@@ -124,17 +124,22 @@ class Grid:
             raise ValueError(f"Give {variable!r} either odds or shares, not both.")
         shape = [len(cases.levels[name]) for name in (*self._by, variable)]
         values = np.full(shape, 1.0 if kind == "odds" else np.nan)
+        named = np.zeros(shape, dtype=bool)
         for level, entry in levels.items():
             columns = [cases.level_index(variable, one) for one in _as_levels(level)]
             labels = " or ".join(str(cases.levels[variable][column]) for column in columns)
             for group, where, numbers in self._by_group(entry):
                 numbers = _checked(kind, variable, numbers, len(columns))
-                values[*group, columns] = numbers.flat[0]
+                if named[*group, columns].any():
+                    raise ValueError(f"The {kind} of {variable!r} name {labels} twice.")
+                values[*group, columns], named[*group, columns] = numbers.flat[0], True
                 if numbers.ndim:
-                    name = f"{kind.removesuffix('s') if kind == 'shares' else kind} of "
-                    name = unused_name(f"{name}{variable}={labels}{where}", cases.variables)
+                    name = f"{'odds' if kind == 'odds' else 'share'} of {variable}={labels}{where}"
+                    name = unused_name(name, cases.variables)
                     place = (*group, columns)
                     self.axes.append(Axis(name, kind, numbers, len(self._departures), place))
+        if kind == "shares" and not named.any(axis=-1).all():
+            raise ValueError(f"State a share of {variable!r} for each group.")
         self._departures.append(Departure(variable, kind, self._by, values))
 
     def _by_group(self, entry: Any) -> list[tuple[tuple[int, ...], str, Any]]:
