@@ -21,7 +21,7 @@ from ..sampling import monitored_draws
 from . import naming
 from .completion import Shift
 from .network import Network, read_only
-from .outer import outer_bounds
+from .outer import propagated_bounds
 from .posterior import Posterior
 from .query import predictions, read_evidence, select_cells, shares_of, table_asked
 from .structure import Structure
@@ -29,7 +29,7 @@ from .structure import Structure
 if TYPE_CHECKING:
     from .incomplete import IncompleteNetwork
 
-_ROW_EFFORT = 20_000  # a tenth of a query's, because a frame has many rows
+_ROW_EFFORT = 10_000  # a tenth of a query's, because a frame has many rows
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -127,14 +127,13 @@ class NetworkFit(Fit):
         0          M    False
         1          F     True
         """
-        structure, counted = self.data.structure, self.data._counts.cells
+        structure = self.data.structure
         missing = self.data._missing if missing is None else missing
         index, codes = read_evidence(structure, data, target, given, missing)
         frame = predictions(structure, self.network.cells, target, index, codes)
         levels = structure.levels[target]
-        lower, upper = outer_bounds(
-            structure,
-            (counted.lower, counted.upper),
+        lower, upper = propagated_bounds(
+            self.data._counts,
             [structure.position(target)],
             codes,
             range(len(levels)),

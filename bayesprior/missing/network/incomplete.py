@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ...display import Report
-from ...errors import DataError, ModelError
+from ...errors import ModelError
 from ..bounds import Interval, Tally
 from ..cases import MISSING, Cases
 from ..imputing import Completion
@@ -22,7 +22,7 @@ from ..sampling import RandomSeed, Sampling, require_positive_integer
 from .bif import read_structure
 from .counts import Counts, pseudo_counts
 from .network import EMNetwork, Network
-from .query import evidence_of, parse_query, table_asked
+from .query import parse_query, table_asked
 from .structure import Structure, parents_from
 
 # Whatever needs numba, xarray or PyMC is imported where it is used, so that bounds start fast.
@@ -30,8 +30,6 @@ if TYPE_CHECKING:
     from .fit import NetworkFit
     from .posterior import Estimator
 
-MOST_OUTER_OUTCOMES = 2_000
-MOST_OUTER_ENTRIES = 100_000
 _FEWEST_IMPUTING_DRAWS = 250
 
 
@@ -259,19 +257,9 @@ class IncompleteNetwork(IncompleteData):
         return None if node is None else self._counts.tally(node, query)
 
     def _outer_bounds(self, query: Query) -> Interval:
-        from .outer import outer_bounds
+        from .outer import query_bounds
 
-        targets = [self.structure.position(name) for name in query.target]
-        outcomes = math.prod(self.structure.shape[node] for node in targets)
-        if outcomes > MOST_OUTER_OUTCOMES or math.prod(query.shape) > MOST_OUTER_ENTRIES:
-            raise DataError(
-                f"Outer bounds are limited to {MOST_OUTER_OUTCOMES:,} target cells and "
-                f"{MOST_OUTER_ENTRIES:,} entries; this query has {outcomes:,} and "
-                f"{math.prod(query.shape):,}. Ask about fewer variables."
-            )
-        counted = query.among or range(outcomes)
-        cells, evidence = self._counts.cells, evidence_of(self.structure, query)
-        return outer_bounds(self.structure, (cells.lower, cells.upper), targets, evidence, counted)
+        return query_bounds(self._counts, query)
 
     def _completions(
         self,

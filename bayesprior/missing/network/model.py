@@ -86,7 +86,7 @@ def build_model(counts: Counts, tree: JunctionTree, mechanism: Mechanism) -> pm.
     blanks = cases.codes[:, [cases.axis(name) for name in cases.incomplete]] == MISSING
     terms = tree.terms.tocoo()
 
-    def logp(value: Any, cells: Any, rate: Any) -> Any:
+    def logp(value: Any, cells: Any, rate: Any, groups: Any) -> Any:
         # The data are constant, so PyTensor does all the counting once, as it compiles.
         value = value.astype("float64")
         at_roots = pt.zeros(terms.shape[1])[terms.col].inc(value[terms.row])
@@ -98,7 +98,7 @@ def build_model(counts: Counts, tree: JunctionTree, mechanism: Mechanism) -> pm.
         indicators = (unanswered * pt.log(rate) + answered * pt.log1p(-rate)).sum()
         return answers + indicators + pt.gammaln(value.sum() + 1) - pt.gammaln(value + 1).sum()
 
-    with pm.Model(coords=names.coords) as model:
+    with pm.Model(coords=names.coords, model=None) as model:
         # Rows of one length share a variable: one for each node would take minutes to compile.
         parts = [
             pm.Dirichlet(names.rows(size), counts.prior[rows]) if size > 1 else pt.ones(rows.shape)
@@ -121,8 +121,9 @@ def build_model(counts: Counts, tree: JunctionTree, mechanism: Mechanism) -> pm.
             names.new("patterns"),
             cells,
             rate,
+            groups,
             logp=logp,
-            signature="(cell),(group,indicator)->(pattern)",
+            signature="(cell),(group,indicator),(pattern)->(pattern)",
             observed=counts.mass,
         )
     mark_model(model, mechanism, cases, depends_on_nothing=len(examples) == 1)

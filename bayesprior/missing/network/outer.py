@@ -7,17 +7,28 @@ case cannot push every row to its limit at once.
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from math import prod
 
 import numpy as np
 
+from ...errors import DataError
+from ..bounds import Interval
 from ..cases import MISSING, distinct_rows
+from ..query import Query
+from .counts import Counts
+from .elimination import TreeTooLargeError
+from .enumeration import completed_tables
 from .junction_tree import in_threads
 from .outer_kernel import RELAX, SUM, WEIGH, Plan, least_ratios
+from .query import evidence_of, shares_of
 from .structure import Structure, strides_of
 
+MOST_OUTCOMES = 2_000
+MOST_ENTRIES = 100_000
+_ENUMERATED_VALUES = 5_000_000
 # Entries that branch and bound may visit for one bound, and for all the bounds of one call.
-QUERY_EFFORT = 200_000
+QUERY_EFFORT = 100_000
 _CALL_EFFORT = 50_000_000
 # Past this many entries in all, a plan gives up variables, and so tightness, to stay in memory.
 _PLAN_ENTRIES = 4_000_000
@@ -27,14 +38,34 @@ Piece = tuple[frozenset[int], frozenset[int]]
 """The nodes whose tables bear on a query, and those among them that are not observed."""
 
 
-def outer_bounds(
-    structure: Structure,
-    intervals: tuple[np.ndarray, np.ndarray],
+def query_bounds(counts: Counts, query: Query) -> Interval:
+    """Bounds (group, outcome): from every completion if they are few, and else by propagation."""
+    structure = counts.structure
+    targets = [structure.position(name) for name in query.target]
+    outcomes = prod(structure.shape[node] for node in targets)
+    if outcomes > MOST_OUTCOMES or prod(query.shape) > MOST_ENTRIES:
+        raise DataError(
+            f"Outer bounds are limited to {MOST_OUTCOMES:,} target cells and {MOST_ENTRIES:,} "
+            f"entries; this query has {outcomes:,} and {prod(query.shape):,}. "
+            "Ask about fewer variables."
+        )
+    evidence = evidence_of(structure, query)
+    ((nodes, _),) = _pieces(structure, targets, evidence[:1])
+    most = _ENUMERATED_VALUES // max(structure.size, len(evidence) * outcomes)
+    if (tables := completed_tables(counts, nodes, most)) is not None:
+        with suppress(TreeTooLargeError):
+            answers = shares_of(structure, tables, query)
+            return answers.min(axis=0), answers.max(axis=0)
+    return propagated_bounds(counts, targets, evidence, query.among or range(outcomes))
+
+
+def propagated_bounds(
+    counts: Counts,
     targets: Sequence[int],
     evidence: np.ndarray,
     outcomes: Sequence[int],
     effort: int | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> Interval:
     """Lower and upper bounds (evidence, outcome) on the outcomes' shares.
 
     Parameters
@@ -44,13 +75,14 @@ def outer_bounds(
     outcomes : sequence of int
         The target's cells among which the shares are taken.
     """
+    structure = counts.structure
     indicators = np.equal.outer(outcomes, range(prod(structure.shape[node] for node in targets)))
     among = indicators.any(axis=0)
     # An upper bound is minus the lower bound of the negative, or 1 minus the only other share's.
     both = np.concatenate([indicators, -1.0 * indicators])[: 2 if len(outcomes) == 2 else None]
     if effort is None:
         effort = min(QUERY_EFFORT, _CALL_EFFORT // (len(evidence) * len(both)))
-    lower, upper = map(np.array, intervals)
+    lower, upper = np.array(counts.cells.lower), np.array(counts.cells.upper)
     least = np.empty((len(evidence), len(both)))
 
     def bound(item: tuple[Piece, np.ndarray]) -> None:

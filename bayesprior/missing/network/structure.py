@@ -28,7 +28,7 @@ def parents_from(graph: Any, nodes: Iterable[str] = ()) -> dict[str, tuple[str, 
             raise DataError("The structure is an undirected graph; pass a networkx DiGraph.")
         parents |= {str(node): {} for node in graph}
         graph = graph.edges()
-    if isinstance(graph, Mapping | pd.DataFrame) or not isinstance(graph, Iterable):
+    if isinstance(graph, dict | pd.DataFrame) or not isinstance(graph, Iterable):
         raise TypeError(
             "The structure must be a list of (parent, child) edges, a networkx DiGraph, a "
             f"Network or the path of a BIF file, not a {type(graph).__name__}."
