@@ -13,7 +13,7 @@ import numpy as np
 from ..errors import unknown_choice
 from .fit import Fit, Moments, fit_from_saved
 from .mechanisms import Mechanism, as_mechanism
-from .query import Query, unused_name
+from .query import Query, label_array, unused_name
 from .sampling import Diagnostics
 
 if TYPE_CHECKING:
@@ -31,7 +31,8 @@ class AveragedFit(Fit):
     weights : dict
         The belief in each, summing to 1.
     choices : ndarray (chain, draw)
-        The position in ``fits`` of each draw's source.
+        The position in ``fits`` of each draw's source. ``idata`` names it in the coordinate
+        ``mechanism``.
     """
 
     fits: Mapping[str, Fit]
@@ -111,7 +112,7 @@ class AveragedFit(Fit):
             }
         )
         name = unused_name("mechanism", map(str, posterior.variables))
-        posterior[name] = (("chain", "draw"), choices, {"names": list(fits)})
+        posterior.coords[name] = (("chain", "draw"), label_array(list(fits))[choices])
         checked = [fit.diagnostics for fit in parts if fit.diagnostics is not None]
         worst = None
         if checked:

@@ -240,6 +240,21 @@ class Contrast(Quantity):
         return self._unscaled(low[first] - high[second]), self._unscaled(high[first] - low[second])
 
 
+def parse_quantity(
+    query: Query, level: Any, over: Any, between: Mapping[str, Sequence[Any]] | None, measure: str
+) -> Quantity:
+    """Every share; that of ``level``; its lead ``over`` another; or its contrast ``between``."""
+    if over is not None and between is not None:
+        raise ValueError("Give over= for a lead or between= for a contrast, not both.")
+    if between is not None:
+        return Contrast.parse(query, level, between, measure)
+    if measure != "difference":
+        raise ValueError("measure= applies to a contrast; name its groups with between=.")
+    if over is not None:
+        return Lead.parse(query, level, over)
+    return Shares(query, None if level is None else query.outcome(level))
+
+
 def _coords(query: Query, names: Sequence[str]) -> dict[str, tuple[Label, ...]]:
     return {name: query.levels[name] for name in names}
 

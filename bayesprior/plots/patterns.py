@@ -57,7 +57,10 @@ def plot_patterns(data: IncompleteData, most: int = 15) -> Figure:
 
     figure, panels = plt.subplot_mosaic(
         [["cases", "."], ["grid", "shares"]],
-        figsize=(4.5 + 0.4 * len(shown) + 0.07 * min(max(map(len, labels)), 48), 3 + pitch * len(kept)),
+        figsize=(
+            4.5 + 0.4 * len(shown) + 0.07 * min(max(map(len, labels)), 48),
+            3 + pitch * len(kept),
+        ),
         width_ratios=[0.4 * len(shown) + 0.6, 2],
         height_ratios=[1.6, pitch * len(kept) + 0.2],
         layout="constrained",

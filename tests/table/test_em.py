@@ -71,7 +71,8 @@ def test_bounds_and_mode_import_no_heavy_library():
         import sys, bayesprior as bp
         table = bp.IncompleteTable(bp.datasets.crime_survey(), ["visit_1", "visit_2"], "count")
         table.bounds("visit_2"), table.mode("visit_2"), repr(table)
-        print(*{"pymc", "arviz_stats", "matplotlib", "numba", "xarray", "scipy.stats"} & set(sys.modules))
+        heavy = {"pymc", "arviz_stats", "matplotlib", "numba", "xarray", "scipy.stats"}
+        print(*heavy & set(sys.modules))
     """
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert run.stdout.strip() == ""

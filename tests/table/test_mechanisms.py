@@ -153,7 +153,7 @@ def test_average_is_the_mixture_of_its_fits():
     assert_allclose(no["mean"], 0.453839 + 0.3 * gap, atol=1e-6)
     assert_allclose(no["sd"] ** 2, 0.7 * 0.011257**2 + 0.3 * 0.008226**2 + 0.21 * gap**2, rtol=1e-3)
     draws = fit.idata["posterior"]
-    assert np.bincount(draws["mechanism"].values.ravel()).tolist() == [2800, 1200]
+    assert [int((draws["mechanism"] == name).sum()) for name in mechanisms] == [2800, 1200, 0]
     assert_allclose(draws["probability"].sum("sex"), fit.probability("vote"))
     assert_allclose(fit.probability("vote").sel(vote="N").std(), no["sd"], rtol=0.03)
     assert "your belief" in repr(fit)

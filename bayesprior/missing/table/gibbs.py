@@ -8,7 +8,7 @@ from ..dirichlet import dirichlet_draws
 from ..sampling import Diagnostics, Run, Sampling, sample_until_converged
 from .em import em_estimate, informative_totals
 from .exact import exact_draws
-from .kernel import Problem, advance
+from .kernel import SMALL_PRIOR, Problem, advance
 from .layout import Layout
 from .patterns import bit_masks, strides
 
@@ -86,8 +86,8 @@ def _problem(layout: Layout, kept: np.ndarray, expected: np.ndarray) -> Problem:
 
 
 def _swaps(layout: Layout, kept: np.ndarray, imputed: np.ndarray, axes: list[int]) -> np.ndarray:
-    """Pairs of cells that differ in one variable and have the same small prior, with its bit."""
-    wanted = kept & (layout.known < 0.5) & (imputed > _WORTH_SWAPPING)
+    """Pairs of cells that differ in one variable and hold only a small prior, with its bit."""
+    wanted = kept & (layout.known < SMALL_PRIOR) & (imputed > _WORTH_SWAPPING)
     (cells,), steps = wanted.nonzero(), strides(layout.shape)
     position, swaps = np.cumsum(kept) - 1, [np.empty((0, 3), dtype=np.intp)]
     for axis in axes:
@@ -95,9 +95,9 @@ def _swaps(layout: Layout, kept: np.ndarray, imputed: np.ndarray, axes: list[int
         for distance in range(1, min(levels, _MOST_SWAP_DISTANCE)):
             first = cells[cells // steps[axis] % levels + distance < levels]
             second = first + distance * steps[axis]
-            alike = wanted[second] & (layout.known[first] == layout.known[second])
-            bit = np.full(alike.sum(), 1 << axis)
-            swaps.append(np.column_stack([position[first[alike]], position[second[alike]], bit]))
+            both = wanted[second]
+            bit = np.full(both.sum(), 1 << axis)
+            swaps.append(np.column_stack([position[first[both]], position[second[both]], bit]))
     return np.concatenate(swaps)
 
 

@@ -16,7 +16,7 @@ from ..departures import Kind
 from ..imputing import Completion
 from ..incomplete import IncompleteData
 from ..mechanisms import Mechanism, as_mechanism
-from ..quantities import Contrast, Lead, Quantity, Shares
+from ..quantities import parse_quantity
 from ..query import Among, Given, Names, Query, as_names
 from ..read import read_cases
 from ..sampling import RandomSeed, Sampling
@@ -25,10 +25,10 @@ from .completion import effective_departures
 from .fit import TableFit
 from .imputation import completions
 from .layout import Layout, weight_scale
-from .methods import choose_method, mar_draws, posterior
+from .methods import choose_method, independent_draws, posterior
 from .prior import pseudo_counts
 from .sensitivity import Grid, Sensitivity, sensitivity
-from .tipping import TippingPoint, tipping_point
+from .tipping import TippingPoint, odds_axis, tipping_point
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -235,7 +235,7 @@ class IncompleteTable(IncompleteData):
         >>> result.table["mean"].round(3).tolist()
         [0.454, 0.526]
         """
-        quantity = self._quantity(target, level, over, between, measure, given, among)
+        quantity = parse_quantity(self._query(target, given, among), level, over, between, measure)
         if threshold is None and level is not None:
             threshold = quantity.neutral
         stated: dict[Kind, Any] = {"odds": odds or {}, "shares": shares or {}}
@@ -282,19 +282,13 @@ class IncompleteTable(IncompleteData):
         >>> round(table.tipping_point("vote", "Y", over="N").odds, 2)
         1.04
         """
-        quantity = self._quantity(target, level, over, between, measure, given, among)
+        quantity = parse_quantity(self._query(target, given, among), level, over, between, measure)
         bounds = self._bounds(quantity)
         if len(bounds) != 1:
             raise DataError("A tipping point is about one number: give given= as {name: level}.")
         if vary is None and len(quantity.query.target) == 1:
             vary = {quantity.query.target[0]: level}
-        variable, levels = _only_item("vary", vary, "{'vote': 'N'}")
-        by, axis = None, [1.0]
-        if group is not None:
-            by, label = _only_item("group", group, "{'arm': 'drug'}")
-        key = tuple(levels) if isinstance(levels, list) else levels
-        odds = {variable: {key: axis if by is None else {label: axis}}}
-        grid = Grid(self.cases, self._layout, {"odds": odds}, by)
+        grid = odds_axis(self.cases, self._layout, vary, group)
         threshold = quantity.neutral if threshold is None else threshold
         lower, upper = bounds.iloc[0].tolist()
         return tipping_point(grid, quantity, (lower, upper), threshold, prob, below)
@@ -306,27 +300,6 @@ class IncompleteTable(IncompleteData):
     @cached_property
     def _mar(self) -> Collapse:
         return Collapse(self._layout, ())
-
-    def _quantity(
-        self,
-        target: Names,
-        level: Any,
-        over: Any,
-        between: Mapping[str, Sequence[Any]] | None,
-        measure: str,
-        given: Given,
-        among: Among,
-    ) -> Quantity:
-        query = self._query(target, given, among)
-        if over is not None and between is not None:
-            raise ValueError("Give over= for a lead or between= for a contrast, not both.")
-        if between is not None:
-            return Contrast.parse(query, level, between, measure)
-        if measure != "difference":
-            raise ValueError("measure= applies to a contrast; name its groups with between=.")
-        if over is not None:
-            return Lead.parse(query, level, over)
-        return Shares(query, None if level is None else query.outcome(level))
 
     def _tally(self, query: Query) -> Tally:
         prior = query.select(self.prior * weight_scale(self.cases), self.variables)
@@ -342,12 +315,7 @@ class IncompleteTable(IncompleteData):
     ) -> Iterator[Completion]:
         cases, layout = self.cases, self._layout
         departures = effective_departures(mechanism, cases)
-        # Chains are checked on many draws, of which a few far apart are as good as independent.
-        draws, chains = (copies, 1) if layout.is_monotone else (max(1000, 3 * copies), 4)
-        sampling = Sampling.parse(draws, chains, None, rng, progressbar=False)
-        method = choose_method("auto", cases, layout, mechanism)
-        mar = mar_draws(method, cases, layout, mechanism, sampling).within
-        mar = mar[:: len(mar) // copies][:copies]
+        mar = independent_draws(cases, layout, copies, rng)
         values = [departure.draw(copies, rng) for departure in departures]
         codes = codes[:, [cases.axis(name) for name in layout.variables]]
         for completion in completions(layout, departures, mar, values, codes, counts, rng):
@@ -358,9 +326,3 @@ class IncompleteTable(IncompleteData):
         title = f"Incomplete table of {cases.total:,} cases in {self.prior.size:,} cells"
         prior = f"Prior: {self.prior.sum():g} pseudo-counts in all."
         return Report(title, self.patterns(), [prior, cases.missing_note()])
-
-
-def _only_item(name: str, mapping: Any, example: str) -> tuple[str, Any]:
-    if not isinstance(mapping, Mapping) or len(mapping) != 1:
-        raise ValueError(f"{name}= takes one variable and a level, as in {example}.")
-    return next(iter(mapping.items()))

@@ -15,6 +15,8 @@ from ..dirichlet import TINY
 _MOST_VARIABLES_MOVED = 5
 _FEW_CASES = 4
 _NEAR_EMPTY = 1e-3
+_NEGLIGIBLE = 1e-12
+SMALL_PRIOR = 0.5
 
 
 class Problem(NamedTuple):
@@ -126,31 +128,50 @@ def _swap(
         shift, at = 0, int(rng.random() * 2 * len(problem.axes))
         if at < len(problem.axes) and 1 << problem.axes[at] != bit:
             shift = _step_aside(problem, first, at, rng)
-            if problem.known[first + shift] != problem.known[second + shift]:
+            if max(problem.known[first + shift], problem.known[second + shift]) >= SMALL_PRIOR:
                 shift = 0
-        ratio = _exchange(problem, state, totals, first, second, bit)
-        if shift:
-            ratio += _exchange(problem, state, totals, first + shift, second + shift, bit)
-        if ratio < -rng.standard_exponential():
-            if shift:
-                _exchange(problem, state, totals, first + shift, second + shift, bit)
-            _exchange(problem, state, totals, first, second, bit)
+        cells = (first, second, first + shift, second + shift)
+        before = (state[first], state[second], state[first + shift], state[second + shift])
+        moved, gain = 4 if shift else 2, 0.0
+        for at in range(moved):
+            source, cell = problem.known[cells[at ^ 1]], cells[at]
+            value, prior_gain = _carried(before[at ^ 1], source, problem.known[cell], rng)
+            gain += prior_gain + _assign(problem, state, totals, cell, value, bit)
+        if gain < -rng.standard_exponential():
+            for at in range(moved):
+                _assign(problem, state, totals, cells[at], before[at], bit)
 
 
 @njit(cache=True, nogil=True)
-def _exchange(
-    problem: Problem, state: np.ndarray, totals: np.ndarray, first: int, second: int, bit: int
+def _carried(
+    value: float, source: float, target: float, rng: np.random.Generator
+) -> tuple[float, float]:
+    """A value moved between cells with these priors, and the gain in log prior and Jacobian.
+
+    A negligible value keeps its quantile instead, as its logarithm scales with 1 / prior.
+    """
+    if source == target or value > _NEGLIGIBLE:
+        return value, (target - source) * np.log(value)
+    depth = source * np.log(value / _NEGLIGIBLE)
+    if value <= TINY:  # the true value is somewhere below the floor
+        depth -= rng.standard_exponential()
+    gain = np.log(source / target) + (target - source) * np.log(_NEGLIGIBLE)
+    return max(_NEGLIGIBLE * np.exp(depth / target), TINY), gain
+
+
+@njit(cache=True, nogil=True)
+def _assign(
+    problem: Problem, state: np.ndarray, totals: np.ndarray, cell: int, value: float, bit: int
 ) -> float:
-    """Exchange two cells that differ in the variable of ``bit``; return the gain in log density."""
+    """Set a cell; return the gain in log likelihood of the patterns that record ``bit``."""
     gain = 0.0
-    for cell, other in ((first, second), (second, first)):
-        for link in range(problem.cell_starts[cell], problem.cell_starts[cell + 1]):
-            pattern = problem.cell_patterns[link]
-            if problem.recorded[pattern] & bit:
-                total = _rest(totals[pattern], state[cell]) + state[other]
-                gain += problem.counts[pattern] * np.log(total / totals[pattern])
-                totals[pattern] = total
-    state[first], state[second] = state[second], state[first]
+    for link in range(problem.cell_starts[cell], problem.cell_starts[cell + 1]):
+        pattern = problem.cell_patterns[link]
+        if problem.recorded[pattern] & bit:
+            total = _rest(totals[pattern], state[cell]) + value
+            gain += problem.counts[pattern] * np.log(total / totals[pattern])
+            totals[pattern] = total
+    state[cell] = value
     return gain
 
 

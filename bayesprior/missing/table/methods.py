@@ -77,6 +77,18 @@ def mar_draws(
     return MarDraws(exact_draws(layout, sampling.size, sampling.rng))
 
 
+def independent_draws(
+    cases: Cases, layout: Layout, size: int, rng: np.random.Generator
+) -> np.ndarray:
+    """A few of MAR's draws (size, cell) within strata, by the default method."""
+    # Chains are checked on many draws, of which a few far apart are as good as independent.
+    draws, chains = (size, 1) if layout.is_monotone else (max(1000, 3 * size), 4)
+    sampling = Sampling.parse(draws, chains, None, rng, progressbar=False)
+    method = choose_method("auto", cases, layout, MAR())
+    within = mar_draws(method, cases, layout, MAR(), sampling).within
+    return within[:: len(within) // size][:size].copy()
+
+
 def posterior(
     method: str,
     cases: Cases,

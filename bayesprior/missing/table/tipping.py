@@ -1,11 +1,15 @@
 """How far from MAR the odds of not answering must be to change a conclusion."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ...display import Report, Reported
+from ..cases import Cases
 from ..quantities import Quantity
+from .layout import Layout
 from .sensitivity import Grid, probability_above
 
 # Fine where odds are plausible, and wide enough to fill a cell that holds only a tiny prior.
@@ -64,6 +68,18 @@ class TippingPoint(Reported):
         return Report(title, notes=[under_mar, verdict])
 
 
+def odds_axis(
+    cases: Cases, layout: Layout, vary: Mapping[str, Any] | None, group: Mapping[str, Any] | None
+) -> Grid:
+    """A grid whose one axis is the odds of some levels, in one group or in all."""
+    variable, levels = _only_item("vary", vary, "{'vote': 'N'}")
+    key = tuple(levels) if isinstance(levels, list) else levels
+    if group is None:
+        return Grid(cases, layout, {"odds": {variable: {key: [1.0]}}}, None)
+    by, label = _only_item("group", group, "{'arm': 'drug'}")
+    return Grid(cases, layout, {"odds": {variable: {key: {label: [1.0]}}}}, by)
+
+
 def tipping_point(
     grid: Grid,
     quantity: Quantity,
@@ -106,3 +122,9 @@ def tipping_point(
         decided_by_bounds=not bounds[0] <= threshold <= bounds[1],
         prob=prob,
     )
+
+
+def _only_item(name: str, mapping: Any, example: str) -> tuple[str, Any]:
+    if not isinstance(mapping, Mapping) or len(mapping) != 1:
+        raise ValueError(f"{name}= takes one variable and a level, as in {example}.")
+    return next(iter(mapping.items()))
