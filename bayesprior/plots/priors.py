@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from ..priors.marginals import Marginal
 from ..priors.result import PriorSelection
-from .selection import MOST_SHOWN, curve_styles, legend_beside
+from .selection import MOST_SHOWN, curve_styles, legend_entries
 from .style import LIGHT_GREY, literal
 
 
@@ -56,5 +56,5 @@ def plot_priors(
     linear.set(ylabel="Prior density", ylim=(0, 1.05 * top), title="Priors and the likelihood")
     log.set(yscale="log", ylim=(floor, 2 * max(peaks.max(), top)), ylabel="Prior density (log)")
     log.set(xlabel=literal(marginal.label, 70), xlim=(grid[0], grid[-1]))
-    legend_beside(linear)
+    figure.legend(*legend_entries(linear), loc="outside right upper", frameon=False)
     return figure

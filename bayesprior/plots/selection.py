@@ -30,7 +30,7 @@ def plot_selection(
     selection : PriorSelection
         Of more than 50 candidates, those of greatest posterior weight are shown.
     var_name : str, optional
-        A variable that all candidates share; by default the first scalar one.
+        A variable that all candidates share; by default the scalar that they move most.
     coords : dict, optional
         Which element of it, as in ``{"school": "A"}``; by default the first.
 
@@ -44,7 +44,7 @@ def plot_selection(
     names = [literal(selection.label(selection.names[k])) for k in shown]
     rows, places = table.iloc[shown], np.arange(len(shown))
     height = 1.5 + len(shown) * (0.36 if any("\n" in name for name in names) else 0.24)
-    heights = [height, 3.2] if marginal else [height]
+    heights = [height, 3.5] if marginal else [height]
     figure = plt.figure(figsize=(9.5, sum(heights)), layout="constrained")
     parts = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
     weights, evidence = parts[0].subplots(1, 2, sharey=True)
@@ -107,12 +107,16 @@ def curve_styles(selection: PriorSelection, shown: Sequence[int]) -> dict[int, d
     return styles
 
 
+def legend_entries(axes: Axes) -> tuple[list[Any], list[str]]:
+    """Gathered outright, as Matplotlib would skip a candidate whose name starts with "_"."""
+    artists = [
+        a for a in (*axes.lines, *axes.collections) if not str(a.get_label()).startswith("_child")
+    ]
+    return artists, [str(artist.get_label()) for artist in artists]
+
+
 def legend_beside(axes: Axes) -> None:
-    """Labels are passed outright, as Matplotlib would skip a name that starts with "_"."""
-    artists = [*axes.lines, *axes.collections, *axes.patches]
-    labelled = [a for a in artists if not str(a.get_label()).startswith("_child")]
-    labels = [str(artist.get_label()) for artist in labelled]
-    axes.legend(labelled, labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+    axes.legend(*legend_entries(axes), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
 
 def _plot_density(axes: Axes, draws: np.ndarray, style: Mapping[str, Any]) -> None:

@@ -9,7 +9,7 @@ from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import Ordered, _default_transform
 from pymc.logprob.abstract import MeasurableOp
 from pymc.logprob.transforms import ChainedTransform
-from pymc.model.core import BaseModel, BlockModelAccess
+from pymc.model.core import BaseModel
 from pymc.pytensorf import get_symbolic_rv_shapes
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
@@ -75,8 +75,8 @@ def _as_graph(model: pm.Model, name: str, prior: Any) -> Variable:
     if hasattr(prior, "to_pymc"):
         if not getattr(prior, "is_frozen", True):
             raise ModelError(f"The PreliZ distribution for {name!r} has parameters left unset.")
-        with BlockModelAccess():  # or PreliZ would add a variable to the model in context
-            prior = prior.to_pymc()
+        with pm.Model(model=None):  # or PreliZ would add a variable to the user's model in context
+            prior = prior.to_pymc(name)
     if not isinstance(prior, Variable):
         value = np.asarray(prior)
         if value.dtype.kind not in "biuf" or not np.isfinite(value).all():

@@ -11,9 +11,7 @@ from pymc.distributions.distribution import DiracDeltaRV
 from pymc.distributions.mixture import _HurdleRV
 from pymc.distributions.transforms import _default_transform
 from pymc.model.core import BaseModel
-from pytensor.compile.builders import OpFromGraph
 from pytensor.graph.basic import Variable
-from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar import Clip
 
@@ -132,7 +130,7 @@ def _has_mass(model: pm.Model, rv: Variable, values: np.ndarray) -> np.ndarray |
     if isinstance(op, _HurdleRV):
         return values == 0
     if isinstance(op, CustomSymbolicDistRV):
-        return _has_mass(model, _inlined(op, rv), values)
+        return _has_mass(model, op.fgraph.bind(rv.owner.inputs)[rv.index], values)
     if isinstance(op, CensoredRV) or isinstance(getattr(op, "scalar_op", None), Clip):
         base, *limits = rv.owner.inputs
         at_limit = _has_mass(model, base, values)
@@ -141,11 +139,6 @@ def _has_mass(model: pm.Model, rv: Variable, values: np.ndarray) -> np.ndarray |
                 at_limit = at_limit | (values == constant_value(limit))
         return at_limit
     return False
-
-
-def _inlined(op: OpFromGraph, rv: Variable) -> Variable:
-    inputs = dict(zip(op.inner_inputs, rv.owner.inputs, strict=True))
-    return clone_replace(op.inner_outputs[rv.index], inputs)
 
 
 def observed_measure_reads(model: pm.Model, rv: Variable) -> set[Variable]:

@@ -32,7 +32,8 @@ def from_quantiles(
     Returns
     -------
     dict of name to PreliZ distribution
-        Each minimises the squared error in the probabilities. Pass them to `with_priors`.
+        Each is the least-squares fit to the probabilities, on the probit scale. Pass them to
+        `with_priors`.
 
     Warns
     -----
@@ -135,9 +136,13 @@ def _fit(name: str, family: Any, probabilities: np.ndarray, values: np.ndarray) 
         }
         return type(family)(**fixed, **moved)
 
+    def misses(steps: np.ndarray) -> np.ndarray:
+        reached = np.clip(np.nan_to_num(member(steps).cdf(values)), 1e-300, 1 - 1e-16)
+        return ndtri(reached) - ndtri(probabilities)
+
     with np.errstate(all="ignore"):
         found = least_squares(
-            lambda steps: np.nan_to_num(member(steps).cdf(values), nan=2) - probabilities,
+            misses,
             np.zeros(len(free)),
             jac="3-point",
             xtol=1e-14,

@@ -20,6 +20,7 @@ from .result import PriorSelection
 
 _PRIOR_DRAWS = 100_000
 _PRIOR_VALUES = 5_000_000
+_MOST_COMPARED = 10
 _SMOOTHING = 5  # grid steps
 _LEAST_DRAWS_NEARBY = 2  # a grid step, for the likelihood to be estimated there
 
@@ -37,17 +38,18 @@ class Marginal:
     def of(
         cls, selection: PriorSelection, var_name: str | None, coords: Mapping[str, Any] | None
     ) -> Self | None:
-        """By default the first scalar, and a variable's first element; None if none is shared."""
+        """By default the scalar that the priors move most; None if no variable is shared."""
         if not isinstance(selection, PriorSelection):
             raise TypeError(
-                f"Expected the result of select_prior or sweep_prior, not {type(selection).__name__}."
+                f"Expected a result of select_prior or sweep_prior, not {type(selection).__name__}."
             )
         shared = shared_variables(selection._posteriors)
         posterior = selection._posteriors[0].tree["posterior"].to_dataset()
         if var_name is None:
             if not shared:
                 return None
-            var_name = min(shared, key=lambda name: posterior[name].ndim > 2)
+            scalars = [name for name in shared if posterior[name].ndim == 2][:_MOST_COMPARED]
+            var_name = max(scalars or shared[:1], key=lambda name: _sensitivity(selection, name))
         if var_name not in shared:
             raise ValueError(unknown_choice("variable shared by all candidates:", var_name, shared))
         indexes = {dim: list(posterior.get_index(dim)) for dim in posterior[var_name].dims[2:]}
@@ -114,10 +116,10 @@ class Marginal:
     def _prior_draws(self, target: Target) -> tuple[np.ndarray, bool]:
         density = target.density
         count = min(_PRIOR_DRAWS, _PRIOR_VALUES // max(density.size, 1))
-        points, exact = prior_draws(density, count, np.random.default_rng(0))
+        drawn = prior_draws(density, count, np.random.default_rng(0))
         is_derived = self.name not in density.blueprint.columns
-        values = density.values(points, deterministics=is_derived)[self.name]
-        return values[:, *self.position], exact
+        values = density.values(drawn.points, deterministics=is_derived)[self.name]
+        return values[:, *self.position], drawn.exact and drawn.whole
 
     def _prior_density(
         self, k: int, target: Target, grid: np.ndarray, draws: np.ndarray, exact: bool
@@ -140,6 +142,13 @@ class Marginal:
                 "with no parents."
             )
         return _smooth(_counts(draws, grid), grid) / (len(draws) * (grid[1] - grid[0]))
+
+
+def _sensitivity(selection: PriorSelection, name: str) -> float:
+    """How far the posterior's mean and sd move between candidates, in typical sds."""
+    moments = selection.moments(name)
+    means, sds = moments["mean"].values, moments["sd"].values
+    return float((np.ptp(means) + np.ptp(sds)) / (sds.mean() or 1))
 
 
 def _grid(posteriors: Sequence[np.ndarray], priors: Sequence[np.ndarray]) -> np.ndarray:

@@ -34,6 +34,7 @@ class Beta:
     name = "Beta"
     parameters = ("alpha", "beta")
     data = ("successes", "trials")
+    support = (0, 1)
 
     def distribution(self, a: Any, b: Any) -> Any:
         return stats.beta(a, b)
@@ -75,6 +76,7 @@ class Normal:
     name = "Normal"
     parameters = ("mu", "sigma")
     data = ("mean", "se")
+    support = (-np.inf, np.inf)
 
     def distribution(self, mu: Any, sigma: Any) -> Any:
         return stats.norm(mu, sigma)
@@ -117,6 +119,7 @@ class Gamma:
     name = "Gamma"
     parameters = ("alpha", "beta")
     data = ("events", "exposure")
+    support = (0, np.inf)
 
     def distribution(self, a: Any, b: Any) -> Any:
         return stats.gamma(a, scale=1 / b)

@@ -56,7 +56,7 @@ def information_ratio(
     their scores.
     """
     components = family.distribution(first, second)
-    low, high = family.distribution(first[0], second[0]).support()
+    low, high = family.support
 
     def score_variance(x: float) -> float:
         if not low < x < high:

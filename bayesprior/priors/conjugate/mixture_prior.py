@@ -10,16 +10,13 @@ from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
 from ...display import Report, Reported
-from ...errors import DataError, unknown_choice
+from ...errors import unknown_choice
 from ..preliz_import import load_preliz
 from ..weights import log_weights, normalised, posterior_weights
 from .families import FAMILIES, Beta, Family, Normal
 from .fitting import fit_mixture
+from .inputs import checked_draws, family_named, read_components, sizes_to_try
 from .integrals import expectation, information_ratio, quantile
-
-_SIZES_TRIED = (1, 2, 3, 4)
-_DRAWS_PER_COMPONENT = 25
-_SAMPLE_DIMS = ("chain", "draw", "sample")
 
 
 @dataclass(frozen=True, repr=False, init=False, eq=False)
@@ -49,8 +46,8 @@ class MixturePrior(Reported):
     --------
     >>> import bayesprior as bp
     >>> prior = bp.MixturePrior([(1.05, 1.95), (44, 7.76)], weights=[0.1, 0.9], family="beta")
-    >>> prior.update(successes=12, trials=30).weights.round(5)
-    array([0.99715, 0.00285])
+    >>> prior.update(successes=12, trials=30).weights.round(4)
+    array([0.9972, 0.0028])
     """
 
     family: str
@@ -66,7 +63,7 @@ class MixturePrior(Reported):
         *,
         family: str | None = None,
     ) -> None:
-        family, parameters = _read_components(components, family)
+        family, parameters = read_components(components, family)
         shares = normalised(range(len(parameters)), weights)
         shares.flags.writeable = parameters.flags.writeable = False
         vars(self).update(family=family, weights=shares, parameters=parameters)
@@ -83,27 +80,9 @@ class MixturePrior(Reported):
         components : int, optional
             By default 1 to 4, chosen by the deviance plus 6 for each parameter.
         """
-        kind = _family(family)
-        if extra := [dim for dim in getattr(draws, "dims", ()) if dim not in _SAMPLE_DIMS]:
-            raise DataError(f"Expected draws of one quantity; select one value of {extra[0]!r}.")
-        values = np.asarray(draws, dtype=float).ravel()
-        low, high = kind.distribution(1.0, 1.0).support()
-        outside = values[~((values > low) & (values < high))]
-        if outside.size:
-            raise DataError(
-                f"Draws for a {kind.name} mixture must lie inside ({low:g}, {high:g}); "
-                f"{outside.size} do not, such as {outside[0]}."
-            )
-        if components is not None and (components < 1 or components % 1):
-            raise ValueError(f"components must be a whole number >= 1; found {components}.")
-        distinct = len(np.unique(values))
-        wanted = _SIZES_TRIED if components is None else (int(components),)
-        sizes = [size for size in wanted if size * _DRAWS_PER_COMPONENT <= distinct]
-        if not sizes:
-            raise DataError(
-                f"There are {distinct} distinct draws; each component needs {_DRAWS_PER_COMPONENT}."
-            )
-        fit = fit_mixture(kind, values, sizes)
+        kind = family_named(family)
+        values = checked_draws(draws, kind)
+        fit = fit_mixture(kind, values, sizes_to_try(values, components))
         return cls(np.column_stack([fit.first, fit.second]), fit.weights, family=family)
 
     @property
@@ -136,7 +115,7 @@ class MixturePrior(Reported):
         unit = self._observation_sd(sigma)
         if mean is None:
             mean = 0.5 if isinstance(self._kind, Beta) else self.mean()
-        low, high = self._kind.distribution(1.0, 1.0).support()
+        low, high = self._kind.support
         if not low < mean < high:
             raise ValueError(f"mean must lie inside ({low:g}, {high:g}); found {mean}.")
         if isinstance(self._kind, Normal):
@@ -326,36 +305,3 @@ class MixturePrior(Reported):
         if sigma is None or not 0 < sigma < np.inf:
             raise ValueError("Give a positive sigma=, the standard deviation of one observation.")
         return sigma
-
-
-def _family(name: str) -> Family:
-    if str(name).lower() not in FAMILIES:
-        raise ValueError(unknown_choice("family", name, FAMILIES))
-    return FAMILIES[name.lower()]
-
-
-def _read_components(components: Any, family: str | None) -> tuple[str, np.ndarray]:
-    if len(components) == 0:
-        raise ValueError("A mixture needs at least one component.")
-    names = {type(part).__name__.lower() for part in components if hasattr(part, "param_names")}
-    names |= set() if family is None else {_family(family).name.lower()}
-    if len(names) != 1:
-        raise ValueError(
-            "The components must be all pz.Beta, all pz.Normal or all pz.Gamma, or pairs of "
-            f"parameters with family=; found {sorted(names) or 'no family'}."
-        )
-    kind = _family(names.pop())
-    pairs = [
-        [getattr(part, name, None) for name in kind.parameters]
-        if hasattr(part, "param_names")
-        else part
-        for part in components
-    ]
-    for position, pair in enumerate(pairs):
-        values = np.array(pair, dtype=float)
-        positive = values[1:] if isinstance(kind, Normal) and values.ndim else values
-        if values.shape != (2,) or not np.isfinite(values).all() or np.any(positive <= 0):
-            raise ValueError(
-                f"Component {position} needs valid values of {kind.parameters}; found {pair}."
-            )
-    return kind.name.lower(), np.array(pairs, dtype=float)

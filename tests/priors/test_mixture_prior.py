@@ -1,0 +1,172 @@
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import integrate, special, stats
+
+import bayesprior as bp
+from bayesprior.priors.preliz_import import load_preliz
+from tests import problems
+from tests.priors.cases import QUIET
+
+RBEST = np.array(
+    [
+        (0.4612914, 33.9513487, 103.0146367),
+        (0.1917812, 19.4400089, 41.5205219),
+        (0.1893896, 12.2692310, 55.9202833),
+        (0.1575378, 2.2521243, 5.4812202),
+    ]
+)
+PLACEBO = bp.MixturePrior(RBEST[:, 1:], RBEST[:, 0], family="beta")
+CASES = {
+    "beta": ([(4, 10), (1.5, 2)], {"successes": 18, "trials": 20}),
+    "normal": ([(0, 0.5), (1, 3)], {"mean": 2.0, "se": 0.7}),
+    "gamma": ([(20, 10), (2, 0.5)], {"events": 17, "exposure": 3.5}),
+}
+
+
+def mixture(family):
+    return bp.MixturePrior(CASES[family][0], [0.7, 0.3], family=family)
+
+
+def observe(family, theta):
+    if family == "beta":
+        return pm.Binomial("y", 20, theta, observed=18)
+    if family == "normal":
+        return pm.Normal("y", theta, 0.7, observed=2.0)
+    return pm.Poisson("y", 3.5 * theta, observed=17)
+
+
+def test_the_spondylitis_figures_of_rbest():
+    assert PLACEBO.ess() == pytest.approx(37.61, abs=0.005)
+    assert PLACEBO.ess("moments") == pytest.approx(24.35, abs=0.005)
+    robust = PLACEBO.robustify(0.2)
+    assert robust.ess() == pytest.approx(26.50, abs=0.005)
+    placebo = robust.update(successes=1, trials=6)
+    np.testing.assert_allclose(
+        placebo.weights, [0.44286, 0.14513, 0.19784, 0.11719, 0.09698], atol=6e-6
+    )
+    treatment = bp.MixturePrior([load_preliz().Beta(0.5, 1)]).update(successes=14, trials=24)
+    assert treatment.probability_greater(placebo) == pytest.approx(0.9917197, abs=1e-7)
+
+
+def test_from_past_trials_to_a_mixture():
+    problem = problems.spondylitis()
+    fit = bp.log_evidence(problem.model, draws=4000, **QUIET)
+    assert fit.value == pytest.approx(-26.6486, abs=0.03)
+    draws = fit.idata.posterior
+    noise = np.random.default_rng(1).normal(size=draws["mu"].shape)
+    prior = bp.MixturePrior.from_draws(special.expit(draws["mu"] + draws["tau"] * noise), "beta")
+    assert (prior.mean(), prior.std()) == pytest.approx((0.2583, 0.0874), abs=0.004)
+    assert len(prior.weights) > 1
+    assert prior.ess() == pytest.approx(37.61, rel=0.15)
+
+
+@pytest.mark.parametrize("family", CASES)
+def test_update_agrees_with_select_prior(family):
+    prior, data = mixture(family), CASES[family][1]
+    with pm.Model() as model:
+        observe(family, prior.to_pymc("theta"))
+    candidates = {n: bp.with_priors(model, theta=part) for n, part in enumerate(prior.components)}
+    sel, posterior = bp.select_prior(candidates, prior.weights, **QUIET), prior.update(**data)
+    np.testing.assert_allclose(posterior.weights, sel.table["posterior_weight"], rtol=1e-6)
+    assert posterior.log_evidence == pytest.approx(sel.log_evidence, abs=1e-6)
+    assert bp.log_evidence(model, **QUIET).value == pytest.approx(sel.log_evidence, abs=1e-5)
+    assert stats.kstest(sel.idata.posterior["theta"].values.ravel(), posterior.cdf).pvalue > 1e-3
+
+    (_, outcome), (size_name, size) = data.items()
+    predictive = prior.predictive(**{size_name: size})
+    assert predictive.pdf(outcome) == pytest.approx(np.exp(posterior.log_evidence))
+
+
+@pytest.mark.parametrize("family", CASES)
+def test_summaries_agree_with_the_density(family):
+    prior = mixture(family)
+    levels = np.array([1e-9, 0.3, 0.975])
+    np.testing.assert_allclose(prior.cdf(prior.ppf(levels)), levels, rtol=1e-9)
+    x = np.linspace(*prior.ppf([1e-10, 1 - 1e-10]), 200_001)
+    density = prior.pdf(x)
+    assert prior.mean() == pytest.approx(integrate.simpson(x * density, x=x), rel=1e-5)
+    assert prior.var() == pytest.approx(
+        integrate.simpson((x - prior.mean()) ** 2 * density, x=x), 1e-5
+    )
+    assert stats.kstest(prior.rvs(3000, random_seed=1), prior.cdf).pvalue > 1e-3
+
+    curvature = -np.gradient(np.gradient(np.log(density), x), x)
+    per_observation = {"beta": x * (1 - x), "normal": 2.0**2, "gamma": x}[family]
+    ratio = integrate.simpson(density * curvature * per_observation, x=x)
+    assert prior.ess(sigma=2.0 if family == "normal" else None) == pytest.approx(ratio, rel=0.01)
+
+
+@pytest.mark.parametrize("family", CASES)
+def test_from_draws_recovers_a_mixture_and_adds_no_spurious_component(family):
+    truth = mixture(family)
+    found = bp.MixturePrior.from_draws(truth.rvs(8000, random_seed=1), family)
+    assert len(found.weights) == 2
+    x = truth.ppf(np.linspace(0.01, 0.99, 50))
+    np.testing.assert_allclose(found.cdf(x), truth.cdf(x), atol=0.02)
+    single = bp.MixturePrior(truth.parameters[:1], family=family).rvs(2000, random_seed=1)
+    assert len(bp.MixturePrior.from_draws(single, family).weights) == 1
+
+
+def test_from_draws_of_a_rare_event_or_in_large_units():
+    rng = np.random.default_rng(1)
+    rare = bp.MixturePrior.from_draws(rng.beta(0.4, 300, 4000), "beta")
+    np.testing.assert_allclose(rare.parameters, [[0.4, 300]], rtol=0.15)
+    large = bp.MixturePrior.from_draws(rng.normal(1e9, 3, 4000), "normal")
+    np.testing.assert_allclose(large.parameters, [[1e9, 3]], atol=0.2, rtol=0)
+
+
+def test_probability_greater_with_a_margin_and_very_different_widths():
+    wide = bp.MixturePrior([(0, 100), (5, 1)], family="normal")
+    narrow = bp.MixturePrior([(3, 1e-3)], family="normal")
+    exact = stats.norm.sf(1.5, [-3, 2], np.hypot([100, 1], 1e-3)).mean()
+    assert wide.probability_greater(narrow, by=1.5) == pytest.approx(exact, abs=1e-8)
+    assert narrow.probability_greater(wide, by=-1.5) == pytest.approx(1 - exact, abs=1e-8)
+
+
+def test_a_contradicted_component_loses_its_weight_in_plain_view():
+    prior = bp.MixturePrior([(1.05, 1.95), (44, 7.76)], [0.1, 0.9], family="beta")
+    posterior = prior.update(successes=12, trials=30)
+    row = posterior.table.loc[1, ["prior_weight", "posterior_weight"]]
+    odds = 9 * np.exp(
+        special.betaln(56, 25.76) - special.betaln(44, 7.76)
+        - special.betaln(13.05, 19.95) + special.betaln(1.05, 1.95)
+    )  # fmt: skip
+    np.testing.assert_allclose(row, [0.9, odds / (1 + odds)])
+    assert row["posterior_weight"] == pytest.approx(0.00285, rel=0.005)
+    assert "prior_weight  posterior_weight" in repr(posterior)
+    assert prior.weights[1] == pytest.approx(0.9)
+
+
+def test_a_component_of_no_weight_is_ignored():
+    prior = bp.MixturePrior([(4, 10), (0.5, 0.5)], [1, 0], family="beta")
+    assert (prior.ess(), prior.ess("moments")) == pytest.approx((14, 14))
+    assert prior.update(successes=9, trials=9).weights.tolist() == [1, 0]
+    assert prior.ppf(0.3) == pytest.approx(stats.beta.ppf(0.3, 4, 10))
+
+
+def test_the_vague_components():
+    assert mixture("normal").robustify(0.1, mean=0, sigma=5).parameters[-1].tolist() == [0, 5]
+    robust = mixture("gamma").robustify(0.5)
+    assert robust.mean() == pytest.approx(mixture("gamma").mean())
+    np.testing.assert_allclose(robust.weights, [0.35, 0.15, 0.5])
+
+
+def test_mistakes_are_named():
+    pz = load_preliz()
+    for call, message in [
+        (lambda: bp.MixturePrior([pz.Beta(1, 1), pz.Normal(0, 1)]), "all pz.Beta"),
+        (lambda: bp.MixturePrior([pz.Cauchy(0, 1)]), "Unknown family"),
+        (lambda: bp.MixturePrior([pz.Beta()]), "Component 0"),
+        (lambda: bp.MixturePrior([(1, -1)], family="gamma"), "Component 0"),
+        (lambda: PLACEBO.update(successes=7, trials=6), "7.0 of 6.0"),
+        (lambda: PLACEBO.robustify(1.2), "between 0 and 1"),
+        (lambda: mixture("normal").ess(), "sigma="),
+        (lambda: bp.MixturePrior([(0.5, 2)], family="beta").ess(), "method='moments'"),
+        (lambda: bp.MixturePrior.from_draws([0.2, 1.3], "beta"), "such as 1.3"),
+        (lambda: bp.MixturePrior.from_draws([0.2] * 500, "beta"), "1 distinct"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            call()
+    with pytest.raises(TypeError, match="successes= and trials="):
+        PLACEBO.update(mean=1, se=1)

@@ -1,0 +1,113 @@
+import itertools
+
+import matplotlib
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import stats
+
+import bayesprior as bp
+from tests.priors.cases import QUIET, normal_and_cauchy, normal_means, with_nuisance
+
+NAMES = ["$5-$10 {", "_hidden " + "long name " * 9]
+X = np.array([2.5, -1.0, 0.4])
+
+
+@pytest.fixture(scope="module")
+def pair():
+    candidates = dict(zip(NAMES, normal_and_cauchy(4.5).values(), strict=True))
+    return bp.select_prior(candidates, [0.7, 0.3], **QUIET)
+
+
+@pytest.fixture(scope="module")
+def sweep():
+    return bp.sweep_prior(normal_means(X), {"scale": np.geomspace(0.3, 10, 60)}, **QUIET)
+
+
+def legends_of(figure):
+    return [*figure.legends, *(axes.get_legend() for axes in figure.axes if axes.get_legend())]
+
+
+def assert_readable(figure):
+    figure.canvas.draw()
+    legends = legends_of(figure)
+    assert legends
+    assert figure.axes[-1].get_xlabel()
+    assert figure.axes[0].get_ylabel()
+    ticks = figure.axes[0].get_yticklabels()
+    for artists in (legends, ticks):
+        boxes = [artist.get_window_extent() for artist in artists]
+        assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
+    assert all(legend.get_window_extent().x1 <= figure.bbox.x1 for legend in legends)
+
+
+@pytest.mark.parametrize("plot", ["plot_selection", "plot_priors", "plot_weights"])
+def test_few_and_many_candidates_are_readable(plot, pair, sweep):
+    before = dict(matplotlib.rcParams)
+    assert_readable(getattr(bp, plot)(sweep, "theta", coords={"unit": "u1"}))
+    figure = getattr(bp, plot)(pair)
+    assert_readable(figure)
+    texts = [text.get_text() for legend in legends_of(figure) for text in legend.texts]
+    assert r"\$5-\$10 {" in texts
+    assert any(text.startswith("_hidden") for text in texts)
+    assert dict(matplotlib.rcParams) == before
+
+
+def test_the_bars_are_the_weights(pair):
+    widths = [bar.get_width() for bar in bp.plot_selection(pair).axes[0].patches]
+    np.testing.assert_allclose(widths, [0.7, 0.3, *pair.table["posterior_weight"]])
+
+
+def test_the_curves_are_the_priors_and_the_likelihood(pair):
+    axes = bp.plot_priors(pair).axes[0]
+    x, y = axes.lines[1].get_data()
+    np.testing.assert_allclose(y, stats.cauchy.pdf(x))
+    outline = axes.collections[0].get_paths()[0].vertices
+    assert outline[outline[:, 1].argmax(), 0] == pytest.approx(4.5, abs=0.05)
+
+
+def test_the_likelihood_is_recovered_beside_other_parameters():
+    candidates = {sd: with_nuisance(2, pm.Normal.dist(0, sd)) for sd in (1, 6)}
+    axes = bp.plot_priors(bp.select_prior(candidates, **QUIET), "theta").axes[0]
+    x, y = axes.collections[0].get_paths()[0].vertices.T
+    np.testing.assert_allclose(y[y > 0] / y.max(), np.exp(-0.5 * (x[y > 0] - 2) ** 2), atol=0.15)
+
+
+def test_the_sweep_shows_the_evidence_and_the_mean(sweep):
+    figure = bp.plot_sweep(sweep, "theta", coords={"unit": "u1"})
+    assert_readable(figure)
+    np.testing.assert_allclose(figure.axes[0].lines[0].get_ydata(), sweep.table["log_evidence"])
+    scale, mean = figure.axes[1].lines[0].get_data()
+    np.testing.assert_allclose(mean, X[1] * scale**2 / (1 + scale**2), atol=0.1)
+
+
+def test_the_weights_plot_runs_between_the_two_means(pair):
+    top, bottom = bp.plot_weights(pair, candidate=NAMES[0]).axes
+    assert top.lines[2].get_xdata()[0] == pytest.approx(0.01751507 / (0.01751507 + 0.009344847))
+    np.testing.assert_allclose(bottom.lines[0].get_ydata()[[0, -1]], [4.00566, 3.08934], atol=0.07)
+
+
+def test_discrete_fixed_and_unshared_variables():
+    with pm.Model() as model:
+        pm.Normal("x", pm.Poisson("n", 3), 1, observed=4.0)
+    sel = bp.select_prior({"a": model, "b": bp.with_priors(model, n=pm.Poisson.dist(6))}, **QUIET)
+    x, y = bp.plot_priors(sel).axes[0].lines[0].get_data()
+    np.testing.assert_allclose(y, stats.poisson.pmf(x, 3))
+    assert_readable(bp.plot_selection(sel))
+
+    normal = normal_and_cauchy(1)["normal"]
+    fixed = bp.select_prior({"free": normal, "null": bp.with_priors(normal, theta=0)}, **QUIET)
+    for plot in (bp.plot_selection, bp.plot_priors):
+        assert_readable(plot(fixed))
+    with pm.Model() as null:
+        pm.Normal("x", 0, 1, observed=1.0)
+    assert len(bp.plot_selection(bp.select_prior({"a": normal, "b": null}, **QUIET)).axes) == 2
+
+
+def test_mistakes_are_named(pair, sweep):
+    with pytest.raises(ValueError, match="Did you mean 'theta'"):
+        bp.plot_selection(pair, "thet")
+    with pytest.raises(ValueError, match="choose from 'u0'"):
+        bp.plot_sweep(sweep, "theta", coords={"unit": "u9"})
+    with pytest.raises(ValueError, match="sweep_prior"):
+        bp.plot_sweep(pair)
