@@ -111,12 +111,17 @@ def spondylitis():
     return Problem(model, -26.6486)
 
 
-def gaussian(size):
-    """A linear regression with correlated predictors, whose posterior is a correlated Gaussian."""
+def regression_data(size):
     rng = np.random.default_rng(size)
     rows = 2 * size
     design = (rng.normal(size=(rows, size)) + 0.5 * rng.normal(size=(rows, 1))) / np.sqrt(size)
-    y = design @ rng.normal(size=size) + rng.normal(size=rows)
+    return design, design @ rng.normal(size=size) + rng.normal(size=rows)
+
+
+def gaussian(size):
+    """A linear regression with correlated predictors, whose posterior is a correlated Gaussian."""
+    design, y = regression_data(size)
     with pm.Model() as model:
         pm.Normal("y", design @ pm.Normal("beta", shape=size), 1, observed=y)
-    return Problem(model, stats.multivariate_normal(cov=design @ design.T + np.eye(rows)).logpdf(y))
+    marginal = stats.multivariate_normal(cov=design @ design.T + np.eye(len(y)))
+    return Problem(model, marginal.logpdf(y))

@@ -197,9 +197,9 @@ def _prior_integral(prior: Density, names: list[str], rng: np.random.Generator) 
         return None
     if integral.faults:
         raise EvidenceError(
-            f"The prior of {', '.join(map(repr, names))} needs normalising, and its integral cannot "
-            f"be trusted: {integral.faults[0].message}. It may be improper; if not, write it with "
-            "normalised distributions."
+            f"The prior of {', '.join(map(repr, names))} needs normalising, and its integral "
+            f"cannot be trusted: {integral.faults[0].message}. It may be improper; if not, write "
+            "it with normalised distributions."
         )
     return integral
 

@@ -129,9 +129,9 @@ class Density:
     def split(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the log prior, with its Jacobian, and the log likelihood."""
         if self.cores:
-            terms = self.kernel(self._rows(points), False, self.work, self.cores)[:2]
+            *terms, _ = self.kernel(self._rows(points), False, self.work, self.cores)
         else:
-            terms = tuple(self.run(self.blueprint.summed("prior", "likelihood"), points))
+            terms = self.run(self.blueprint.summed("prior", "likelihood"), points)
         prior, likelihood = (_finite_or_zero(term).reshape(points.shape[:-1]) for term in terms)
         return prior, likelihood
 
@@ -162,7 +162,7 @@ class Density:
 
     def values(self, points: np.ndarray, deterministics: bool = False) -> dict[str, np.ndarray]:
         """The free variables on their own scale, and optionally the Deterministics."""
-        found = {}
+        found: dict[str, np.ndarray] = {}
         for group in ("values", "deterministics")[: 1 + deterministics]:
             arrays = self.run(self.blueprint.program(group), points)
             found |= dict(zip(self.blueprint.terms.groups()[group], arrays, strict=True))

@@ -33,7 +33,7 @@ def check_settings(method: str, settings: Settings) -> None:
 
 
 class Estimator:
-    """Estimates at once, and raises ``EvidenceError`` if the checks or the tolerance are not met."""
+    """Estimates at once, and raises ``EvidenceError`` if a check or the tolerance fails."""
 
     def __init__(
         self,

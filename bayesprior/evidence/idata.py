@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 import xarray as xr
+from pytensor.graph import Constant
 from pytensor.graph.traversal import ancestors
 
 from .graph.interpreter import Program
@@ -36,7 +37,7 @@ def build_idata(
     in_observed = set(ancestors(parts.observed.values()))
     constants = {
         variable.name: np.array(
-            density.data[variable] if variable in density.data else variable.data
+            variable.data if isinstance(variable, Constant) else density.data[variable]
         )
         for variable in parts.data
         if variable not in in_observed

@@ -80,7 +80,7 @@ def integrate_lines(
     tolerance: float,
     best: float = -np.inf,
 ) -> Panels:
-    """Halve panels until all are accurate. Lines far below ``best``, or each other, get less care."""
+    """Halve panels until all are accurate. Lines far below ``best`` or others get less care."""
 
     def evaluated(line: np.ndarray, left: np.ndarray, width: np.ndarray) -> Panels:
         logs = log_integrand(line, left[:, None] + width[:, None] * NODES)

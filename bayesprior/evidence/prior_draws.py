@@ -1,6 +1,7 @@
 """Unconstrained draws from the prior, or from as much of it as can be drawn from."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pytensor.tensor as pt
@@ -88,9 +89,7 @@ def prior_draws(
             guessed.append(rv.name)
             draws = _stand_in(draws.shape, rng)
         else:
-            normalised = blueprint.keep(
-                ("normalised", rv.name), lambda v=rv: is_normalised(v, parts)
-            )
+            normalised = blueprint.keep(("normalised", rv.name), partial(is_normalised, rv, parts))
             exact = exact and normalised and bool(valid.all())
             for column in np.flatnonzero(~valid.all(axis=0)):
                 good = valid[:, column]

@@ -1,4 +1,4 @@
-"""Mixtures of Student t distributions, fitted to draws, as proposals for bridge sampling and SMC."""
+"""Mixtures of Student t distributions, fitted to draws: the proposals of the bridge and SMC."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -62,8 +62,8 @@ class Evidence(Reported):
 
     @classmethod
     def from_saved(cls, header: Mapping[str, Any], trees: Mapping[str, xr.DataTree]) -> "Evidence":
-        fields = (header[name] for name in ("value", "se", "method", "diagnostics"))
-        return cls(*fields, idata=trees["idata"])
+        fields = {name: header[name] for name in ("value", "se", "method", "diagnostics")}
+        return cls(**fields, idata=trees["idata"])
 
     def _report(self) -> Report:
         found = self.diagnostics

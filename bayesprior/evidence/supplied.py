@@ -43,10 +43,9 @@ def read_draws(density: Density, idata: Any) -> Supplied:
         # Values that rounded to the edge of their support survive only in this group.
         kept = f"{name}_{blueprint.terms.transform_names[name]}__"
         if kept in _names(idata, "unconstrained_posterior"):
-            stored = _array(idata, "unconstrained_posterior", kept).reshape(*points.shape[:2], -1)
-            points[..., columns] = np.where(
-                np.isfinite(points[..., columns]), points[..., columns], stored
-            )
+            theirs = _array(idata, "unconstrained_posterior", kept).reshape(*points.shape[:2], -1)
+            ours = points[..., columns]
+            points[..., columns] = np.where(np.isfinite(ours), ours, theirs)
 
     stats = {
         name: _array(idata, "sample_stats", name)
@@ -55,11 +54,11 @@ def read_draws(density: Density, idata: Any) -> Supplied:
         and idata["sample_stats"][name].dtype.kind in "biuf"
         and idata["sample_stats"][name].shape == points.shape[:2]
     }
-    stored = stats.pop("lp", stats.pop("logp", None))
+    stored = [stats.pop(name) for name in ("lp", "logp") if name in stats]
     # Samplers that update variables in turn store the log density of a point between two draws.
-    verified = stored is not None and density.differentiable
+    verified = bool(stored) and density.differentiable
     if verified:
-        _check_log_density(density, values, points, stored)
+        _check_log_density(density, values, points, stored[0])
     return Supplied(points, stats, verified)
 
 

@@ -32,9 +32,7 @@ def check_validity(density: Density) -> None:
         points = points[log_density != -np.inf]
 
     for name, term in (terms.prior | terms.likelihood).items():
-        for requirement, condition in density.blueprint.keep(
-            ("conditions", name), lambda term=term: list(_conditions(term))
-        ):
+        for requirement, condition in _conditions(term):
             holds = _sample(density, condition, points)
             _refuse_if(density, name, f"needs {requirement}", condition, points, ~holds)
         if name in terms.prior:

@@ -24,7 +24,6 @@ from pytensor.tensor.shape import Reshape, SpecifyShape
 from pytensor.tensor.sort import SortOp
 from pytensor.tensor.utils import import_func_from_string
 
-_ALL = slice(None)
 # Larger matrices are quicker one by one, in LAPACK.
 _SMALL_MATRIX = 40
 
@@ -268,5 +267,5 @@ def _put(op: Any, node: Apply, x: Any, y: Any, *indices: Any) -> np.ndarray | No
     elif isinstance(op, subtensor.IncSubtensor) or op.ignore_duplicates:
         result[:, positions] += update
     else:
-        np.add.at(result, (_ALL, positions), update)
+        np.add.at(result.T, positions, np.moveaxis(update, 0, -1))
     return result.reshape(target.shape)

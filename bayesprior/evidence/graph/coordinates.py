@@ -67,9 +67,8 @@ def coordinates(
         if isinstance(op, families.BetaRV):
             return _beta(holder, like, *inputs[2:])
         if isinstance(op, families.GammaRV | families.InvGammaRV):
-            return _gamma(
-                holder, like, *inputs[2:], sign=1 if isinstance(op, families.GammaRV) else -1
-            )
+            sign = 1 if isinstance(op, families.GammaRV) else -1
+            return _gamma(holder, like, inputs[2], inputs[3], sign)
     return transformed(_one_period(transform), holder, inputs)
 
 
