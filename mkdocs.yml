@@ -9,6 +9,7 @@ nav:
       - Choosing a prior: choosing-a-prior.md
       - Classes of priors: prior-classes.md
       - Borrowing from past trials: borrowing.md
+      - Methods for evidence: methods-evidence.md
       - Methods for priors: methods-priors.md
   - Missing data:
       - Reading data: data.md
