@@ -143,7 +143,7 @@ def main():
     options.add_argument("--only", nargs="+", default=[""], help="starts of scenarios' names")
     arguments = options.parse_args()
     rows = [
-        coverage(name, 2 if arguments.quick else 400 if name.startswith("any") else 800)
+        coverage(name, 2 if arguments.quick else 400 if name.startswith("any") else 700)
         for name, start in product(SCENARIOS, arguments.only)
         if name.startswith(start)
     ]

@@ -4,6 +4,8 @@ The data are a trial with dropout at two visits: the exact posterior is known, a
 still has cases to augment.
 """
 
+from itertools import product
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -43,16 +45,17 @@ def trial(cases, missing):
 
 
 def shares_of(table, method):
-    fit = table.fit(bp.MAR(), method, random_seed=1, progressbar=False)
+    fewer = {"chains": 2, "draws": 500} if method == "smc" else {}
+    fit = table.fit(bp.MAR(), method, random_seed=1, progressbar=False, **fewer)
     return fit.probability("visit_2").to_numpy()
 
 
-def measure(cases, missing, method, quick):
+def measure(cases, missing, method):
     table = trial(cases, missing)
     exact = table.fit(method="exact").summary("visit_2")
     row = {"cases": cases, "missing": missing, "method": method}
     if method == PEER:
-        draws, seconds = imputed_by_pymc(table, 20 if quick else 400)
+        draws, seconds = imputed_by_pymc(table, 300)
     else:
         try:
             runs = [harness.timed(shares_of, table, method) for _ in range(1 + 4 * (method in OWN))]
@@ -68,27 +71,26 @@ def measure(cases, missing, method, quick):
 
 
 def plot(results):
-    figure, panels = plt.subplots(1, 2, figsize=(9, 4.4), sharey=True, layout="constrained")
-    for at, (method, rows) in enumerate(results.groupby("method", sort=False)):
-        style = line_style(at) | {"marker": "osD^vP*Xh"[at]}
-        few, typical = rows[rows["cases"] == CASES[0]], rows[rows["missing"] == MISSING[1]]
-        panels[0].plot(100 * few["missing"], few["ess_per_second"], label=method, **style)
-        panels[1].plot(typical["cases"], typical["ess_per_second"], **style)
-    panels[0].set(xlabel="Missing (%), of 1,000 cases", ylabel="Effective draws a second")
-    panels[1].set(xlabel="Cases, with 30% missing", xscale="log", yscale="log")
-    figure.legend(loc="outside lower center", ncols=5, frameon=False)
+    figure, panels = plt.subplots(1, 2, figsize=(9, 4.6), sharey=True, layout="constrained")
+    for panel, cases in zip(panels, CASES[::2], strict=True):
+        for at, (method, rows) in enumerate(results.groupby("method", sort=False)):
+            rows, style = rows[rows["cases"] == cases], line_style(at) | {"marker": "osD^vP*Xh"[at]}
+            panel.plot(100 * rows["missing"], rows["ess_per_second"], label=method, **style)
+        panel.set(title=f"{cases:,} cases", xlabel="Missing at the last visit (%)", yscale="log")
+    panels[0].set_ylabel("Effective draws a second")
+    figure.legend(handles=panels[0].lines, loc="outside lower center", ncols=5, frameon=False)
     return figure
 
 
 def main():
     quick = harness.parser(__doc__).parse_args().quick
-    grid = [(cases, missing) for cases in CASES for missing in MISSING]
-    # These compile for each data set, so they take the grid's edges only.
-    edges = [(CASES[0], missing) for missing in MISSING] + [(CASES[2], m) for m in MISSING[1:]]
-    plan = dict.fromkeys(OWN, grid) | dict.fromkeys(COMPILED, edges) | {PEER: edges[:3]}
+    # PyMC compiles for each data set, so its methods take only the corners of the grid.
+    corners = list(product(CASES[::2], MISSING[::2]))
+    plan = dict.fromkeys(OWN, list(product(CASES, MISSING))) | dict.fromkeys(COMPILED, corners)
+    plan[PEER] = corners[:2]
     if quick:
-        plan = {method: [(100, 0.3)] for method in [*OWN, "nuts"]}
-    rows = [measure(*point, method, quick) for method, points in plan.items() for point in points]
+        plan = dict.fromkeys(OWN, corners[:1])
+    rows = [measure(*point, method) for method, points in plan.items() for point in points]
     harness.save_figure(plot(harness.report("table_methods", rows, quick)), "table-methods", quick)
 
 

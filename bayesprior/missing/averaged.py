@@ -104,7 +104,7 @@ class AveragedFit(Fit):
         shared = [
             name
             for name, array in posteriors[0].items()
-            if all(name in other and other[name].dims == array.dims for other in posteriors)
+            if all(name in other and _same_labels(other[name], array) for other in posteriors)
         ]
         posterior = posteriors[0][shared].copy(
             data={
@@ -157,6 +157,10 @@ def named_mechanisms(
             f"Weights must be finite, at least 0 and not all 0; got {belief.tolist()}."
         )
     return named, dict(zip(named, (belief / belief.sum()).tolist(), strict=True))
+
+
+def _same_labels(one: "xr.DataArray", other: "xr.DataArray") -> bool:
+    return one.dims == other.dims and one.coords.equals(other.coords)
 
 
 def _mixed(arrays: Sequence[np.ndarray], choices: np.ndarray) -> np.ndarray:

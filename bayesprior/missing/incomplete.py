@@ -13,12 +13,11 @@ from .averaged import AveragedFit, average_fits, named_mechanisms
 from .bounds import Interval, Tally
 from .cases import MISSING, Cases, distinct_rows
 from .fit import Fit
-from .imputing import Completion, filled_frame
+from .imputing import Completion, Source
 from .labels import Label
 from .mechanisms import Mechanism, as_mechanism
 from .quantities import Contrast, Lead, Quantity, Shares
 from .query import Among, Given, Names, Query
-from .read import encode, read_frame
 from .sampling import RandomSeed, require_positive_integer
 
 
@@ -35,10 +34,8 @@ class IncompleteData(Reported, ABC):
         self, cases: Cases, source: Any = None, count: str | None = None, missing: Any = None
     ) -> None:
         self.cases = cases
-        # pandas copies on write, so this costs nothing and later edits do not reach it.
-        self._source = source.copy(deep=False) if isinstance(source, pd.DataFrame) else source
-        self._count = count
-        self._missing = missing
+        self._source = None if source is None else Source.pinned(source, count, missing)
+        self._missing = self._source and self._source.missing
 
     @abstractmethod
     def fit(
@@ -203,6 +200,9 @@ class IncompleteData(Reported, ABC):
         With ``count=``, an incomplete row becomes one row for each way that its cases were
         completed. These repeat its index label and divide its count.
 
+        A file is read again, and refused if its answers have changed. Its variables come back as
+        Categoricals of their levels.
+
         Parameters
         ----------
         mechanism : MCAR, MAR or MNAR, default MAR()
@@ -221,16 +221,9 @@ class IncompleteData(Reported, ABC):
         require_positive_integer("copies", copies)
         if self._source is None:
             raise DataError("A saved fit keeps counts, not rows. Build it from the data to impute.")
-        frame = read_frame(self._source, self.variables)
-        codes = encode(frame, self.cases.levels, self._missing)
-        counts = np.ones(len(frame), dtype=np.int64)
-        if self._count is not None:
-            counts = pd.to_numeric(frame[self._count]).to_numpy(dtype=np.int64)
-        rng = np.random.default_rng(random_seed)
-        return [
-            filled_frame(frame, codes, completion, self.cases.levels, self._count)
-            for completion in self._completions(mechanism, codes, counts, copies, rng)
-        ]
+        rows, rng = self._source.rows(self.cases), np.random.default_rng(random_seed)
+        completions = self._completions(mechanism, rows.codes, rows.counts, copies, rng)
+        return [rows.filled(completion) for completion in completions]
 
     def _query(self, target: Names, given: Given = None, among: Among = None) -> Query:
         return Query.parse(self.cases.levels, target, given, among)

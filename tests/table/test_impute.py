@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 from numpy.testing import assert_allclose
 
@@ -62,7 +63,8 @@ def test_rubins_rules_recover_the_posterior(rows):
     counts = {"00": 60, "01": 20, "10": 15, "11": 45, "0?": 150, "1?": 130, "?0": 10, "?1": 12}
     table = from_counts(counts)
     if rows:
-        frame = table._source.loc[table._source.index.repeat(table._source["n"])].assign(n=1)
+        frame = table._source.data
+        frame = frame.loc[frame.index.repeat(frame["n"])].assign(n=1)
         table = bp.IncompleteTable(frame, ["b", "a"])
     copies = table.impute(copies=400, random_seed=1)
     shares = np.array([np.average(copy["b"], weights=copy["n"]) for copy in copies])
@@ -84,4 +86,55 @@ def test_a_file_is_imputed(tmp_path):
     table = bp.IncompleteTable(tmp_path / "poll.csv", "y", "n", missing=["U"])
     (copy,) = table.impute(copies=1, random_seed=1)
     assert set(copy["y"]) == {"yes", "no"}
-    assert pd.to_numeric(copy["n"]).groupby(level=0).sum().tolist() == [4, 3, 50, 0]
+    assert copy["n"].groupby(level=0).sum().tolist() == [4, 3, 50, 0]
+
+
+def test_a_file_comes_back_with_one_spelling_and_with_its_numbers(tmp_path):
+    lines = ["id;age;Y;N", "007;41;yes;2,0", "008;;Yes ;1", "009;38.5;no;3", "010;20;;4"]
+    (tmp_path / "poll.csv").write_text("\n".join(lines))
+    (copy,) = bp.IncompleteTable(tmp_path / "poll.csv", "y", "n").impute(copies=1, random_seed=1)
+    assert copy["y"].head(3).tolist() == ["yes", "yes", "no"]
+    assert copy["N"].sum() == 10
+    assert copy.loc[2, ["id", "age"]].tolist() == ["009", 38.5]
+
+
+def test_columns_named_in_another_letter_case_are_filled():
+    frame = pd.DataFrame({"Vote": ["a", "b", None], "N": [2, 3, 4]})
+    (copy,) = bp.IncompleteTable(frame, "vote", "n").impute(copies=1, random_seed=1)
+    assert list(copy) == ["Vote", "N"]
+    assert copy.dropna()["N"].sum() == 9
+
+
+@pytest.mark.parametrize("name", ["poll.csv", "p*.csv"])
+def test_the_file_is_found_from_another_working_folder(name, tmp_path, monkeypatch):
+    for folder, first in [("[first]", "mine"), ("second", "other")]:
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "poll.csv").write_text(f"id,y\n{first},a\nv,b\nw,\n")
+    monkeypatch.chdir(tmp_path / "[first]")
+    table = bp.IncompleteTable(name, "y")
+    monkeypatch.chdir(tmp_path / "second")
+    assert table.impute(copies=1)[0].loc[0, "id"] == "mine"
+
+
+@pytest.mark.parametrize(
+    "later", ["y,n\na,5\nb,3\n,4", "y,n\nz,2\n,4", "y,n\n", "x,n\na,2", "y,n\na,?"]
+)
+def test_a_file_that_has_changed_is_refused(later, tmp_path):
+    (tmp_path / "poll.csv").write_text("y,n\na,2\nb,3\n,4")
+    table = bp.IncompleteTable(tmp_path / "poll.csv", "y", "n")
+    (tmp_path / "poll.csv").write_text(later)
+    with pytest.raises(bp.DataError, match="changed since they were counted"):
+        table.impute()
+
+
+@pytest.mark.parametrize("suffix", ["sav", "dta"])
+@pytest.mark.parametrize("missing", [[8], ["unsure"], {"vote": [8, 9]}])
+def test_missing_codes_behind_value_labels_are_imputed(suffix, missing, tmp_path):
+    frame = pd.DataFrame({"Vote": [1, 2, 1, 8, np.nan], "other": [8.0] * 5})
+    labels = {"Vote": {1: "Yes", 2: "No", 8: "Unsure", 9: "Refused"}, "other": {8: "Eight"}}
+    write = getattr(pyreadstat, f"write_{suffix}")
+    write(frame, tmp_path / f"poll.{suffix}", variable_value_labels=labels)
+    table = bp.IncompleteTable(tmp_path / f"poll.{suffix}", "vote", missing=missing)
+    (copy,) = table.impute(copies=1, random_seed=1)
+    assert set(copy["vote"]) == {"Yes", "No"}
+    assert set(copy["other"]) == {"Eight"}

@@ -195,3 +195,11 @@ def test_odds_cannot_differ_by_a_group_that_may_be_missing_too():
     odds = pd.DataFrame({"yes": [2, 3]}, index=pd.Index(["no", "yes"], name="visit_1"))
     with pytest.raises(bp.DataError, match="lack both"):
         crime().fit(bp.MNAR(odds={"visit_2": odds}))
+
+
+def test_an_average_does_not_mix_the_odds_of_different_levels():
+    prior = pm.LogNormal.dist(1, 0.5)
+    shy = [bp.MNAR(odds={"vote": dict.fromkeys(levels, prior)}) for levels in ("N", "Y", "AY")]
+    for mechanisms in (shy[:2], shy):
+        posterior = chile().average(mechanisms, draws=10).idata["posterior"]
+        assert list(posterior.data_vars) == ["probability", "probability_mar"]

@@ -2,10 +2,11 @@
 
 import glob
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -36,12 +37,15 @@ def tally_files(pattern: str | PathLike[str], request: Request, declared: frozen
     return Tally.joined(tallies)
 
 
-def load_files(pattern: str | PathLike[str], wanted: Sequence[str]) -> Iterator[pd.DataFrame]:
+def load_files(
+    pattern: str | PathLike[str], wanted: Mapping[str, Sequence[Any]]
+) -> Iterator[pd.DataFrame]:
+    """Each file's rows. ``wanted`` holds each column that is sought, with its missing labels."""
     for path in _paths(pattern):
         if path.suffix.lower() in _LABELLED:
-            yield load_labelled(path)
+            yield load_labelled(path, wanted)
             continue
-        with _scan(path, wanted) as scan:
+        with _scan(path, list(wanted)) as scan:
             yield load_delimited(scan, _is_sheet(path)) if scan.is_text else load_scan(scan)
 
 

@@ -1,5 +1,6 @@
 """Stata and SPSS files, with their value labels and the codes that they declare missing."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ...errors import DataError
-from ..labels import Label, as_label
+from ..labels import Label, as_label, loose_key
 from .frames import tally_rows
 from .tally import Request, Tally, find_columns
 
@@ -27,12 +28,15 @@ def tally_labelled(path: Path, request: Request) -> Tally:
     return replace(tally, value_labels=value_labels, declared_missing=declared_missing)
 
 
-def load_labelled(path: Path) -> pd.DataFrame:
+def load_labelled(path: Path, no_answer: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
     rows, meta = _read(path)
+    listed = {loose_key(name): set(map(loose_key, labels)) for name, labels in no_answer.items()}
     for name in rows:
         column, missing = _labelled(rows[name], meta)
+        keys, labels = listed.get(loose_key(name), ()), meta.variable_value_labels.get(name, {})
+        missing += [as_label(label) for code, label in labels.items() if loose_key(code) in keys]
         if isinstance(column.dtype, pd.CategoricalDtype):
-            rows[name] = column.cat.remove_categories(missing)
+            rows[name] = column.cat.remove_categories(column.cat.categories.intersection(missing))
         else:
             rows[name] = column.mask(column.isin(missing)).infer_objects()
     return rows

@@ -67,8 +67,11 @@ def read_cases(
     ).merged()
 
 
-def read_frame(data: Any, variables: Sequence[str] = ()) -> pd.DataFrame:
-    """The rows themselves. ``variables`` help to find a file's header; they may be absent."""
+def read_frame(data: Any, variables: Sequence[str] = (), missing: Missing = None) -> pd.DataFrame:
+    """The rows themselves. ``variables`` help to find a file's header; they may be absent.
+
+    Value labels hide their codes, so the codes in ``missing`` become blanks here.
+    """
     if not _is_path(data):
         return to_pandas(data)
     from .files import load_files
@@ -79,7 +82,8 @@ def read_frame(data: Any, variables: Sequence[str] = ()) -> pd.DataFrame:
         absent = {key: name for key, name in spelling.items() if name not in rows}
         return rows.rename(columns=lambda name: absent.get(loose_key(name), name))
 
-    return pd.concat(map(respelt, load_files(data, variables)), ignore_index=True)
+    no_answer = {name: _listed(missing, name) or [] for name in variables}
+    return pd.concat(map(respelt, load_files(data, no_answer)), ignore_index=True)
 
 
 def encode(
