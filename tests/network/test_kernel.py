@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import bayesprior as bp
-from bayesprior.missing.network import kernel
+from bayesprior.missing.network import random_kernel
 from bayesprior.missing.network.junction_tree import JunctionTree
 from tests.network.brute import codes_of, families, joint, matching, random_network, with_blanks
 
@@ -51,7 +51,7 @@ def test_drawn_counts_average_to_the_expected_ones(most_cases):
     kept = np.empty((400, structure.size))
     for draw in kept:
         cells, cases = network.cells.copy(), tree.at_roots(counts)
-        kernel.augment(tree.program, cells, cases, prior, one_row, rng, 1, draw[None])
+        random_kernel.augment(tree.program, cells, cases, prior, one_row, rng, 1, draw[None])
     gap = kept.mean(axis=0) * expected.sum() - expected
     assert (np.abs(gap) < 5 * np.sqrt((2 * expected + 0.1) / len(kept))).all()
 

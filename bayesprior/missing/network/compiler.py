@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from . import kernel
 from .elimination import MOST_NEIGHBOURS
-from .kernel import compiled
+from .jit import compiled
+from .tape import CHUNK_CELLS
+from .tape import HEADER as TAPE_HEADER
 
 # A block is closed once its tape or its messages pass this many entries. Larger blocks share more
 # cliques; smaller ones give threads more to divide and stay in the processor's cache.
@@ -194,7 +195,7 @@ def _lay_out(
     for draft in starts:
         all_inputs += drafts[draft + INPUTS]
         key_room += drafts[draft + INPUTS] * (2 * drafts[draft + AXES] + 3)
-    tape = np.empty(kernel.HEADER * len(starts) + 2 * all_inputs, np.int32)
+    tape = np.empty(TAPE_HEADER * len(starts) + 2 * all_inputs, np.int32)
     records = np.empty(len(starts), np.int64)
     keys, key_starts = np.empty(key_room, np.int32), np.zeros(all_inputs + 1, np.int64)
     slots = np.full(2 ** int(np.log2(all_inputs + 1) + 2), _NONE, np.int32)
@@ -206,7 +207,7 @@ def _lay_out(
         entries = chunks = 1
         inner = 0
         for size in drafts[draft + HEADER : draft + HEADER + axes]:
-            if chunks == 1 and levels * entries * size <= kernel.CHUNK_CELLS:
+            if chunks == 1 and levels * entries * size <= CHUNK_CELLS:
                 entries, inner = entries * size, inner + 1
             else:
                 chunks *= size

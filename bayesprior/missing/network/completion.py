@@ -15,10 +15,10 @@ from ..departures import Departure
 from ..dirichlet import TINY
 from ..imputing import Completion
 from ..sampling import Sampling
-from . import kernel
 from .counts import Counts
 from .junction_tree import JunctionTree, in_threads
 from .query import with_each_level
+from .random_kernel import augment
 from .structure import Structure
 
 MOST_EXPANDED_CELLS = 500_000_000
@@ -129,7 +129,7 @@ def imputation(counts: Counts, departures: Sequence[Departure]) -> Refit:
         cases = completer.tree.at_roots(completer.divide(counts.mass, values, rng))
         cells, kept = completer.cells(tables, values), np.empty((1, structure.size))
         program = completer.tree.program
-        kernel.augment(program, cells, cases, counts.prior, structure.row_offsets, rng, 1, kept)
+        augment(program, cells, cases, counts.prior, structure.row_offsets, rng, 1, kept)
         return kept[0]
 
     return refit

@@ -7,9 +7,9 @@ import numpy as np
 from ...progress import progress
 from ..dirichlet import TINY, dirichlet_draws
 from ..sampling import Diagnostics, Run, Sampling, sample_until_converged
-from . import kernel
 from .counts import Counts
 from .junction_tree import JunctionTree, in_threads
+from .random_kernel import augment
 from .structure import Structure
 
 _WARM_UP = 200
@@ -49,7 +49,7 @@ def gibbs_draws(
             for first in range(0, kept.shape[1], step):
 
                 def run_chain(chain: int, first: int = first) -> None:
-                    kernel.augment(
+                    augment(
                         tree.program,
                         states[chain],
                         cases,

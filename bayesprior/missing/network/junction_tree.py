@@ -9,10 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from ..cases import MISSING
-from . import kernel
+from . import kernel, random_kernel
 from .compiler import Block, Factors, compile_block
 from .elimination import elimination_order
 from .structure import Structure, strides_of
+from .tape import CHUNK_CELLS, Program
 
 
 def in_threads[T, R](work: Callable[[T], R], items: Iterable[T], cores: int | None) -> list[R]:
@@ -132,12 +133,12 @@ class JunctionTree:
             chosen = blocks == block
             terms, filled = self.terms[patterns[chosen]], codes[chosen]
             offsets, roots = terms.indptr.astype(np.int64), terms.indices.astype(np.int64)
-            kernel.draw_cases(self.program, block, cells, offsets, roots, filled, rng)
+            random_kernel.draw_cases(self.program, block, cells, offsets, roots, filled, rng)
             codes[chosen] = filled
         return codes
 
 
-def _link(blocks: list[Block], most_levels: int) -> tuple[kernel.Program, sparse.csr_array]:
+def _link(blocks: list[Block], most_levels: int) -> tuple[Program, sparse.csr_array]:
     """Join blocks into a program, and a matrix (pattern, root) of which roots each pattern has."""
     roots: list[np.ndarray] = []
     for block in blocks:
@@ -146,7 +147,7 @@ def _link(blocks: list[Block], most_levels: int) -> tuple[kernel.Program, sparse
         block.terms[:] = (np.cumsum(used, dtype=np.int32) + (sum(map(len, roots)) - 1))[block.terms]
         roots.append(np.flatnonzero(used).astype(np.uint32))
     tape_starts = _offsets(len(block.tape) for block in blocks)
-    program = kernel.Program(
+    program = Program(
         np.concatenate([block.tape for block in blocks]),
         np.concatenate([block.layouts for block in blocks]),
         _offsets(len(block.layouts) for block in blocks),
@@ -154,7 +155,7 @@ def _link(blocks: list[Block], most_levels: int) -> tuple[kernel.Program, sparse
         _offsets(len(block.records) for block in blocks),
         np.concatenate(roots),
         _offsets(map(len, roots)),
-        _integers([max(block.values for block in blocks), max(most_levels, kernel.CHUNK_CELLS)]),
+        _integers([max(block.values for block in blocks), max(most_levels, CHUNK_CELLS)]),
     )
     terms = np.concatenate([block.terms for block in blocks])
     starts = np.cumsum(np.concatenate([[0], *(block.term_counts for block in blocks)]))

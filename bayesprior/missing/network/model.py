@@ -19,6 +19,7 @@ from . import kernel
 from .counts import Counts
 from .junction_tree import JunctionTree
 from .naming import Names
+from .tape import Program
 
 MOST_RATES = 10_000
 
@@ -51,7 +52,7 @@ class LogLikelihood(Op):
 def _log_likelihood(
     cells: np.ndarray, cases: np.ndarray, *parts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    program = kernel.Program(*parts)
+    program = Program(*parts)
     value, counts = kernel.expect(program, 0, len(program.root_blocks) - 1, cells, cases)
     return np.array(value), counts
 
