@@ -1,6 +1,7 @@
 """The mixture posterior: each draw taken from one candidate, in the posterior weights."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -9,6 +10,13 @@ from .posteriors import SAMPLE, Posterior, Reused, relabelled
 from .weights import Name
 
 _MOST_DRAWS = 100_000
+
+
+class AsGiven(NamedTuple):
+    """A swept model as the user holds it: its pm.Data, and which one scales each non-centred z."""
+
+    data: Mapping[str, float]
+    scaled: Mapping[str, str]
 
 
 def shared_variables(posteriors: Sequence[Posterior]) -> list[str]:
@@ -28,8 +36,8 @@ def shared_variables(posteriors: Sequence[Posterior]) -> list[str]:
 
 def blend(
     names: Sequence[Name], posteriors: Sequence[Posterior], weights: np.ndarray, seed: int
-) -> xr.DataTree:
-    """Interleave the candidates' chains, using no draw twice.
+) -> tuple[xr.DataTree, np.ndarray]:
+    """Interleave the candidates' chains, using no draw twice; also return each draw's source.
 
     Chain c takes from each candidate's chain c, in order, so that R-hat and the effective sample
     size still see the chains that were run.
@@ -71,7 +79,26 @@ def blend(
         tree["constant_data"] = _shared_constants(posteriors)
         if not tree["constant_data"].data_vars:
             del tree["constant_data"]
-    return tree
+    return tree, chosen
+
+
+def restate(
+    tree: xr.DataTree, template: xr.DataTree, points: Mapping[str, np.ndarray], given: AsGiven
+) -> None:
+    """Make a sweep's mixture agree with the model as given, which PyMC will predict from.
+
+    PyMC multiplies z by the model's one scale, not by each draw's, and recomputes every
+    Deterministic that reads a pm.Data absent from ``constant_data``.
+    """
+    posterior = tree["posterior"]
+    for name, key in given.scaled.items():
+        if given.data.get(key):
+            posterior[name] = posterior[name] * xr.Variable(SAMPLE, points[key] / given.data[key])
+    source = template["constant_data"].to_dataset()
+    data = tree["constant_data"].to_dataset() if "constant_data" in tree.children else xr.Dataset()
+    tree["constant_data"] = data.assign(
+        {key: xr.full_like(source[key], value) for key, value in given.data.items()}
+    )
 
 
 def labels(names: Sequence[Name]) -> np.ndarray:
@@ -90,7 +117,7 @@ def _shared_constants(posteriors: Sequence[Posterior]) -> xr.Dataset:
         tree["constant_data"].to_dataset() if "constant_data" in tree.children else xr.Dataset()
         for tree in _distinct_trees(posteriors)
     )
-    swept = {name for p in posteriors if isinstance(p, Reused) for name in p.constants}
+    swept = {name for p in posteriors if isinstance(p, Reused) for name in p.variant.constants}
     kept = [
         name
         for name, data in first.data_vars.items()

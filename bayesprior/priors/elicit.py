@@ -148,7 +148,7 @@ def _fit(name: str, family: Any, probabilities: np.ndarray, values: np.ndarray) 
             xtol=1e-14,
             gtol=1e-14,
         )
-    return member(found.x), np.linalg.matrix_rank(found.jac, _FLAT_DIRECTION) == len(free)
+    return member(found.x.round(12)), np.linalg.matrix_rank(found.jac, _FLAT_DIRECTION) == len(free)
 
 
 def _moved(start: float, step: float, limits: tuple[float, float], unit: float) -> float:

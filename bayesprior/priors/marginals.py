@@ -16,6 +16,7 @@ from ..evidence.graph.interpreter import Program
 from ..evidence.parts import graph_work
 from ..evidence.prior_draws import prior_draws
 from .blend import shared_variables
+from .posteriors import everywhere
 from .result import PriorSelection
 
 _PRIOR_DRAWS = 100_000
@@ -69,8 +70,7 @@ class Marginal:
             values = self.selection.idata["posterior"][self.name].values
         else:
             posterior = self.selection._posteriors[k]
-            chain, draw = np.indices(posterior.shape)
-            values = posterior.take([self.name], (chain, draw))[self.name]
+            values = posterior.take([self.name], everywhere(posterior))[self.name]
         return values[..., *self.position].ravel()
 
     def moments(self) -> xr.Dataset:

@@ -55,7 +55,8 @@ class EvidenceMaximum(Reported):
 
     def _report(self) -> Report:
         title = f"Greatest log evidence: {self.evidence.value:.4f} (se {self.evidence.se:.2g})"
-        return Report(title, pd.DataFrame({"value": self.values, "se": self.se}), self.notes)
+        table = pd.DataFrame({"value": self.values, "se": self.se})
+        return Report(title, table.dropna(axis=1, how="all"), self.notes)
 
 
 def maximize_evidence(
@@ -237,7 +238,7 @@ class _Climb:
 
     def _weigh(self, place: np.ndarray) -> Weighed | None:
         prior = self._swept.prior(self._box.point(place))
-        return self._pool.weigh(prior, keep=False) if prior else None
+        return self._pool.weigh(prior) if prior else None
 
     def _loss(self, place: np.ndarray) -> float:
         weighed = self._weigh(place)

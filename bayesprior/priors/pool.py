@@ -11,18 +11,20 @@ normals, one for each anchor's own evidence and one for each batch of draws. So 
 difference between two candidates that lean on the same draws is known too.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import batched
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
 
-from .prior_terms import PriorTerms, Values
+from .prior_terms import PriorTerms, Values, joined
 
 BATCHES = 40
 _PROBES = 1000
+_PRIORS_AT_ONCE = 16
 _STRETCHES = (2, 4, 8)
 _RIDGE = 1e-4  # keeps the regression defined when anchors barely overlap
 
@@ -35,18 +37,17 @@ class Anchor:
     values: Values
     log_evidence: float
     se: float
-    _ratios: dict[PriorTerms, np.ndarray] = field(default_factory=dict)
+    _densities: dict[PriorTerms, np.ndarray] = field(default_factory=dict)
 
-    @cached_property
+    @property
     def log_prior(self) -> np.ndarray:
-        return self.prior.log_density(self.values)
+        return self.log_density(self.prior)
 
-    def log_ratio(self, prior: PriorTerms, keep: bool) -> np.ndarray:
-        """Another prior over this one, at these draws; single precision if it is to be kept."""
-        if prior in self._ratios:
-            return self._ratios[prior]
-        ratio = prior.log_density(self.values) - self.log_prior
-        return self._ratios.setdefault(prior, ratio.astype(np.float32)) if keep else ratio
+    def log_density(self, prior: PriorTerms) -> np.ndarray:
+        """An anchor's prior at these draws, kept for the next pool."""
+        if prior not in self._densities:
+            self._densities[prior] = prior.log_density(self.values)
+        return self._densities[prior]
 
 
 class Weighed(NamedTuple):
@@ -77,14 +78,16 @@ class Pool:
         own = np.array([anchor.log_evidence for anchor in self.anchors])
         self._offsets = np.log(sizes) - own
 
-        terms = np.array([self._log_ratio(a.prior, True) for a in self.anchors])
-        terms += self._offsets[:, None]
+        self._values = joined([anchor.values for anchor in self.anchors])
+        priors = [anchor.prior for anchor in self.anchors]
+        densities = np.block([[a.log_density(prior) for a in self.anchors] for prior in priors])
+        terms = densities + self._offsets[:, None]
         self._log_pooled = logsumexp(terms, axis=0)
         self._origins = np.exp(terms - self._log_pooled)
 
         # The pool also estimates each anchor's known evidence. The misses serve as control
         # variates, which shrink the errors and make both estimates of an anchor agree.
-        again = [self._plain(anchor.prior, True) for anchor in self.anchors]
+        again = list(map(self._plain, densities))
         self.misses = np.array([weighed.log_evidence for weighed in again]) - own
         self._miss_loadings = np.array([weighed.loadings for weighed in again])
         self._miss_loadings[:, : len(own)] -= np.diag(self._own_se)
@@ -92,74 +95,81 @@ class Pool:
         self.miss_se = np.sqrt(np.diag(covariance))
         self._regression = np.linalg.solve(covariance, self._miss_loadings)
 
-    def weigh(self, prior: PriorTerms, keep: bool = True) -> Weighed | None:
+    def weigh(self, prior: PriorTerms) -> Weighed | None:
         """The evidence under a prior, or None if it gives these draws no finite weight."""
-        with np.errstate(invalid="ignore"):
-            plain = self._plain(prior, keep)
-        if not np.isfinite(plain.log_evidence):
-            return None
-        slopes = self._regression @ plain.loadings
-        # Misses are used as ratios less 1, whose weighted sum is exactly 0 as the theory assumes.
-        value = plain.log_evidence - slopes @ np.expm1(self.misses)
-        return Weighed(float(value), plain.loadings - slopes @ self._miss_loadings, plain.shares)
+        return self._weighed(prior.log_density(self._values))
 
-    def unseen_share(
-        self, prior: PriorTerms, log_evidence: float, rng: np.random.Generator
-    ) -> float:
-        """The log of the largest share that a draw would carry, in places the pool may not be.
+    def examine(
+        self, priors: Sequence[PriorTerms], rng: np.random.Generator
+    ) -> Iterator[tuple[Weighed | None, float]]:
+        """Weigh each prior, and give the log of the largest share that any draw could carry.
 
         Even shares among the pooled draws cannot rule out a mode where there are no draws. But a
         share needs no likelihood, so it can be found anywhere: here at draws from the prior
         itself, and far out in the tails of the pool. If it is small everywhere, the anchors would
         have visited any region that matters.
         """
-        try:
-            with np.errstate(all="ignore"):
-                probes = prior.redraw(self._sample, rng)
-        except (NotImplementedError, ValueError):  # no batched sampler, or invalid parameters
-            return np.inf
-        at_own = prior.log_density(probes)
-        if not np.isfinite(at_own).all():
-            return np.inf
-        far, pooled_far = self._far
+        # A call costs as much as thousands of points, so each density is called once on them all.
+        for some in batched(priors, _PRIORS_AT_ONCE):
+            probes = [prior.probes(self._sample, rng) for prior in some]
+            pooled = self._log_pooled_at(joined([own or self._sample for own in probes]))
+            for prior, own, at_own in zip(some, probes, np.split(pooled, len(some)), strict=True):
+                density = prior.log_density(joined([self._values, self._far, own or self._sample]))
+                weighed = self._weighed(density[: self.size])
+                # Draws that round onto the edge of the support cannot show what lies there.
+                if not (weighed and own and np.isfinite(density[-_PROBES : -_PROBES // 2]).all()):
+                    yield weighed, np.inf
+                    continue
+                with np.errstate(invalid="ignore"):
+                    ratios = density - np.concatenate([self._log_pooled, self._pooled_far, at_own])
+                yield weighed, float(np.fmax.reduce(ratios) - weighed.log_evidence)
+
+    def _weighed(self, log_density: np.ndarray) -> Weighed | None:
         with np.errstate(invalid="ignore"):
-            ratios = [at_own - self._log_pooled_at(probes), prior.log_density(far) - pooled_far]
-        return float(np.nanmax(np.concatenate(ratios)) - log_evidence)
+            plain = self._plain(log_density)
+        if not np.isfinite(plain.log_evidence):
+            return None
+        slopes = self._regression @ plain.loadings
+        # Misses are used as ratios less 1, whose weighted sum is exactly 0 as the theory assumes.
+        value = plain.log_evidence - slopes @ np.expm1(self.misses)
+        loadings = plain.loadings - slopes @ self._miss_loadings
+        return Weighed(float(value), loadings, plain.shares.astype(np.float32))
 
-    def _log_ratio(self, prior: PriorTerms, keep: bool) -> np.ndarray:
-        return np.concatenate([a.log_ratio(prior, keep) for a in self.anchors], dtype=float)
-
-    def _plain(self, prior: PriorTerms, keep: bool) -> Weighed:
-        terms = self._log_ratio(prior, keep) - self._log_pooled
+    def _plain(self, log_density: np.ndarray) -> Weighed:
+        terms = log_density - self._log_pooled
         top = terms.max()
         shares = np.exp(terms - top)
         total = shares.sum()
         shares /= total
         batches = np.add.reduceat(shares, self._batch_starts).reshape(-1, BATCHES)
-        noise = (batches - batches.mean(axis=1, keepdims=True)) * np.sqrt(BATCHES / (BATCHES - 1))
+        noise = (batches - batches.mean(axis=1, keepdims=True)) * (BATCHES / (BATCHES - 1)) ** 0.5
         loadings = np.concatenate([self._origins @ shares * self._own_se, noise.ravel()])
         return Weighed(top + np.log(total), loadings, shares)
 
     def _log_pooled_at(self, values: Values) -> np.ndarray:
         terms = np.array([anchor.prior.log_density(values) for anchor in self.anchors])
-        return np.logaddexp.reduce(terms + self._offsets[:, None], axis=0)
+        terms += self._offsets[:, None]
+        top = terms.max(axis=0)
+        with np.errstate(invalid="ignore"):
+            return np.where(np.isfinite(top), top + np.log(np.exp(terms - top).sum(axis=0)), top)
 
     @cached_property
     def _sample(self) -> Values:
-        rows = np.linspace(0, self.size - 1, _PROBES).astype(int)
-        return {
-            name: np.concatenate([anchor.values[name] for anchor in self.anchors])[rows]
-            for name in self.anchors[0].values
-        }
+        """Pooled draws, each half of which covers every anchor."""
+        rows = np.linspace(0, self.size - 1, _PROBES).astype(int).reshape(-1, 2).T.ravel()
+        return {name: values[rows] for name, values in self._values.items()}
 
     @cached_property
-    def _far(self) -> tuple[Values, np.ndarray]:
+    def _far(self) -> Values:
         def stretched(values: np.ndarray) -> np.ndarray:
             if values.dtype.kind != "f":
-                return np.concatenate([values] * len(_STRETCHES))
+                return values
             centre = values.mean(axis=0)
-            return np.concatenate([centre + factor * (values - centre) for factor in _STRETCHES])
+            factors = np.resize(_STRETCHES, len(values)).reshape(-1, *[1] * centre.ndim)
+            return (centre + factors * (values - centre)).astype(values.dtype)
 
-        far = {name: stretched(values) for name, values in self._sample.items()}
-        with np.errstate(invalid="ignore"):
-            return far, self._log_pooled_at(far)
+        return {name: stretched(values) for name, values in self._sample.items()}
+
+    @cached_property
+    def _pooled_far(self) -> np.ndarray:
+        return self._log_pooled_at(self._far)

@@ -1,8 +1,8 @@
 """A candidate's posterior: its own draws, or pooled draws under its weights."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,6 +58,28 @@ class Fitted:
 
 
 @dataclass(frozen=True, eq=False)
+class Variant:
+    """How a point of a sweep reads the pooled draws.
+
+    Attributes
+    ----------
+    constants : dict
+        Its values of the swept pm.Data.
+    scales : dict
+        For each non-centred variable, what the pool has multiplied it by.
+    derived : tuple of str
+        The Deterministics that depend on the constants.
+    derive
+        Gives some of those, from a function that gives any other variable at the same places.
+    """
+
+    constants: Mapping[str, float] = field(default_factory=dict)
+    scales: Mapping[str, float] = field(default_factory=dict)
+    derived: tuple[str, ...] = ()
+    derive: Callable[[list[str], Callable[[str], np.ndarray], Places], Values] | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Reused:
     """A candidate served by a pool. Its draws are resampled only when asked for.
 
@@ -67,10 +89,6 @@ class Reused:
         The pool's draws as one chain, shared by all the candidates that it serves.
     shares : ndarray
         The weight of each of those draws.
-    constants : dict
-        This candidate's values of the swept pm.Data.
-    own_names, own
-        The variables that depend on those values, and a function from the resampled draws to them.
     """
 
     tree: xr.DataTree
@@ -80,9 +98,7 @@ class Reused:
     value: float
     se: float
     diagnostics: Mapping[str, Any]
-    constants: Mapping[str, Any]
-    own_names: tuple[str, ...]
-    own: Callable[[Values], Values] | None
+    variant: Variant
 
     method = "reused"
 
@@ -93,44 +109,45 @@ class Reused:
         rows = np.searchsorted(edges, (np.arange(count) + rng.random()) * (edges[-1] / count))
         return rng.permutation(rows).reshape(self.shape)
 
-    def own_values(self) -> Values:
-        if not self.own:
-            return {}
-        return self.own(self._pooled(list(self.tree["posterior"].data_vars), self.rows()))
-
     def take(self, names: list[str], places: Places) -> Values:
-        values = self._pooled(names, self.rows()[places])
-        if set(names) & set(self.own_names):
-            own = self.own_values()
-            values |= {name: own[name][places] for name in names if name in own}
-        return values
+        pooled = partial(self._pooled, rows=self.rows()[places])
+        derived = [name for name in names if name in self.variant.derived]
+        own = (
+            self.variant.derive(derived, pooled, places) if derived and self.variant.derive else {}
+        )
+        return {name: own[name] if name in own else pooled(name) for name in names}
 
     def diverging(self, places: Places) -> np.ndarray:
         return diverging(self.tree)[0, self.rows()[places]]
 
     def moments(self, name: str) -> Moments:
-        if name in self.own_names:
-            mean, sd, mcse = _moments(flat(self.own_values()[name]))
+        if name in self.variant.derived:
+            mean, sd, mcse = _moments(flat(self.take([name], everywhere(self))[name]))
             return Moments(mean, sd, np.hypot(mcse, sd / np.sqrt(self.diagnostics["ess"])))
-        return _moments(self.tree["posterior"].variables[name].values[0], self.shares)
+        return _moments(self._pooled(name, slice(None)), self.shares)
 
     @cached_property
     def evidence(self) -> Evidence:
-        places = tuple(np.indices(self.shape))
+        places = everywhere(self)
         names = list(self.tree["posterior"].data_vars)
         tree = relabelled(self.tree, self.take(names, places), self.diverging(places), self.shape)
-        if self.constants:
+        if constants := self.variant.constants:
             data = tree["constant_data"].to_dataset()
-            filled = {name: xr.full_like(data[name], x) for name, x in self.constants.items()}
+            filled = {name: xr.full_like(data[name], x) for name, x in constants.items()}
             tree["constant_data"] = data.assign(filled)
         return Evidence(self.value, self.se, self.method, self.diagnostics, tree)
 
-    def _pooled(self, names: list[Any], rows: np.ndarray) -> Values:
-        variables = self.tree["posterior"].variables
-        return {name: variables[name].values[0, rows] for name in names}
+    def _pooled(self, name: str, rows: np.ndarray | slice) -> np.ndarray:
+        values = self.tree["posterior"].variables[name].values[0, rows]
+        return values / self.variant.scales[name] if name in self.variant.scales else values
 
 
 Posterior = Fitted | Reused
+
+
+def everywhere(posterior: Posterior) -> Places:
+    chain, draw = np.indices(posterior.shape)
+    return chain, draw
 
 
 def flat(values: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from ..evidence.audit import Target
 from ..evidence.result import Evidence
 from ..saving import write_result
 from . import stored
-from .blend import blend, labels, shared_variables
+from .blend import AsGiven, blend, labels, restate, shared_variables
 from .posteriors import Posterior
 from .scores import Scores
 from .weights import Name, Weights, log_weights, normalised, posterior_weights
@@ -84,6 +84,7 @@ class PriorSelection(Reported):
     _posteriors: tuple[Posterior, ...]
     _seed: int
     swept: tuple[str, ...] = ()
+    _given: AsGiven | None = None
     _target: Callable[[int], Target] | None = None
 
     @property
@@ -142,9 +143,15 @@ class PriorSelection(Reported):
     def idata(self) -> xr.DataTree:
         """The mixture posterior of the variables that all candidates share.
 
-        The coordinate ``candidate`` names the source of each draw.
+        The coordinate ``candidate`` names the source of each draw. In a sweep, the z of a
+        non-centred ``scale * z`` is restated for the model's own ``scale``, so that
+        ``pm.sample_posterior_predictive`` gets the right product.
         """
-        return blend(self.names, self._posteriors, self._posterior_weights, self._seed)
+        tree, chosen = blend(self.names, self._posteriors, self._posterior_weights, self._seed)
+        if self._given:
+            points = {key: values[chosen] for key, values in self._axes.items()}
+            restate(tree, self._posteriors[0].tree, points, self._given)
+        return tree
 
     def reweight(self, weights: Weights) -> Self:
         """The same fits under other hyper-weights, with no sampling."""
@@ -199,9 +206,8 @@ class PriorSelection(Reported):
         """Write everything to one netCDF file, which `load` reads."""
         header, trees = stored.pack(self._scores, self._posteriors)
         header |= {"names": self.names, "notes": self.notes, "swept": self.swept}
-        write_result(
-            path, "selection", header | {"weights": self._weights, "seed": self._seed}, trees
-        )
+        header |= {"weights": self._weights, "seed": self._seed, "given": self._given}
+        write_result(path, "selection", header, trees)
 
     @classmethod
     def from_saved(cls, header: Mapping[str, Any], trees: Mapping[str, xr.DataTree]) -> Self:
@@ -215,11 +221,18 @@ class PriorSelection(Reported):
             _scores=scores,
             _posteriors=posteriors,
             _seed=header["seed"],
+            _given=AsGiven(*header["given"]) if header["given"] else None,
         )
 
     @property
     def _posterior_weights(self) -> np.ndarray:
         return posterior_weights(self._weights, self._scores.values)
+
+    @property
+    def _axes(self) -> dict[str, np.ndarray]:
+        """Each swept value, by candidate."""
+        columns = np.array(self.names).reshape(len(self.names), -1).T if self.swept else ()
+        return dict(zip(self.swept, columns, strict=True))
 
     @property
     def _index(self) -> pd.Index:
@@ -254,8 +267,7 @@ class PriorSelection(Reported):
                 yield f"Not decisive: Monte Carlo error could change the choice to {listed}."
             else:
                 yield f"Not decisive: an exact tie with {listed}. The first listed is shown."
-        axes = np.array(self.names).reshape(len(self.names), -1).T if self.swept else ()
-        for key, values in zip(self.swept, axes, strict=True):
+        for key, values in self._axes.items():
             top = values[self.names.index(self.ml2)]
             if len(set(values)) > 2 and top in (values.min(), values.max()):
                 yield f"The evidence is greatest at an end of the grid of {key}."

@@ -1,8 +1,8 @@
 """Which candidates of a group get a fit, and which can be served by the others' draws."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import xarray as xr
@@ -11,21 +11,21 @@ from ..errors import EvidenceError
 from ..evidence.result import Evidence
 from .fitter import Fitter, child_seed
 from .pool import BATCHES, Anchor, Pool, Weighed
-from .posteriors import Reused, diverging, flat, relabelled
-from .prior_terms import PriorTerms, Values
+from .posteriors import Reused, Variant, diverging, flat, relabelled
+from .prior_terms import PriorTerms, joined
 
-# A candidate is served if no draw carries more than this share, wherever it might fall, ...
-LARGEST_SHARE = 0.02
-# ... its weights are worth this many draws, ...
-LEAST_EFFECTIVE_SIZE = 800
-# ... and pooling adds no more than this part of the tolerance to the anchors' own error.
+# A candidate is served if its weights are worth this many draws, ...
+_LEAST_EFFECTIVE_SIZE = 800
+# ... pooling adds no more than this part of the tolerance to the anchors' own error, ...
 _POOLING_ERROR = 0.3
+# ... and no draw, wherever it might fall, moves the log evidence by more than this part of it.
+_LARGEST_SHARE = 0.1
 
 _LEAST_DRAWS = 400
 _DRAWS_AN_ANCHOR = 4000
 _MOST_ANCHORS = 64
 _MOST_SHARES = 250_000_000
-_MOST_RANKED = 24
+_MOST_SCREENED = 24
 _CONTRADICTION = 5  # standard errors
 
 
@@ -33,14 +33,11 @@ _CONTRADICTION = 5  # standard errors
 class Group:
     """Candidates, by position, whose posteriors differ by the ratio of these priors.
 
-    ``constants`` has each one's swept pm.Data, ``own_names`` the variables that depend on those,
-    and ``own`` each one's function that recomputes them. ``private_data`` is not shared by all.
+    ``variants`` is for the points of a sweep. ``private_data`` is not shared by all.
     """
 
     priors: Mapping[int, PriorTerms]
-    constants: Mapping[int, Mapping[str, float]] = field(default_factory=dict)
-    own_names: tuple[str, ...] = ()
-    own: Mapping[int, Callable[[Values], Values]] = field(default_factory=dict)
+    variants: Mapping[int, Variant] = field(default_factory=dict)
     private_data: Sequence[str] = ()
 
 
@@ -48,6 +45,8 @@ def anchor_of(prior: PriorTerms, evidence: Evidence, names: Sequence[str], most:
     """A fit as an anchor, with its draws of the named variables thinned to at most so many."""
     variables = evidence.idata["posterior"].variables
     values = {name: _thinned(variables[name].values, most) for name in names}
+    # More draws may have refined the prior's constant since the audit.
+    prior = replace(prior, log_constant=evidence.diagnostics.get("log_prior_constant", 0))
     return Anchor(prior, prior.to_common(values), evidence.value, evidence.se)
 
 
@@ -69,6 +68,11 @@ def _thinned(values: np.ndarray, most: int) -> np.ndarray:
     return flat(values)[np.arange(count) * total // max(count, 1)]
 
 
+def _spread(members: Sequence[int], most: int) -> list[int]:
+    places = np.linspace(0, len(members) - 1, min(len(members), most))
+    return [members[round(at)] for at in places]
+
+
 class Reuse:
     """The state of one group, from its first fit to its last."""
 
@@ -79,6 +83,7 @@ class Reuse:
         self.anchors: dict[int, Anchor] = {}
         self._fits: dict[int, Evidence] = {}
         self._shortfall: dict[int, float] = {}
+        self._weighed: dict[int, Weighed] = {}
         # A small group can afford all the draws that refining gives it.
         self._most = max(_DRAWS_AN_ANCHOR, 1000 * _DRAWS_AN_ANCHOR // len(group.priors))
         self._read = sorted({name for prior in group.priors.values() for name in prior.holders})
@@ -88,9 +93,8 @@ class Reuse:
         if self._is_full or not self._pending:
             return list(self._pending)
         worst = max(self._shortfall, key=self._shortfall.__getitem__, default=self._pending[0])
-        extra = min(len(self.anchors) // 2, len(self._pending)) - 1
-        spread = np.linspace(0, len(self._pending) - 1, max(extra, 0) + 2)[1:-1]
-        return list(dict.fromkeys([worst, *(self._pending[round(at)] for at in spread)]))
+        others = _spread(list(self._shortfall), len(self.anchors) // 2 + 1)[1:-1]
+        return list(dict.fromkeys([worst, *others]))
 
     def take_in(self) -> None:
         """Pool the new or refined fits, and see whom they serve."""
@@ -98,6 +102,8 @@ class Reuse:
         new = [k for k in self._pending if k in fits and not self._is_full]
         new += [k for k in self.anchors if fits[k] is not self._fits[k]]
         self._pending = [k for k in self._pending if k not in fits]
+        if not new:
+            return
         self._shortfall = {}
         for k in new:
             anchor = anchor_of(self.group.priors[k], fits[k], self._read, self._most)
@@ -106,37 +112,33 @@ class Reuse:
                 self.anchors[k], self._fits[k] = anchor, fits[k]
         if not self.anchors:
             return
-        self.pool = Pool(self.anchors)
+        self.pool, self._weighed = Pool(self.anchors), {}
         names = [self._fitter.names[k] for k in self.anchors]
         check_agreement(self.pool, names, self._fitter.options.tolerance)
-        self._serve()
+        # A long grid is gone through only once a sample of it calls for no further fit.
+        self._serve(_spread(self._pending, _MOST_SCREENED))
+        if not self._shortfall or self._is_full:
+            self._serve(self._pending)
 
-    def _serve(self) -> None:
-        unserved = [k for k in self._pending if not self._is_served(k)]
-        self.served += sorted(set(self._pending) - set(unserved))
-        self._fitter.advance(len(self._pending) - len(unserved), "reusing draws")
-        self._pending = unserved
-        places = np.linspace(0, len(unserved) - 1, min(len(unserved), _MOST_RANKED))
-        for k in (unserved[round(at)] for at in places):
-            weighed = self.pool.weigh(self.group.priors[k])
-            self._shortfall[k] = np.inf if weighed is None else self._unseen_share(k, weighed)
-
-    def _is_served(self, k: int) -> bool:
-        weighed = self.pool.weigh(self.group.priors[k])
+    def _serve(self, members: list[int]) -> None:
         tolerance = self._fitter.options.tolerance
         inherited = max(anchor.se for anchor in self.anchors.values())
-        return (
-            weighed is not None
-            and weighed.shares.max() <= LARGEST_SHARE
-            and weighed.effective_size >= LEAST_EFFECTIVE_SIZE
-            and weighed.se <= math.hypot(_POOLING_ERROR * tolerance, inherited)
-            and math.hypot(weighed.se, self.group.priors[k].log_constant_se) <= tolerance
-            and self._unseen_share(k, weighed) <= math.log(LARGEST_SHARE)
-        )
-
-    def _unseen_share(self, k: int, weighed: Weighed) -> float:
-        rng = np.random.default_rng(child_seed(self._seed, k))
-        return self.pool.unseen_share(self.group.priors[k], weighed.log_evidence, rng)
+        priors = [self.group.priors[k] for k in members]
+        rng = np.random.default_rng(child_seed(self._seed, len(self._pending)))
+        for k, (weighed, log_share) in zip(members, self.pool.examine(priors, rng), strict=True):
+            if (
+                weighed is not None
+                and log_share <= math.log(_LARGEST_SHARE * min(tolerance, 0.2))
+                and weighed.effective_size >= _LEAST_EFFECTIVE_SIZE
+                and weighed.se <= math.hypot(_POOLING_ERROR * tolerance, inherited)
+                and math.hypot(weighed.se, self.group.priors[k].log_constant_se) <= tolerance
+            ):
+                self._weighed[k] = weighed
+                self.served.append(k)
+                self._fitter.advance(1, "reusing draws")
+            else:
+                self._shortfall[k] = log_share
+        self._pending = [k for k in self._pending if k not in self._weighed]
 
     @property
     def _is_full(self) -> bool:
@@ -144,9 +146,12 @@ class Reuse:
         return len(self.anchors) >= _MOST_ANCHORS or shares >= _MOST_SHARES
 
     def weigh(self, k: int) -> Weighed:
-        weighed = self.pool.weigh(self.group.priors[k])
-        assert weighed is not None
-        return weighed
+        if k not in self._weighed:
+            prior = self.anchors[k].prior if k in self.anchors else self.group.priors[k]
+            weighed = self.pool.weigh(prior)
+            assert weighed is not None
+            self._weighed[k] = weighed
+        return self._weighed[k]
 
     def posteriors(self, values: np.ndarray, errors: np.ndarray) -> dict[int, Reused]:
         """The served candidates' posteriors, given every candidate's final log evidence."""
@@ -158,7 +163,7 @@ class Reuse:
             [c.get("ess", n) / n for c, n in zip(checks, sizes, strict=True)], 1
         )
         r_hats = [check["r_hat"] for check in checks if "r_hat" in check]
-        found = {}
+        seeds, found = self._seed.generate_state(len(values)), {}
         for k in self.served:
             shares = self.weigh(k).shares
             ess = float(1 / np.sum(np.add.reduceat(shares**2, starts) / efficiency))
@@ -166,15 +171,13 @@ class Reuse:
             diagnostics = {"ess": ess, "largest_share": float(shares.max()), "anchors": len(sizes)}
             found[k] = Reused(
                 tree=tree,
-                shares=shares.astype(np.float32),
+                shares=shares,
                 shape=(options.chains, draws),
-                seed=int(child_seed(self._seed, k, 0).generate_state(1)[0]),
+                seed=int(seeds[k]),
                 value=float(values[k]),
                 se=float(errors[k]),
                 diagnostics=diagnostics | ({"r_hat": max(r_hats)} if r_hats else {}),
-                constants=self.group.constants.get(k, {}),
-                own_names=self.group.own_names,
-                own=self.group.own.get(k),
+                variant=self.group.variants.get(k, Variant()),
             )
         return found
 
@@ -186,7 +189,7 @@ class Reuse:
             anchor_of(self.group.priors[k], fit, names, self._most).values
             for k, fit in self._fits.items()
         ]
-        values = {name: np.concatenate([block[name] for block in blocks])[None] for name in names}
+        values = {name: pooled[None] for name, pooled in joined(blocks).items()}
         divergences = np.concatenate([_thinned(diverging(tree), self._most) for tree in trees])
         tree = relabelled(trees[0], values, divergences[None], (1, self.pool.size))
         if "constant_data" in tree.children:

@@ -9,11 +9,11 @@ import xarray as xr
 from scipy import sparse
 
 from ..evidence.result import Evidence
-from .posteriors import Fitted, Posterior, Reused
+from .posteriors import Fitted, Places, Posterior, Reused, Variant, everywhere
 from .prior_terms import Values
 from .scores import Scores
 
-_PLAIN_FIELDS = ("shape", "seed", "value", "se", "diagnostics", "constants", "own_names")
+_PLAIN_FIELDS = ("shape", "seed", "value", "se", "diagnostics")
 
 
 def pack(
@@ -32,17 +32,16 @@ def pack(
             continue
         members = pools.setdefault(id(posterior.tree), [])
         entry = {name: getattr(posterior, name) for name in _PLAIN_FIELDS}
+        entry |= {"constants": posterior.variant.constants, "scales": posterior.variant.scales}
         entries.append(entry | {"pool": list(pools).index(id(posterior.tree)), "row": len(members)})
         members.append(posterior)
     for n, members in enumerate(pools.values()):
         trees[f"pool {n}"] = members[0].tree
         trees[f"shares {n}"] = _tree_of({"shares": np.array([m.shares for m in members])})
-        own_values = [member.own_values() for member in members]
-        trees[f"own {n}"] = _tree_of(
-            {
-                f"v{position}": np.concatenate([own[name] for own in own_values], axis=1)
-                for position, name in enumerate(members[0].own_names)
-            }
+        names = [n for n in members[0].variant.derived if n in members[0].tree["posterior"]]
+        draws = [member.take(names, everywhere(member)) for member in members if names]
+        trees[f"derived {n}"] = _tree_of(
+            {name: np.concatenate([own[name] for own in draws], axis=1) for name in names}
         )
     return {"candidates": entries, "sources": matrix.shape[1]}, trees
 
@@ -63,14 +62,15 @@ def unpack(
         n, start = entry["pool"], draws_read.get(entry["pool"], 0)
         draws_read[n] = start + entry["shape"][1]
         values = {
-            name: trees[f"own {n}"].variables[f"v{position}"].values[:, start : draws_read[n]]
-            for position, name in enumerate(entry["own_names"])
+            str(name): variable.values[:, start : draws_read[n]]
+            for name, variable in trees[f"derived {n}"].variables.items()
         }
+        derive = partial(_recorded, values)
         posteriors.append(
             Reused(
                 tree=trees[f"pool {n}"],
                 shares=trees[f"shares {n}"].variables["shares"].values[entry["row"]],
-                own=partial(_recorded, values) if values else None,
+                variant=Variant(entry["constants"], entry["scales"], tuple(values), derive),
                 **{name: as_tuples(entry[name]) for name in _PLAIN_FIELDS},
             )
         )
@@ -82,13 +82,13 @@ def as_tuples(value: Any) -> Any:
     return tuple(map(as_tuples, value)) if isinstance(value, list) else value
 
 
-def _recorded(values: Values, resampled: Values) -> Values:
-    return values
+def _recorded(values: Values, names: list[str], pooled: Any, places: Places) -> Values:
+    return {name: values[name][places] for name in names}
 
 
 def _tree_of(arrays: Mapping[str, np.ndarray]) -> xr.DataTree:
     variables = {
-        name: ([f"{name}_{axis}" for axis in range(array.ndim)], array)
-        for name, array in arrays.items()
+        name: ([f"axis {axis} of {n}" for axis in range(array.ndim)], array)
+        for n, (name, array) in enumerate(arrays.items())
     }
     return xr.DataTree(xr.Dataset(variables))

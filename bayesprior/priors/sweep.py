@@ -18,7 +18,7 @@ from .fitter import Fitter, Options, seed_sequence
 from .result import PriorSelection
 from .reuse import Group
 from .survey import blaming, improper_notes
-from .swept import Point, Swept, Varied
+from .swept import Swept, Varied
 from .weights import Weights, normalised
 
 
@@ -98,6 +98,7 @@ def sweep_prior(
             _weights=mu,
             _scores=engine.scores,
             _posteriors=engine.posteriors(),
+            _given=swept.as_given(),
             _target=target,
             _seed=int(for_blend.generate_state(1)[0]),
         )
@@ -123,6 +124,4 @@ def _target_at(varied: Varied, points: list[Any], k: int) -> Target:
 
 def _group(swept: Swept, points: list[Any]) -> Group:
     priors = {k: prior for k, point in enumerate(points) if (prior := swept.prior(point))}
-    constants: dict[int, Point] = dict(enumerate(points))
-    own = {k: swept.recomputer(points[k]) for k in priors if swept.own_names}
-    return Group(priors, constants, swept.own_names, own)
+    return Group(priors, {k: swept.variant(points[k]) for k in priors})

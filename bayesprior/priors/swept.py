@@ -1,7 +1,8 @@
 """One model as a class of priors, indexed by the values of some of its pm.Data."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,12 @@ from pytensor.tensor.elemwise import DimShuffle
 
 from ..errors import ModelError, unknown_choice
 from ..evidence.audit import Target, audit
-from ..evidence.density import Density
 from ..evidence.graph.coordinates import is_discrete, keeps_support
+from ..evidence.graph.interpreter import Program
+from .blend import AsGiven
 from .comparable import observed_measure_reads, surface
 from .graphs import parents, transform_steps
+from .posteriors import Places, Variant
 from .prior_terms import PriorTerms, Values
 from .survey import blaming, check_same_improper, hidden_data_message
 
@@ -43,6 +46,17 @@ class Varied:
         check_same_improper(("as given", self.base), (dict(point), target))
         return target
 
+    def derive(
+        self, point: Point, names: list[str], free: Callable[[str], np.ndarray], places: Places
+    ) -> Values:
+        """Some Deterministics at these values, from draws of the free variables."""
+        density = self.base.density.with_data(self.filled(point))
+        blueprint = density.blueprint
+        graphs = [blueprint.terms.deterministics[name] for name in names]
+        program = blueprint.keep(("named", tuple(names)), lambda: Program(graphs))
+        points = density.points({name: free(name) for name in blueprint.columns})
+        return dict(zip(names, density.run(program, points), strict=True))
+
 
 class Swept:
     """Reads from the graph what changes with the hyperparameters, and builds each candidate.
@@ -53,8 +67,6 @@ class Swept:
         Whether the likelihood is free of them, once non-centred variables are rescaled.
     moves_support : bool
         Whether one of them is a limit of a prior's support.
-    own_names : tuple of str
-        The variables whose values at a pooled draw depend on them.
     """
 
     def __init__(
@@ -79,10 +91,15 @@ class Swept:
         differing = [
             rv.name for rv in model.free_RVs if rv in moving or moving & set(parents(model, rv))
         ]
-        is_plain = all(isinstance(rv, TensorVariable) for rv in model.free_RVs)
-        self.can_pool = is_plain and not any(map(moves, shared_terms))
-        self.moves_support = any(swept & _limits_read(model, rv) for rv in model.free_RVs)
-        self.own_names = (*self._scaled, *(t.name for t in model.deterministics if moves(t)))
+        limited = [rv for rv in model.free_RVs if swept & _limits_read(model, rv)]
+        self.moves_support = bool(limited)
+        self.can_pool = (
+            all(isinstance(rv, TensorVariable) for rv in model.free_RVs)
+            and not any(map(moves, shared_terms))
+            # A limit that only a transform imposes does not show in the prior's density.
+            and all(keeps_support(rv, model.rvs_to_transforms[rv]) for rv in limited)
+        )
+        self._derived = tuple(term.name for term in model.deterministics if moves(term))
         self._terms = PriorTerms.of(model, differing) if self.can_pool else None
 
     def check(self, name: str, values: np.ndarray) -> None:
@@ -94,7 +111,7 @@ class Swept:
 
     def prior(self, point: Point) -> PriorTerms | None:
         """The terms that change, at these values; None at a non-centred scale of 0."""
-        scales = {rv: point[data] for rv, data in self._scaled.items()}
+        scales = self.scales(point)
         if self._terms is None or not all(scales.values()):
             return None
         target = self.varied.base
@@ -108,28 +125,17 @@ class Swept:
             log_constant_se=target.log_prior_constant_se,
         )
 
-    def recomputer(self, point: Point) -> "Recomputer":
-        scales = {rv: point[data] for rv, data in self._scaled.items()}
-        return Recomputer(
-            self.varied.base.density, self.varied.filled(point), scales, self.own_names
-        )
+    def scales(self, point: Point) -> dict[str, float]:
+        """What each non-centred variable is multiplied by."""
+        return {rv: point[data] for rv, data in self._scaled.items()}
 
+    def as_given(self) -> AsGiven:
+        data = self.varied.data
+        single = {name: x.flat[0].item() for name, x in data.items() if len(np.unique(x)) == 1}
+        return AsGiven(single, self._scaled)
 
-@dataclass(frozen=True, eq=False)
-class Recomputer:
-    """Gives one candidate's values of the variables that depend on the hyperparameters."""
-
-    density: Density
-    data: Mapping[str, np.ndarray]
-    scales: Mapping[str, float]
-    names: tuple[str, ...]
-
-    def __call__(self, pooled: Values) -> Values:
-        values = pooled | {name: pooled[name] / scale for name, scale in self.scales.items()}
-        if set(self.names) - set(self.scales):
-            density = self.density.with_data(self.data)
-            values = density.values(density.points(values), deterministics=True)
-        return {name: values[name] for name in self.names}
+    def variant(self, point: Point) -> Variant:
+        return Variant(point, self.scales(point), self._derived, partial(self.varied.derive, point))
 
 
 def _hyperparameter(model: pm.Model, name: str) -> Variable:

@@ -10,6 +10,7 @@ from scipy import stats
 import bayesprior as bp
 from tests import problems
 from tests.priors.cases import (
+    NUISANCE,
     NUISANCE_LOG_EVIDENCE,
     QUIET,
     assert_within_error,
@@ -37,6 +38,45 @@ def test_a_mode_where_the_pool_has_no_draws_is_not_missed(weight):
     near, far = stats.norm.pdf(8, [0, 8], np.hypot(1, [0.3, 0.05]))
     truth = np.log([near, (1 - weight) * near + weight * far])
     assert_within_error(sel, truth + NUISANCE_LOG_EVIDENCE)
+
+
+@pytest.mark.parametrize("chance", [0.5, 1e-6])
+def test_a_switch_that_the_pool_never_turned_on_is_not_missed(chance):
+    """Under the widest slab no draw is in the slab, and in the spike all the priors agree."""
+    with pm.Model() as model:
+        spread = pm.math.switch(pm.Bernoulli("included", chance), pm.Data("slab", 1.0), 0.1)
+        pm.Normal("x", pm.Normal("theta", 0, spread), 1, observed=2.5 if chance == 0.5 else 5.0)
+    slabs = np.array([1e7, 3])
+    sel = bp.sweep_prior(model, {"slab": slabs}, **QUIET)
+    x = sel.idata.observed_data["x"].item()
+    on, off = stats.norm.pdf(x, 0, np.hypot(1, slabs)), stats.norm.pdf(x, 0, np.hypot(1, 0.1))
+    assert sel.table["method"][3] != "reused"
+    if chance == 0.5:
+        assert_within_error(sel, np.log(chance * on + (1 - chance) * off))
+
+
+def test_a_prior_that_reads_an_observed_variable_reads_its_data():
+    with pm.Model() as model:
+        dose = pm.Normal("dose", 0, 1, observed=NUISANCE)
+        theta = pm.Normal("theta", dose, pm.Data("scale", 1.0))
+        pm.Normal("x", theta, 1, observed=NUISANCE + 1)
+    scales = np.array([2, 1.5, 1.8])
+    sel = bp.sweep_prior(model, {"scale": scales}, **QUIET)
+    truth = 3 * stats.norm.logpdf(1, 0, np.hypot(1, scales)) + stats.norm.logpdf(NUISANCE).sum()
+    assert (sel.table["method"] == "reused").sum() == 2
+    assert_within_error(sel, truth)
+
+
+def test_a_constant_that_pymc_omits_is_not_lost_between_candidates():
+    neighbours = 1 - np.eye(3, dtype=int)
+    with pm.Model() as model:
+        pm.Normal("x", pm.CAR("theta", np.zeros(3), neighbours, 0.1, 0.1), 1, observed=NUISANCE)
+    plain = bp.with_priors(model, theta=pm.Normal.dist(0, 1.5))
+    sel = bp.select_prior({"car": model, "plain": plain}, **QUIET)
+    covariances = np.linalg.inv(0.1 * (2 * np.eye(3) - 0.1 * neighbours)), 1.5**2 * np.eye(3)
+    truth = [stats.multivariate_normal(cov=c + np.eye(3)).logpdf(NUISANCE) for c in covariances]
+    assert sel.table["method"]["plain"] == "reused"
+    assert_within_error(sel, truth)
 
 
 def test_a_wider_support_is_fitted_and_a_narrower_one_reused():

@@ -56,10 +56,27 @@ def test_every_variable_follows_the_swept_value(centred, tmp_path):
             (sel.idata.posterior, sel.idata.posterior["candidate"]),
         ]:
             np.testing.assert_allclose(draws["standardised"] * scale, draws["theta"][..., 0])
+        for idata, scale in [(sel.fits[name].idata, name), (sel.idata, 1)]:
+            assert idata.constant_data["scale"] == scale
             if not centred:
-                np.testing.assert_allclose(draws["z"] * scale, draws["theta"])
-        assert sel.fits[name].idata.constant_data["scale"] == name
-        assert "constant_data" not in sel.idata.children
+                np.testing.assert_allclose(idata.posterior["z"] * scale, idata.posterior["theta"])
+
+
+@pytest.mark.parametrize("mean", ["centred", "scale * z", "in a Deterministic"])
+def test_pymc_predicts_from_a_sweep_with_the_model_as_given(mean):
+    with pm.Model() as model:
+        scale = pm.Data("scale", 0.1)
+        z = pm.Normal("z", 0, scale if mean == "centred" else 1)
+        theta = {"centred": z, "scale * z": scale * z}.get(mean)
+        pm.Normal(
+            "x", pm.Deterministic("t", z * scale**2) if theta is None else theta, 1, observed=5
+        )
+    sel = bp.sweep_prior(model, {"scale": [2, 3]}, draws=100, **QUIET)
+    variances = np.array([2, 3]) ** (4 if theta is None else 2)
+    expected = sel.table["posterior_weight"] @ (5 * variances / (1 + variances))
+    slow = {"compile_kwargs": {"mode": "FAST_COMPILE"}}
+    predicted = pm.sample_posterior_predictive(sel.idata, model, **slow, **QUIET)
+    assert predicted.posterior_predictive["x"].mean() == pytest.approx(expected, abs=4 * 1.4 / 20)
 
 
 def test_a_value_that_the_likelihood_sees_is_fitted_at_each_point():
