@@ -85,8 +85,8 @@ def plot(results):
 def main():
     quick = harness.parser(__doc__).parse_args().quick
     # PyMC compiles for each data set, so its methods take only the corners of the grid.
-    corners = list(product(CASES[::2], MISSING[::2]))
-    plan = dict.fromkeys(OWN, list(product(CASES, MISSING))) | dict.fromkeys(COMPILED, corners)
+    corners = tuple(product(CASES[::2], MISSING[::2]))
+    plan = dict.fromkeys(OWN, tuple(product(CASES, MISSING))) | dict.fromkeys(COMPILED, corners)
     plan[PEER] = corners[:2]
     if quick:
         plan = dict.fromkeys(OWN, corners[:1])

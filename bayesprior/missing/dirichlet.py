@@ -15,10 +15,13 @@ def log_gamma_draws(
     """
     size = (*size, *shape.shape)
     small = shape < 1
-    logs = np.log(rng.standard_gamma(shape + small, size))
+    logs = rng.standard_gamma(shape + small, size)
+    np.log(logs, out=logs)
     if small.any():
+        depth = rng.standard_exponential(size)
         with np.errstate(divide="ignore"):
-            logs -= rng.standard_exponential(size) / np.where(small, shape, np.inf)
+            depth /= np.where(small, shape, np.inf)
+        logs -= depth
     return logs
 
 

@@ -141,7 +141,7 @@ class Lead(Quantity):
 
     def sharp_bounds(self, tally: Tally) -> Interval:
         ahead, behind = self.ahead, self.behind
-        return -tally.largest_lead(behind, ahead), tally.largest_lead(ahead, behind)
+        return 0 - tally.largest_lead(behind, ahead), tally.largest_lead(ahead, behind)
 
     def outer_bounds(self, lower: np.ndarray, upper: np.ndarray) -> Interval:
         ahead, behind = self.ahead, self.behind
@@ -230,7 +230,7 @@ class Contrast(Quantity):
 
     def sharp_bounds(self, tally: Tally) -> Interval:
         first, second = self._groups
-        lower = -tally.largest_contrast(second, first, self.outcome, self._scaled)
+        lower = 0 - tally.largest_contrast(second, first, self.outcome, self._scaled)  # never -0
         upper = tally.largest_contrast(first, second, self.outcome, self._scaled)
         return self._unscaled(lower), self._unscaled(upper)
 

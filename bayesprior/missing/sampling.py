@@ -94,12 +94,10 @@ def diagnose(monitored: np.ndarray, divergent_share: float = 0.0) -> Diagnostics
     chains, draws = monitored.shape[:2]
     if not np.isfinite(monitored).all():
         return Diagnostics(np.inf, 0.0, divergent_share)
-    series = np.moveaxis(monitored.reshape(chains, draws, -1), -1, 0)
+    series = np.moveaxis(slowest(monitored.reshape(chains, draws, -1)), -1, 0)
     series = series[np.ptp(series, axis=(1, 2)) > 0]
     if not len(series):
         return Diagnostics(1.0, chains * draws, divergent_share)
-    if len(series) > _MOST_CHECKED:
-        series = series[np.argsort(_stickiness(series))[-_MOST_CHECKED:]]
     if chains == 1:
         series = series[..., : draws - draws % 2].reshape(len(series), 2, -1)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -107,16 +105,23 @@ def diagnose(monitored: np.ndarray, divergent_share: float = 0.0) -> Diagnostics
     return Diagnostics(float(np.fmax.reduce(r_hat)), float(np.fmin.reduce(ess)), divergent_share)
 
 
-def _stickiness(series: np.ndarray) -> np.ndarray:
-    """How much of each series' variation lies between stretches of its chains.
+def slowest(draws: np.ndarray) -> np.ndarray:
+    """The quantities of (chain, draw, quantity) that vary most between stretches of the chains.
 
-    It picks the slowest of thousands of series far sooner than ArviZ can check them all.
+    This picks the slowest of thousands far sooner than ArviZ can check them all.
     """
-    above = series > np.median(series, axis=(1, 2), keepdims=True)
-    length = series.shape[-1] // _BATCHES
-    means = above[..., : length * _BATCHES].reshape(len(series), -1, length).mean(axis=-1)
-    share = means.mean(axis=-1)
-    return means.var(axis=-1) / (share * (1 - share) + 1e-12)
+    length, quantities = draws.shape[1] // _BATCHES, draws.shape[2]
+    if quantities <= _MOST_CHECKED:
+        return draws
+    sample = draws[:, ::length].reshape(-1, quantities)
+    middle = np.median(sample, axis=0)
+    middle = np.where(middle < sample.max(axis=0), middle, np.nextafter(middle, -np.inf))
+    above = draws[:, : length * _BATCHES] > middle
+    means = above.reshape(-1, length, quantities).mean(axis=1)
+    share = means.mean(axis=0)
+    stickiness = means.var(axis=0) / (share * (1 - share) + 1e-12)
+    stickiness[~np.isfinite(draws.sum(axis=(0, 1)))] = np.inf
+    return draws[..., np.argsort(stickiness)[-_MOST_CHECKED:]]
 
 
 def sample_until_converged[T](
@@ -142,6 +147,7 @@ def sample_until_converged[T](
                 return result, diagnostics
             if effort > efforts[0] and 4 * diagnostics.ess * efforts[-1] / effort < MIN_ESS:
                 break  # the steps that remain cannot make up the shortfall
+            del result, monitored  # so that two attempts are never held at once
             advance(1, f"{diagnostics}; drawing more")
     raise ConvergenceError(
         f"method={method!r} did not converge in {effort * sampling.draws:,} steps a chain: "

@@ -34,13 +34,13 @@ class Collapse:
         self._scale = layout.scale.repeat(layout.width)[:, None]
         self._counts = layout.partial.counts[layout.partial.pattern, None]
 
-    @cached_property
+    @property
     def estimate(self) -> np.ndarray:
         return em_estimate(self.layout)
 
     @cached_property
     def _curvature(self) -> Curvature:
-        return Curvature(self.layout, self.estimate)
+        return Curvature(self.layout)
 
     @cached_property
     def _tilted(self) -> "list[Collapse]":

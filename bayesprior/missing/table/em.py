@@ -7,6 +7,7 @@ of steps, where EM's own steps can need millions.
 """
 
 from dataclasses import replace
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -20,6 +21,7 @@ _MOST_STEPS = 300
 _MOST_PLAIN_STEPS = 60
 _TOLERANCE = 1e-9
 _SMALLEST_PRIOR = 1e-12  # as a share of the stratum: any less is lost in rounding
+_ESTIMATES: WeakKeyDictionary[Layout, np.ndarray] = WeakKeyDictionary()
 
 
 class NotIdentifiedWarning(UserWarning):
@@ -28,6 +30,12 @@ class NotIdentifiedWarning(UserWarning):
 
 def em_estimate(layout: Layout) -> np.ndarray:
     """The EM estimate (cell,) of the distribution within each stratum."""
+    if layout not in _ESTIMATES:
+        _ESTIMATES[layout] = _estimate(layout)
+    return _ESTIMATES[layout]
+
+
+def _estimate(layout: Layout) -> np.ndarray:
     if layout.is_monotone:
         return np.maximum(exact_mean(layout), TINY)
     floor = _SMALLEST_PRIOR * informative_totals(layout).repeat(layout.width)
@@ -69,13 +77,14 @@ def _maximise(known: np.ndarray, patterns: Patterns) -> np.ndarray:
         target = np.maximum(known, barrier * linked)
         shares = patterns.conditional(cells)
         em_step = target + patterns.by_cell(counts * shares) - cells
-        change = _newton_step(cells * dual, shares, patterns, em_step)
+        is_final = (target == known).all()
+        change = _newton_step(cells * dual, shares, patterns, em_step, 1e-10 if is_final else 1e-5)
         dual_change = target / (cells * dual) - 1 - change
         cells = cells * (1 + _stride(change) * change)
         dual = dual * (1 + _stride(dual_change) * dual_change)
         # Rounding blurs a direction that only a tiny prior decides.
         settled = np.abs(change) <= _TOLERANCE + 1e-13 * cells / target
-        if settled.all() and (target == known).all():
+        if is_final and settled.all():
             return cells
         if np.abs(change).max() < 1:
             barrier /= 10
@@ -83,7 +92,7 @@ def _maximise(known: np.ndarray, patterns: Patterns) -> np.ndarray:
 
 
 def _newton_step(
-    diagonal: np.ndarray, shares: np.ndarray, patterns: Patterns, gradient: np.ndarray
+    diagonal: np.ndarray, shares: np.ndarray, patterns: Patterns, gradient: np.ndarray, rtol: float
 ) -> np.ndarray:
     """Solve for the relative change in each cell by conjugate gradients."""
     from scipy.sparse import csr_array
@@ -97,7 +106,7 @@ def _newton_step(
     )
     back = links.T
     hessian = LinearOperator((size, size), lambda x: scaled * x + back @ (links @ x), dtype=float)
-    return scale * cg(hessian, scale * gradient, rtol=1e-12, maxiter=min(20 * size, 3000))[0]
+    return scale * cg(hessian, scale * gradient, rtol=rtol, maxiter=min(20 * size, 3000))[0]
 
 
 def _stride(change: np.ndarray) -> float:

@@ -5,11 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from ..dirichlet import dirichlet_draws
-from ..sampling import Diagnostics, Run, Sampling, sample_until_converged
+from ..sampling import Diagnostics, Run, Sampling, sample_until_converged, slowest
 from .em import em_estimate, informative_totals
 from .exact import exact_draws
-from .kernel import SMALL_PRIOR, Problem, advance
+from .kernel import advance
 from .layout import Layout
+from .moves import SMALL_PRIOR, Problem
 from .patterns import bit_masks, strides
 
 _WARMUP = 200
@@ -24,7 +25,7 @@ def gibbs_draws(
     layout: Layout, sampling: Sampling, method: str
 ) -> tuple[np.ndarray, Diagnostics | None]:
     """Draws (chain * draw, cell) of the distribution within each stratum."""
-    if not len(layout.informative):  # there is nothing to augment
+    if not len(layout.informative) or layout.width == 1:  # there is nothing to augment
         return exact_draws(layout.complete_only(), sampling.size, sampling.rng), None
     active = np.isin(np.arange(layout.strata), layout.stratum[~layout.is_blank])
     cells = active.repeat(layout.width)
@@ -51,11 +52,14 @@ def gibbs_draws(
         sweep(_WARMUP, effort)
         rows = sweep(sampling.draws, effort).reshape(sampling.size, -1, layout.width)
         rows /= rows.sum(axis=-1, keepdims=True)
-        monitored = _with_margins(rows, layout.shape[layout.block_ends[0] :])
-        return Run(rows, monitored.reshape(sampling.chains, sampling.draws, -1))
+        chains = rows.reshape(sampling.chains, sampling.draws, -1)
+        margins = _margins(rows, layout.shape[layout.block_ends[0] :])
+        return Run(rows, np.dstack([slowest(chains), margins.reshape(*chains.shape[:2], -1)]))
 
     remedy = "Few complete cases inform some cells: use fewer levels or variables, or more prior."
     rows, diagnostics = sample_until_converged(run, sampling, method, remedy, _EFFORTS)
+    if active.all():
+        return rows.reshape(sampling.size, -1), diagnostics
     draws = np.empty((sampling.size, layout.strata, layout.width))
     draws[:, active] = rows
     idle = layout.rows(layout.known)[~active]
@@ -67,8 +71,14 @@ def _problem(layout: Layout, kept: np.ndarray, expected: np.ndarray) -> Problem:
     patterns = layout.informative
     cells = (np.cumsum(kept) - 1)[patterns.cell]
     axes = [at for at in range(layout.block_ends[0], len(layout.shape)) if layout.shape[at] > 1]
+    rates = patterns.counts / patterns.totals(expected)
+    imputed = patterns.by_cell(rates[patterns.pattern])
     # Augmentation forgets a cell's state at the rate of the share of it that is not imputed.
-    imputed = patterns.by_cell((patterns.counts / patterns.totals(expected))[patterns.pattern])
+    # Cases that lack only the last variable do not count, as the kernel sums them out.
+    sticky = patterns.by_cell(
+        (rates * patterns.missing[:, axes[:-1]].any(axis=1))[patterns.pattern]
+    )
+    sticky = sticky / (sticky + layout.known / expected)
     return Problem(
         known=layout.known[kept],
         counts=patterns.counts,
@@ -80,7 +90,7 @@ def _problem(layout: Layout, kept: np.ndarray, expected: np.ndarray) -> Problem:
         axes=np.array(axes, dtype=np.intp),
         levels=np.array(layout.shape)[axes],
         strides=strides(layout.shape)[axes],
-        move_rates=_MOVES_A_CELL * imputed[kept].clip(0, 1) ** 4,
+        move_rates=_MOVES_A_CELL * sticky[kept] ** 4,
         swaps=_swaps(layout, kept, imputed, axes),
     )
 
@@ -101,9 +111,11 @@ def _swaps(layout: Layout, kept: np.ndarray, imputed: np.ndarray, axes: list[int
     return np.concatenate(swaps)
 
 
-def _with_margins(rows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """The cells and each variable's margin, in which a slow drift of many cells would show."""
-    table = rows.reshape(len(rows), -1, *shape)
-    axes = set(range(1, table.ndim))
-    margins = [table.mean(axis=tuple(axes - {axis})) for axis in range(2, table.ndim)]
-    return np.concatenate([rows.reshape(len(rows), -1), *margins], axis=1)
+def _margins(rows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Each variable's margin, in which a slow drift of many cells would show."""
+    table, margins = rows.mean(axis=1), []
+    for levels in shape:
+        table = table.reshape(len(rows), levels, -1)
+        margins.append(table.sum(axis=2))
+        table = table.sum(axis=1)
+    return np.concatenate(margins, axis=1)

@@ -27,7 +27,7 @@ from .imputation import completions
 from .layout import Layout, weight_scale
 from .methods import choose_method, independent_draws, posterior
 from .prior import pseudo_counts
-from .sensitivity import Grid, Sensitivity, sensitivity
+from .sensitivity import Grid, Sensitivity, checked_threshold, sensitivity
 from .tipping import TippingPoint, odds_axis, tipping_point
 
 if TYPE_CHECKING:
@@ -236,8 +236,8 @@ class IncompleteTable(IncompleteData):
         [0.454, 0.526]
         """
         quantity = parse_quantity(self._query(target, given, among), level, over, between, measure)
-        if threshold is None and level is not None:
-            threshold = quantity.neutral
+        if threshold is not None or level is not None:
+            threshold = checked_threshold(quantity, threshold)
         stated: dict[Kind, Any] = {"odds": odds or {}, "shares": shares or {}}
         grid = Grid(self.cases, self._layout, stated, by)
         return sensitivity(grid, quantity, self._bounds(quantity), threshold, ci_prob)
@@ -289,7 +289,7 @@ class IncompleteTable(IncompleteData):
         if vary is None and len(quantity.query.target) == 1:
             vary = {quantity.query.target[0]: level}
         grid = odds_axis(self.cases, self._layout, vary, group)
-        threshold = quantity.neutral if threshold is None else threshold
+        threshold = checked_threshold(quantity, threshold)
         lower, upper = bounds.iloc[0].tolist()
         return tipping_point(grid, quantity, (lower, upper), threshold, prob, below)
 

@@ -2,12 +2,14 @@
 
 import numpy as np
 
+from ...errors import DataError
 from ..dirichlet import TINY
 from .completion import chunks
-from .em import em_steps, informative_totals
+from .em import em_estimate, em_steps, informative_totals
 from .layout import Layout
 
 MAX_MATRIX_ENTRIES = 30_000_000
+_NODES = np.linspace(-6, 6, 97)
 
 
 def too_large_for_curvature(layout: Layout) -> str | None:
@@ -33,12 +35,14 @@ class Curvature:
         whose variance would otherwise grow without limit as the prior shrinks.
     """
 
-    def __init__(self, layout: Layout, estimate: np.ndarray) -> None:
+    def __init__(self, layout: Layout) -> None:
         from scipy.sparse import csr_array
 
+        if reason := too_large_for_curvature(layout):
+            raise DataError(f"The sampling variance {reason}. Use fewer variables.")
         patterns = layout.informative
         self._layout = layout
-        self.estimate = estimate
+        self.estimate = em_estimate(layout)
         self.shares = patterns.conditional(self.estimate)
         self.padding = np.zeros(layout.cells)
         support = patterns.totals(layout.known)[patterns.pattern]
@@ -71,23 +75,22 @@ class Curvature:
         The margins have the delta method's moments. Exponentiating the Gaussian instead would
         give a near-empty cell an enormous mean.
         """
-        from scipy.special import gammaincinv, gammaln, ndtr, softmax
+        from scipy.special import softmax
 
-        layout = self._layout
-        normal, shape = rng.standard_normal((layout.cells, size)), self._diagonal
-        if self._root is not None:
-            shape = 1 / (self._root**2).sum(axis=-1).ravel()
-            correlated = self._root @ normal.reshape(layout.strata, layout.width, size)
-            normal = correlated.reshape(normal.shape) * np.sqrt(shape)[:, None]
-        uniform = ndtr(normal.T).clip(TINY, 1 - 1e-16)
-        logs = (np.log(uniform) + gammaln(shape + 1)) / shape  # exact for tiny quantiles
-        large = logs > -30
-        logs[large] = np.log(gammaincinv(np.broadcast_to(shape, logs.shape)[large], uniform[large]))
+        layout, root = self._layout, self._root
+        shape = self._diagonal if root is None else 1 / np.einsum("sij,sij->si", root, root).ravel()
         expected = self.estimate * informative_totals(layout).repeat(layout.width)
-        logs += np.log(expected / shape)
-        if self._root is not None:
-            self._straighten(logs, expected, normal / np.sqrt(shape)[:, None])
-        return softmax(layout.rows(logs), axis=-1).reshape(size, layout.cells)
+        log_gamma, draws = _LogGammaQuantiles(shape), np.empty((size, layout.cells))
+        for chunk in chunks(size, len(self.shares) + layout.cells):
+            normal = rng.standard_normal((layout.cells, chunk.stop - chunk.start))
+            if root is not None:
+                changes = (root @ normal.reshape(*root.shape[:2], -1)).reshape(normal.shape)
+                normal = changes * np.sqrt(shape)[:, None]
+            logs = log_gamma(normal) + np.log(expected / shape)[:, None]
+            if root is not None:
+                self._straighten(logs, expected, changes)
+            draws[chunk] = softmax(layout.rows(logs.T), axis=-1).reshape(-1, layout.cells)
+        return draws
 
     def _straighten(self, logs: np.ndarray, expected: np.ndarray, changes: np.ndarray) -> None:
         """Pull each pattern's total back to where the Gaussian relative ``changes`` put it.
@@ -96,14 +99,38 @@ class Curvature:
         incomplete cases have pinned down. Where nothing is skewed, nothing moves.
         """
         patterns = self._layout.informative
-        imputed = patterns.by_cell((patterns.counts / patterns.totals(expected))[patterns.pattern])
         own = (self._layout.known / expected)[:, None]
-        for chunk in chunks(len(logs), len(patterns.cell) + len(expected)):
-            change = patterns.by_pattern(self.shares[:, None] * changes[patterns.cell, chunk])
-            # Wilson and Hilferty's cube turns a Gaussian change into a Gamma one.
-            growth = (
-                np.maximum(1 + change / 3 - (change**2).mean(axis=1, keepdims=True) / 9, 0.01) ** 3
-            )
-            cells = np.exp(logs[chunk].T, order="C") + TINY
-            cells = em_steps(patterns, own * cells, patterns.counts[:, None] * growth, cells)
-            logs[chunk, imputed > 0] = np.log(cells[imputed > 0]).T
+        change = patterns.by_pattern(self.shares[:, None] * changes[patterns.cell])
+        # Wilson and Hilferty's cube turns a Gaussian change into a Gamma one.
+        growth = np.maximum(1 + change / 3 - (change**2).mean(axis=1, keepdims=True) / 9, 0.01) ** 3
+        cells = np.exp(logs) + TINY
+        cells = em_steps(patterns, own * cells, patterns.counts[:, None] * growth, cells)
+        linked = np.bincount(patterns.cell, minlength=len(logs)) > 0
+        logs[linked] = np.log(cells[linked])
+
+
+class _LogGammaQuantiles:
+    """Turns standard normal draws (cell, draw) into logarithms of Gamma ones of these shapes.
+
+    The lower tail has a closed form. What the quantile adds to it is smooth, and so interpolated.
+    """
+
+    def __init__(self, shape: np.ndarray) -> None:
+        from scipy.special import gammaincinv, ndtr
+
+        self._shape = shape[:, None]
+        tail = self._tail(_NODES)
+        quantiles = np.maximum(gammaincinv(self._shape, ndtr(_NODES)), TINY)
+        self._excess = np.where(tail > -30, np.log(quantiles) - tail, 0)
+
+    def __call__(self, normal: np.ndarray) -> np.ndarray:
+        normal = normal.clip(_NODES[0], _NODES[-1] - 1e-9)
+        position = (normal - _NODES[0]) / (_NODES[1] - _NODES[0])
+        node = position.astype(np.intp)
+        left, right = (np.take_along_axis(self._excess, at, axis=1) for at in (node, node + 1))
+        return self._tail(normal) + left + (position - node) * (right - left)
+
+    def _tail(self, normal: np.ndarray) -> np.ndarray:
+        from scipy.special import gammaln, log_ndtr
+
+        return (log_ndtr(normal) + gammaln(self._shape + 1)) / self._shape

@@ -48,7 +48,7 @@ class Layout:
 
     @classmethod
     def of(cls, cases: Cases, prior: np.ndarray) -> Self:
-        order = np.argsort((cases.codes == MISSING).sum(axis=0), kind="stable")
+        order = np.argsort(cases.counts @ (cases.codes == MISSING), kind="stable")
         codes, counts = cases.codes[:, order], cases.effective_counts
         shape = tuple(cases.shape[axis] for axis in order)
         missing = codes == MISSING

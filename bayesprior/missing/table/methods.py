@@ -13,7 +13,6 @@ from ..incomplete import require_method
 from ..mechanisms import MAR, MNAR, Mechanism
 from ..sampling import Diagnostics, Sampling, sample_nuts, sample_smc
 from .completion import extrapolated_draws
-from .em import em_estimate
 from .exact import exact_draws
 from .imputation import imputation_draws
 from .laplace import Curvature, too_large_for_curvature
@@ -69,7 +68,7 @@ def mar_draws(
     if method in ("nuts", "smc"):
         return _pymc_draws(method, cases, layout, mechanism, sampling)
     if method == "laplace" or (method == "collapse" and not layout.is_monotone):
-        return MarDraws(Curvature(layout, em_estimate(layout)).draws(sampling.size, sampling.rng))
+        return MarDraws(Curvature(layout).draws(sampling.size, sampling.rng))
     if method in ("gibbs", "weighted_gibbs") or not layout.is_monotone:
         from .gibbs import gibbs_draws  # loads numba
 

@@ -17,7 +17,6 @@ from ..mechanisms import require_recorded
 from ..quantities import Quantity
 from ..query import labelled_index, unused_name
 from .collapse import Collapse
-from .laplace import too_large_for_curvature
 from .layout import Layout
 
 MAX_ROWS = 2_000_000
@@ -81,8 +80,6 @@ class Grid:
         stated: Mapping[Kind, Mapping[str, Mapping[Any, Any]]],
         by: str | None,
     ) -> None:
-        if reason := too_large_for_curvature(layout):
-            raise DataError(f"A sensitivity analysis {reason}. Use fewer variables.")
         self._cases, self._by = cases, () if by is None else (by,)
         self.axes: list[Axis] = []
         self._departures: list[Departure] = []
@@ -116,6 +113,9 @@ class Grid:
 
     def moments(self, quantity: Quantity, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.collapse.moments(quantity, self.values(points))
+
+    def means(self, quantity: Quantity, points: np.ndarray) -> np.ndarray:
+        return quantity.of(self.collapse.shares(quantity.query, self.values(points)))
 
     def _add(self, kind: Kind, variable: str, levels: Mapping[Any, Any]) -> None:
         cases = self._cases
@@ -188,6 +188,14 @@ def sensitivity(
     )
 
 
+def checked_threshold(quantity: Quantity, threshold: float | None) -> float:
+    """The threshold, which by default is where the usual conclusion changes."""
+    low, high = quantity.support
+    if threshold is not None and not low < threshold < high:
+        raise ValueError(f"threshold must lie between {low:g} and {high:g}; got {threshold!r}.")
+    return quantity.neutral if threshold is None else threshold
+
+
 def probability_above(
     quantity: Quantity, mean: np.ndarray, variance: np.ndarray, threshold: float
 ) -> np.ndarray:
@@ -195,8 +203,6 @@ def probability_above(
     from scipy.special import betaincc, ndtr
 
     low, high = quantity.support
-    if not low < threshold < high:
-        raise ValueError(f"threshold must lie between {low:g} and {high:g}; got {threshold!r}.")
     if high == np.inf:
         return ndtr(np.log(mean / threshold) * mean / np.sqrt(variance + TINY))
     span = high - low
@@ -224,8 +230,7 @@ def _crossings(
     from scipy.optimize import brentq
 
     def gap(value: float, entry: int) -> float:
-        shares = grid.collapse.shares(quantity.query, grid.values(np.array([[value]])))
-        return quantity.of(shares)[0, entry] - threshold
+        return grid.means(quantity, np.array([[value]]))[0, entry] - threshold
 
     order = np.argsort(points)
     points, gaps = points[order], gaps[order]

@@ -95,12 +95,12 @@ def tipping_point(
 
     def margins(log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The estimate, and by how much the conclusion holds."""
-        mean, variance = (
-            array[:, 0] for array in grid.moments(quantity, np.exp(log_odds)[:, None])
-        )
-        above = probability_above(quantity, mean, variance, threshold)
+        points = np.exp(log_odds)[:, None]
         if prob is None:
+            mean = grid.means(quantity, points)[:, 0]
             return mean, threshold - mean if below else mean - threshold
+        mean, variance = (array[:, 0] for array in grid.moments(quantity, points))
+        above = probability_above(quantity, mean, variance, threshold)
         return mean, (1 - above if below else above) - prob
 
     mean, margin = margins(_LOG_ODDS)
