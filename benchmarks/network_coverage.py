@@ -13,9 +13,10 @@ ROWS, MISSING, ENOUGH = 2000, 0.2, 10
 def kinds_of_cell(truth, rows):
     expected = rows * problems.cell_probabilities(truth)
     inside = (truth.cells > 0) & (truth.cells < 1)
+    others = truth.structure.row_totals(expected) - expected
     return {
         f"{ENOUGH} or more": expected >= ENOUGH,
-        f"{ENOUGH} or more, probability under 1": (expected >= ENOUGH) & inside,
+        f"{ENOUGH} or more, as has the rest of its row": np.minimum(expected, others) >= ENOUGH,
         "fewer, probability inside (0, 1)": (expected < ENOUGH) & inside,
         "probability 0 or 1": ~inside,
     }
@@ -29,17 +30,26 @@ def simulate(name, rows, seeds):
         frame, _ = problems.with_blanks(truth.simulate(rows, random_seed=rng), MISSING, "MAR", rng)
         fit = bp.IncompleteNetwork(frame, truth).fit(random_seed=rng, cores=1)
         found = fit.summary(ci_prob=0.9)
-        covered = ((found["ci_lower"] <= truth.cells) & (truth.cells <= found["ci_upper"])).values
+        intervals = {
+            "coverage": found[["ci_lower", "ci_upper"]].to_numpy().T,
+            "equal_tailed": np.quantile(fit.cells, [0.05, 0.95], axis=(0, 1)),
+        }
+        covered = pd.DataFrame(
+            {
+                key: (ends[0] <= truth.cells) & (truth.cells <= ends[1])
+                for key, ends in intervals.items()
+            }
+        )
         for kind, cells in kinds.items():
             if cells.any():
                 setting = {"network": name, "expected_count": kind, "cells": cells.sum()}
-                yield {**setting, "seed": seed, "coverage": covered[cells].mean()}
+                yield {**setting, "seed": seed, **covered[cells].mean()}
 
 
 def main():
     parser = harness.parser(__doc__)
     parser.add_argument("--networks", nargs="+", default=["alarm", "insurance"])
-    parser.add_argument("--seeds", type=int, nargs=2, default=[0, 40], metavar=("FIRST", "STOP"))
+    parser.add_argument("--seeds", type=int, nargs=2, default=[0, 24], metavar=("FIRST", "STOP"))
     options = parser.parse_args()
     if options.quick:
         runs = pd.DataFrame(simulate("asia", 300, range(2)))
@@ -52,8 +62,13 @@ def main():
         runs = pd.concat(parts).drop_duplicates(["network", "expected_count", "seed"], keep="last")
         harness.RESULTS.mkdir(exist_ok=True)
         runs.to_csv(kept, index=False)
-    groups = runs.groupby(["network", "expected_count", "cells"])["coverage"]
-    summary = groups.agg(data_sets="size", coverage="mean", se="sem").reset_index()
+    groups = runs.groupby(["network", "expected_count", "cells"])
+    summary = groups.agg(
+        data_sets=("seed", "size"),
+        coverage=("coverage", "mean"),
+        se=("coverage", "sem"),
+        equal_tailed=("equal_tailed", "mean"),
+    ).reset_index()
     harness.report("network_coverage", summary, options.quick)
 
 

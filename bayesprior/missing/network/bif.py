@@ -1,4 +1,4 @@
-"""Networks in the Bayesian Interchange Format, as bnlearn, pgmpy and pyAgrum write it."""
+"""Reading the Bayesian Interchange Format, as bnlearn, pgmpy and pyAgrum write it."""
 
 import gzip
 import re
@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import DataError, unknown_choice
-from ...saving import replacing
 from .network import Network, rescaled
 from .structure import Structure, parents_first
 
@@ -21,7 +20,6 @@ _TOKEN = re.compile(
     | (?P<word>(?:(?!//|/\*)[^\s{}()\[\],;|])+)""",
     re.VERBOSE | re.DOTALL,
 )
-_PLAIN_NAME = re.compile(r'(?:(?!//|/\*)[^\s{}()\[\],;|"])+')
 
 
 def read_bif(path: str | PathLike[str]) -> Network:
@@ -49,30 +47,6 @@ def read_bif(path: str | PathLike[str]) -> Network:
 def read_structure(path: str | PathLike[str]) -> Structure:
     """The nodes, levels and edges of a BIF file, whatever its numbers are."""
     return _Reader(path).structure()
-
-
-def write_bif(structure: Structure, cells: np.ndarray, path: str | PathLike[str]) -> None:
-    lines = ["network unknown {", "}"]
-    for name, levels in structure.levels.items():
-        for label in (name, *levels):
-            if not (_PLAIN_NAME.fullmatch(str(label)) and str(label).isprintable()):
-                raise DataError(
-                    f"BIF cannot hold the name {label!r} (node {name!r}): other programs would "
-                    'split it at a space, a comment mark or one of {}()[],;|". Rename it first.'
-                )
-        listed = ", ".join(map(str, levels))
-        lines += [f"variable {name} {{", f"  type discrete [ {len(levels)} ] {{ {listed} }};", "}"]
-    for node, name in enumerate(structure.nodes):
-        parents, table = structure.parents[name], structure.table(cells, node)
-        lines.append(f"probability ( {name}{' | ' * bool(parents)}{', '.join(parents)} ) {{")
-        for row in np.ndindex(table.shape[:-1]):
-            labels = (structure.levels[parent][at] for parent, at in zip(parents, row, strict=True))
-            head = f"({', '.join(map(str, labels))})" if parents else "table"
-            lines.append(f"  {head} {', '.join(map(repr, table[row].tolist()))};")
-        lines.append("}")
-    content = "\n".join([*lines, ""]).encode()
-    with replacing(path) as scratch:
-        scratch.write_bytes(gzip.compress(content) if scratch.suffix == ".gz" else content)
 
 
 class _Token(NamedTuple):

@@ -109,13 +109,18 @@ class Counts:
     def cells(self) -> CellCounts:
         return self._count(self.mass)
 
+    @cached_property
+    def is_complete(self) -> np.ndarray:
+        """Whether each pattern records every node."""
+        return self.cases.codes.min(axis=1) > MISSING
+
     def complete_cases(self) -> np.ndarray:
         """The prior plus the cases that record every node."""
-        return self._count(self.mass * (self.cases.codes.min(axis=1) > MISSING)).certain
+        return self._count(self.mass * self.is_complete).certain
 
-    def recorded(self) -> np.ndarray:
-        """For each cell, how many cases record its row's whole family."""
-        counted = self._count(self.cases.counts).certain - self.prior
+    def recorded(self, counts: np.ndarray) -> np.ndarray:
+        """For each cell, how many of these cases record its row's whole family."""
+        counted = self._count(counts).certain - self.prior
         return np.rint(self.structure.row_totals(counted)).astype(np.int64)
 
     def collapsed(self) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The posterior of a network: draws of its tables, and the queries that they answer."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -11,9 +11,10 @@ import pandas as pd
 import xarray as xr
 
 from ...display import Report
+from ..bounds import complete_cases
 from ..cases import Cases
 from ..departures import Departure
-from ..dirichlet import beta_interval, tails
+from ..dirichlet import beta_interval, matched_beta, tails
 from ..fit import Arrays, Fit, Moments
 from ..mechanisms import Mechanism
 from ..query import Among, Given, Names, Query
@@ -58,9 +59,9 @@ class NetworkFit(Fit):
         mean = self.cells.mean(axis=(0, 1)) if self.concentration is None else self.concentration
         return Network.from_cells(structure, structure.normalised(mean))
 
-    def to_bif(self, path: str | PathLike[str]) -> None:
-        """Write the posterior mean tables as a BIF file, for pgmpy, pyAgrum or bnlearn."""
-        self.network.to_bif(path)
+    def to_bif(self, path: str | PathLike[str], *, rename: bool = False) -> None:
+        """Write the posterior mean tables as a BIF file; see ``Network.to_bif``."""
+        self.network.to_bif(path, rename=rename)
 
     def summary(
         self,
@@ -70,9 +71,15 @@ class NetworkFit(Fit):
         among: Among = None,
         ci_prob: float = 0.95,
     ) -> pd.DataFrame:
-        """As ``Fit.summary``; with no target, every cell of every table."""
+        """As ``Fit.summary``; with no target, every cell of every table.
+
+        Where the posterior's density peaks at 0 or 1, the interval reaches that edge, so that it
+        can cover an impossible or a certain level (Brown, Cai and DasGupta 2001).
+        """
+        counts = self.data._counts
+        used = counts.cases.counts * (counts.is_complete if self.method == "complete_case" else 1)
         if self.data._asks_for_all(target, given, among):
-            counts, (mean, variance) = self.data._counts, self._cell_moments()
+            mean, variance = self._cell_moments()
             if self.concentration is None:
                 interval = np.quantile(self.cells, tails(ci_prob), axis=(0, 1))
             else:
@@ -82,14 +89,18 @@ class NetworkFit(Fit):
                 "sd": np.sqrt(variance),
                 "ci_lower": interval[0],
                 "ci_upper": interval[1],
-                "n": counts.recorded(),
+                "n": counts.recorded(used),
                 "bound_lower": counts.cells.lower,
                 "bound_upper": counts.cells.upper,
             }
             frame = pd.DataFrame(columns, self.data.structure.cell_index())
             frame.attrs = {"ci_prob": ci_prob, "sharp": True}
-            return frame
-        return super().summary(target or (), given, among=among, ci_prob=ci_prob)
+        else:
+            frame = super().summary(target or (), given, among=among, ci_prob=ci_prob)
+            query = self.data._query(target or (), given, among)
+            behind = complete_cases(replace(counts.cases, counts=used), query)
+            frame["n"] = behind.astype(np.int64).repeat(query.shape[1])
+        return reaching_edges(frame)
 
     def predict(
         self, data: Any, target: str, given: Names | None = None, *, missing: Any = None
@@ -192,6 +203,11 @@ class NetworkFit(Fit):
         ]
         if self.method == "collapse" and self.data._estimator.blanks_link_tables:
             notes.append("With missing parents collapse is an approximation; the default is not.")
+        if unnamed := [structure.nodes[node] for node in self.data._estimator.unnamed]:
+            notes.append(
+                f"Never recorded: {', '.join(unnamed)}. The order of the levels is arbitrary, "
+                "and is the same in every draw and in em()."
+            )
         if self.data.cases.weights is not None:
             notes.append("Survey weights enter by a pseudo-likelihood that ignores clustering.")
         title = f"{self._title()}; {self.data.cases.total:,} cases"
@@ -244,6 +260,14 @@ def network_fit(data: "IncompleteNetwork", mechanism: Mechanism, found: Posterio
     return NetworkFit(
         data, mechanism, found.method, idata, found.diagnostics, cells, found.concentration
     )
+
+
+def reaching_edges(summary: pd.DataFrame) -> pd.DataFrame:
+    shapes = matched_beta(summary["mean"].to_numpy(), summary["sd"].to_numpy() ** 2)
+    at_zero, at_one = np.less(shapes, 1 - 1e-9)
+    summary.loc[at_zero, "ci_lower"] = 0.0
+    summary.loc[at_one, "ci_upper"] = 1.0
+    return summary
 
 
 def _departure_names(structure: Structure, departures: Sequence[Departure]) -> list[str]:

@@ -1,6 +1,8 @@
 """Chains of data augmentation, lengthened and thinned until they pass the checks."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 
@@ -32,13 +34,16 @@ def row_draws(
 
 
 def gibbs_draws(
-    counts: Counts, tree: JunctionTree, sampling: Sampling
+    counts: Counts,
+    tree: JunctionTree,
+    starts: Sequence[np.ndarray],
+    relabelled: Callable[[np.ndarray], np.ndarray],
+    sampling: Sampling,
 ) -> tuple[np.ndarray, Diagnostics]:
-    """Draws (chain, draw, cell) from the exact posterior."""
+    """Draws (chain, draw, cell) from the exact posterior, started from Dirichlet ``starts``."""
     structure, cases = counts.structure, tree.at_roots(counts.mass)
     rngs = sampling.rng.spawn(sampling.chains)
-    # The complete families alone give starts that are wider apart than the posterior's draws.
-    states = row_draws(structure, counts.cells.certain + 1, (sampling.chains,), sampling.rng)
+    states = [row_draws(structure, one, (), rng) for one, rng in zip(cycle(starts), rngs)]
     draws = np.empty((sampling.chains, sampling.draws, structure.size))
     sweeps_at_once = _TAPE_BETWEEN_REPORTS // (len(tree.program.tape) + 10 * structure.size)
 
@@ -67,7 +72,8 @@ def gibbs_draws(
             half = 0 if thin == 1 else sampling.draws // 2
             draws[:, :half] = draws[:, sampling.draws - 2 * half + 1 :: 2][:, :half]
             extend(draws[:, half:], thin, f"thinning by {thin}: draw")
-            return Run(draws, draws)
+            named = relabelled(draws)
+            return Run(named, named)
 
         for first in range(0, _WARM_UP, sampling.draws):
             extend(draws[:, : _WARM_UP - first], 1, "warming up:")

@@ -149,7 +149,8 @@ class IncompleteNetwork(IncompleteData):
         Parameters
         ----------
         max_iter : int
-            The most passes over the data.
+            The most passes over the data. If a node is recorded in under 5% of the cases, EM
+            runs from ten starts, each with this limit, and the best run is returned.
         tol : float
             Stop once a step of EM changes no probability by more than this.
         cores : int, optional
@@ -172,7 +173,7 @@ class IncompleteNetwork(IncompleteData):
         require_positive_integer("cores", 1 if cores is None else cores)
         if not 0 <= tol < math.inf:
             raise ValueError(f"tol must be a number of at least 0; got {tol!r}.")
-        ascent = self._estimator.em(max_iter, tol, cores)
+        ascent = self._estimator.em(max_iter, tol, cores)[0]
         return EMNetwork.from_cells(
             self.structure,
             ascent.cells,

@@ -19,6 +19,8 @@ from . import kernel
 from .counts import Counts
 from .junction_tree import JunctionTree
 from .naming import Names
+from .sticks import split
+from .structure import Structure
 from .tape import Program
 
 MOST_RATES = 10_000
@@ -70,7 +72,28 @@ def indicator_groups(counts: Counts, mechanism: Mechanism) -> tuple[np.ndarray, 
     return distinct_rows(cases.codes[:, axes], [cases.shape[axis] for axis in axes])
 
 
-def build_model(counts: Counts, tree: JunctionTree, mechanism: Mechanism) -> pm.Model:
+def _dirichlet_rows(structure: Structure, prior: np.ndarray, name: str) -> Any:
+    """All the cells, from one vector of Beta sticks.
+
+    Sticks stay nearly independent in the posterior, even beside an empty cell, so NUTS needs far
+    fewer steps than in the coordinates of ``pm.Dirichlet``.
+    """
+    sticks = pm.Beta(name, *split(structure, prior))
+    taken, left = pt.log(sticks), pt.log1p(-sticks)
+    parts, start = [], 0
+    for size, rows in structure.rows_by_size.items():
+        own = np.arange(start, start + len(rows) * (size - 1)).reshape(len(rows), size - 1)
+        start, zeros = start + own.size, np.zeros((len(rows), 1))
+        logs = pt.join(1, taken[own], zeros) + pt.join(1, zeros, left[own].cumsum(axis=1))
+        parts.append(logs.ravel() if size > 1 else zeros.ravel())
+    places = np.concatenate([*structure.rows_by_size.values()], axis=None).argsort()
+    return pt.exp(pt.concatenate(parts))[places]
+
+
+def build_model(
+    counts: Counts, tree: JunctionTree, mechanism: Mechanism, by_node: bool = True
+) -> pm.Model:
+    """Without ``by_node`` the tables are one Deterministic, which compiles much sooner."""
     structure, cases, names = counts.structure, counts.cases, Names(counts.structure)
     examples, groups = indicator_groups(counts, mechanism)
     if (rates := len(examples) * len(cases.incomplete)) > MOST_RATES:
@@ -100,17 +123,14 @@ def build_model(counts: Counts, tree: JunctionTree, mechanism: Mechanism) -> pm.
         return answers + indicators + pt.gammaln(value.sum() + 1) - pt.gammaln(value + 1).sum()
 
     with pm.Model(coords=names.coords, model=None) as model:
-        # Rows of one length share a variable: one for each node would take minutes to compile.
-        parts = [
-            pm.Dirichlet(names.rows(size), counts.prior[rows]) if size > 1 else pt.ones(rows.shape)
-            for size, rows in structure.rows_by_size.items()
-        ]
-        places = np.concatenate([*structure.rows_by_size.values()], axis=None).argsort()
-        cells = pt.concatenate([part.ravel() for part in parts])[places]
-        for node, name in enumerate(structure.nodes):
-            table = cells[structure.offsets[node] : structure.offsets[node + 1]]
-            table = table.reshape(structure.table_shape(node))
-            pm.Deterministic(names.table(name), table, dims=names.table_dims(name))
+        cells = _dirichlet_rows(structure, counts.prior, names.new("sticks"))
+        if by_node:
+            for node, name in enumerate(structure.nodes):
+                table = cells[structure.offsets[node] : structure.offsets[node + 1]]
+                table = table.reshape(structure.table_shape(node))
+                pm.Deterministic(names.table(name), table, dims=names.table_dims(name))
+        else:
+            pm.Deterministic(names.new("cells"), cells)
 
         rate = pt.zeros((len(examples), 0))
         if cases.incomplete:

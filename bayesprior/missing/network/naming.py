@@ -30,9 +30,6 @@ class Names:
     def table_dims(self, name: str) -> tuple[str, ...]:
         return tuple(self.dims[member] for member in (*self.structure.parents[name], name))
 
-    def rows(self, size: int) -> str:
-        return self.new(f"rows_of_{size}")
-
     def new(self, name: str) -> str:
         """A name that no axis or table has."""
         return unused_name(name.replace("/", "_"), self._taken)

@@ -1,7 +1,7 @@
 """A discrete Bayesian network whose tables are known."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from os import PathLike
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ import pandas as pd
 
 from ...display import Report, Reported
 from ...errors import DataError, unknown_choice
+from ...saving import write_result
 from ..cases import CODE
 from ..labels import Label, as_label
 from ..query import Among, Given, Names
@@ -86,10 +87,10 @@ class Network(Reported):
         vars(self).update(structure=structure, cells=read_only(np.concatenate(cells)))
 
     @classmethod
-    def from_cells(cls, structure: Structure, cells: np.ndarray, **fields: Any) -> Self:
+    def from_cells(cls, structure: Structure, cells: np.ndarray, **others: Any) -> Self:
         """A network from all its tables laid end to end, which are taken as valid."""
         network = cls.__new__(cls)
-        vars(network).update(structure=structure, cells=read_only(cells), **fields)
+        vars(network).update(structure=structure, cells=read_only(cells), **others)
         return network
 
     @property
@@ -159,11 +160,28 @@ class Network(Reported):
         evidence = read_evidence(self.structure, data, target, given, missing)
         return predictions(self.structure, self.cells, target, *evidence)
 
-    def to_bif(self, path: str | PathLike[str]) -> None:
-        """Write a BIF file, with every digit kept. Names that BIF cannot hold are refused."""
-        from .bif import write_bif
+    def to_bif(self, path: str | PathLike[str], *, rename: bool = False) -> None:
+        """Write a BIF file for other programs, with every digit kept.
 
-        write_bif(self.structure, self.cells, path)
+        Parameters
+        ----------
+        rename : bool
+            Respell names in plain letters and digits, as pyAgrum requires: ``<5`` becomes
+            ``lt5``, and ``not sure`` becomes ``not_sure``. Otherwise names are kept, and one that
+            BIF cannot hold is refused.
+        """
+        from .bif_writer import write_bif
+
+        write_bif(self.structure, self.cells, path, rename)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the network to a netCDF file, for ``bayesprior.load``. Any label is kept."""
+        import xarray as xr
+
+        header = {field.name: getattr(self, field.name) for field in fields(self)[2:]}
+        header |= {"levels": self.structure.levels, "parents": self.structure.parents}
+        cells = xr.DataTree(xr.Dataset({"cells": ("cell", self.cells)}))
+        write_result(path, "network", header, {"tables": cells})
 
     def _report(self) -> Report:
         return Report(f"Network of {self.structure.describe()}", self.structure.overview())
@@ -193,6 +211,16 @@ class EMNetwork(Network):
         ending = "converged" if self.converged else "NOT converged: raise max_iter"
         note = f"EM: log likelihood {self.log_likelihood:,.3f} after {self.iterations} iterations"
         return super()._report()._replace(notes=[f"{note}; {ending}."])
+
+
+def network_from_saved(header: Mapping[str, Any], trees: Mapping[str, Any]) -> Network:
+    others = dict(header)
+    structure = Structure.from_lists(others.pop("levels"), others.pop("parents"))
+    cells = trees["tables"]["cells"].to_numpy()
+    if not others:
+        return Network.from_cells(structure, cells)
+    others["objectives"] = tuple(others["objectives"])
+    return EMNetwork.from_cells(structure, cells, **others)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

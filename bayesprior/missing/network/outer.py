@@ -20,6 +20,7 @@ from .counts import Counts
 from .elimination import TreeTooLargeError
 from .enumeration import completed_tables
 from .junction_tree import in_threads
+from .margins import margin_bounds
 from .outer_kernel import RELAX, SUM, WEIGH, Plan, least_ratios
 from .query import evidence_of, shares_of
 from .structure import Structure, strides_of
@@ -56,7 +57,10 @@ def query_bounds(counts: Counts, query: Query) -> Interval:
         with suppress(TreeTooLargeError):
             answers = shares_of(structure, tables, query)
             return answers.min(axis=0), answers.max(axis=0)
-    return propagated_bounds(counts, targets, evidence, query.among or range(outcomes))
+    lower, upper = propagated_bounds(counts, targets, evidence, query.among or range(outcomes))
+    if (margin := margin_bounds(counts, query)) is not None:
+        lower, upper = np.maximum(lower, margin[0]), np.minimum(upper, margin[1])
+    return np.minimum(lower, upper), upper
 
 
 def propagated_bounds(

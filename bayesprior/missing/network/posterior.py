@@ -1,7 +1,7 @@
 """The methods of fitting a network, and which of them can serve a given problem."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -16,8 +16,9 @@ from .em import Ascent, maximise
 from .gibbs import REMEDY, gibbs_draws, row_draws
 from .junction_tree import JunctionTree
 from .laplace import laplace_draws
+from .latent import rarely_recorded, relabel, unnamed_nodes
 from .naming import Names
-from .sticks import with_precision
+from .sticks import split, with_precision
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -27,6 +28,8 @@ _MOST_SMC_PARAMETERS = 30
 _MOST_SAMPLED_RATES = 1000
 _MODE_ITERATIONS = 20_000
 _MODE_TOLERANCE = 1e-9
+_STARTS = 10
+_MINOR = 8.0  # nats below the best peak
 
 
 class Posterior(NamedTuple):
@@ -48,26 +51,58 @@ class Estimator:
     def tree(self) -> JunctionTree:
         return JunctionTree(self.structure, self.counts.cases.codes)
 
-    def em(self, max_iter: int, tol: float, cores: int | None = None) -> Ascent:
+    def _climb(self, start: np.ndarray, max_iter: int, tol: float, cores: int | None) -> Ascent:
         tree, cases = self.tree, self.tree.at_roots(self.counts.mass)
+        expect = partial(tree.expect, cases=cases, cores=cores)
+        return maximise(self.structure, expect, self.counts.prior, start, max_iter, tol)
+
+    def em(self, max_iter: int = 1000, tol: float = 1e-6, cores: int | None = None) -> list[Ascent]:
+        """EM's runs, best first. Nodes that are seldom seen make local peaks, and need several."""
         # Unequal extra counts keep EM off zeros, and off the saddle of a node that is never seen.
-        nudge = np.random.default_rng(0).uniform(0.25, 0.75, self.structure.size)
-        start = self.structure.normalised(self.counts.cells.certain + nudge)
-        return maximise(
-            self.structure,
-            lambda cells: tree.expect(cells, cases, cores),
-            self.counts.prior,
-            start,
-            max_iter,
-            tol,
-        )
+        size = (_STARTS if self._rare else 1, self.structure.size)
+        nudges = np.random.default_rng(0).uniform(0.1, 0.9, size)
+        starts = self.structure.normalised(self.counts.cells.certain + nudges)
+        ascents = [self._climb(start, max_iter, tol, cores) for start in starts]
+        # Rounding must not choose among peaks that differ only in the names of their classes.
+        best = max(ascent.objectives[-1] for ascent in ascents)
+        return sorted(ascents, key=lambda ascent: round(best - ascent.objectives[-1], 2))
+
+    @cached_property
+    def _rare(self) -> list[int]:
+        return rarely_recorded(self.counts)
+
+    @cached_property
+    def unnamed(self) -> list[int]:
+        return unnamed_nodes(self.counts)
+
+    @cached_property
+    def _peaks(self) -> list[Ascent]:
+        ascents = self.em()
+        return [one for one in ascents if one.objectives[-1] > ascents[0].objectives[-1] - _MINOR]
 
     @cached_property
     def mode(self) -> np.ndarray:
-        ascent = self.em(_MODE_ITERATIONS, _MODE_TOLERANCE)
+        ascent = self._climb(self._peaks[0].cells, _MODE_ITERATIONS, _MODE_TOLERANCE, None)
         if not ascent.converged:
             raise ConvergenceError(f"EM still moves after {_MODE_ITERATIONS:,} steps. {REMEDY}")
         return ascent.cells
+
+    def _filled(self, cells: np.ndarray) -> np.ndarray:
+        """The prior plus the counts that these tables expect."""
+        return self.counts.prior + self.tree.expect(cells, self.tree.at_roots(self.counts.mass))[1]
+
+    def _relabelled(self, draws: np.ndarray) -> np.ndarray:
+        if not self.unnamed:
+            return draws
+        return relabel(self.structure, self.unnamed, draws, self._filled(self._peaks[0].cells))
+
+    def _gibbs_starts(self) -> list[np.ndarray]:
+        """Dirichlet parameters from which the chains take turns to draw their first tables."""
+        if not self._rare:  # the complete families alone give starts wider than the posterior
+            return [self.counts.cells.certain + 1]
+        # A chain would never leave a minor peak. Each rival of the best gets one, for R-hat to see.
+        peaks = {round(one.objectives[-1], 2): one.cells for one in self._peaks}
+        return [self._filled(cells) + 1 for cells in peaks.values()]
 
     def posterior(self, mechanism: Mechanism, method: str, sampling: Sampling) -> Posterior:
         mechanism.depends_on(self.counts.cases)  # refuses a misspelt MAR(on=...)
@@ -78,6 +113,12 @@ class Estimator:
                 "Ask for fewer draws or chains, or use em() for the estimate alone."
             )
         self._require(method, mechanism)
+        for name in (one.variable for one in departures):
+            if self.structure.position(name) in self.unnamed:
+                raise DataError(
+                    f"{name!r} is never recorded, so its levels are arbitrary names, and odds or "
+                    "shares for them mean nothing. Leave it out of MNAR."
+                )
         first = self._default_method() if method in ("imputation", "auto") else method
         found = self._under_mar(first, mechanism, sampling)
         if not departures and method != "imputation":
@@ -114,6 +155,11 @@ class Estimator:
             obstacles["smc"] = (
                 f"is unreliable past {_MOST_SMC_PARAMETERS} parameters; here {free:,}"
             )
+        if self.unnamed:
+            name = self.structure.nodes[self.unnamed[0]]
+            obstacles["collapse"] = obstacles["complete_case"] = (
+                f"would give back the prior, because no case records {name!r}"
+            )
         if self.blanks_link_tables:
             obstacles["exact"] = "has no closed form when a blank has a recorded descendant"
         require_method(method, obstacles)
@@ -129,7 +175,8 @@ class Estimator:
     def _under_mar(self, method: str, mechanism: Mechanism, sampling: Sampling) -> Posterior:
         counts = self.counts
         if method == "gibbs":
-            return Posterior(method, *gibbs_draws(counts, self.tree, sampling))
+            tree, starts = self.tree, self._gibbs_starts()
+            return Posterior(method, *gibbs_draws(counts, tree, starts, self._relabelled, sampling))
         if method == "laplace":
             return Posterior(method, laplace_draws(counts, self.tree, self.mode, sampling))
         if method in ("nuts", "smc"):
@@ -153,10 +200,13 @@ class Estimator:
         groups = len(indicator_groups(counts, indicators)[0])
         if groups * len(counts.cases.incomplete) > _MOST_SAMPLED_RATES:
             indicators = MCAR()  # the tables have the same posterior under both
-        tables = [names.table(name) for name in self.structure.nodes]
         sample = sample_nuts if method == "nuts" else sample_smc
-        trace, diagnostics = sample(build_model(counts, tree, indicators), tables, sampling, REMEDY)
-        draws = monitored_draws(trace, tables)
+        model = build_model(counts, tree, indicators, by_node=False)
+        if self.unnamed:  # so that the chains agree on the names of the classes
+            own, later = split(self.structure, self._filled(self._peaks[0].cells))
+            model.set_initval(model[names.new("sticks")], own / (own + later))
+        trace, diagnostics = sample(model, [names.new("cells")], sampling, REMEDY)
+        draws = self._relabelled(monitored_draws(trace, [names.new("cells")]))
         if counts.cases.weights is not None:
             draws = with_precision(self.structure, draws, counts.worth)
         return Posterior(method, draws, diagnostics, trace=trace)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ...errors import DataError
 from ..cases import CODE, MISSING, distinct_rows
-from ..labels import Label
+from ..labels import Label, loose_key
 from ..query import Among, Given, Names, Query, as_names
 from ..read import encode, read_frame
 from .structure import Structure
@@ -95,7 +95,14 @@ def read_evidence(
         name for name in as_names(structure.nodes if given is None else given) if name != target
     ]
     columns = [structure.position(name) for name in names]
-    frame = read_frame(data, names)
+    frame = read_frame(data, names, missing)
+    found = set(map(loose_key, frame.columns))
+    if absent := [name for name in names if loose_key(name) not in found]:
+        present = [name for name in names if name not in absent]
+        raise DataError(
+            f"The data have no column for the node {absent[0]!r}. To predict from the nodes that "
+            f"they do have, pass given={present}."
+        )
     codes = np.full((len(frame), len(structure.nodes)), MISSING, dtype=CODE)
     if not len(frame):
         raise DataError("The data have no rows.")

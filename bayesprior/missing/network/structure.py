@@ -188,7 +188,14 @@ class Structure:
                 parts = [f"{parent}={level}" for level in self.levels[parent]]
                 rows = [f"{row}, {part}" if row else part for row in rows for part in parts]
             labels += [(name, row, level) for row in rows for level in self.levels[name]]
-        return pd.MultiIndex.from_tuples(labels, names=["node", "given", "level"])
+        nodes, rows, levels = map(list, zip(*labels, strict=True))
+        if {bool, int} <= set(map(type, levels)):  # an index takes True and 1 for one label
+            levels = [str(level) if isinstance(level, bool) else level for level in levels]
+        # Labels numbered as they come leave the codes sorted, so that .loc does not warn.
+        codes, axes = zip(
+            *(pd.Index(part).factorize() for part in (nodes, rows, levels)), strict=True
+        )
+        return pd.MultiIndex(axes, codes, names=["node", "given", "level"])
 
     @classmethod
     def from_lists(
