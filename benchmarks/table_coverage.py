@@ -1,6 +1,6 @@
 """How often 90% intervals cover a fixed table, when the mechanism that is stated is the true one.
 
-Cases have a group, always recorded, and answers x and y. The entries are the shares of y, overall
+Cases have a group, and answers x and y. The entries are the shares of y, overall
 and in each group, and the joint cells of x and y in each group.
 """
 
@@ -51,6 +51,12 @@ def with_shares(chances):
     return chances | {NO_Y: chances[NO_Y].sum(axis=2, keepdims=True) * SHARES}
 
 
+def lacking_group(chances, share):
+    """Some of the cases that would have been complete lack their group."""
+    lost = TABLE * share
+    return chances | {("group",): lost, WHOLE: chances[WHOLE] - lost}
+
+
 def stated(*names):
     return bp.MNAR(odds={name: dict(enumerate(ODDS[name])) for name in names})
 
@@ -84,6 +90,7 @@ SCENARIOS = {
     "any: MAR": (ANY, bp.MAR(), "auto", None),
     "any: MNAR odds": (tilted(ANY), stated("x", "y"), "auto", None),
     "any: MAR, weights": (ANY, bp.MAR(), "auto", BY_GROUP),
+    "any: MAR, weights, 10% lack the group": (lacking_group(ANY, 0.1), bp.MAR(), "auto", BY_GROUP),
 }
 
 
@@ -143,7 +150,7 @@ def main():
     options.add_argument("--only", nargs="+", default=[""], help="starts of scenarios' names")
     arguments = options.parse_args()
     rows = [
-        coverage(name, 2 if arguments.quick else 400 if name.startswith("any") else 700)
+        coverage(name, 2 if arguments.quick else 400 if name.startswith("any") else 600)
         for name, start in product(SCENARIOS, arguments.only)
         if name.startswith(start)
     ]

@@ -213,6 +213,7 @@ def _description(prior: Density) -> Hashable:
         columns = prior.blueprint.columns[name]
         probes[:, columns] = rng.normal(size=probes[:, columns].shape)
     probes *= np.geomspace(0.01, 1e4, len(probes))[:, None]
-    return tuple(sorted(prior.layout)), tuple(
-        f"{x + 0.0:.8g}" for x in prior.log_prior(probes).round(9)
-    )
+    # Bounds are part of a transform, and only its values show them.
+    values = prior.values(probes[:12])
+    marks = np.hstack([prior.log_prior(probes), *(values[name].ravel() for name in names)])
+    return tuple(names), tuple(f"{x + 0.0:.8g}" for x in marks.round(9))

@@ -17,6 +17,7 @@ from .survey import Survey
 MOST_PARETO_K = 0.7
 MOST_MISSED_MASS = 0.01
 _LEAST_EFFECTIVE_TERMS = 100
+_NEARLY_EXACT = 0.03
 
 
 class _Fold(NamedTuple):
@@ -35,26 +36,17 @@ def bridge(
 
     Each half of the draws is compared with a proposal fitted to the other half.
     """
-    half = points.shape[1] // 2
-    halves = [points[:, start : start + half].reshape(-1, density.size) for start in (0, half)]
+    halves = _halves(points)
     diagnostics, faults = mixing(density, points)
     if not all(np.ptp(rows, axis=0).all() for rows in halves):
         return Integral(method, np.nan, np.inf, points, {}, diagnostics, tuple(faults))
 
-    heights = [density.log_density(rows) for rows in halves]
+    lp, gradients = _evaluated(density, points)
+    heights, slopes = _halves(lp), _halves(gradients)
     count = max(len(halves[0]), 1000) * (1 if density.work > 2000 else 3)
-    folds = [
-        _fold(
-            density,
-            _choose(density, halves[a], heights[a], found, rng),
-            halves[b],
-            heights[b],
-            count,
-            rng,
-        )
-        for a, b in ((1, 0), (0, 1))
-    ]
-    posterior = np.hstack([fold.posterior.reshape(len(points), half) for fold in folds])
+    fits = [_choose(density, *own, found, rng) for own in zip(halves, heights, slopes, strict=True)]
+    folds = [_fold(density, fits[1 - i], halves[i], heights[i], count, rng) for i in (0, 1)]
+    posterior = np.hstack([fold.posterior.reshape(len(points), -1) for fold in folds])
     proposed = np.concatenate([fold.proposed for fold in folds])
     if not (np.isfinite(posterior).all() and np.isfinite(proposed).any()):
         faults.append(Fault("the proposal does not overlap the posterior"))
@@ -81,11 +73,25 @@ def bridge(
         )
         faults.append(Fault(message, more_draws_may_help=missed < 0.05))
     diagnostics |= {"pareto_k": k, "missed_mass": missed, "modes": len(found.modes)}
-    return Integral(method, value, se, points, {}, diagnostics, (*found.faults, *faults))
+    return Integral(method, value, se, points, {"lp": lp}, diagnostics, (*found.faults, *faults))
+
+
+def _halves(draws: np.ndarray) -> list[np.ndarray]:
+    """The first and the second half of every chain, with chains and draws on one axis."""
+    half = draws.shape[1] // 2
+    return [np.concatenate(draws[:, start : start + half]) for start in (0, half)]
+
+
+def _evaluated(density: Density, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The log density at each draw, and its gradient, which is NaN if there is none."""
+    if not density.differentiable:
+        return density.log_density(points), np.full(points.shape, np.nan)
+    heights, slopes = density.with_gradient(np.concatenate(points))
+    return heights.reshape(points.shape[:2]), slopes.reshape(points.shape)
 
 
 def _choose(
-    density: Density, x: np.ndarray, heights: np.ndarray, found: Survey, rng: np.random.Generator
+    density: Density, x: np.ndarray, heights: np.ndarray, slopes: np.ndarray, found: Survey, rng: np.random.Generator
 ) -> Mixture:
     """Fit the kind of proposal whose log ratio to the posterior varies least on held-out draws."""
     discrete = density.discrete
@@ -99,21 +105,21 @@ def _choose(
         trial = proposal.fit(train, discrete, start, rounds)
         return misfit(trial), trial
 
+    by_scores = np.inf
+    if np.abs(slopes).max() < 1e100:
+        by_scores = misfit(proposal.fit_by_scores(train, slopes[:cut]))
+    if by_scores < _NEARLY_EXACT:
+        return proposal.fit_by_scores(x, slopes).defended(x)
+
     options = [improved(proposal.first_guess(train, 1, rng), 3)]
     if len(found.modes) > 1:
         options.append(improved(found.mixture(8.0), 3))
     components = proposal.components_affordable(cut, density.size)
-    if components > 1 and min(score for score, _ in options) > 0.15:
-        options.append(improved(proposal.first_guess(train, components, rng), 12))
+    if components > 1 and min(by_scores, *(score for score, _ in options)) > 0.15:
+        options.append(improved(proposal.first_guess(train, components, rng), 8))
     score, best = min(options, key=lambda option: option[0])
-
-    if density.differentiable:
-        slopes = density.with_gradient(x)[1]
-        if (
-            np.abs(slopes).max() < 1e100
-            and misfit(proposal.fit_by_scores(train, slopes[:cut])) < score
-        ):
-            return proposal.fit_by_scores(x, slopes).defended(x)
+    if by_scores < score:
+        return proposal.fit_by_scores(x, slopes).defended(x)
     return proposal.fit(x, discrete, best, 1).defended(x)
 
 

@@ -49,15 +49,6 @@ class Density:
         return self.blueprint.given([self.data[variable] for variable in self._shared])
 
     @property
-    def layout(self) -> tuple[tuple[str, tuple[int, ...], str], ...]:
-        """Equal for two densities only if a point means the same values in both."""
-        terms, shapes = self.blueprint.terms, self.blueprint.shapes
-        probes = np.sin(np.arange(1.0, 1 + 2 * self.size)).reshape(2, self.size)
-        # Bounds are part of a transform, and only its results show them.
-        marks = {name: x.ravel()[-4:].round(9).tolist() for name, x in self.values(probes).items()}
-        return tuple((n, shapes[n], f"{terms.transform_names[n]} {marks[n]}") for n in shapes)
-
-    @property
     def discrete(self) -> np.ndarray:
         """Which coordinates are rounded to give an integer variable."""
         flags = np.zeros(self.size, bool)
@@ -144,9 +135,6 @@ class Density:
 
     def log_likelihood(self, points: np.ndarray) -> np.ndarray:
         return _finite_or_zero(self.run(self.blueprint.summed("likelihood"), points)[0])
-
-    def log_jacobian(self, points: np.ndarray) -> np.ndarray:
-        return self.run(self.blueprint.summed("log_jacobians"), points)[0]
 
     def with_gradient(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the log density and its gradient at each row."""

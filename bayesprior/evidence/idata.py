@@ -42,7 +42,9 @@ def build_idata(
         for variable in parts.data
         if variable not in in_observed
     }
-    stats = {"lp": density.log_density(points), **sample_stats}
+    stats = dict(sample_stats)
+    if "lp" not in stats:
+        stats["lp"] = density.log_density(points)
 
     def labelled(arrays: Mapping[str, np.ndarray], leading: tuple[str, ...]) -> xr.Dataset:
         variables, coords = {}, {}

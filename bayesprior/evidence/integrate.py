@@ -61,6 +61,8 @@ class Integrator:
             if not attempts[-1].faults:
                 break
             self._rejected.append(f"{name}: {attempts[-1].faults[0].message}")
+            if name != "quadrature" and self._survey.faults:
+                break
         chosen = min(reversed(attempts), key=lambda attempt: (len(attempt.faults), attempt.se))
         notes = {"rejected": "; ".join(self._rejected)} if len(attempts) > 1 else {}
         return replace(chosen, diagnostics=chosen.diagnostics | notes)

@@ -78,7 +78,7 @@ def bridge_on_chains(
     diverging = sample_stats.get("diverging", np.zeros(points.shape[:2], bool))
     return replace(
         integral,
-        sample_stats=sample_stats,
+        sample_stats=integral.sample_stats | sample_stats,
         diagnostics=integral.diagnostics | {"divergences": int(diverging.sum())},
         faults=(*integral.faults, *divergences(density, points, diverging)),
     )

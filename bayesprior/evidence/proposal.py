@@ -19,7 +19,8 @@ _MOST_LEVELS = 16
 
 def log_sum(logs: np.ndarray) -> np.ndarray:
     """Log of the sum over the first axis; several times quicker than SciPy's on small arrays."""
-    top = np.nan_to_num(logs.max(axis=0), neginf=0.0)
+    top = logs.max(axis=0)
+    top = np.where(np.isfinite(top), top, 0)
     with np.errstate(divide="ignore"):
         return top + np.log(np.exp(logs - top).sum(axis=0))
 
@@ -40,17 +41,20 @@ class Student:
 
     @cached_property
     def _whitener(self) -> np.ndarray:
-        return lapack.dtrtri(self.root, lower=1)[0].T if len(self.root) else self.root
+        return lapack.dtrtri(self.root, lower=1)[0] if len(self.root) else self.root
+
+    @cached_property
+    def _log_volume(self) -> float:
+        return float(np.log(self.root.diagonal()).sum())
 
     def squared_distance(self, x: np.ndarray) -> np.ndarray:
-        z = (x - self.mean) @ self._whitener
-        return np.einsum("ij,ij->i", z, z)
+        z = self._whitener @ (x - self.mean).T
+        return np.einsum("ij,ij->j", z, z)
 
     def log_density_at(self, squared_distance: np.ndarray, dof: float) -> np.ndarray:
         size = len(self.mean)
         constant = lgamma((dof + size) / 2) - lgamma(dof / 2) - size / 2 * np.log(dof * np.pi)
-        constant -= np.log(np.diag(self.root)).sum()
-        return constant - (dof + size) / 2 * np.log1p(squared_distance / dof)
+        return constant - self._log_volume - (dof + size) / 2 * np.log1p(squared_distance / dof)
 
     def log_density(self, x: np.ndarray) -> np.ndarray:
         return self.log_density_at(self.squared_distance(x), self.dof)
@@ -168,7 +172,7 @@ def enclosing(x: np.ndarray) -> Student:
 
 
 def matrix_root(covariance: np.ndarray) -> np.ndarray:
-    return np.linalg.cholesky(covariance + np.diag(1e-12 * np.diag(covariance) + 1e-300))
+    return np.linalg.cholesky(covariance + np.diag(1e-12 * covariance.diagonal() + 1e-300))
 
 
 def components_affordable(count: int, size: int) -> int:
@@ -195,7 +199,9 @@ def fit(x: np.ndarray, discrete: np.ndarray, start: Mixture, rounds: int) -> Mix
         [levels == level for level in range(int(levels.max(initial=-2)) + 2)], float
     )
     lowest = integers[:, sites].min(axis=0) - 1
-    rest = x[:, ~sites]
+    # Stored by column, arithmetic runs along the draws, which is several times quicker.
+    x = np.asfortranarray(x)
+    rest = np.asfortranarray(x[:, ~sites])
 
     mixture = start
     for _ in range(rounds):
@@ -237,8 +243,10 @@ def _refit(old: Student, x: np.ndarray, share: np.ndarray) -> Student:
     weighted = np.sqrt(pull)[:, None] * (x - mean)
     scatter = weighted.T @ weighted + anchor * old.root @ old.root.T
     student = Student(mean, matrix_root(scatter / (pull.sum() + anchor)), old.dof)
-    distances = student.squared_distance(x)
-    dof = max(_DEGREES_OF_FREEDOM, key=lambda dof: share @ student.log_density_at(distances, dof))
+    # A few hundred points are enough to choose the tails.
+    some = slice(None, None, max(1, len(x) // 400))
+    distances = student.squared_distance(x[some])
+    dof = max(_DEGREES_OF_FREEDOM, key=lambda v: share[some] @ student.log_density_at(distances, v))
     return replace(student, dof=dof)
 
 

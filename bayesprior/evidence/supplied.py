@@ -90,16 +90,16 @@ def _check_log_density(
     rows = np.unravel_index(
         np.linspace(0, stored.size - 1, _DRAWS_COMPARED).astype(int), stored.shape
     )
-    native = Density(density.parts, density.data, native=True)
-    in_theirs = native.log_density(native.points({name: x[rows] for name, x in values.items()}))
-    mismatches = []
-    for recomputed in (in_theirs, density.log_density(points[rows])):
+    allowed = 1e-5 + 100 * np.finfo(stored.dtype).eps * np.abs(stored).max()
+
+    def matches(recomputed: np.ndarray) -> bool:
         gaps = (stored[rows] - recomputed)[np.isfinite(recomputed)]
-        mismatches.append(
-            np.quantile(np.abs(gaps - np.median(gaps)), 0.75) if len(gaps) else np.inf
-        )
-    precision = np.finfo(stored.dtype).eps
-    if not min(mismatches) < 1e-5 + 100 * precision * np.abs(stored).max():
+        return bool(len(gaps) and np.quantile(np.abs(gaps - np.median(gaps)), 0.75) < allowed)
+
+    if matches(density.log_density(points[rows])):
+        return
+    native = Density(density.parts, density.data, native=True)
+    if not matches(native.log_density(native.points({n: x[rows] for n, x in values.items()}))):
         raise ModelError(
             "The log density stored in `idata` is not this model's, so the draws come from another "
             "model, prior or data set. Pass the draws of this model, or none."

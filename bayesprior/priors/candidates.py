@@ -16,6 +16,7 @@ from pytensor.graph.traversal import ancestors
 
 from ..errors import ModelError, unknown_choice
 from ..evidence.graph.coordinates import is_discrete
+from .conjugate.mixture_prior import MixturePrior
 from .editing import ModelEditor, parents_first
 from .graphs import parents, transform_steps, variable_shape
 
@@ -72,11 +73,10 @@ def with_priors(model: pm.Model, /, **priors: Any) -> pm.Model:
 
 
 def _as_graph(model: pm.Model, name: str, prior: Any) -> Variable:
-    if hasattr(prior, "to_pymc"):
-        if not getattr(prior, "is_frozen", True):
-            raise ModelError(f"The PreliZ distribution for {name!r} has parameters left unset.")
-        with pm.Model(model=None):  # or PreliZ would add a variable to the user's model in context
-            prior = prior.to_pymc(name)
+    if isinstance(prior, MixturePrior):
+        prior = prior.to_pymc()
+    elif hasattr(prior, "is_frozen"):
+        prior = _from_preliz(name, prior)
     if not isinstance(prior, Variable):
         value = np.asarray(prior)
         if value.dtype.kind not in "biuf" or not np.isfinite(value).all():
@@ -97,6 +97,28 @@ def _as_graph(model: pm.Model, name: str, prior: Any) -> Variable:
                 "this model. Take its parameters from the model that you pass, as model[name]."
             )
     return prior
+
+
+def _from_preliz(name: str, prior: Any) -> Variable:
+    """PreliZ's own conversion passes parameters by name, even where PyMC means another thing."""
+    family = type(prior).__name__
+    if not prior.is_frozen:
+        raise ModelError(f"The PreliZ distribution for {name!r} has parameters left unset.")
+    if not hasattr(pm, family):
+        raise ModelError(
+            f"PyMC has no {family} distribution for {name!r}. Choose another family, or write it "
+            "as pm.CustomDist.dist(dist=...)."
+        )
+    if family == "Mixture":
+        return pm.Mixture.dist(prior.weights, [_from_preliz(name, part) for part in prior.dist])
+    if family in ("Truncated", "Censored"):
+        limits = (None if np.isinf(x).all() else x for x in (prior.lower, prior.upper))
+        return getattr(pm, family).dist(_from_preliz(name, prior.dist), *limits)
+    if family == "AsymmetricLaplace":  # b is a scale in PreliZ, and a rate in PyMC
+        return pm.AsymmetricLaplace.dist(prior.kappa, prior.mu, 1 / prior.b)
+    if family == "Dirichlet":
+        return pm.Dirichlet.dist(prior.alpha)
+    return getattr(pm, family).dist(**prior.params_dict)
 
 
 def _is_random(variable: Variable) -> bool:

@@ -5,26 +5,33 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 from pymc.distributions.censored import CensoredRV
 from pymc.distributions.custom import CustomSymbolicDistRV
 from pymc.distributions.distribution import DiracDeltaRV
-from pymc.distributions.mixture import _HurdleRV
+from pymc.distributions.mixture import MixtureRV, _HurdleRV
 from pymc.distributions.transforms import _default_transform
 from pymc.model.core import BaseModel
+from pytensor import scalar
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
-from pytensor.scalar import Clip
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.random.type import RandomType
 
 from ..errors import ModelError
 from ..evidence.graph.coordinates import is_discrete
 from .graphs import constant_value
 from .weights import Name
 
+_ROUNDING = (scalar.Floor, scalar.Ceil, scalar.Trunc, scalar.RoundHalfToEven, scalar.Sign)
+_CLIPPING = (scalar.Clip, scalar.Maximum, scalar.Minimum)
+
 
 class _Observations(NamedTuple):
     """Observed values, and the measure that their likelihood is a density for."""
 
     values: np.ndarray
+    places: list[list[Any]]
     has_mass: np.ndarray
     surface: str
 
@@ -83,7 +90,7 @@ def check_same_data(candidates: Mapping[Name, pm.Model]) -> None:
 
 
 def _check_variable(variable: str, pair: str, one: _Observations, other: _Observations) -> None:
-    if not np.array_equal(one.values, other.values):
+    if not np.array_equal(one.values, other.values) or one.places != other.places:
         raise ModelError(
             f"The observed values of {variable!r} differ between {pair}. Evidence compares models "
             "of the same data, on the same scale: to model log(y), use a LogNormal on y."
@@ -105,16 +112,24 @@ def _observations(model: pm.Model) -> dict[str, _Observations]:
     found = {}
     for rv in model.observed_RVs:
         values = np.asarray(constant_value(model.rvs_to_values[rv]))
-        has_mass = np.broadcast_to(_has_mass(model, rv, values), values.shape)
-        found[rv.name] = _Observations(values, has_mass, surface(rv))
+        has_mass = _has_mass(model, rv, values)
+        found[rv.name] = _Observations(values, _places(model, rv), has_mass, surface(rv))
     return found
+
+
+def _places(model: pm.Model, rv: Variable) -> list[list[Any]]:
+    """Where the values lie in an array that PyMC has split, to impute its NaN."""
+    whole = [term for term in model.deterministics if f"{term.name}_observed" == rv.name]
+    nodes = [v.owner for v in ancestors(whole, blockers=model.basic_RVs) if v.owner]
+    indices = [index for node in nodes if node.inputs[1:2] == [rv] for index in node.inputs[2:]]
+    return [constant_value(index).tolist() for index in indices]
 
 
 def surface(rv: Variable) -> str:
     """Names the constraint that ties a variable's elements together, such as summing to 1."""
     if is_discrete(rv) or not getattr(rv.owner.op, "ndim_supp", 0):
         return ""
-    if isinstance(rv.owner.op, pm.Mixture.rv_type):
+    if isinstance(rv.owner.op, MixtureRV):
         return surface(rv.owner.inputs[-1])
     transform = _default_transform(rv.owner.op, rv)
     if transform is None or transform.ndim_supp == 0:
@@ -122,23 +137,43 @@ def surface(rv: Variable) -> str:
     return f"{type(transform).__name__}{getattr(transform, 'zerosum_axes', '')}"
 
 
-def _has_mass(model: pm.Model, rv: Variable, values: np.ndarray) -> np.ndarray | bool:
+def _has_mass(model: pm.Model, rv: Variable, values: np.ndarray) -> np.ndarray:
     """Where the likelihood is a probability, not a density."""
-    op = rv.owner.op if rv.owner else None
-    if is_discrete(rv) or isinstance(op, DiracDeltaRV):
-        return True
+    atoms = _atoms(rv, set(model.basic_RVs) - {rv})
+    found = np.full(values.shape, atoms is None)
+    for atom in atoms or ():
+        if not set(model.basic_RVs) & set(ancestors([atom])):
+            at = constant_value(atom)
+            # The limits of a mixture's components may lie along a last axis of their own.
+            fits = at.ndim <= values.ndim
+            found |= values == at if fits else (values[..., None] == at).any(axis=-1)
+    return found
+
+
+def _atoms(variable: Variable, given: set[Variable]) -> list[Variable] | None:
+    """The values at which a random expression has a point mass; None if it has nothing else."""
+
+    def is_drawn(part: Variable) -> bool:
+        reads = ancestors([part], blockers=given)
+        return any(isinstance(v.type, RandomType) for v in reads) and hasattr(part, "dtype")
+
+    op, inputs = variable.owner.op, variable.owner.inputs
+    function = getattr(op, "scalar_op", None)
+    if is_discrete(variable) or isinstance(op, DiracDeltaRV) or isinstance(function, _ROUNDING):
+        return None
     if isinstance(op, _HurdleRV):
-        return values == 0
+        return [pt.constant(0)]
     if isinstance(op, CustomSymbolicDistRV):
-        return _has_mass(model, op.fgraph.bind(rv.owner.inputs)[rv.index], values)
-    if isinstance(op, CensoredRV) or isinstance(getattr(op, "scalar_op", None), Clip):
-        base, *limits = rv.owner.inputs
-        at_limit = _has_mass(model, base, values)
-        for limit in limits:
-            if not {base, *model.basic_RVs} & set(ancestors([limit])):
-                at_limit = at_limit | (values == constant_value(limit))
-        return at_limit
-    return False
+        return _atoms(op.fgraph.bind(inputs)[variable.index], given)
+    drawn = {part: _atoms(part, given) for part in inputs if is_drawn(part)}
+    if drawn and all(atoms is None for atoms in drawn.values()):
+        return None
+    inner = [(part, atom) for part, atoms in drawn.items() for atom in atoms or ()]
+    if isinstance(op, CensoredRV) or isinstance(function, _CLIPPING):
+        return [*(atom for _, atom in inner), *(part for part in inputs if part not in drawn)]
+    if isinstance(op, Elemwise) and len(drawn) == 1:
+        return [op(*(atom if x is part else x for x in inputs)) for part, atom in inner]
+    return [atom for _, atom in inner]
 
 
 def observed_measure_reads(model: pm.Model, rv: Variable) -> set[Variable]:

@@ -105,6 +105,7 @@ def _value_key(value: Any) -> Hashable:
     if not isinstance(value, np.ndarray | np.generic):
         return repr(value)
     # PyTensor stores 1, 1.0 and a pm.Data of 1.0 in three types.
-    is_real = value.dtype.kind == "f" or (value.dtype.kind in "iu" and np.all(abs(value) < 2.0**53))
+    kind = value.dtype.kind
+    is_real = kind == "f" or (kind in "iu" and np.all(np.abs(value) < 2.0**53))
     numbers = np.ascontiguousarray(value, dtype=float if is_real else None)
     return value.shape, numbers.dtype.str, hashlib.blake2b(numbers.tobytes()).digest()

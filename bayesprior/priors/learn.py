@@ -57,9 +57,8 @@ def learn_weights(
     """
     by_label = dict(selections if isinstance(selections, Mapping) else enumerate(selections))
     names, log_evidence = _evidence_matrix(by_label)
-    if np.ndim(concentration) == 0 and not isinstance(concentration, Mapping):
-        concentration = np.full(len(names), concentration)
-    alpha = by_name(names, concentration, "concentration")
+    each: Any = [concentration] * len(names) if np.isscalar(concentration) else concentration
+    alpha = by_name(names, each, "concentration")
     if not alpha.all():
         raise ValueError("Every concentration must be positive.")
 

@@ -32,7 +32,7 @@ class Marginal:
 
     selection: PriorSelection
     name: str
-    position: tuple[int, ...]
+    position: tuple[Any, ...]
     label: str
 
     @classmethod
@@ -67,7 +67,7 @@ class Marginal:
     def draws(self, k: int | None = None) -> np.ndarray:
         """From the posterior of a candidate, or of the mixture."""
         if k is None:
-            values = self.selection.idata["posterior"][self.name].values
+            values = self.selection.idata["posterior"].variables[self.name].values
         else:
             posterior = self.selection._posteriors[k]
             values = posterior.take([self.name], everywhere(posterior))[self.name]

@@ -11,7 +11,7 @@ normals, one for each anchor's own evidence and one for each batch of draws. So 
 difference between two candidates that lean on the same draws is known too.
 """
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import batched
@@ -67,7 +67,7 @@ class Weighed(NamedTuple):
 class Pool:
     """The anchors' draws, ready to be weighed by a prior."""
 
-    def __init__(self, anchors: Mapping[Hashable, Anchor]) -> None:
+    def __init__(self, anchors: Mapping[int, Anchor]) -> None:
         self.anchors = list(anchors.values())
         sizes = np.array([len(anchor.log_prior) for anchor in self.anchors])
         self.size = int(sizes.sum())

@@ -129,7 +129,7 @@ class Reused:
     @cached_property
     def evidence(self) -> Evidence:
         places = everywhere(self)
-        names = list(self.tree["posterior"].data_vars)
+        names = list(map(str, self.tree["posterior"].data_vars))
         tree = relabelled(self.tree, self.take(names, places), self.diverging(places), self.shape)
         if constants := self.variant.constants:
             data = tree["constant_data"].to_dataset()

@@ -14,7 +14,7 @@ from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 from pytensor.tensor.random.type import RandomType
 
 from ..evidence.graph.interpreter import Program
-from ..evidence.graph.terms import _log_densities, total
+from ..evidence.graph.terms import log_densities, total
 from ..evidence.parts import graph_work
 from ..evidence.prior_draws import equal_weights
 from .editing import substitute
@@ -59,7 +59,7 @@ class PriorTerms:
                 rv: substitute(rv, {k: v for k, v in known.items() if k is not rv}) for rv in family
             }
             own = {draws[rv]: holders[rv] for rv in family if rv.name in wanted}
-            density = total(list(_log_densities(own, {}).values()))
+            density = total(list(log_densities(own, {}).values()))
         read = set(ancestors([density, *draws.values()]))
         return cls(
             names=wanted,

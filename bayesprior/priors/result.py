@@ -194,7 +194,7 @@ class PriorSelection(Reported):
         if not 0 <= epsilon <= 1:
             raise ValueError(f"epsilon must lie between 0 and 1; found {epsilon}.")
         means = self.moments(var_name)["mean"].rename(var_name)
-        dim = means.dims[0]
+        dim = str(means.dims[0])
         moved, kept = log_weights(np.array([epsilon, 1 - epsilon]))
         pull = xr.DataArray(expit(moved - kept + self._scores.values - self.log_evidence), dims=dim)
         present = means.dot(xr.DataArray(self._posterior_weights, dims=dim))

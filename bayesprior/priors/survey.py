@@ -18,7 +18,7 @@ from .weights import Name
 
 
 @contextmanager
-def blaming(name: Name) -> Iterator[None]:
+def blaming(name: object) -> Iterator[None]:
     """Put the candidate's name on whatever goes wrong with it."""
     try:
         yield
@@ -79,10 +79,10 @@ def survey(
     check_same_data(models)
     roles = dict(potentials or {})
     known = dict.fromkeys(term.name for model in models.values() for term in model.potentials)
-    for name in roles:
-        if name not in known:
-            problem = unknown_choice("Potential", name, known)
-            raise ModelError(problem if known else f"No candidate has the Potential {name!r}.")
+    for key in roles:
+        if key not in known:
+            problem = unknown_choice("Potential", key, known)
+            raise ModelError(problem if known else f"No candidate has the Potential {key!r}.")
 
     targets = []
     for (name, model), own_seed in zip(models.items(), seed.spawn(len(models)), strict=True):
@@ -94,9 +94,9 @@ def survey(
     fingerprints = Fingerprints()
     terms = [fingerprints.of(model) for model in models.values()]
     found = Survey(list(models.values()), targets, terms, fingerprints)
-    for name, role in roles.items():
-        if role == "likelihood" and not found.all_share(name):
-            raise ModelError(hidden_data_message(name))
+    for key, role in roles.items():
+        if role == "likelihood" and not found.all_share(key):
+            raise ModelError(hidden_data_message(key))
     return found
 
 
@@ -108,7 +108,7 @@ def hidden_data_message(potential: str) -> str:
     )
 
 
-def check_same_improper(one: tuple[Name, Target], other: tuple[Name, Target]) -> None:
+def check_same_improper(one: tuple[object, Target], other: tuple[object, Target]) -> None:
     """An improper prior's arbitrary constant cancels only if every candidate has that prior."""
     ours, theirs = one[1].improper, other[1].improper
     for variable in {**ours, **theirs}:

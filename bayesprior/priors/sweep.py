@@ -73,6 +73,7 @@ def sweep_prior(
     axes = _checked_axes(grid)
     points = [dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values())]
     names = tuple(tuple(p.values()) if len(p) > 1 else next(iter(p.values())) for p in points)
+    ends = {key: (min(values), max(values)) for key, values in axes.items()}
     mu = normalised(names, weights)
     options = Options(method, tolerance, draws, chains, cores)
     for_audit, for_fits, for_pools, for_blend = seed_sequence(random_seed).spawn(4)
@@ -81,12 +82,11 @@ def sweep_prior(
         swept = Swept(model, axes, potentials, int(for_audit.generate_state(1)[0]))
         for key, values in axes.items():
             swept.check(key, np.array(values))
-        # Points that reuse draws are not audited, so the ends of the grid always are.
-        for pick in (min, max):
-            for key in axes:
-                end = pick(range(len(points)), key=lambda k, key=key: points[k][key])
-                with blaming(names[end]):
-                    swept.varied.target(points[end])
+        # Points that reuse draws are not audited, so the corners of the grid always are.
+        for name, point in zip(names, points, strict=True):
+            if all(point[key] in ends[key] for key in axes):
+                with blaming(name):
+                    swept.varied.target(point)
         pooled = swept.can_pool and worth_pooling(reuse, options, swept.varied.base, len(names))
         target = partial(_target_at, swept.varied, points)
         fitter = Fitter(names, target, options, for_fits, executor, advance)

@@ -10,7 +10,7 @@ from scipy.special import softmax
 from ..errors import unknown_choice
 
 Name = Hashable
-Weights = Mapping[Any, float] | pd.Series | Sequence[float] | np.ndarray | None
+type Weights = Mapping[Any, float] | pd.Series | Sequence[float] | np.ndarray | None
 
 
 def by_name(names: Sequence[Name], values: Weights, what: str = "weight") -> np.ndarray:

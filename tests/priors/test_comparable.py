@@ -1,5 +1,8 @@
+from functools import partial
+
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 
 import bayesprior as bp
@@ -22,8 +25,20 @@ def censored(rate, upper):
     pm.Censored("y", pm.Normal.dist(rate, 1), None, upper, observed=Y)
 
 
-def clipped(mu, size):
-    return pm.math.clip(pm.Normal.dist(mu, 1, size=size), -10, 3)
+def function_of_normal(function):
+    def dist(mu, size):
+        return function(pm.Normal.dist(mu, 1, size=size))
+
+    return lambda rate: pm.CustomDist("y", rate, dist=dist, observed=Y)
+
+
+def censored_mixture(rate):
+    parts = [pm.Censored.dist(pm.Normal.dist(mu, 1), 0, None) for mu in (rate, -rate)]
+    pm.Mixture("y", [0.5, 0.5], parts, observed=Y)
+
+
+def poisson_as_float(rate):
+    pm.CustomDist("y", rate, dist=lambda mu, size: 1.0 * pm.Poisson.dist(mu, size=size), observed=Y)
 
 
 @pytest.mark.parametrize(
@@ -37,12 +52,37 @@ def clipped(mu, size):
         (lambda rate: pm.Poisson("y", rate, observed=Y), "a probability and the other a density"),
         (lambda rate: censored(rate, 3), "a probability and"),
         (lambda rate: pm.HurdleGamma("y", 0.5, 2, rate, observed=Y), "a probability and"),
-        (lambda rate: pm.CustomDist("y", rate, dist=clipped, observed=Y), "a probability and"),
+        (function_of_normal(lambda x: pt.clip(x, -10, 3)), "a probability and"),
+        (function_of_normal(lambda x: 1 + pt.clip(x, -10, 2)), "a probability and"),
+        (function_of_normal(lambda x: pt.maximum(x, 0)), "a probability and"),
+        (function_of_normal(pt.round), "a probability and"),
+        (function_of_normal(pt.floor), "a probability and"),
+        (censored_mixture, "a probability and"),
+        (poisson_as_float, "a probability and"),
     ],
 )
 def test_different_data_or_measures_are_refused(other, message):
     with pytest.raises(bp.ModelError, match=message):
         bp.select_prior({"a": model_of(normal), "b": model_of(other)}, **QUIET)
+
+
+@pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
+def test_the_same_values_with_blanks_in_other_places_are_other_data():
+    first, moved = (model_of(partial(normal, y=np.insert(Y, at, np.nan))) for at in (0, 1))
+    with pytest.raises(bp.ModelError, match="values of 'y_observed' differ"):
+        bp.select_prior({"a": first, "b": moved}, **QUIET)
+    copy = bp.with_priors(first, rate=pm.Gamma.dist(2, 1))
+    sel = bp.select_prior({"a": first, "b": copy}, **QUIET)
+    assert sel.table["posterior_weight"].tolist() == [0.5, 0.5]
+
+
+def test_a_rounded_normal_can_be_weighed_against_a_poisson():
+    candidates = {
+        "rounded": model_of(function_of_normal(pt.round)),
+        "poisson": model_of(lambda rate: pm.Poisson("y", rate, observed=Y)),
+    }
+    truth = np.log(120 / 4**6 / 6)  # Gamma(6) / 4^6, over 0! 1! 3!
+    assert bp.select_prior(candidates, **QUIET).fits["poisson"].value == pytest.approx(truth)
 
 
 def test_a_density_on_the_simplex_is_not_one_on_all_of_space():
@@ -56,6 +96,7 @@ def test_other_likelihoods_of_the_same_measure_are_compared():
     candidates = {
         "plain": model_of(normal),
         "unreached limit": model_of(lambda rate: censored(rate, 9)),
+        "shifted": model_of(function_of_normal(lambda x: pt.clip(x - 6, -99, 3) + 6)),
         "in pm.Data": model_of(lambda rate: normal(rate, pm.Data("data", Y))),
     }
     assert np.ptp(bp.select_prior(candidates, **QUIET).table["log_evidence"].to_numpy()) < 1e-6

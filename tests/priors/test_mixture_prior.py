@@ -124,6 +124,15 @@ def test_probability_greater_with_a_margin_and_very_different_widths():
     assert narrow.probability_greater(wide, by=-1.5) == pytest.approx(1 - exact, abs=1e-8)
 
 
+def test_probability_greater_where_both_arms_pile_up_at_an_edge():
+    """With no events, most of a vague prior's mass is too near the edge for floating point."""
+    one, other = (bp.MixturePrior([pair], family="gamma") for pair in [(0.001, 5), (0.003, 20)])
+    assert one.probability_greater(other) == pytest.approx(stats.beta.sf(0.2, 0.001, 0.003))
+    # For Beta(1, b), -log(1 - x) is exponential with rate b.
+    one, other = (bp.MixturePrior([(1, b)], family="beta") for b in (0.01, 0.03))
+    assert one.probability_greater(other) == pytest.approx(0.75)
+
+
 def test_a_contradicted_component_loses_its_weight_in_plain_view():
     prior = bp.MixturePrior([(1.05, 1.95), (44, 7.76)], [0.1, 0.9], family="beta")
     posterior = prior.update(successes=12, trials=30)

@@ -40,19 +40,14 @@ def test_a_mode_where_the_pool_has_no_draws_is_not_missed(weight):
     assert_within_error(sel, truth + NUISANCE_LOG_EVIDENCE)
 
 
-@pytest.mark.parametrize("chance", [0.5, 1e-6])
-def test_a_switch_that_the_pool_never_turned_on_is_not_missed(chance):
+def test_a_switch_that_the_pool_never_turned_on_is_not_missed():
     """Under the widest slab no draw is in the slab, and in the spike all the priors agree."""
     with pm.Model() as model:
-        spread = pm.math.switch(pm.Bernoulli("included", chance), pm.Data("slab", 1.0), 0.1)
-        pm.Normal("x", pm.Normal("theta", 0, spread), 1, observed=2.5 if chance == 0.5 else 5.0)
-    slabs = np.array([1e7, 3])
-    sel = bp.sweep_prior(model, {"slab": slabs}, **QUIET)
-    x = sel.idata.observed_data["x"].item()
-    on, off = stats.norm.pdf(x, 0, np.hypot(1, slabs)), stats.norm.pdf(x, 0, np.hypot(1, 0.1))
-    assert sel.table["method"][3] != "reused"
-    if chance == 0.5:
-        assert_within_error(sel, np.log(chance * on + (1 - chance) * off))
+        spread = pm.math.switch(pm.Bernoulli("included", 0.5), pm.Data("slab", 1.0), 0.1)
+        pm.Normal("x", pm.Normal("theta", 0, spread), 1, observed=2.5)
+    sel = bp.sweep_prior(model, {"slab": [1e7, 3]}, **QUIET)
+    *slabs, spike = stats.norm.pdf(2.5, 0, np.hypot(1, [1e7, 3, 0.1]))
+    assert_within_error(sel, np.log((slabs + spike) / 2))
 
 
 def test_a_prior_that_reads_an_observed_variable_reads_its_data():

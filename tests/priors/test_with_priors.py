@@ -51,6 +51,42 @@ def test_preliz_priors_add_nothing_to_a_model_in_context(model):
     assert log_prior(new, mu=1.0, theta=np.zeros(3)) == pytest.approx(expected)
 
 
+def assert_same_density(model, prior, reference=None):
+    reference = reference or prior
+    at = reference.ppf(0.4)
+    found = pm.logp(bp.with_priors(model, mu=prior)["mu"], at).eval(mode="FAST_COMPILE")
+    assert found == pytest.approx(reference.logpdf(at), abs=1e-5), prior
+
+
+def test_preliz_parameters_keep_their_meaning(model):
+    pz = load_preliz()
+    skewed, reference = pz.AsymmetricLaplace(2, 1, 3), stats.laplace_asymmetric(2, 1, 3)
+    assert_same_density(model, skewed, reference)
+    assert_same_density(model, pz.Mixture([skewed, skewed]), reference)
+    assert_same_density(model, pz.Truncated(pz.Normal(0, 2), 0), stats.halfnorm(0, 2))
+    with pytest.raises(bp.ModelError, match="PyMC has no BetaScaled"):
+        bp.with_priors(model, mu=pz.BetaScaled(2, 2, 0, 5))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_every_preliz_family_keeps_its_density(model):
+    pz = load_preliz()
+    for kind in (*pz.distributions.all_continuous, *pz.distributions.all_discrete):
+        if hasattr(pm, kind.__name__):
+            assert_same_density(
+                model, kind(**pz.internal.distribution_helper.init_vals[kind.__name__])
+            )
+    for prior in [
+        *(pz.Normal(1, tau=4), pz.HalfNormal(tau=4), pz.StudentT(3, 1, lam=4)),
+        *(pz.HalfStudentT(3, lam=4), pz.Beta(mu=0.3, nu=7), pz.Beta(mu=0.3, sigma=0.1)),
+        *(pz.Gamma(mu=2, sigma=3), pz.InverseGamma(mu=2, sigma=3), pz.Exponential(scale=3)),
+        *(pz.Wald(mu=2, phi=3), pz.Rice(b=2, sigma=3), pz.SkewNormal(1, tau=4, alpha=2)),
+        *(pz.AsymmetricLaplace(q=0.3, mu=1, b=2), pz.NegativeBinomial(p=0.3, n=4)),
+    ]:
+        assert_same_density(model, prior)
+
+
 def test_a_number_fixes_the_variable(model):
     new = bp.with_priors(model, mu=2)
     assert [rv.name for rv in new.free_RVs] == ["theta"]

@@ -50,16 +50,12 @@ def test_weighted_gibbs_equals_importance_sampling_of_the_pseudo_posterior():
     codes = [(0, 0), (0, 1), (1, 1), (0, None), (1, None), (None, 0), (None, 1)] * 2
     frame = pd.DataFrame(codes, columns=["a", "b"]).assign(w=rng.lognormal(0, 0.8, len(codes)))
     table = bp.IncompleteTable(frame, ["a", "b"], survey_weights="w", prior=2)
-    cells, log_weights = rng.dirichlet([0.5] * 4, 1_000_000).reshape(-1, 2, 2), 0
-    for (a, b), n in zip(
-        codes, frame["w"] * frame["w"].sum() / (frame["w"] ** 2).sum(), strict=True
-    ):
-        allowed = cells[:, slice(None) if a is None else [a]][
-            ..., slice(None) if b is None else [b]
-        ]
-        log_weights = log_weights + n * np.log(allowed.sum(axis=(1, 2)))
-    mean = np.average(cells, axis=0, weights=np.exp(log_weights)).ravel()
-    sd = np.sqrt(np.average(cells**2, axis=0, weights=np.exp(log_weights)).ravel() - mean**2)
+    layout = table._layout
+    cells = rng.dirichlet(layout.known, 400_000)
+    likelihood = np.exp(layout.partial.counts @ np.log(layout.partial.totals(cells.T)))
+    cells *= layout.ratio / (cells @ layout.ratio)[:, None]
+    mean = np.average(cells, axis=0, weights=likelihood)
+    sd = np.sqrt(np.average(cells**2, axis=0, weights=likelihood) - mean**2)
     fit = table.fit(draws=10_000, random_seed=1)
     assert fit.method == "weighted_gibbs"
     assert_allclose(fit.summary(["a", "b"])[["mean", "sd"]].T, [mean, sd], atol=0.04 * sd.max())

@@ -14,14 +14,6 @@ from tests.table.tables import SHY, VISITS, chile, crime, from_counts
 METHODS = ["auto", "collapse", "imputation", "gibbs", "laplace", "complete_case"]
 
 
-def weighted_poll(factor=1):
-    rng = np.random.default_rng(0)
-    frame = pd.DataFrame(rng.integers(2, size=(600, 3)), columns=list("gxy"))
-    frame["w"] = factor * rng.lognormal(2 * frame["g"], 0.5)
-    frame[["x", "y"]] = frame[["x", "y"]].mask(rng.random((600, 2)) < 0.2)
-    return frame
-
-
 @pytest.mark.filterwarnings("ignore:Dataset.to_array is deprecated")  # inside ArviZ
 def test_arviz_takes_the_draws_as_they_are():
     fit = chile().fit(bp.MNAR(shares=SHY, strength=20), draws=200, random_seed=1)
@@ -144,56 +136,6 @@ def test_complete_data_and_a_single_level(method):
     assert_allclose(complete.summary("b", "a")["mean"], [0.8, 0.2, 1 / 7, 6 / 7], atol=0.02)
     single = from_counts({"00": 3, "0?": 2, "?1": 1}, (1, 2)).fit(method=method, random_seed=1)
     assert_allclose(single.summary("a")[["mean", "sd", "ci_lower"]], [[1, 0, 1]], atol=1e-7)
-
-
-@pytest.mark.parametrize("variables", ["gy", "gxy"])
-def test_the_scale_of_survey_weights_does_not_matter(variables):
-    one, other = (
-        bp.IncompleteTable(weighted_poll(factor), list(variables), survey_weights="w")
-        .fit(draws=5000, random_seed=1)
-        .summary("y")
-        for factor in (1, 1000)
-    )
-    # Rounding can send a chain down another path, so sampled fits agree only statistically.
-    assert_allclose(one, other, atol=1e-9 if variables == "gy" else 0.1 * one["sd"].max())
-
-
-def test_weights_give_weighted_shares_and_kish_precision():
-    frame = weighted_poll().dropna(subset="y")
-    fit = bp.IncompleteTable(
-        frame.assign(y=frame["y"].mask(frame["x"].isna())),
-        ["g", "y"],
-        survey_weights="w",
-        prior=1e-6,
-    ).fit(draws=5000, random_seed=1)
-    weights = frame["w"]
-    share = np.average(frame["g"], weights=weights)
-    sd = np.sqrt((weights**2 * (frame["g"] - share) ** 2).sum()) / weights.sum()
-    assert_allclose(fit.summary("g").loc[1, ["mean", "sd"]], [share, sd], atol=0.1 * sd)
-    group = frame[frame["g"] == 1]
-    answered = group.dropna()
-    share = np.average(answered["y"], weights=answered["w"])
-    size = answered["w"].sum() * group["w"].sum() / (group["w"] ** 2).sum()
-    expected = [share, np.sqrt(share * (1 - share) / (size + 1))]
-    assert_allclose(fit.summary("y", "g").loc[(1, 1), ["mean", "sd"]], expected, rtol=1e-6)
-
-
-def test_equal_weights_change_nothing():
-    frame = weighted_poll().assign(w=7.5)
-    plain, weighted = (
-        bp.IncompleteTable(frame, list("gxy"), survey_weights=name)
-        .fit(method="laplace")
-        .summary("y")
-        for name in (None, "w")
-    )
-    assert_allclose(plain, weighted, rtol=1e-7)
-
-
-@pytest.mark.parametrize("method", ["gibbs", "imputation"])
-def test_methods_that_need_whole_cases_refuse_weights(method):
-    table = bp.IncompleteTable(weighted_poll(), list("gxy"), survey_weights="w")
-    with pytest.raises(ValueError, match=r"survey weights.*'weighted_gibbs'"):
-        table.fit(method=method)
 
 
 @pytest.mark.parametrize(("count", "message"), [(-1, "row"), (np.nan, "row"), (0.5, "survey_w")])

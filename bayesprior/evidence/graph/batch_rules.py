@@ -16,7 +16,7 @@ from pytensor.graph import Apply, Op
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import basic, extra_ops, math, subtensor
 from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.elemwise import CAReduce, DimShuffle
 from pytensor.tensor.linalg.decomposition.cholesky import Cholesky
 from pytensor.tensor.linalg.inverse import MatrixInverse
 from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
@@ -26,6 +26,8 @@ from pytensor.tensor.utils import import_func_from_string
 
 # Larger matrices are quicker one by one, in LAPACK.
 _SMALL_MATRIX = 40
+_REDUCTIONS = {math.Sum: "sum", math.Prod: "prod", math.All: "all", math.Any: "any"}
+_REDUCTIONS |= {math.Max: "max", math.Min: "min"}
 
 
 class Batch(NamedTuple):
@@ -44,8 +46,8 @@ def spread(*values: Any) -> list[np.ndarray]:
     return [np.broadcast_to(array, (count, *array.shape[1:])) for array in arrays]
 
 
-def _varies(values: Any) -> bool:
-    return any(isinstance(value, Batch) for value in values)
+def varies(values: Any) -> bool:
+    return Batch in map(type, values)
 
 
 def _padded(array: np.ndarray, ndim: int) -> np.ndarray:
@@ -59,7 +61,9 @@ _SCALAR_FUNCTIONS: dict[type, Callable] = {
     scalar.Cast: lambda x: x,
     scalar.Identity: lambda x: x,
     scalar.Clip: np.clip,
-    scalar.Second: lambda x, y: np.broadcast_arrays(x, y)[1],
+    scalar.Second: lambda x, y: np.broadcast_to(y, np.broadcast(x, y).shape),
+    scalar.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),
+    scalar.Pow: lambda x, y: x * x if y.size == 1 and y.ndim <= x.ndim and y == 2 else x**y,
     scalar.Softplus: lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
     scalar.Log1mexp: lambda x: np.where(x < -0.7, np.log1p(-np.exp(x)), np.log(-np.expm1(x))),
 }
@@ -73,23 +77,31 @@ def _scalar_function(op: Any) -> Callable | None:
     return import_func_from_string(spec[0]) if spec and spec[1:] == (op.nin, 1) else None
 
 
+def elementwise(node: Apply) -> Callable[[list[Any]], np.ndarray] | None:
+    """An elementwise node as a function of arrays, with or without a batch axis."""
+    op, dtype = node.op.scalar_op, np.dtype(node.outputs[0].dtype)
+    function = _scalar_function(op)
+    if function is None:
+        return None
+    # NumPy would add booleans as booleans, and take the logarithm of an int8 in half precision.
+    first = int(isinstance(op, scalar.Switch | scalar.Second | scalar.Cast))
+    widened = [
+        (i, np.promote_types(x.dtype, dtype))
+        for i, x in enumerate(node.inputs)
+        if i >= first and x.dtype != dtype and dtype.kind != "b"
+    ]
+
+    def apply(arrays: list[Any]) -> np.ndarray:
+        for i, wider in widened:
+            arrays[i] = np.asarray(arrays[i], wider)
+        return np.asarray(function(*arrays), dtype)
+
+    return apply
+
+
 @singledispatch
 def apply_to_batch(op: Op, node: Apply, *inputs: Any) -> np.ndarray | None:
     return None
-
-
-@apply_to_batch.register
-def _elementwise(op: Elemwise, node: Apply, *inputs: Any) -> np.ndarray | None:
-    function = _scalar_function(op.scalar_op)
-    if function is None:
-        return None
-    dtype = np.dtype(node.outputs[0].dtype)
-    arrays = [value.array if isinstance(value, Batch) else value for value in inputs]
-    if dtype.kind != "b":
-        # NumPy would add booleans as booleans, and take the logarithm of an int8 in half precision.
-        first = int(isinstance(op.scalar_op, scalar.Switch | scalar.Second | scalar.Cast))
-        arrays[first:] = [np.asarray(x, np.promote_types(x.dtype, dtype)) for x in arrays[first:]]
-    return np.asarray(function(*arrays), dtype)
 
 
 @apply_to_batch.register
@@ -101,12 +113,10 @@ def _shuffle(op: DimShuffle, node: Apply, x: Batch) -> np.ndarray:
 
 @apply_to_batch.register
 def _reduce(op: CAReduce, node: Apply, x: Batch) -> np.ndarray | None:
-    name = {math.Sum: "sum", math.Prod: "prod", math.All: "all", math.Any: "any"}
-    name |= {math.Max: "max", math.Min: "min"}
-    if type(op) not in name:
+    if type(op) not in _REDUCTIONS:
         return None
     axes = range(x.array.ndim - 1) if op.axis is None else op.axis
-    result = getattr(x.array, name[type(op)])(axis=tuple(axis + 1 for axis in axes))
+    result = getattr(x.array, _REDUCTIONS[type(op)])(axis=tuple(axis + 1 for axis in axes))
     return np.asarray(result, node.outputs[0].dtype)
 
 
@@ -123,7 +133,7 @@ def _check(op: CheckAndRaise, node: Apply, x: Any, *conditions: Any) -> np.ndarr
     array = lifted(x)
     holds = reduce(np.logical_and, map(lifted, conditions))
     if holds.all():
-        return spread(x, Batch(holds))[0]
+        return array if len(array) >= len(holds) else spread(x, Batch(holds))[0]
     if array.dtype.kind != "f":
         return None
     failed = -np.inf if isinstance(op, CheckParameterValue) else np.nan
@@ -132,12 +142,12 @@ def _check(op: CheckAndRaise, node: Apply, x: Any, *conditions: Any) -> np.ndarr
 
 @apply_to_batch.register
 def _reshape(op: Reshape, node: Apply, x: Any, lengths: Any) -> np.ndarray | None:
-    return None if _varies([lengths]) else x.array.reshape(len(x.array), *lengths)
+    return None if varies([lengths]) else x.array.reshape(len(x.array), *lengths)
 
 
 @apply_to_batch.register
 def _fill(op: basic.Alloc, node: Apply, x: Any, *lengths: Any) -> np.ndarray | None:
-    if _varies(lengths):
+    if varies(lengths):
         return None
     return np.broadcast_to(_padded(x.array, 1 + len(lengths)), (len(x.array), *lengths))
 
@@ -242,7 +252,7 @@ def _positions(op: Any, lengths: tuple[int, ...], indices: Any) -> np.ndarray:
 @apply_to_batch.register(subtensor.AdvancedSubtensor)
 def _take(op: Any, node: Apply, x: Any, *indices: Any) -> np.ndarray | None:
     array = lifted(x)
-    if not _varies(indices):
+    if not varies(indices):
         return array.reshape(len(array), -1)[:, _positions(op, array.shape[1:], indices)]
     if any(isinstance(entry, slice) for entry in op.idx_list):
         return None
@@ -256,7 +266,7 @@ def _take(op: Any, node: Apply, x: Any, *indices: Any) -> np.ndarray | None:
 @apply_to_batch.register(subtensor.IncSubtensor)
 @apply_to_batch.register(subtensor.AdvancedIncSubtensor)
 def _put(op: Any, node: Apply, x: Any, y: Any, *indices: Any) -> np.ndarray | None:
-    if _varies(indices):
+    if varies(indices):
         return None
     target, update = spread(x, y)
     positions = _positions(op, target.shape[1:], indices)

@@ -85,6 +85,9 @@ class Blueprint:
         return {s: value for s, value in zip(self._slots, data, strict=True) if s is not None}
 
     def unpack(self, points: np.ndarray) -> dict[Variable, np.ndarray]:
+        if self.size < 32:
+            # NumPy's inner loops then run along the batch, and not along a short axis.
+            points = np.asfortranarray(points)
         return {
             point: points[:, columns].reshape(len(points), *point.type.shape)
             for point, columns in zip(self.points, self.columns.values(), strict=True)

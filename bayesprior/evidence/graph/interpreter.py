@@ -1,7 +1,8 @@
 """Evaluate a graph on a batch of points with NumPy, which spares seconds of compiling."""
 
-from collections.abc import Mapping, Sequence
-from functools import lru_cache
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,12 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 
 from ..parts import graph_work
-from .batch_rules import Batch, apply_to_batch, lifted, spread
+from .batch_rules import Batch, apply_to_batch, elementwise, lifted, spread, varies
 
 # One Python call costs about as much as this many array entries.
 _CALL_WORK = 3000
 _ENTRIES_A_CHUNK = 2**16
+_SHAPES_ONLY = np.random.default_rng(0)
 
 
 class _RaggedError(Exception):
@@ -35,11 +37,15 @@ class Program:
 
     def __init__(self, outputs: Sequence[Variable]) -> None:
         self.outputs = list(outputs)
-        self.nodes = list(toposort(self.outputs))
-        last_use = {variable: node for node in self.nodes for variable in node.inputs}
-        self._spent: dict[Apply, list[Variable]] = {node: [] for node in self.nodes}
+        nodes = list(toposort(self.outputs))
+        last_use = {variable: node for node in nodes for variable in node.inputs}
+        spent: dict[Apply, list[Variable]] = {node: [] for node in nodes}
         for variable in last_use.keys() - set(self.outputs):
-            self._spent[last_use[variable]].append(variable)
+            spent[last_use[variable]].append(variable)
+        self._steps = [(node, _step_for(node), spent[node]) for node in nodes]
+        leaves = [variable for variable in (*last_use, *self.outputs) if not variable.owner]
+        self._constants = {leaf: leaf.data for leaf in leaves if isinstance(leaf, Constant)}
+        self._generators = [leaf for leaf in leaves if isinstance(leaf.type, RandomType)]
         self._largest: int | None = None
         self.work = 0
 
@@ -63,7 +69,7 @@ class Program:
             values = {variable: Batch(array[rows]) for variable, array in batched.items()}
             outputs = map(lifted, state.evaluate(self, {**given, **values}))
             self.work, self._largest = state.work, state.largest
-            return [np.broadcast_to(array, (size, *array.shape[1:])) for array in outputs]
+            return [x if len(x) == size else x.repeat(size, axis=0) for x in outputs]
 
         def in_chunks(step: int) -> list[np.ndarray]:
             chunks = [run(slice(start, start + step)) for start in range(0, count or 1, step)]
@@ -85,59 +91,76 @@ def _inner_program(op: OpFromGraph | Scan) -> tuple[list[Variable], Program]:
     return op.inner_inputs, Program(op.inner_outputs)
 
 
+def _step_for(node: Apply) -> Callable[["_Run", Apply, list[Any]], list[Any]]:
+    """Choose how to evaluate a node once, since choosing costs more than most arithmetic."""
+    op = node.op
+    if isinstance(op, OpFromGraph):
+        return _Run._inline
+    if isinstance(op, RandomVariable):
+        return _Run._draw
+    if any(isinstance(variable.type, RandomType) for variable in node.inputs):
+        return _Run._random_scan
+    if isinstance(op, CAReduce) and not node.inputs[0].ndim:
+        return lambda run, node, inputs: inputs
+    if isinstance(op, Shape | Shape_i):
+        return lambda run, node, x: _perform(node, [np.broadcast_to(0, lifted(x[0]).shape[1:])])
+    if isinstance(op, basic.Split):
+        return _Run._split
+    if isinstance(op, Elemwise) and (function := elementwise(node)):
+        return partial(_Run._elementwise, function=function)
+    return partial(_Run._by_rule, rule=apply_to_batch.dispatch(type(op)))
+
+
 class _Run:
     def __init__(self, count: int, rng: np.random.Generator | None) -> None:
         self.count = count
         # Without a generator, a random variable in a graph only lends its shape.
-        self.rng = rng or np.random.default_rng(0)
+        self.rng = rng or _SHAPES_ONLY
         self.work = 0
         self.largest = 1
 
-    def evaluate(self, program: Program, values: dict[Variable, Any]) -> list[Any]:
-        def lookup(variable: Variable) -> Any:
-            if isinstance(variable, Constant):
-                return variable.data
-            return self.rng if isinstance(variable.type, RandomType) else values[variable]
-
-        for node in program.nodes:
-            results = self._apply(node, [lookup(variable) for variable in node.inputs])
+    def evaluate(self, program: Program, given: dict[Variable, Any]) -> list[Any]:
+        values = given | program._constants | dict.fromkeys(program._generators, self.rng)
+        for node, step, spent in program._steps:
+            results = step(self, node, [values[variable] for variable in node.inputs])
             values.update(zip(node.outputs, results, strict=True))
-            for variable in program._spent[node]:
-                values.pop(variable, None)
-        return [lookup(variable) for variable in program.outputs]
+            for variable in spent:
+                del values[variable]
+        return [values[variable] for variable in program.outputs]
 
-    def _apply(self, node: Apply, inputs: list[Any]) -> list[Any]:
-        op = node.op
-        if isinstance(op, OpFromGraph):
-            inner_inputs, inner = _inner_program(op)
-            return self.evaluate(inner, dict(zip(inner_inputs, inputs, strict=True)))
-        if isinstance(op, RandomVariable):
-            return [self.rng, Batch(self._draw(node, *inputs[1:]))]
-        if any(value is self.rng for value in inputs):
-            if not isinstance(op, Scan) or op.info.as_while or op.info.n_mit_mot:
-                raise NotImplementedError(f"Cannot draw from {op} in batches.")
-            return self._random_scan(op, inputs)
-        if isinstance(op, CAReduce) and not node.inputs[0].ndim:
-            return inputs
-        varies = [isinstance(value, Batch) for value in inputs]
-        if not any(varies):
-            result = apply_to_batch(op, node, *inputs) if isinstance(op, Elemwise) else None
-            return _perform(node, inputs) if result is None else [result]
-        if isinstance(op, Shape | Shape_i):
-            return _perform(node, [np.broadcast_to(0, inputs[0].array.shape[1:])])
-        if isinstance(op, basic.Split) and not varies[1]:
-            pieces = np.split(inputs[0].array, np.cumsum(inputs[1])[:-1], axis=op.axis + 1)
-            return [Batch(piece) for piece in pieces]
-
-        result = apply_to_batch(op, node, *inputs)
-        results = self._one_by_one(node, inputs) if result is None else [result]
-        entries = int(np.prod(results[0].shape[1:]))
+    def _counted(self, array: np.ndarray) -> Batch:
+        entries = math.prod(array.shape[1:])
         self.work += entries
         self.largest = max(self.largest, entries)
-        return [Batch(array) for array in results]
+        return Batch(array)
 
-    def _random_scan(self, op: Scan, inputs: list[Any]) -> list[Any]:
+    def _inline(self, node: Apply, inputs: list[Any]) -> list[Any]:
+        inner_inputs, inner = _inner_program(node.op)
+        return self.evaluate(inner, dict(zip(inner_inputs, inputs, strict=True)))
+
+    def _elementwise(self, node: Apply, inputs: list[Any], function: Callable) -> list[Any]:
+        result = function([x.array if type(x) is Batch else x for x in inputs])
+        return [self._counted(result) if varies(inputs) else result]
+
+    def _by_rule(self, node: Apply, inputs: list[Any], rule: Callable) -> list[Any]:
+        if not varies(inputs):
+            return _perform(node, inputs)
+        result = rule(node.op, node, *inputs)
+        results = self._one_by_one(node, inputs) if result is None else [result]
+        return [self._counted(array) for array in results]
+
+    def _split(self, node: Apply, inputs: list[Any]) -> list[Any]:
+        x, lengths = inputs
+        if not isinstance(x, Batch) or isinstance(lengths, Batch):
+            return self._by_rule(node, inputs, apply_to_batch)
+        pieces = np.split(x.array, np.cumsum(lengths)[:-1], axis=node.op.axis + 1)
+        return [Batch(piece) for piece in pieces]
+
+    def _random_scan(self, node: Apply, inputs: list[Any]) -> list[Any]:
         """Step through a loop that draws, such as an autoregression's, for all points at once."""
+        op = node.op
+        if not isinstance(op, Scan) or op.info.as_while or op.info.n_mit_mot:
+            raise NotImplementedError(f"Cannot draw from {op} in batches.")
         inner_inputs, inner = _inner_program(op)
         lags = [*op.info.mit_sot_in_slices, *op.info.sit_sot_in_slices]
         histories = [
@@ -175,7 +198,8 @@ class _Run:
             raise _RaggedError
         return [np.stack(column) for column in columns]
 
-    def _draw(self, node: Apply, size: Any, *parameters: Any) -> np.ndarray:
+    def _draw(self, node: Apply, inputs: list[Any]) -> list[Any]:
+        _, size, *parameters = inputs
         arrays = [lifted(parameter) for parameter in parameters]
         if size is None:
             pairs = zip(arrays, node.op.ndims_params, strict=True)
@@ -183,7 +207,7 @@ class _Run:
                 *(array.shape[1 : array.ndim - core] for array, core in pairs)
             )
         draws = node.op.rng_fn(self.rng, *arrays, (self.count, *map(int, size)))
-        return np.asarray(draws, node.op.dtype)
+        return [self.rng, Batch(np.asarray(draws, node.op.dtype))]
 
 
 def _perform(node: Apply, inputs: list[Any]) -> list[Any]:

@@ -36,7 +36,6 @@ class Terms:
     inverses: dict[str, Variable]
     draws: dict[str, Variable]
     point_draws: dict[str, Variable]
-    log_jacobians: dict[str, Variable]
     prior: dict[str, Variable]
     likelihood: dict[str, Variable]
     deterministics: dict[str, Variable]
@@ -47,7 +46,7 @@ class Terms:
         """Derive the graphs; ``native`` keeps PyMC's own coordinates."""
         holders = {rv: rv.type(name=rv.name) for rv in parts.free}
         given = {**holders, **parts.observed}
-        logps = _log_densities(given, parts.observed)
+        logps = log_densities(given, parts.observed)
 
         maps: dict[str, Coordinates] = {}
         values: dict[Variable, Variable] = {}
@@ -71,8 +70,7 @@ class Terms:
         graphs = replace_rvs_by_values(derived, rvs_to_values=given) if derived else []
         graphs[: len(potentials)] = [graph.sum() for graph in graphs[: len(potentials)]]
         named = logps | {v.name: graph for v, graph in zip(derived, graphs, strict=True)}
-        graphs = substitute([*named.values(), *(own.log_jacobian for own in maps.values())], values)
-        named = dict(zip(named, graphs, strict=False))
+        named = dict(zip(named, substitute(list(named.values()), values), strict=True))
 
         def pick(*variables: Variable) -> dict[str, Variable]:
             return {variable.name: named[variable.name] for variable in variables}
@@ -85,7 +83,6 @@ class Terms:
             inverses={name: own.inverse for name, own in maps.items()},
             draws=draws,
             point_draws={name: own.draw for name, own in maps.items() if own.draw is not None},
-            log_jacobians=dict(zip(maps, graphs[len(named) :], strict=True)),
             prior=pick(*parts.prior_potentials, *parts.free),
             likelihood=pick(*parts.observed, *parts.likelihood_potentials),
             deterministics=pick(*parts.deterministics),
@@ -117,7 +114,7 @@ class Terms:
         return names, tuple(self.transform_names.values()), structure(self.graphs(), inputs)
 
 
-def _log_densities(given: dict[Variable, Variable], observed: Mapping) -> dict[str, Variable]:
+def log_densities(given: dict[Variable, Variable], observed: Mapping) -> dict[str, Variable]:
     # Two observed variables may share one array, and PyMC wants a distinct value for each.
     distinct = {rv: value.copy() if rv in observed else value for rv, value in given.items()}
     try:
@@ -125,6 +122,9 @@ def _log_densities(given: dict[Variable, Variable], observed: Mapping) -> dict[s
     except (NotImplementedError, RuntimeError) as error:
         raise ModelError(f"PyMC cannot derive the model's log density: {error}") from error
     return {rv.name: (logps[distinct[rv]] + _omitted_constant(rv)).sum() for rv in given}
+
+
+_log_densities = log_densities
 
 
 def _omitted_constant(rv: Variable) -> Variable | int:

@@ -32,11 +32,22 @@ class Collapse:
         self.layout = layout
         self._completer = Completer(layout, departures, layout.partial)
         self._scale = layout.scale.repeat(layout.width)[:, None]
-        self._counts = layout.partial.counts[layout.partial.pattern, None]
 
-    @property
+    @cached_property
     def estimate(self) -> np.ndarray:
-        return em_estimate(self.layout)
+        return em_estimate(self.layout) * self.layout.ratio
+
+    @cached_property
+    def _pattern_ratio(self) -> np.ndarray:
+        """The mean of the layout's ``ratio`` over each pattern's cases."""
+        partial = self.layout.partial
+        return (partial.totals(self.estimate) / partial.totals(em_estimate(self.layout)))[:, None]
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        """The cases of each link's pattern."""
+        partial = self.layout.partial
+        return (partial.counts[:, None] * self._pattern_ratio)[partial.pattern]
 
     @cached_property
     def _curvature(self) -> Curvature:
@@ -92,7 +103,8 @@ class Collapse:
         within, shares = completer.parts(
             self.estimate[partial.cell, None], completer.padded(values)
         )
-        return within, shares, self.layout.known[:, None] + partial.by_cell(self._counts * shares)
+        known = self.layout.known * self.layout.ratio
+        return within, shares, known[:, None] + partial.by_cell(self._counts * shares)
 
     def _select(self, query: Query, cells: np.ndarray) -> np.ndarray:
         return query.select(cells.T.reshape(-1, *self.layout.shape), self.layout.variables)
@@ -104,10 +116,13 @@ class Collapse:
         layout, query, curvature = self.layout, quantity.query, self._curvature
         partial, told, completer = layout.partial, layout.informative, self._completer
         within, link_shares, completed = self._complete(values)
+        ratio = layout.ratio[:, None]
+        # How a pattern's mean ratio moves with the logarithm of each of its cells.
+        drift = partial.conditional(self.estimate) - partial.conditional(em_estimate(layout))
         mass = self._select(query, completed * self._scale)
         total = mass.sum(axis=-1, keepdims=True)
         shares = mass / total
-        cases = self._select(query, completed).sum(axis=-1, keepdims=True)
+        cases = self._select(query, completed / ratio).sum(axis=-1, keepdims=True)
         per_case = np.sqrt(cases / (cases + 1)) / total
         place, damping = _places(layout, query), _damping(layout)
 
@@ -121,13 +136,15 @@ class Collapse:
             linked = direct[partial.cell]
             # A count also moves the EM estimate, and with it every completion.
             centred = linked - completer.by_segment(linked * within)[completer.segment]
-            indirect = curvature.solve(partial.by_cell(self._counts * link_shares * centred))
             of_pattern = partial.by_pattern(linked * link_shares)
+            moved = link_shares * centred + drift[:, None] * of_pattern[partial.pattern]
+            indirect = curvature.solve(partial.by_cell(self._counts * moved))
+            of_pattern *= self._pattern_ratio
             of_pattern[~layout.is_blank] += told.by_pattern(
                 curvature.shares[:, None] * indirect[told.cell]
             )
             variance[:, entry] = (
-                layout.known @ (direct + damping * indirect) ** 2
+                layout.known @ (ratio * direct + damping * indirect) ** 2
                 + curvature.padding @ indirect**2
                 + partial.counts @ of_pattern**2
             )

@@ -71,7 +71,7 @@ def closed_form(layout: Layout, departures: Sequence[Departure], query: Query) -
     while top < bottom and given >= set(blocks[top]):
         top += 1
     follows_order = given >= set(range(blocks[top].start))
-    mixes_weights = top == 0 and np.ptp(layout.scale) > 0
+    mixes_weights = (top == 0 and np.ptp(layout.scale) > 0) or np.ptp(layout.ratio) > 1e-12
     departs = bool(departures) and bottom > 0
     if not layout.is_monotone or not follows_order or mixes_weights:
         return None

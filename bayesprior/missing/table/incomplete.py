@@ -29,6 +29,7 @@ from .methods import choose_method, independent_draws, posterior
 from .prior import pseudo_counts
 from .sensitivity import Grid, Sensitivity, checked_threshold, sensitivity
 from .tipping import TippingPoint, odds_axis, tipping_point
+from .weights import weighted_layout
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -295,7 +296,7 @@ class IncompleteTable(IncompleteData):
 
     @cached_property
     def _layout(self) -> Layout:
-        return Layout.of(self.cases, self.prior)
+        return weighted_layout(self.cases, self.prior)
 
     @cached_property
     def _mar(self) -> Collapse:

@@ -35,6 +35,8 @@ class Layout:
         The incomplete cases.
     scale : ndarray (stratum,)
         The survey weight that one effective case stands for.
+    ratio : ndarray (cell,)
+        A factor on that scale, where weights differ within a stratum; see ``weights``.
     """
 
     variables: tuple[str, ...]
@@ -45,11 +47,13 @@ class Layout:
     complete: np.ndarray
     partial: Patterns
     scale: np.ndarray
+    ratio: np.ndarray
 
     @classmethod
-    def of(cls, cases: Cases, prior: np.ndarray) -> Self:
+    def of(cls, cases: Cases, prior: np.ndarray, counts: np.ndarray) -> Self:
+        """Arrange the cases, with each pattern counting for ``counts``."""
         order = np.argsort(cases.counts @ (cases.codes == MISSING), kind="stable")
-        codes, counts = cases.codes[:, order], cases.effective_counts
+        codes = cases.codes[:, order]
         shape = tuple(cases.shape[axis] for axis in order)
         missing = codes == MISSING
         changes = np.diff(missing, axis=1, prepend=False).any(axis=0)
@@ -65,6 +69,7 @@ class Layout:
             complete=np.bincount(codes[whole] @ strides(shape), counts[whole], prior.size),
             partial=Patterns.link(shape, codes[partial], counts[partial]),
             scale=weight_scale(cases).ravel(),
+            ratio=np.ones(prior.size),
         )
 
     @property

@@ -85,7 +85,7 @@ def independent_draws(
     sampling = Sampling.parse(draws, chains, None, rng, progressbar=False)
     method = choose_method("auto", cases, layout, MAR())
     within = mar_draws(method, cases, layout, MAR(), sampling).within
-    return within[:: len(within) // size][:size].copy()
+    return within[:: len(within) // size][:size] * layout.ratio
 
 
 def posterior(
@@ -104,8 +104,9 @@ def posterior(
     strata = mar.strata
     if strata is None:
         strata = dirichlet_draws(layout.totals, (sampling.size,), rng)
+    np.multiply(mar.within, layout.ratio, out=mar.within)
     strata = strata * layout.scale
-    strata /= strata.sum(axis=1, keepdims=True)
+    strata /= (strata * layout.rows(mar.within).sum(axis=-1)).sum(axis=1, keepdims=True)
 
     within = {PROBABILITY: mar.within}
     if method == "imputation":

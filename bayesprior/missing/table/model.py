@@ -54,6 +54,8 @@ def build_model(
             (seen,) = patterns.counts.nonzero()
             pm.Potential(PATTERN_COUNTS, (patterns.counts[seen] * pt.log(chances[seen])).sum())
 
+        if cases.weights is not None:
+            cells = cells * layout.ratio
         if departures:
             publish(PROBABILITY_MAR, cells)
             values = [

@@ -10,6 +10,7 @@ from scipy.special import expit, softmax
 from .families import Family
 
 _LOGIT_RANGE = 34  # expit(34) is still below 1 in floating point
+_BOTTOM, _TOP = 1e-100, 1 - 1e-10
 
 
 def quantile(weights: np.ndarray, components: Any, probability: float) -> float:
@@ -47,6 +48,30 @@ def expectation(component: Any, function: Any, near: Any = ()) -> float:
     return quad(integrand, *limits, points=points, limit=200, epsabs=1e-11, full_output=True)[0]
 
 
+def chance_of_exceeding(
+    family: Family, a: float, b: float, weights: np.ndarray, first: np.ndarray, second: np.ndarray
+) -> float:
+    """P(X > Y), for X from one component and Y from a mixture of the same bounded family.
+
+    Vague priors put mass where floating point cannot tell X from Y. There each distribution
+    function is a power of the distance to the edge, so the chance follows from the exponents.
+    """
+    others = family.distribution(first, second)
+    top = _TOP if family.support[1] == 1 else np.inf
+    at_bottom = weights @ (others.cdf(_BOTTOM) * a / (a + first))
+    at_top = 1 - weights @ (others.sf(top) * b / (b + second))
+
+    def below(x: float) -> float:
+        return at_bottom if x < _BOTTOM else at_top if x > top else weights @ others.cdf(x)
+
+    return expectation(family.distribution(a, b), below, [_BOTTOM, top, *landmarks(others)])
+
+
+def landmarks(components: Any) -> np.ndarray:
+    """The centre and the far tails of each component."""
+    return components.ppf([[1e-6], [0.5], [1 - 1e-6]]).ravel()
+
+
 def information_ratio(
     family: Family, weights: np.ndarray, first: np.ndarray, second: np.ndarray
 ) -> float:
@@ -65,7 +90,7 @@ def information_ratio(
         scores = family.scaled_scores(first, second, np.asarray(x))
         return shares @ (scores - shares @ scores) ** 2
 
-    marks = components.ppf([[1e-6], [0.5], [1 - 1e-6]]).ravel()
+    marks = landmarks(components)
     lost = [
         expectation(family.distribution(a, b), score_variance, marks)
         for a, b in zip(first, second, strict=True)

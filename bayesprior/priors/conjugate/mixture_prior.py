@@ -16,7 +16,7 @@ from ..weights import log_weights, normalised, posterior_weights
 from .families import FAMILIES, Beta, Family, Normal
 from .fitting import fit_mixture
 from .inputs import checked_draws, family_named, read_components, sizes_to_try
-from .integrals import expectation, information_ratio, quantile
+from .integrals import chance_of_exceeding, expectation, information_ratio, landmarks, quantile
 
 
 @dataclass(frozen=True, repr=False, init=False, eq=False)
@@ -201,9 +201,12 @@ class MixturePrior(Reported):
         if not isinstance(other, MixturePrior):
             other = MixturePrior([other])
         weights, first, second = self._present
-        marks = other._frozen.ppf([[1e-6], [0.5], [1 - 1e-6]]).ravel() + by
+        kind, marks = self._kind, landmarks(other._frozen) + by
+        shares_an_edge = by == 0 and other.family == self.family != "normal"
         chances = [
-            expectation(self._kind.distribution(a, b), lambda x: other.cdf(x - by), marks)
+            chance_of_exceeding(kind, a, b, *other._present)
+            if shares_an_edge
+            else expectation(kind.distribution(a, b), lambda x: other.cdf(x - by), marks)
             for a, b in zip(first, second, strict=True)
         ]
         return float(np.clip(weights @ chances, 0, 1))
@@ -233,7 +236,7 @@ class MixturePrior(Reported):
         """The quantiles at probabilities ``q``."""
         probabilities = np.asarray(q, dtype=float)
         if not np.all((probabilities >= 0) & (probabilities <= 1)):
-            raise ValueError(f"Probabilities must lie between 0 and 1; found {q}.")
+            raise ValueError(f"Probabilities must lie between 0 and 1; found {q!r}.")
         found = [quantile(self.weights, self._frozen, p) for p in probabilities.ravel()]
         return np.reshape(found, probabilities.shape)[()]
 
