@@ -12,7 +12,7 @@ def load(path: str | PathLike[str]) -> Any:
 
     Returns
     -------
-    PriorSelection, Evidence or Fit
+    PriorSelection, Evidence, Fit or Network
         Whichever was saved.
     """
     kind, header, trees = read_result(path)
@@ -28,4 +28,8 @@ def load(path: str | PathLike[str]) -> Any:
         from .evidence.result import Evidence
 
         return Evidence.from_saved(header, trees)
+    if kind == "network":
+        from .missing.network.network import network_from_saved
+
+        return network_from_saved(header, trees)
     raise DataError(f"{path} holds a result of the unknown kind {kind!r}. Upgrade bayesprior.")

@@ -91,7 +91,12 @@ def _evaluated(density: Density, points: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def _choose(
-    density: Density, x: np.ndarray, heights: np.ndarray, slopes: np.ndarray, found: Survey, rng: np.random.Generator
+    density: Density,
+    x: np.ndarray,
+    heights: np.ndarray,
+    slopes: np.ndarray,
+    found: Survey,
+    rng: np.random.Generator,
 ) -> Mixture:
     """Fit the kind of proposal whose log ratio to the posterior varies least on held-out draws."""
     discrete = density.discrete

@@ -1,4 +1,4 @@
-"""A snapshot of a model's variables, and copies of a model."""
+"""A snapshot of a model's variables."""
 
 import threading
 import warnings
@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import pymc as pm
-from pymc.model.fgraph import clone_model
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.type import TensorType
@@ -26,25 +25,21 @@ def graph_work() -> Iterator[None]:
         yield
 
 
+def unwrapped(model: Any) -> Any:
+    """The PyMC model inside a Bambi model; anything else as it is."""
+    if not type(model).__module__.startswith("bambi"):
+        return model
+    if not model.built:
+        raise ModelError("Call `build()` or `fit()` on the Bambi model first.")
+    return model.backend.model
+
+
 def pymc_model(model: Any) -> pm.Model:
     """The model itself, that of the enclosing ``with`` block, or the one inside a Bambi model."""
-    if type(model).__module__.startswith("bambi"):
-        if not model.built:
-            raise ModelError("Call `build()` or `fit()` on the Bambi model first.")
-        model = model.backend.model
-    model = pm.modelcontext(model)
+    model = pm.modelcontext(unwrapped(model))
     if not isinstance(model, pm.model.core.BaseModel):
         raise TypeError(f"Expected a PyMC model, not {type(model).__name__}.")
     return model.root
-
-
-def copy_model(model: pm.Model) -> pm.Model:
-    """Clone a model without its initial values, on which PyMC's own cloning raises."""
-    bare = object.__new__(type(model))
-    vars(bare).update(vars(model))
-    bare.rvs_to_initial_values = dict.fromkeys(model.rvs_to_initial_values)
-    with graph_work():
-        return clone_model(bare)
 
 
 @dataclass(frozen=True, eq=False)

@@ -199,7 +199,9 @@ def as_mechanism(mechanism: Mechanism | None) -> Mechanism:
     if mechanism is None:
         return MAR()
     if not isinstance(mechanism, Mechanism):
-        raise TypeError(f"Expected bp.MCAR(), bp.MAR() or bp.MNAR(...); got {mechanism!r}.")
+        raise TypeError(
+            f"Expected bp.MCAR(), bp.MAR() or bp.MNAR(...), with its brackets; got {mechanism!r}."
+        )
     return mechanism
 
 

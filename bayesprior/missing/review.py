@@ -1,11 +1,14 @@
 """What ``select_prior`` and ``log_evidence`` must know about models of incomplete data."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ..errors import ModelError
-from .cases import Cases
+from .cases import MISSING, Cases
 from .mechanisms import MCAR, MNAR, Mechanism
 
 _BELIEF = (
@@ -25,6 +28,8 @@ class Review:
     kind: type[Mechanism]
     depends_on_nothing: bool
     weighted: bool
+    variables: frozenset[str]
+    digest: bytes
 
     def __call__(self, candidates: Mapping[str, Any]) -> list[str]:
         if self.weighted:
@@ -34,6 +39,7 @@ class Review:
             for name, model in candidates.items()
             if isinstance(review := getattr(model, "review_candidates", None), Review)
         }
+        _require_same_cases(ours)
         mcar = [name for name, one in ours.items() if one.kind is MCAR]
         alike = [name for name, one in ours.items() if one.depends_on_nothing and name not in mcar]
         if mcar and alike:
@@ -45,9 +51,43 @@ class Review:
         return [_BELIEF] if self.kind is MNAR else []
 
 
+def _require_same_cases(reviews: Mapping[str, Review]) -> None:
+    """The observed counts cannot show this: if no two cases are alike, they are all 1."""
+    (first, expected), *others = reviews.items()
+    for name, found in others:
+        if unshared := sorted(expected.variables ^ found.variables):
+            raise ModelError(
+                f"Only one of candidates {first!r} and {name!r} explains {unshared[0]!r}, so "
+                "their evidence cannot be compared. Give both the same variables; a networkx "
+                "DiGraph can hold a node that has no edge."
+            )
+        if found.digest != expected.digest:
+            raise ModelError(
+                f"Candidates {first!r} and {name!r} were built from different cases. Evidence "
+                "compares models of the same data."
+            )
+
+
+def canonical(cases: Cases) -> tuple[np.ndarray, bytes]:
+    """An order of the patterns, and a digest of the cases, however columns and levels lie."""
+    columns, digest = [], hashlib.sha256()
+    for name in sorted(cases.variables):
+        used, positions = np.unique(cases.codes[:, cases.axis(name)], return_inverse=True)
+        texts = ["" if code == MISSING else f"={cases.levels[name][code]}" for code in used]
+        columns.append(np.argsort(np.argsort(texts)).astype(np.int16)[positions])
+        digest.update(repr((name, sorted(texts))).encode())
+    order = np.lexsort(columns)
+    for column in (*columns, cases.counts):
+        digest.update(column[order].tobytes())
+    return order, digest.digest()
+
+
 def mark_model(model: Any, mechanism: Mechanism, cases: Cases, depends_on_nothing: bool) -> None:
     """Attach to a PyMC model what ``select_prior`` and ``log_evidence`` look for."""
     weighted = cases.weights is not None
-    model.review_candidates = Review(type(mechanism), depends_on_nothing, weighted)
+    variables, digest = frozenset(cases.variables), canonical(cases)[1]
+    model.review_candidates = Review(
+        type(mechanism), depends_on_nothing, weighted, variables, digest
+    )
     if weighted:
         model.evidence_refusal = _NO_EVIDENCE

@@ -16,6 +16,7 @@ from pytensor.graph.traversal import ancestors
 
 from ..errors import ModelError, unknown_choice
 from ..evidence.graph.coordinates import is_discrete
+from ..evidence.parts import unwrapped
 from .conjugate.mixture_prior import MixturePrior
 from .editing import ModelEditor, parents_first
 from .graphs import parents, transform_steps, variable_shape
@@ -50,6 +51,7 @@ def with_priors(model: pm.Model, /, **priors: Any) -> pm.Model:
     >>> cauchy["theta"].owner.op.name
     'cauchy'
     """
+    model = unwrapped(model)
     if not isinstance(model, BaseModel):
         raise TypeError(f"with_priors needs a pm.Model, not {type(model).__name__}.")
     free = {rv.name: rv for rv in model.free_RVs}

@@ -20,6 +20,7 @@ from pytensor.tensor.random.type import RandomType
 
 from ..errors import ModelError
 from ..evidence.graph.coordinates import is_discrete
+from ..evidence.parts import unwrapped
 from .graphs import constant_value
 from .weights import Name
 
@@ -45,6 +46,7 @@ def checked_candidates(candidates: Any) -> dict[Name, pm.Model]:
         )
     if not candidates:
         raise ValueError("There are no candidates; give at least one model.")
+    candidates = {name: unwrapped(model) for name, model in candidates.items()}
     for name, model in candidates.items():
         if not isinstance(model, BaseModel):
             raise TypeError(

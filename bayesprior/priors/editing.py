@@ -93,8 +93,8 @@ class ModelEditor:
         model.check_bounds = self._model.check_bounds
         for name, value in self._initial_values.items():
             model.set_initval(model[name], value)
-        if hasattr(self._model, "review_candidates"):
-            model.review_candidates = self._model.review_candidates
+        for mark in vars(self._model).keys() & {"review_candidates", "evidence_refusal"}:
+            setattr(model, mark, getattr(self._model, mark))
         return model
 
     def _dims(self, name: str) -> tuple[str, ...]:

@@ -14,7 +14,6 @@ import bayesprior as bp
 from bayesprior.evidence.audit import audit
 from bayesprior.evidence.checks import pareto_k
 from bayesprior.evidence.estimator import Estimator
-from bayesprior.evidence.parts import copy_model
 from tests import problems
 from tests.evidence.checking import assert_evidence
 
@@ -112,13 +111,6 @@ def test_other_data_leave_the_model_alone(model):
     assert model["scale"].get_value() == 1
     with pytest.raises(bp.ModelError, match="Did you mean 'scale'"):
         target.with_data({"scal": 2})
-
-
-def test_copy_has_no_initial_values():
-    with pm.Model() as model:
-        pm.Normal("theta", initval=2.0)
-    assert copy_model(model).initial_point()["theta"] == 0
-    assert model.initial_point()["theta"] == 2
 
 
 def test_more_draws_meet_a_smaller_tolerance():

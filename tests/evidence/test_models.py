@@ -258,7 +258,13 @@ def test_bambi_model():
         marginal = stats.multivariate_normal(cov=1 + np.outer(x, x) + tau**2 * same + np.eye(24))
         return stats.halfnorm.pdf(tau) * marginal.pdf(frame["y"])
 
-    assert_evidence(model, np.log(integrate.quad(integrand, 0, 8, epsabs=0)[0]))
+    truth = np.log(integrate.quad(integrand, 0, 8, epsabs=0)[0])
+    assert_evidence(model, truth)
+
+    candidates = {"groups": model, "pooled": bp.with_priors(model, **{"1|g_sigma": 0})}
+    table = bp.select_prior(candidates, random_seed=1, progressbar=False).table
+    truths = [truth, np.log(integrand(0) / stats.halfnorm.pdf(0))]
+    assert (abs(table["log_evidence"] - truths) < 4 * table["se"]).all()
 
 
 def test_experimental_dims_module_is_refused():

@@ -20,6 +20,17 @@ RAIN = bp.Network(
 )
 
 
+def test_networks_save_and_load_whole(tmp_path):
+    found = bp.IncompleteNetwork(RAIN.simulate(50, random_seed=1), RAIN).em()
+    for network in (RAIN, found):
+        network.save(tmp_path / "network.nc")
+        loaded = bp.load(tmp_path / "network.nc")
+        assert (repr(loaded), loaded.edges) == (repr(network), network.edges)
+        for name, table in network.tables.items():
+            pd.testing.assert_frame_equal(loaded.tables[name], table)
+    assert loaded.objectives == found.objectives
+
+
 @pytest.mark.parametrize("seed", range(25))
 def test_queries_equal_enumeration_of_the_joint(seed):
     rng = np.random.default_rng(seed)

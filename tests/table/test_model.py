@@ -86,6 +86,8 @@ def test_survey_weights_have_no_evidence():
     with pytest.raises(bp.ModelError, match="pseudo-likelihood"):
         bp.log_evidence(model, potentials={"pattern_counts": "likelihood"})
     with pytest.raises(bp.ModelError, match="pseudo-likelihood"):
+        bp.log_evidence(bp.with_priors(model), potentials={"pattern_counts": "likelihood"})
+    with pytest.raises(bp.ModelError, match="pseudo-likelihood"):
         bp.select_prior({"one": model, "two": model})
 
 

@@ -124,9 +124,6 @@ def log_densities(given: dict[Variable, Variable], observed: Mapping) -> dict[st
     return {rv.name: (logps[distinct[rv]] + _omitted_constant(rv)).sum() for rv in given}
 
 
-_log_densities = log_densities
-
-
 def _omitted_constant(rv: Variable) -> Variable | int:
     """PyMC's CAR leaves out the constant of its Gaussian."""
     if not isinstance(rv.owner.op, CARRV):

@@ -14,7 +14,7 @@ from ...errors import DataError
 from ..cases import MISSING, distinct_rows
 from ..dirichlet import TINY
 from ..mechanisms import Mechanism
-from ..review import mark_model
+from ..review import canonical, mark_model
 from . import kernel
 from .counts import Counts
 from .junction_tree import JunctionTree
@@ -108,7 +108,9 @@ def build_model(
         for codes in cases.codes[examples]
     ]
     blanks = cases.codes[:, [cases.axis(name) for name in cases.incomplete]] == MISSING
-    terms = tree.terms.tocoo()
+    # Every structure must observe the same vector, whatever the order of its nodes.
+    order = canonical(cases)[0]
+    terms, blanks, groups = tree.terms[order].tocoo(), blanks[order], groups[order]
 
     def logp(value: Any, cells: Any, rate: Any, groups: Any) -> Any:
         # The data are constant, so PyTensor does all the counting once, as it compiles.
@@ -145,7 +147,7 @@ def build_model(
             groups,
             logp=logp,
             signature="(cell),(group,indicator),(pattern)->(pattern)",
-            observed=counts.mass,
+            observed=counts.mass[order],
         )
     mark_model(model, mechanism, cases, depends_on_nothing=len(examples) == 1)
     return model
