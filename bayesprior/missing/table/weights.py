@@ -3,7 +3,8 @@
 Kish's effective sample size within strata cannot see such a variable: one blank in a column of
 regions would give every region the whole survey's design effect. So each row of cells, which runs
 over the most often missing variable, gets a Kish scale of its own. The counts are restated in
-those units, in a way that changes the posterior's spread and keeps its EM estimate.
+those units, in a way that changes the posterior's spread and keeps its EM estimate. As in a
+stratum, the prior counts in the row's own effective cases.
 """
 
 from dataclasses import replace
@@ -27,16 +28,9 @@ def weighted_layout(cases: Cases, prior: np.ndarray) -> Layout:
 
     squares = completed(Layout.of(cases, prior, cases.squared_weights))
     squares /= layout.scale.repeat(layout.width) ** 2
-    above, below = (
-        (layout.prior + cells).reshape(-1, levels).sum(axis=1)
-        for cells in (squares, completed(layout))
-    )
-    ratio = (above / below).repeat(levels)
+    above, below = (cells.reshape(-1, levels).sum(axis=1) for cells in (squares, completed(layout)))
+    ratio = np.divide(above, below, out=np.ones_like(above), where=above > 0).repeat(levels)
+    shares = partial.conditional(em_estimate(replace(layout, prior=layout.prior * ratio)))
     counts = partial.counts * partial.by_pattern(shares / ratio[partial.cell])
-    return replace(
-        layout,
-        prior=layout.prior / ratio,
-        complete=layout.complete / ratio,
-        partial=replace(partial, counts=counts),
-        ratio=ratio,
-    )
+    restated = replace(partial, counts=counts)
+    return replace(layout, complete=layout.complete / ratio, partial=restated, ratio=ratio)
