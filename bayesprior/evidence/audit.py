@@ -116,7 +116,7 @@ def _check_free(parts: Parts) -> None:
                 f"The mixture prior of {rv.name!r} has a flat, improper component, whose weight "
                 "is arbitrary. Make each component proper."
             )
-        if is_discrete(rv) and getattr(rv.owner.op, "ndim_supp", 0):
+        if is_discrete(rv) and getattr(rv.owner.op, "ndim_supp", 0) > 0:
             raise ModelError(
                 f"{rv.name!r} is an unobserved multivariate count, which no method here can move. "
                 "Sum it out of the model, or write it as a chain of Binomials."

@@ -72,7 +72,8 @@ class AveragedFit(Fit):
         return notes + super()._notes()
 
     def _saved(self) -> "tuple[dict[str, Any], dict[str, xr.DataTree]]":
-        parts, trees = [], {}
+        parts = []
+        trees: dict[str, xr.DataTree] = {}
         for position, (name, fit) in enumerate(self.fits.items()):
             header, own = fit._saved()
             parts.append({"name": name, "weight": self.weights[name], "fit": header})

@@ -68,7 +68,7 @@ class Departure:
             return dirichlet_draws(self.strength * self.values, (size,), rng)
         draws = np.repeat(self.values[None], size, axis=0)
         for place, prior in self.priors.items():
-            draws[:, *place] = self._draw_odds(prior, size, rng)
+            np.moveaxis(draws, 0, -1)[place] = self._draw_odds(prior, size, rng)
         return draws
 
     def to_pymc(self, name: str, dims: tuple[str, ...]) -> Any:

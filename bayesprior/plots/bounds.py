@@ -1,6 +1,7 @@
 """Posteriors against the bounds."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -10,6 +11,7 @@ from matplotlib.figure import Figure
 from ..errors import DataError
 from ..missing.compare import named_fits
 from ..missing.fit import Fit
+from ..missing.incomplete import IncompleteData
 from ..missing.quantities import Shares
 from ..missing.query import Among, Given, Names, Query, entry_labels
 from ..missing.table.incomplete import IncompleteTable
@@ -44,6 +46,7 @@ def plot_bounds(
     >>> fits = {"MAR": table.fit(), "shy No": table.fit(bp.MNAR(odds={"vote": {"N": 3}}))}
     >>> figure = bp.plot_bounds(fits, "vote", given="sex")
     """
+    sources: list[IncompleteData]
     if isinstance(fits, IncompleteTable):
         sources, names = [fits], ["EM estimate under MAR"]
     else:
@@ -73,7 +76,7 @@ def plot_bounds(
         bars = axes.barh(row, upper - lower, thickness, lower, color=LIGHT_GREY, linewidth=0)
         axes.vlines([lower, upper], [row - thickness / 2] * 2, [row + thickness / 2] * 2, GREY)
 
-    handles = []
+    handles: list[Any] = [bars]
     if isinstance(fits, IncompleteTable):
         mode = fits._mar.shares(query, ()).ravel()
         handles += axes.plot(mode, rows[0], "o", color=COLOURS[0])
@@ -87,7 +90,7 @@ def plot_bounds(
     _label_axes(axes, query, ticks, None if isinstance(fits, IncompleteTable) else ci_prob)
     kind = "Bounds" if bounds.attrs["sharp"] else "Outer bounds"
     labels = [f"{kind}: any missing answers", *(literal(name, 44) for name in names)]
-    figure.legend([bars, *handles], labels, loc="outside lower center", ncols=2, frameon=False)
+    figure.legend(handles, labels, loc="outside lower center", ncols=2, frameon=False)
     return figure
 
 

@@ -78,12 +78,14 @@ def plot_network(network: Any, var_names: Names | None = None) -> Figure:
     scale = min(1.0, _LARGEST_SIDE / extent.max())
 
     figure, axes = plt.subplots(figsize=scale * extent + (1.3, 0.5), layout="constrained")
-    shading = ScalarMappable(Normalize(0, max(widths.values()) or 1), "Blues")
+    widest = max(widths.values()) or 1
+    shading = ScalarMappable(Normalize(0, widest), "Blues")
     for name, label in labels.items():
         colour = shading.to_rgba(widths[name])
         axes.add_patch(Rectangle(places[name] - box / 2, *box, fc=colour, ec="0.3", lw=0.7))
-        ink = "white" if shading.norm(widths[name]) > 0.6 else "black"
-        axes.text(*places[name], label, ha="center", va="center", size=_FONT_SIZE * scale, c=ink)
+        ink = "white" if widths[name] > 0.6 * widest else "black"
+        x, y = places[name]
+        axes.text(x, y, label, ha="center", va="center", size=_FONT_SIZE * scale, c=ink)
     for route in routes:
         axes.add_patch(_arrow(route, places, graph, box, along))
     low, high = centre - extent / 2, centre + extent / 2

@@ -1,5 +1,7 @@
 """An estimate as the missing answers depart from MAR."""
 
+from typing import Any
+
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
@@ -44,7 +46,7 @@ def plot_sensitivity(result: Sensitivity) -> Figure:
     rows = -(-panels // columns)
     size = (7.5, 5.5) if panels == 1 else (4.2 * columns, 3.2 * rows + 0.8)
     figure = plt.figure(figsize=size, layout="constrained")
-    legend = {}
+    legend: dict[str, Any] = {}
     for entry, label in enumerate(entry_labels(result.entries)):
         axes = figure.add_subplot(rows, columns, entry + 1)
         legend |= (_curve if len(shape) == 1 else _map)(
@@ -76,7 +78,7 @@ def _curve(axes: Axes, result: Sensitivity, entry: int, width: int) -> dict[str,
     crossings = [value for at, value in result.tipping_points if at == entry]
     if crossings:
         legend["Tipping point"] = axes.plot(
-            crossings, [result.threshold] * len(crossings), "o", color=COLOURS[1]
+            crossings, np.full(len(crossings), result.threshold), "o", color=COLOURS[1]
         )[0]
         rising = np.nanmean(np.diff(on_grid["mean"])) > 0
         for value in crossings:
@@ -106,7 +108,11 @@ def _map(axes: Axes, result: Sensitivity, entry: int, width: int) -> dict[str, o
 
     legend: dict[str, object] = {}
     doubt = f"{100 * result.ci_prob:g}% interval reaches it"
-    lines = {"mean": ("Tipping points", "-"), "ci_lower": (doubt, "--"), "ci_upper": (doubt, "--")}
+    lines: dict[str, Any] = {
+        "mean": ("Tipping points", "-"),
+        "ci_lower": (doubt, "--"),
+        "ci_upper": (doubt, "--"),
+    }
     for column, (name, style) in lines.items():
         if centre is not None and np.nanmin(on_grid[column]) < centre < np.nanmax(on_grid[column]):
             axes.contour(x, y, on_grid[column], [centre], colors="black", linestyles=style)

@@ -143,13 +143,14 @@ def test_chains_that_missed_a_mode():
 
 
 def test_chains_that_missed_a_tail():
-    theta, lp = exact_draws(3, 2000)
-    rows = np.argsort(theta[..., 0] > 1.4, axis=1, stable=True)[:, :1000]
-    idata = as_idata(
-        np.take_along_axis(lp, rows, 1), theta=np.take_along_axis(theta, rows[..., None], 1)
-    )
+    """A skewed posterior: on a Gaussian one, the proposal restores the tail by itself."""
+    with pm.Model() as model:
+        pm.Gumbel("theta", 0, 1, shape=3)
+        pm.Normal("y", 0, 1, observed=0.0)
+    theta = stats.gumbel_r.ppf(np.random.default_rng(0).random((4, 1000, 3)) * [0.9, 1, 1])
+    idata = as_idata(stats.gumbel_r.logpdf(theta).sum(-1) + stats.norm.logpdf(0), theta=theta)
     with pytest.raises(bp.EvidenceError, match="miss a region"):
-        bp.log_evidence(normal_means(3).model, idata, "bridge", random_seed=1)
+        bp.log_evidence(model, idata, "bridge", random_seed=1)
 
 
 def test_saturated_draws():

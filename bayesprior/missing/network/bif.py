@@ -223,7 +223,7 @@ class _Reader:
             except DataError as error:
                 raise self.fault(str(error), entry.line) from None
         for row in np.flatnonzero(np.isnan(table[:, 0])):
-            raise self.fault(f"{structure.describe_row(node, row)} is not given.", block.line)
+            raise self.fault(f"{structure.describe_row(node, int(row))} is not given.", block.line)
         return table
 
     def _row(self, block: _Block, entry: _Entry) -> np.ndarray:

@@ -183,7 +183,7 @@ class IncompleteNetwork(IncompleteData):
             objectives=tuple(map(float, ascent.objectives)),
         )
 
-    def fit(  # type: ignore[override]
+    def fit(
         self,
         mechanism: Mechanism | None = None,
         method: str = "auto",

@@ -119,7 +119,8 @@ def _pieces(
     for mask, cases in zip(observed[first], by_mask, strict=True):
         seen = set(np.flatnonzero(mask).tolist())
         needed = structure.ancestral({*seen, *targets})
-        tables, unknown, pending = set(), set(targets), list(targets)
+        tables: set[int] = set()
+        unknown, pending = set(targets), list(targets)
         while pending:
             for node in needed.intersection(tables_of[pending.pop()]) - tables:
                 tables.add(node)

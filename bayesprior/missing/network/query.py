@@ -144,7 +144,8 @@ def _normalised(logs: np.ndarray, describe: Callable[[int], str]) -> np.ndarray:
     largest = logs.max(axis=-1, keepdims=True)
     for group in np.flatnonzero(np.isneginf(largest).any(axis=0)):
         raise DataError(
-            f"{describe(group)} has probability zero in this network, so nothing follows from it."
+            f"{describe(int(group))} has probability zero in this network, "
+            "so nothing follows from it."
         )
     shares = np.exp(logs - largest)
     return shares / shares.sum(axis=-1, keepdims=True)

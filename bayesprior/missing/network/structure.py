@@ -134,7 +134,8 @@ class Structure:
 
     @cached_property
     def row_sizes(self) -> np.ndarray:
-        return np.repeat(self.shape, np.diff(self.offsets) // self.shape)
+        sizes = np.array(self.shape)
+        return sizes.repeat(np.diff(self.offsets) // sizes)
 
     @cached_property
     def row_offsets(self) -> np.ndarray:

@@ -10,7 +10,7 @@ No message is rescaled. Every value is a probability, so one that underflows can
 root that is itself tiny; a block with such a root is done again in logarithms.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -69,7 +69,7 @@ def parts_of(
 
 
 @inlined
-def header_of(tape: np.ndarray, record: int) -> tuple[int, int, int, int]:
+def header_of(tape: np.ndarray, record: int) -> tuple[Any, Any, Any, Any]:
     return (
         np.int64(tape[at(record + LEVELS)]),
         np.int64(tape[at(record + ENTRIES)]),

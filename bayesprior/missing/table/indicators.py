@@ -70,7 +70,7 @@ class ResponseModel:
         self._layout = layout
 
         parents, missing = mechanism.depends_on(cases), self.patterns.missing
-        self.indicators = []
+        self.indicators: list[Indicator] = []
         if layout.is_monotone and len(layout.block_ends) > 2 and not isinstance(mechanism, MCAR):
             for step, (start, _) in enumerate(pairwise(layout.block_ends), start=1):
                 earlier = slice(layout.block_ends[0], start)

@@ -139,7 +139,7 @@ def all_codes(shape: Sequence[int]) -> np.ndarray:
 
 
 def _runs(missing: np.ndarray) -> list[slice]:
-    edges = (
-        np.flatnonzero(np.diff(bit_masks(missing), prepend=-1, append=-2)) if len(missing) else []
-    )
+    if not len(missing):
+        return []
+    edges = np.flatnonzero(np.diff(bit_masks(missing), prepend=-1, append=-2))
     return [slice(start, stop) for start, stop in pairwise(edges)]

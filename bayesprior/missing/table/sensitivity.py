@@ -130,9 +130,9 @@ class Grid:
             labels = " or ".join(str(cases.levels[variable][column]) for column in columns)
             for group, where, numbers in self._by_group(entry):
                 numbers = _checked(kind, variable, numbers, len(columns))
-                if named[*group, columns].any():
+                if named[group][columns].any():
                     raise ValueError(f"The {kind} of {variable!r} name {labels} twice.")
-                values[*group, columns], named[*group, columns] = numbers.flat[0], True
+                values[group][columns], named[group][columns] = numbers.flat[0], True
                 if numbers.ndim:
                     name = f"{'odds' if kind == 'odds' else 'share'} of {variable}={labels}{where}"
                     name = unused_name(name, cases.variables)
