@@ -148,8 +148,14 @@ def test_gamma_prior_whose_draws_underflow(size):
     assert_evidence(model, stats.nbinom.logpmf([0, 4, 0][:size], 0.001, 0.001 / 1.001).sum())
 
 
-@pytest.mark.parametrize("concentration", [1e-6, 0.02, 1])
-@pytest.mark.parametrize("counts", [[0, 9], [40, 0, 3], [0, 1200, 8, 0, 150, 0, 7, 1]])
+@pytest.mark.parametrize(
+    ("concentration", "counts"),
+    [
+        *((each, counts) for each in (1e-6, 0.02, 1) for counts in ([0, 9], [40, 0, 3])),
+        # At 1e-6 this table is refused: see docs/limits.md.
+        *((each, [0, 1200, 8, 0, 150, 0, 7, 1]) for each in (0.02, 1)),
+    ],
+)
 def test_dirichlet_with_empty_cells(concentration, counts):
     a = np.full(len(counts), concentration)
     with pm.Model() as model:
