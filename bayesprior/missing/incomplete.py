@@ -35,7 +35,7 @@ class IncompleteData(Reported, ABC):
     ) -> None:
         self.cases = cases
         self._source = None if source is None else Source.pinned(source, count, missing)
-        self._missing = self._source and self._source.missing
+        self._missing = missing if self._source is None else self._source.missing
 
     @abstractmethod
     def fit(

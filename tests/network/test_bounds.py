@@ -86,7 +86,8 @@ def vertices(lower, upper):
 
 @pytest.mark.usefixtures("propagation_only")
 @pytest.mark.parametrize("seed", range(6))
-def test_propagation_reaches_the_extremes_over_all_vertices(seed):
+def test_propagation_reaches_the_extremes_over_all_vertices(seed, monkeypatch):
+    monkeypatch.setattr(outer, "margin_bounds", lambda *arguments: None)
     rng = np.random.default_rng(seed)
     levels = {"a": [0, 1, 2], "b": [0, 1], "c": [0, 1], "d": [0, 1]}
     edges = [("a", "b"), ("b", "c"), ("c", "d"), ("b", "d")]

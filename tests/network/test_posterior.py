@@ -151,7 +151,9 @@ def test_the_default_converges_on_alarm_with_near_empty_rows():
 
 def test_chains_that_disagree_are_refused(monkeypatch):
     monkeypatch.setattr(gibbs, "_THINNINGS", (1, 2))
-    frame = pd.DataFrame({"a": np.nan, "b": [0, 1], "c": [0, 1], "n": 10**6})
+    # Five parameters for three frequencies: the posterior is a long, thin ridge.
+    counts = np.array([3, 2, 2, 3]) * 10**3
+    frame = pd.DataFrame({"a": np.nan, "b": [0, 0, 1, 1], "c": [0, 1, 0, 1], "n": counts})
     net = bp.IncompleteNetwork(frame, [("a", "b"), ("a", "c")], count="n", levels={"a": [0, 1]})
     with pytest.raises(bp.ConvergenceError, match="barely identified"):
         net.fit(chains=12, draws=100, random_seed=1)

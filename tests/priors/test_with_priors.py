@@ -62,7 +62,7 @@ def test_preliz_parameters_keep_their_meaning(model):
     pz = load_preliz()
     skewed, reference = pz.AsymmetricLaplace(2, 1, 3), stats.laplace_asymmetric(2, 1, 3)
     assert_same_density(model, skewed, reference)
-    assert_same_density(model, pz.Mixture([skewed, skewed]), reference)
+    assert_same_density(model, pz.Mixture([skewed, skewed], [0.3, 0.7]), reference)
     assert_same_density(model, pz.Truncated(pz.Normal(0, 2), 0), stats.halfnorm(0, 2))
     with pytest.raises(bp.ModelError, match="PyMC has no BetaScaled"):
         bp.with_priors(model, mu=pz.BetaScaled(2, 2, 0, 5))

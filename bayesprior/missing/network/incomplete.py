@@ -63,8 +63,8 @@ class IncompleteNetwork(IncompleteData):
     >>> net.bounds("visit_2", given={"visit_1": "yes"}).round(2)
              lower  upper
     visit_2...
-    no        0.31   0.84
-    yes       0.16   0.69
+    no        0.31   0.86
+    yes       0.14   0.69
     >>> fit = net.fit(bp.MAR(), random_seed=1)
     >>> draws = fit.probability("visit_1", given={"visit_2": "yes"})
     >>> round(float(draws.sel(visit_1="yes").mean()), 1)
