@@ -60,7 +60,7 @@ def gaussian_process(size, latent):
         prior = prior + on_log_scale(stats.halfnorm(scale=2), h) + on_log_scale(stats.halfnorm, s)
         return prior + np.array(logs)
 
-    return Problem(model, on_grid(log_integrand, (-1.5, 3), (-3, 2.5), (-2.5, 0.5), nodes=37))
+    return Problem(model, on_grid(log_integrand, (-2, 3.5), (-6, 3), (-3, 1), nodes=55))
 
 
 def clusters(components, ordered=False, each=25):
