@@ -24,6 +24,8 @@ _SURVIVING_SHARE = 0.5
 _MOST_STAGES = 300
 _MOST_MOVES = 25
 _RENEWALS = 1.5
+_MOST_MEMORY = 0.5
+_STICKY_MOVES = 6
 _MOST_SETTLING_ROUNDS = 30
 _LAG = 4
 
@@ -199,12 +201,17 @@ def _move(
 
     Both kinds of move leave the kernel's mixture unchanged: a fresh draw from it, and a nudge
     within the component that a particle belongs to. So one acceptance ratio serves for both.
+
+    Where the mixture fits badly, as in a funnel, the particles that it serves worst stay put while
+    the average one is replaced, and the tails thin out. So the moves also go on while the log
+    ratio of the target to the mixture remembers its start.
     """
     count = len(half.x)
     log_joint = kernel.log_joint(half.x)
     log_kernel = log_sum(log_joint)
     gains = {"fresh": np.inf, "nudge": 0.25}
-    for move in range(most_moves):
+    start = half.base + beta * half.ratio - log_kernel
+    for move in range(_STICKY_MOVES * most_moves):
         kind = sorted(gains, key=gains.__getitem__)[0 if move % 4 == 3 else 1]
         if kind == "fresh":
             steps = np.ones(count)
@@ -229,8 +236,12 @@ def _move(
         if kind == "nudge":
             half.step = min(1.0, half.step * np.exp(2 * (taken.mean() - 0.3)))
         gains[kind] = float(np.mean(taken * (1 - np.sqrt(1 - steps**2))))
-        if (renewals := renewals - gains[kind]) <= 0:
-            break
+        renewals -= gains[kind]
+        if renewals <= 0 or move + 1 >= most_moves:
+            with np.errstate(all="ignore"):
+                memory = np.cov(start, half.base + beta * half.ratio - log_kernel)[0, 1]
+            if not memory > _MOST_MEMORY:
+                break
 
 
 def _cross_checked(integral: Integral, log_integrals: np.ndarray) -> Integral:
