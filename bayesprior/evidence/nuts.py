@@ -13,7 +13,7 @@ from nutpie.compile_pymc import CompiledPyMCModel
 from .bridge import bridge
 from .checks import divergences
 from .density import Density
-from .integral import Integral, Report, Settings
+from .integral import Fault, Integral, Report, Settings
 from .survey import Survey
 
 _STATS = ("diverging", "energy", "depth", "n_steps", "step_size")
@@ -41,10 +41,17 @@ def bridge_on_nuts(
     if found.modes:
         mixture = found.mixture(dof=30.0)
         near_modes = mixture.draw(mixture.labels(16, rng), rng)
-        starts = np.vstack([starts, near_modes[np.isfinite(density.log_density(near_modes))]])
+        starts = np.vstack([starts, near_modes])
+    # nutpie gives up, with an error of its own, unless a start has a slope in every direction.
+    heights, slopes = density.with_gradient(starts)
+    usable = np.isfinite(heights) & (np.isfinite(slopes) & (slopes != 0)).all(axis=1)
+    if not usable.any():
+        fault = Fault("NUTS cannot start, because the gradient is zero or not finite", False)
+        points = np.tile(starts[0], (settings.chains, 1, 1))
+        return Integral("bridge", np.nan, np.inf, points, faults=(fault,))
 
     sampler = nutpie.sample(
-        _as_nutpie_model(density, starts),
+        _as_nutpie_model(density, starts[usable]),
         draws=settings.draws * effort,
         tune=400 if effort == 1 else 1000,
         chains=settings.chains,

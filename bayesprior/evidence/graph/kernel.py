@@ -69,7 +69,7 @@ def _call(context: Any, at: Any, size: Any, x: Any, slope: Any, out: Any, table:
 def _store(address: int, values: np.ndarray) -> float:
     out = numba.carray(_pointer(address), values.size, np.float64)
     total = 0.0
-    for i, value in enumerate(values.flat):
+    for i, value in enumerate(values):
         out[i] = value
         total += value
     return total
@@ -169,8 +169,9 @@ def _source(shapes: Sequence[tuple[int, ...]], arrays: Sequence[Any], gradient: 
         f"carray(pointer(addresses[{i}]), {array.shape}, np.{array.dtype.type.__name__})"
         for i, array in enumerate(arrays)
     ]
+    # Not `.flat`, which numba gets wrong on a strided array of no dimensions.
     stores = [
-        f"+ store(gradient + np.uint64({offset}), terms[{2 + i}])"
+        f"+ store(gradient + np.uint64({offset}), terms[{2 + i}].ravel())"
         for i, offset in enumerate(offsets[:-1] if gradient else [])
     ]
     return _SOURCE.format(slots=len(arrays), arguments=", ".join(arguments), stores="".join(stores))

@@ -1,0 +1,28 @@
+"""Models as analysts write them. benchmarks/evidence_applied.py runs many more."""
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+import pytest
+
+import bayesprior as bp
+from tests.evidence import applied, hierarchies
+from tests.evidence.checking import assert_evidence
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_smc_keeps_the_tails_of_a_horseshoe(seed):
+    assert_evidence(*hierarchies.horseshoe(), method="smc", random_seed=seed)
+
+
+def test_latent_gaussian_process():
+    assert_evidence(*applied.gaussian_process(20, latent=True))
+
+
+def test_a_gradient_that_is_nowhere_finite_is_refused_by_nuts_and_served_by_smc():
+    with pm.Model() as model:
+        x = pm.Normal("x", shape=3)
+        pm.Normal("y", pt.sqrt(pt.sin(x[0]) * (x[1] > 50)) + x[2], observed=0.0)
+    with pytest.raises(bp.EvidenceError, match="NUTS cannot start"):
+        bp.log_evidence(model, method="bridge", random_seed=1, progressbar=False)
+    assert_evidence(model, -np.log(4 * np.pi) / 2)
