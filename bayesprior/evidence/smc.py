@@ -211,6 +211,8 @@ def _move(
     log_kernel = log_sum(log_joint)
     gains = {"fresh": np.inf, "nudge": 0.25}
     start = half.base + beta * half.ratio - log_kernel
+    # The noise of fitting a covariance matrix leaves a variance of this order, even on a normal.
+    most_memory = _MOST_MEMORY + half.x.shape[1] ** 2 / count
     for move in range(_STICKY_MOVES * most_moves):
         kind = sorted(gains, key=gains.__getitem__)[0 if move % 4 == 3 else 1]
         if kind == "fresh":
@@ -240,7 +242,7 @@ def _move(
         if renewals <= 0 or move + 1 >= most_moves:
             with np.errstate(all="ignore"):
                 memory = np.cov(start, half.base + beta * half.ratio - log_kernel)[0, 1]
-            if not memory > _MOST_MEMORY:
+            if not memory > most_memory:
                 break
 
 
