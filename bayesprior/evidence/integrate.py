@@ -15,12 +15,15 @@ from .laplace import laplace
 from .parts import graph_work
 from .quadrature import quadrature
 from .smc import smc
+from .summing import Summed, summed_out
 from .supplied import Supplied
 from .survey import Survey, survey
 from .tails import check_overflow, check_rays, check_ridges
 
 MOST_EFFORT = 16
 """The largest multiple of the requested draws that any one run takes."""
+
+MOST_DISCRETE = 999
 
 # Compiling takes several seconds, which is about this much work in NumPy.
 _WORTH_COMPILING = 2e9
@@ -37,6 +40,7 @@ class Integrator:
         self.density, self.settings, self.rng, self.proper = density, settings, rng, proper
         self._from_modes = False
         self._rejected: list[str] = []
+        self._summed: tuple[Summed, Integrator] | None = None
 
     def first(self, method: str, report: Report, supplied: Supplied | None = None) -> Integral:
         """Return the first estimate without faults, or else the most promising one."""
@@ -56,6 +60,11 @@ class Integrator:
             if method == "bridge" or not attempts[0].faults:
                 return attempts[0]
             self._rejected.append(f"the draws in `idata`: {attempts[0].faults[0].message}")
+        if density.discrete.any() and (summed := summed_out(density, self.rng)):
+            inner = Integrator(summed.reduced, settings, self.rng, self.proper)
+            self._summed = summed, inner
+            return summed.restored(inner.first(method, report), self.rng)
+        self._check_discrete()
         for name, least, most in self._plan(method, report):
             attempts.append(self._until_sound(name, least, most, report))
             if not attempts[-1].faults:
@@ -69,6 +78,10 @@ class Integrator:
 
     def refined(self, integral: Integral, se: float, report: Report) -> Integral:
         """Run again with more draws, until the error is ``se`` or the budget is spent."""
+        if self._summed:
+            summed, inner = self._summed
+            reduced = replace(integral, points=np.delete(integral.points, summed.columns, axis=2))
+            return summed.restored(inner.refined(reduced, se, report), self.rng)
         while (
             integral.se > se
             and integral.method in ("bridge", "smc")
@@ -97,6 +110,15 @@ class Integrator:
         if needs_gradient and not density.differentiable:
             raise ModelError(
                 f"method={method!r} needs a gradient, and the model has none. Use method='smc'."
+            )
+
+    def _check_discrete(self) -> None:
+        discrete = self.density.discrete
+        if discrete.sum() > MOST_DISCRETE:
+            raise ModelError(
+                f"The model has {discrete.sum()} discrete unknowns that cannot be summed out "
+                f"automatically, as in {self.density.name_of(int(np.argmax(discrete)))!r}, and SMC "
+                f"can be trusted with {MOST_DISCRETE}. Sum them out, as pm.Mixture does."
             )
 
     def _plan(self, method: str, report: Report) -> Iterator[tuple[str, int, int]]:

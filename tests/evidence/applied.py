@@ -121,7 +121,7 @@ def occupancy(sites=80):
         )
         return np.log(each).sum(axis=0) + np.log(share * (1 - share) * p * (1 - p))
 
-    return Problem(model, on_grid(log_integrand, (-3, 12), (-3, 1), nodes=121))
+    return Problem(model, on_grid(log_integrand, (-7, 14), (-8, 4), nodes=241))
 
 
 def imputed_covariate(size=60):

@@ -115,13 +115,19 @@ class Terms:
 
 
 def log_densities(given: dict[Variable, Variable], observed: Mapping) -> dict[str, Variable]:
+    return {name: logp.sum() for name, logp in elementwise_log_densities(given, observed).items()}
+
+
+def elementwise_log_densities(
+    given: dict[Variable, Variable], observed: Mapping
+) -> dict[str, Variable]:
     # Two observed variables may share one array, and PyMC wants a distinct value for each.
     distinct = {rv: value.copy() if rv in observed else value for rv, value in given.items()}
     try:
         logps = conditional_logp(distinct, warn_rvs=False) if given else {}
     except (NotImplementedError, RuntimeError) as error:
         raise ModelError(f"PyMC cannot derive the model's log density: {error}") from error
-    return {rv.name: (logps[distinct[rv]] + _omitted_constant(rv)).sum() for rv in given}
+    return {rv.name: logps[distinct[rv]] + _omitted_constant(rv) for rv in given}
 
 
 def _omitted_constant(rv: Variable) -> Variable | int:
