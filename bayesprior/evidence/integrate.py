@@ -23,7 +23,7 @@ from .tails import check_overflow, check_rays, check_ridges
 MOST_EFFORT = 16
 """The largest multiple of the requested draws that any one run takes."""
 
-MOST_DISCRETE = 999
+MOST_DISCRETE = 30
 
 # Compiling takes several seconds, which is about this much work in NumPy.
 _WORTH_COMPILING = 2e9
@@ -118,7 +118,8 @@ class Integrator:
             raise ModelError(
                 f"The model has {discrete.sum()} discrete unknowns that cannot be summed out "
                 f"automatically, as in {self.density.name_of(int(np.argmax(discrete)))!r}, and SMC "
-                f"can be trusted with {MOST_DISCRETE}. Sum them out, as pm.Mixture does."
+                f"can be trusted with {MOST_DISCRETE}. Sum them out, as pm.Mixture does, and leave "
+                "out rows whose outcome is missing."
             )
 
     def _plan(self, method: str, report: Report) -> Iterator[tuple[str, int, int]]:

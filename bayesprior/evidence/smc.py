@@ -26,6 +26,7 @@ _MOST_MOVES = 25
 _RENEWALS = 1.5
 _MOST_MEMORY = 0.5
 _STICKY_MOVES = 6
+_INTEGER_SWEEPS = 3
 _MOST_SETTLING_ROUNDS = 30
 _LAG = 4
 
@@ -42,6 +43,9 @@ class _Half:
     ratio: np.ndarray
     fitted: Mixture | None = None
     step: float = 0.5
+
+    def take(self, rows: np.ndarray, x: np.ndarray, base: np.ndarray, ratio: np.ndarray) -> None:
+        self.x[rows], self.base[rows], self.ratio[rows] = x[rows], base[rows], ratio[rows]
 
 
 def smc(
@@ -63,6 +67,8 @@ def smc(
     beta, stages, log_integrals = 0.0, 0, np.zeros((2, islands))
 
     def mix(rounds: int = 1) -> None:
+        for half in halves:
+            _step_integers(half, np.flatnonzero(density.discrete), ends, beta, rounds, rng)
         kernels = [_refit(half, density, found, rng) for half in halves]
         for half, kernel in zip(halves, reversed(kernels), strict=True):
             _move(half, kernel, ends, beta, rounds * _RENEWALS, rounds * _MOST_MOVES, rng)
@@ -90,7 +96,8 @@ def smc(
             half.x, half.base, half.ratio = half.x[rows], half.base[rows], half.ratio[rows]
         mix(2 if beta == 1 else 1)
 
-    if (modes or prior.guessed or not prior.exact) and not _settle(halves, mix):
+    may_lag = modes or prior.guessed or not prior.exact or density.discrete.any()
+    if may_lag and not _settle(halves, mix):
         return failure("the particles were still drifting when the moves ran out", True)
     report("bridge sampling")
     points = np.hstack([half.x.reshape(islands, each, -1) for half in halves])
@@ -133,8 +140,8 @@ def _start(
 def _settle(halves: list[_Half], mix: Callable[[], None]) -> bool:
     """Keep moving until the particles are distributed as they were a few rounds before.
 
-    Only a start from the exact prior is sure to cover the posterior. From any other, particles
-    may still be spreading into a tail when tempering ends.
+    Only a start from an exact, continuous prior is sure to cover the posterior. From any other,
+    particles may still be spreading into a tail when tempering ends.
     """
     history: list[np.ndarray] = []
     for _ in range(_MOST_SETTLING_ROUNDS):
@@ -188,6 +195,19 @@ def _refit(half: _Half, density: Density, found: Survey, rng: np.random.Generato
     return half.fitted.defended(half.x)
 
 
+def _step_integers(
+    half: _Half, columns: np.ndarray, ends: Ends, beta: float, rounds: int, rng: np.random.Generator
+) -> None:
+    """Metropolis steps of one up or down, which reach values that no particle has."""
+    for column in np.tile(columns, rounds * _INTEGER_SWEEPS):
+        x = half.x.copy()
+        x[:, column] += rng.choice([-1, 1], len(x))
+        base, ratio = ends(x)
+        with np.errstate(all="ignore"):
+            change = base - half.base + beta * (ratio - half.ratio)
+        half.take(-rng.standard_exponential(len(x)) < change, x, base, ratio)
+
+
 def _move(
     half: _Half,
     kernel: Mixture,
@@ -232,7 +252,7 @@ def _move(
         with np.errstate(all="ignore"):
             change = base - half.base + beta * (ratio - half.ratio) - (new_kernel - log_kernel)
         taken = -rng.standard_exponential(count) < change
-        half.x[taken], half.base[taken], half.ratio[taken] = x[taken], base[taken], ratio[taken]
+        half.take(taken, x, base, ratio)
         log_joint[:, taken], log_kernel[taken] = new_joint[:, taken], new_kernel[taken]
 
         if kind == "nudge":

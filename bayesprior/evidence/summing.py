@@ -15,12 +15,12 @@ from scipy.special import log_softmax
 from .density import Density
 from .graph.interpreter import Program
 from .graph.terms import elementwise_log_densities, substitute
-from .integral import Integral
+from .integral import Fault, Integral
 from .parts import graph_work
 from .prior_draws import prior_draws
 from .proposal import pick
 
-MOST_LEVELS = 16
+_MOST_LEVELS = 16
 _CHECKED_POINTS = 200
 _PROBED_POINTS = 8
 _TABLE = "log density by level and site"
@@ -37,10 +37,13 @@ class Summed:
     def restored(self, integral: Integral, rng: np.random.Generator) -> Integral:
         """An integral of the reduced density, with indicators drawn for its points."""
         points = np.array([self._completed(chain, rng) for chain in integral.points])
-        stats = integral.sample_stats
+        stats, faults = integral.sample_stats, integral.faults
+        if not faults and not self.is_exact_at(points[0, :_CHECKED_POINTS], rng):
+            name = self.whole.name_of(self.columns.start)
+            faults = (Fault(f"the entries of {name!r} interact in the posterior", False),)
         if "lp" in stats:
             stats = stats | {"lp": self.whole.log_density(points)}
-        return replace(integral, points=points, sample_stats=stats)
+        return replace(integral, points=points, sample_stats=stats, faults=faults)
 
     def is_exact_at(self, rows: np.ndarray, rng: np.random.Generator) -> bool:
         """Whether the whole density is the reduced one times independent conditionals."""
@@ -104,7 +107,7 @@ def _without(density: Density, indicator: Variable, probes: dict) -> Density | N
     if isinstance(indicator.owner.op, CategoricalRV):
         [chances] = substitute([indicator.owner.inputs[-1]], holders)
         count = evaluate(chances, zeros).shape[-1]
-    if count > MOST_LEVELS:
+    if count > _MOST_LEVELS:
         return None
 
     # Setting the sites whose number has some bit shows that bit of each term's site.
