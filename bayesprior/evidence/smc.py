@@ -24,7 +24,7 @@ _SURVIVING_SHARE = 0.5
 _MOST_STAGES = 300
 _MOST_MOVES = 25
 _RENEWALS = 1.5
-_MOST_MEMORY = 0.5
+_MOST_MEMORY, _MOST_FINAL_MEMORY = 0.5, 0.05
 _STICKY_MOVES = 6
 _INTEGER_SWEEPS = 3
 _MOST_SETTLING_ROUNDS = 30
@@ -232,7 +232,7 @@ def _move(
     gains = {"fresh": np.inf, "nudge": 0.25}
     start = half.base + beta * half.ratio - log_kernel
     # The noise of fitting a covariance matrix leaves a variance of this order, even on a normal.
-    most_memory = _MOST_MEMORY + half.x.shape[1] ** 2 / count
+    most_memory = half.x.shape[1] ** 2 / count + (_MOST_MEMORY if beta < 1 else _MOST_FINAL_MEMORY)
     for move in range(_STICKY_MOVES * most_moves):
         kind = sorted(gains, key=gains.__getitem__)[0 if move % 4 == 3 else 1]
         if kind == "fresh":

@@ -17,6 +17,7 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.shape import Shape, Shape_i
 
 from ..errors import ModelError
 from ..evidence.graph.coordinates import is_discrete
@@ -155,8 +156,12 @@ def _has_mass(model: pm.Model, rv: Variable, values: np.ndarray) -> np.ndarray:
 def _atoms(variable: Variable, given: set[Variable]) -> list[Variable] | None:
     """The values at which a random expression has a point mass; None if it has nothing else."""
 
+    # The shape of a random array is not itself random.
+    nodes = (v.owner for v in ancestors([variable], blockers=given) if v.owner)
+    fixed = given | {node.out for node in nodes if isinstance(node.op, Shape | Shape_i)}
+
     def is_drawn(part: Variable) -> bool:
-        reads = ancestors([part], blockers=given)
+        reads = ancestors([part], blockers=fixed)
         return any(isinstance(v.type, RandomType) for v in reads) and hasattr(part, "dtype")
 
     op, inputs = variable.owner.op, variable.owner.inputs

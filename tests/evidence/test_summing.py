@@ -60,7 +60,7 @@ def test_smc_keeps_up_with_indicators_that_are_not_summed(monkeypatch, seed):
     assert_evidence(*applied.occupancy(12), random_seed=seed)
 
 
-def test_more_draws_refine_a_summed_candidate():
+def test_indicators_and_a_normal_mixture_are_the_same_candidate():
     model, truth = applied.overlapping_clusters(indicators=True)
     selection = bp.select_prior(
         {"a": model, "b": applied.overlapping_clusters(indicators=False).model},
