@@ -90,13 +90,6 @@ class Cases:
             squared_weights=None if self.squared_weights is None else total(self.squared_weights),
         )
 
-    def margin(self, variables: Sequence[str]) -> Self:
-        """The cases as they would be had only these variables been recorded."""
-        codes = self.codes[:, [self.axis(name) for name in variables]]
-        levels = {name: self.levels[name] for name in variables}
-        labels = {name: found for name, found in self.missing_labels.items() if name in levels}
-        return replace(self, levels=levels, codes=codes, missing_labels=labels).merged()
-
     @cached_property
     def effective_counts(self) -> np.ndarray:
         """The counts that a likelihood may use.
