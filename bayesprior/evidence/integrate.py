@@ -14,7 +14,7 @@ from .integral import Fault, Integral, Report, Settings
 from .laplace import laplace
 from .parts import graph_work
 from .quadrature import quadrature
-from .smc import smc
+from .smc import SHORT_PATH, smc
 from .summing import Summed, summed_out
 from .supplied import Supplied
 from .survey import Survey, survey
@@ -29,6 +29,9 @@ MOST_DISCRETE = 30
 _WORTH_COMPILING = 2e9
 _EVALUATIONS = {1: 1e3, 2: 3e5}
 _SMALL_SIZE, _SMALL_WORK = 25, 2500
+_TRIAL_EFFORT = 4
+# The error of the bridge, times the root of its draws, on a posterior that is nearly normal.
+_NEARLY_NORMAL = 0.25
 
 
 class Integrator:
@@ -138,13 +141,16 @@ class Integrator:
         small = density.size <= _SMALL_SIZE and density.work < _SMALL_WORK
         smc_first = (small and not self._survey.guessed) or len(self._survey.modes) > 1
         if smc_first:
-            yield "smc", 1, 4
+            yield "smc", 1, _TRIAL_EFFORT
         yield "bridge", 1, MOST_EFFORT
         yield "smc", (MOST_EFFORT if smc_first else 1), (MOST_EFFORT if density.size <= 100 else 1)
 
     def _until_sound(self, method: str, effort: int, most: int, report: Report) -> Integral:
         while True:
             integral = self._judged(self._run(method, effort, report))
+            if most == _TRIAL_EFFORT and self._nuts_is_surer(integral):
+                fault = Fault("a long path to a skewed posterior may lose a tail", False)
+                return replace(integral, faults=(*integral.faults, fault))
             hopeless = not all(fault.more_draws_may_help for fault in integral.faults)
             missed = integral.diagnostics.get("missed_mass", 0) > 0.002 or np.isnan(integral.value)
             if method == "smc" and missed and self._survey.modes and not self._from_modes:
@@ -155,6 +161,14 @@ class Integrator:
             if not integral.faults or hopeless or effort >= most or method not in ("bridge", "smc"):
                 return integral
             effort = min(most, _effort_for(integral, self.settings.tolerance))
+
+    def _nuts_is_surer(self, tempered: Integral) -> bool:
+        """NUTS follows a curved ridge, as in a non-centred hierarchy, further than SMC does."""
+        return (
+            len(self._survey.modes) < 2
+            and tempered.diagnostics.get("stages", 0) > SHORT_PATH
+            and tempered.se * math.sqrt(tempered.points[..., 0].size) > _NEARLY_NORMAL
+        )
 
     def _judged(self, integral: Integral) -> Integral:
         if not integral.se > self.settings.tolerance:

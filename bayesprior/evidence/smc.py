@@ -20,6 +20,9 @@ from .prior_draws import PriorDraws, prior_draws
 from .proposal import Mixture, log_sum, pick
 from .survey import Survey
 
+SHORT_PATH = 8
+"""Stages of tempering, beyond which the particles may have lost a tail on the way."""
+
 _SURVIVING_SHARE = 0.5
 _MOST_STAGES = 300
 _MOST_MOVES = 25
@@ -96,8 +99,8 @@ def smc(
             half.x, half.base, half.ratio = half.x[rows], half.base[rows], half.ratio[rows]
         mix(2 if beta == 1 else 1)
 
-    may_lag = modes or prior.guessed or not prior.exact or density.discrete.any()
-    if may_lag and not _settle(halves, mix):
+    covered = prior.exact and not (modes or prior.guessed or density.discrete.any())
+    if not (covered and stages <= SHORT_PATH) and not _settle(halves, mix):
         return failure("the particles were still drifting when the moves ran out", True)
     report("bridge sampling")
     points = np.hstack([half.x.reshape(islands, each, -1) for half in halves])
@@ -140,8 +143,8 @@ def _start(
 def _settle(halves: list[_Half], mix: Callable[[], None]) -> bool:
     """Keep moving until the particles are distributed as they were a few rounds before.
 
-    Only a start from an exact, continuous prior is sure to cover the posterior. From any other,
-    particles may still be spreading into a tail when tempering ends.
+    Only a short path from an exact, continuous prior is sure to cover the posterior. After any
+    other, particles may still be spreading into a tail when tempering ends.
     """
     history: list[np.ndarray] = []
     for _ in range(_MOST_SETTLING_ROUNDS):

@@ -15,6 +15,11 @@ def test_smc_keeps_the_tails_of_a_horseshoe(seed):
     assert_evidence(*hierarchies.horseshoe(), method="smc", random_seed=seed)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_non_centred_groups_that_the_data_pin_down(seed):
+    assert_evidence(*hierarchies.varying_intercepts(8, 20, 1.0, False), random_seed=seed)
+
+
 def test_latent_gaussian_process():
     assert_evidence(*applied.gaussian_process(20, latent=True))
 
