@@ -6,6 +6,7 @@ import pytensor.tensor as pt
 import pytest
 
 import bayesprior as bp
+from bayesprior.evidence.audit import audit
 from tests.evidence import applied, hierarchies
 from tests.evidence.checking import assert_evidence
 
@@ -20,8 +21,11 @@ def test_non_centred_groups_that_the_data_pin_down(seed):
     assert_evidence(*hierarchies.varying_intercepts(8, 20, 1.0, False), random_seed=seed)
 
 
-def test_latent_gaussian_process():
-    assert_evidence(*applied.gaussian_process(20, latent=True))
+def test_the_compiled_gradient_of_a_latent_gaussian_process_has_every_entry():
+    density = audit(applied.gaussian_process(20, latent=True).model).density
+    point, steps = np.full((1, density.size), 0.3), 1e-6 * np.eye(density.size)
+    slopes = (density.log_density(point + steps) - density.log_density(point - steps)) / 2e-6
+    np.testing.assert_allclose(density.compiled(1).with_gradient(point)[1][0], slopes, atol=1e-4)
 
 
 def test_a_gradient_that_is_nowhere_finite_is_refused_by_nuts_and_served_by_smc():
