@@ -80,6 +80,8 @@ def smc(
         points = np.hstack([half.x.reshape(islands, each, -1) for half in halves])
         return Integral("smc", np.nan, np.inf, points, faults=(Fault(message, curable),))
 
+    if found.faults:
+        return failure(found.faults[0].message, False)
     if name := _unreachable(prior):
         return failure(f"SMC cannot draw {name!r} from its prior given its parents", False)
     while beta < 1:
