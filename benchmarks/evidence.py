@@ -50,6 +50,7 @@ def measure(estimate, name, seeds, empty_caches):
 
 def plot(frame):
     import matplotlib.pyplot as plt
+    from matplotlib.ticker import NullFormatter
 
     from bayesprior.plots.style import COLOURS
 
@@ -64,7 +65,9 @@ def plot(frame):
             rows = frame[frame["tool"] == tool]
             axis.plot(rows[column], rows["problem"], marker, color=colour, label=tool)
         axis.set(xscale="log", xlabel=title)
+        axis.xaxis.set_minor_formatter(NullFormatter())
         axis.grid(alpha=0.3)
+    axes[2].set_xlim(1, 100)
     axes[0].invert_yaxis()
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
     return figure

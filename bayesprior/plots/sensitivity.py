@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import NullFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from ..missing.query import entry_labels, labelled_index
 from ..missing.table.sensitivity import Axis, Sensitivity
@@ -144,5 +144,7 @@ def _label_axis(axes: Axes, side: str, axis: Axis, width: int) -> None:
     ticks.set_label_text(literal(f"{axis.name} {ending}", width, lines=3))
     if axis.kind == "odds" and axis.values.max() >= 20 * axis.values.min() > 0:
         axes.set(**{f"{side}scale": "log"})
+        if axis.values.max() < 100 * axis.values.min():  # there may be only one power of ten
+            ticks.set_major_locator(LogLocator(subs=(1, 2, 5)))
         ticks.set_major_formatter(StrMethodFormatter("{x:g}"))
         ticks.set_minor_formatter(NullFormatter())
