@@ -6,7 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    {"errors", "display", "progress", "saving", "datasets"},
+    {"errors", "isolation", "jit", "display", "progress", "saving", "datasets"},
     {"evidence"},
     {"priors", "missing"},
     {"cli", "loading", "plots", "__init__", "__main__"},

@@ -1,9 +1,6 @@
 """A snapshot of a model's variables."""
 
-import threading
-import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,16 +10,9 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.type import TensorType
 
 from ..errors import ModelError, unknown_choice
+from ..isolation import graph_work as graph_work
 
 ROLES = ("prior", "likelihood")
-_GRAPH_LOCK = threading.RLock()
-
-
-@contextmanager
-def graph_work() -> Iterator[None]:
-    """Build or compile graphs quietly, and in one thread at a time, as PyTensor requires."""
-    with _GRAPH_LOCK, warnings.catch_warnings(action="ignore"), pm.Model(model=None):
-        yield
 
 
 def unwrapped(model: Any) -> Any:
