@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...jit import compiled
 from .elimination import MOST_NEIGHBOURS
-from .jit import compiled
 from .tape import CHUNK_CELLS
 from .tape import HEADER as TAPE_HEADER
 

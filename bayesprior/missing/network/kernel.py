@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .jit import compiled, compiled_loop
+from ...jit import compiled, compiled_loop
 from .tape import (
     Program,
     Workspace,

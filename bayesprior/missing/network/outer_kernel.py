@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .jit import compiled
+from ...jit import compiled
 
 # What a step does with its variable: sums it out by its table, weighs by its observed level, or
 # lets it take its worst level, to keep a layer small.

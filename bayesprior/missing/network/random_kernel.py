@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .jit import compiled, compiled_loop, inlined
+from ...jit import compiled, compiled_loop, inlined
 from .tape import (
     INPUTS,
     SMALLEST_CELL,

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .jit import compiled, compiled_loop, inlined
+from ...jit import compiled, compiled_loop, inlined
 
 # A clique's record on the tape: these fields, then each input's first position and its layout.
 # A clique is cut into chunks of a few entries of its message. A layout lists how far from the

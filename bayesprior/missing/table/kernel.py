@@ -6,8 +6,8 @@ Normalised, g has the table's posterior.
 """
 
 import numpy as np
-from numba import njit
 
+from ...jit import compiled_strictly
 from ..dirichlet import TINY
 from .moves import MOST_VARIABLES_MOVED, Problem, move, swap
 
@@ -15,7 +15,7 @@ _FEW_CASES = 4
 _LOG_TINY = np.log(TINY)
 
 
-@njit(cache=True, nogil=True)
+@compiled_strictly
 def advance(
     problem: Problem, state: np.ndarray, thin: int, out: np.ndarray, rng: np.random.Generator
 ) -> None:
@@ -42,7 +42,7 @@ def advance(
             out[row, cell] = state[cell]
 
 
-@njit(cache=True, nogil=True)
+@compiled_strictly
 def _add_up(problem: Problem, state: np.ndarray, totals: np.ndarray) -> None:
     for pattern in range(len(totals)):
         total = 0.0
@@ -51,7 +51,7 @@ def _add_up(problem: Problem, state: np.ndarray, totals: np.ndarray) -> None:
         totals[pattern] = total
 
 
-@njit(cache=True, nogil=True)
+@compiled_strictly
 def _augment(
     problem: Problem,
     state: np.ndarray,
@@ -92,7 +92,7 @@ def _augment(
             shape[problem.cells[link]] += 1
 
 
-@njit(cache=True, nogil=True)
+@compiled_strictly
 def _redraw(
     state: np.ndarray,
     levels: int,
@@ -127,7 +127,7 @@ def _redraw(
             state[start + level] = max(fresh[level] * size, TINY)
 
 
-@njit(cache=True, nogil=True)
+@compiled_strictly
 def _gamma_ratios(shape: np.ndarray, out: np.ndarray, rng: np.random.Generator) -> None:
     """Gamma draws up to a common factor, which keeps the largest from underflowing."""
     largest = -np.inf

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from ...jit import compiled_strictly
 from ..dirichlet import TINY
 
 MOST_VARIABLES_MOVED = 5
@@ -30,7 +30,7 @@ class Problem(NamedTuple):
     swaps: np.ndarray
 
 
-@njit(cache=True, nogil=True)
+@compiled_strictly
 def swap(problem: Problem, state: np.ndarray, totals: np.ndarray, rng: np.random.Generator) -> None:
     """Offer to exchange the contents of neighbouring cells that hold no complete case.
 
@@ -58,7 +58,7 @@ def swap(problem: Problem, state: np.ndarray, totals: np.ndarray, rng: np.random
                 _assign(problem, state, totals, cells[at], before[at], bit)
 
 
-@njit(cache=True, nogil=True)
+@compiled_strictly
 def _carried(
     value: float, source: float, target: float, rng: np.random.Generator
 ) -> tuple[float, float]:
@@ -75,7 +75,7 @@ def _carried(
     return max(_NEGLIGIBLE * np.exp(depth / target), TINY), gain
 
 
-@njit(cache=True, nogil=True)
+@compiled_strictly
 def _assign(
     problem: Problem, state: np.ndarray, totals: np.ndarray, cell: int, value: float, bit: int
 ) -> float:
@@ -91,7 +91,7 @@ def _assign(
     return gain
 
 
-@njit(cache=True, nogil=True)
+@compiled_strictly
 def _step_aside(problem: Problem, cell: int, at: int, rng: np.random.Generator) -> int:
     """The distance from a cell to a random other level of one incomplete variable."""
     levels, stride = problem.levels[at], problem.strides[at]
@@ -99,13 +99,13 @@ def _step_aside(problem: Problem, cell: int, at: int, rng: np.random.Generator) 
     return ((level + 1 + int(rng.random() * (levels - 1))) % levels - level) * stride
 
 
-@njit(cache=True, nogil=True)
+@compiled_strictly
 def _rest(whole: float, part: float) -> float:
     """The difference, or 0 where it is only rounding error."""
     return whole - part if whole - part > 1e-13 * whole else 0.0
 
 
-@njit(cache=True, nogil=True)
+@compiled_strictly
 def move(
     problem: Problem,
     state: np.ndarray,
@@ -169,7 +169,7 @@ def move(
                 totals[pattern] = _rest(totals[pattern], old) + new
 
 
-@njit(cache=True, nogil=True)
+@compiled_strictly
 def _draw_cube(
     problem: Problem, anchor: int, cube: np.ndarray, rng: np.random.Generator
 ) -> tuple[int, int]:
@@ -191,7 +191,7 @@ def _draw_cube(
     return size, spanned
 
 
-@njit(cache=True, nogil=True)
+@compiled_strictly
 def _slice(
     low: float,
     high: float,
