@@ -1,6 +1,6 @@
 """Incomplete cases, held as distinct patterns of answers with their counts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -63,7 +63,8 @@ class Cases:
 
     @property
     def incomplete(self) -> tuple[str, ...]:
-        return tuple(name for name in self.variables if name not in self.always_observed)
+        complete = set(self.always_observed)
+        return tuple(name for name in self.variables if name not in complete)
 
     def axis(self, variable: str) -> int:
         """The column of a variable, or an error that lists the variables."""
@@ -74,6 +75,15 @@ class Cases:
     def level_index(self, variable: str, label: Any) -> int:
         self.axis(variable)
         return level_index(variable, self.levels[variable], label)
+
+    def require_alternatives(self, declared: Container[str]) -> None:
+        """Refuse to fill blanks from a single level, which would make them look certain."""
+        for name in self.incomplete:
+            if len(self.levels[name]) == 1 and name not in declared:
+                raise DataError(
+                    f"Every answer to {name!r} is {self.levels[name][0]!r}, so the data do not "
+                    "show what else a missing one could be. Declare its levels with levels=."
+                )
 
     def merged(self) -> Self:
         """The same cases, with equal patterns joined."""
@@ -128,7 +138,10 @@ class Cases:
         ]
         if len(parts) > most:
             parts[most:] = [f"and cells of {len(parts) - most} more variables"]
-        return " ".join([f"Taken as missing: {'; '.join(parts) or 'nothing'}.", *self.notes[:most]])
+        notes = list(self.notes)
+        if len(notes) > most:
+            notes[most:] = [f"{len(notes) - most} more notes are in cases.notes."]
+        return " ".join([f"Taken as missing: {'; '.join(parts) or 'nothing'}.", *notes])
 
     def to_saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """A JSON header and named arrays, from which ``from_saved`` rebuilds the cases."""

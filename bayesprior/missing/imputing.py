@@ -1,11 +1,8 @@
 """Find the user's rows again, and write completed cases back into them."""
 
 import copy
-import glob
 from collections.abc import Mapping
 from dataclasses import dataclass
-from os import PathLike
-from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -14,7 +11,8 @@ import pandas as pd
 from ..errors import DataError
 from .cases import MISSING, Cases
 from .labels import Label, find_level
-from .read import encode, read_frame
+from .read import Files, encode, read_frame
+from .read.paths import format_suffix
 from .read.tally import find_columns
 
 _TYPED_FILES = (".parquet", ".pq", ".dta", ".sav", ".zsav")
@@ -74,9 +72,8 @@ class Source:
         """Out of reach of later edits to a pandas frame, and of a change of working folder."""
         if isinstance(data, pd.DataFrame):
             data = data.copy(deep=False)  # free, as pandas copies on write
-        elif isinstance(data, str | PathLike):
-            path = Path(data).expanduser()
-            data = path.absolute() if path.exists() else Path(glob.escape(str(Path.cwd())), path)
+        elif isinstance(data, Files):
+            data = data.pinned()
         return cls(
             data, count, copy.deepcopy(missing) if isinstance(missing, list | dict) else missing
         )
@@ -97,7 +94,7 @@ class Source:
         return rows
 
     def _read(self, cases: Cases) -> Rows:
-        frame = read_frame(self.data, cases.variables, self.missing)
+        frame = read_frame(self.data, cases.variables, self.missing, self.count, cases.levels)
         codes = encode(frame, cases.levels, self.missing)
         columns = find_columns(list(frame.columns), cases.variables)
         counts, count_column = np.ones(len(frame), dtype=np.int64), None
@@ -107,8 +104,8 @@ class Source:
             if pd.api.types.is_string_dtype(numbers):
                 numbers = numbers.str.replace(",", ".")
             counts = pd.to_numeric(numbers, errors="coerce").fillna(0).to_numpy(np.int64)
-        if isinstance(self.data, Path):  # a file may vary its spelling of a level
-            if self.data.suffix.lower() not in _TYPED_FILES:
+        if isinstance(self.data, Files):  # a file may vary its spelling of a level
+            if any(format_suffix(path) not in _TYPED_FILES for path in self.data.paths()):
                 frame = frame.apply(_as_numbers)
             for column, own, labels in zip(columns, codes.T, cases.levels.values(), strict=True):
                 frame.isetitem(column, pd.Categorical.from_codes(own, list(labels)))

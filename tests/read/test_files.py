@@ -28,6 +28,10 @@ AS_SAVED = {
     "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "letter case": CLEAN.replace("sex,vote", "Sex, VOTE").replace("2,F,Yes", '2,f,"yes "'),
     "spaces": CLEAN.replace(",", ", "),
+    "mixed line endings": CLEAN.replace("Yes\n", "Yes\r\n"),
+    "old Mac line endings": CLEAN.replace("\n", "\r"),
+    "quotation in the title": '"Big" poll\n' + CLEAN.replace("M,No", '"M",No'),
+    "quotes after spaces": CLEAN.replace(",Yes", ', "Yes"'),
     "no last newline": CLEAN.rstrip(),
 }
 
@@ -59,8 +63,11 @@ def test_files_as_people_save_them(write, form):
         (CLEAN + "Source: a poll\n", "Line 7 .* fewer cells"),
         (CLEAN + "6,F,Yes,maybe\n", "Line 7 .* more cells"),
         (CLEAN + '6,F,"Yes\n7,M,No\n', "Line 7 .* quotation mark"),
-        ('"Big" poll\n' + CLEAN.replace("M,No", '"M",No'), "stray quotation mark"),
-        (CLEAN + "6,F,Yes\r\n7,M,No\r\n", "mixes line endings"),
+        (CLEAN + '6,F,"Yes\n7,M,"No"\n', "Line 7 .* quotation mark"),
+        (CLEAN + '6,F,"Yes', "Line 7 .* quotation mark"),
+        (CLEAN + "Source: a poll,,\n", "Line 7 .* footnote"),
+        ("sex,vote\nF,Yes\nM,#REF!\n", "holds '#REF!'"),
+        ("sex,vote\nF,Yes\nM,.a\n", "holds '.a'"),
         (CLEAN + "Total,,\n", "row of totals"),
         (CLEAN + "15,TOTAL,\n", "row of totals: 'sex' holds 'TOTAL'"),
         (CLEAN.replace("vote\n", "vote\n(number),,\n"), "looks like units"),
@@ -166,9 +173,9 @@ def test_parquet_gives_what_the_frame_gives(tmp_path):
     assert repr(found.levels) == repr(expected.levels)
 
 
-def test_an_id_column_is_refused_from_the_first_rows(tmp_path):
+def test_an_id_column_is_refused(tmp_path):
     pd.DataFrame({"id": np.arange(100_000)}).to_parquet(tmp_path / "ids.parquet")
-    with pytest.raises(bp.DataError, match="at least 20,000 different values; the limit is 1,000"):
+    with pytest.raises(bp.DataError, match="at least .* different values; the limit is 1,000"):
         read_cases(tmp_path / "ids.parquet", ["id"])
 
 

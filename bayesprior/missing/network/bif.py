@@ -1,6 +1,5 @@
 """Reading the Bayesian Interchange Format, as bnlearn, pgmpy and pyAgrum write it."""
 
-import gzip
 import re
 from collections.abc import Iterator
 from os import PathLike
@@ -10,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import DataError, unknown_choice
+from ..read.paths import format_suffix, open_text
 from .network import Network, rescaled
 from .structure import Structure, parents_first
 
@@ -20,13 +20,35 @@ _TOKEN = re.compile(
     | (?P<word>(?:(?!//|/\*)[^\s{}()\[\],;|])+)""",
     re.VERBOSE | re.DOTALL,
 )
+# A property is free text up to a semicolon, so that // in it starts no comment.
+_PROPERTY = re.compile(r'(?:"[^"\n]*"|[^;])*+;')
+_SWALLOWED_STATEMENT = re.compile(
+    r"""\btype\s+discrete\s*\[ | \bprobability\s*\([^)]*\)\s*\{
+    | (?:\)|\btable|\bdefault) \s*+ [\d.][\d.eE+-]*+ (?:[\s,]++[\d.][\d.eE+-]*+)++ [\s,]*+;$""",
+    re.VERBOSE,
+)
+# How each begins, and its suffixes.
+_OTHER_FORMATS = {
+    "GeNIe's XDSL": (r"<.*<smile", (".xdsl",)),
+    "XMLBIF": (r"<", (".xml", ".xmlbif", ".bifxml")),
+    "Hugin's NET": (r"(%[^\n]*+\s++)*(net|class|node)\b", (".net", ".oobn")),
+    "Microsoft's DSC": (r"belief\s+network", (".dsc",)),
+    "UAI": (r"(BAYES|MARKOV)\b", (".uai",)),
+}
+_CHARACTERS_TO_TELL_FORMAT = 1000
 
 
-def read_bif(path: str | PathLike[str]) -> Network:
+def read_bif(path: str | PathLike[str], *, encoding: str | None = None) -> Network:
     """Read a network and its tables from a BIF file, which may be gzipped.
 
     Rows are matched by their labels, in any order. A row that sums to within 0.011 of 1 is taken
     as rounded, and rescaled. Any other fault raises a ``DataError`` that names its line.
+
+    Parameters
+    ----------
+    path : str or Path
+    encoding : str, optional
+        Such as "cp1252"; by default UTF-8.
 
     Examples
     --------
@@ -38,7 +60,7 @@ def read_bif(path: str | PathLike[str]) -> Network:
     ...     bp.read_bif(pathlib.Path(folder, "coin.bif")).levels
     {'coin': ('heads', 'tails')}
     """
-    reader = _Reader(path)
+    reader = _Reader(path, encoding)
     structure = reader.structure()
     cells = [reader.table(structure, node).ravel() for node in range(len(structure.nodes))]
     return Network.from_cells(structure, np.concatenate(cells))
@@ -46,13 +68,14 @@ def read_bif(path: str | PathLike[str]) -> Network:
 
 def read_structure(path: str | PathLike[str]) -> Structure:
     """The nodes, levels and edges of a BIF file, whatever its numbers are."""
-    return _Reader(path).structure()
+    return _Reader(path, None).structure()
 
 
 class _Token(NamedTuple):
     text: str
     line: int
     is_mark: bool
+    is_spaced: bool  # from the token before
 
 
 class _Entry(NamedTuple):
@@ -70,13 +93,19 @@ class _Block(NamedTuple):
 
 
 class _Reader:
-    def __init__(self, path: str | PathLike[str]) -> None:
+    def __init__(self, path: str | PathLike[str], encoding: str | None) -> None:
         self.path = Path(path).expanduser()
-        self.line = 1
+        if format_suffix(self.path) in (".rda", ".rds", ".rdata"):
+            raise DataError(
+                f"{self.path.name} is an R data file. Save it with bnlearn's write.bif."
+            )
+        with open_text(self.path, encoding) as file:
+            self.text = file.read()
+        self.position, self.line = 0, 1
         self.levels: dict[str, tuple[str, ...]] = {}
         self.declared_at: dict[str, int] = {}
         self.blocks: dict[str, _Block] = {}
-        self.tokens = self._scan(self._text())
+        self.tokens = self._scan()
         sections = {
             "network": self._network,
             "variable": self._variable,
@@ -84,35 +113,39 @@ class _Reader:
         }
         for token in self.tokens:
             if token.text not in sections:
+                if not self.levels:
+                    self._refuse_other_format()
                 raise self.fault(unknown_choice("BIF block", token.text, sections))
             sections[token.text]()
 
     def fault(self, message: str, line: int | None = None) -> DataError:
         return DataError(f"{self.path.name}, line {line or self.line}: {message}")
 
-    def _text(self) -> str:
-        content = self.path.read_bytes()
-        try:
-            if self.path.suffix == ".gz":
-                content = gzip.decompress(content)
-            return content.decode("utf-8-sig")
-        except UnicodeDecodeError as error:
-            line = content.count(b"\n", 0, error.start) + 1
-            raise self.fault("This is not UTF-8 text.", line) from None
-        except (gzip.BadGzipFile, EOFError) as error:
-            raise DataError(f"{self.path.name} cannot be unzipped: {error}") from None
+    def _refuse_other_format(self) -> None:
+        start = self.text[:_CHARACTERS_TO_TELL_FORMAT].lstrip()
+        for name, (opening, suffixes) in _OTHER_FORMATS.items():
+            if re.match(opening, start, re.DOTALL) or format_suffix(self.path) in suffixes:
+                raise DataError(
+                    f"{self.path.name} is in the {name} format, not BIF. Load it with pyAgrum "
+                    "(loadBN) or pgmpy (readwrite), and pass that network as the structure or "
+                    "save it as BIF."
+                )
 
-    def _scan(self, text: str) -> Iterator[_Token]:
-        position = 0
-        while position < len(text):
-            match = _TOKEN.match(text, position)
+    def _scan(self) -> Iterator[_Token]:
+        is_spaced = False
+        while self.position < len(self.text):
+            match = _TOKEN.match(self.text, self.position)
             if match is None:
                 raise self.fault("This comment is never closed.")
-            if match.lastgroup:
-                yield _Token(match[match.lastgroup], self.line, match.lastgroup == "mark")
-            position = match.end()
-            if position < len(text):
-                self.line += match[0].count("\n")
+            self._pass(match)
+            if kind := match.lastgroup:
+                yield _Token(match[kind], self.line, kind == "mark", is_spaced)
+            is_spaced = kind in (None, "quoted")
+
+    def _pass(self, match: re.Match[str]) -> None:
+        self.position = match.end()
+        if self.position < len(self.text):
+            self.line += match[0].count("\n")
 
     def _next(self) -> _Token:
         token = next(self.tokens, None)
@@ -124,8 +157,8 @@ class _Reader:
         if (found := self._next().text) != text:
             raise self.fault(f"Expected {text!r} but found {found!r}.")
 
-    def _words_until(self, end: str, separators: str = ",") -> list[str]:
-        """Words up to a closing mark. With commas between them, they may hold spaces."""
+    def _words_until(self, end: str, separators: str = ",") -> list[list[str]]:
+        """The words up to a closing mark, in the groups that separators make of them."""
         groups: list[list[str]] = [[]]
         while not ((token := self._next()).is_mark and token.text == end):
             if not token.is_mark:
@@ -134,14 +167,47 @@ class _Reader:
                 groups.append([])
             else:
                 raise self.fault(f"Expected {end!r} but found {token.text!r}.")
-        return groups[0] if len(groups) == 1 else [" ".join(group) for group in groups if group]
+        return [group for group in groups if group]
+
+    def _joined_until(self, end: str) -> str:
+        return " ".join(word for group in self._words_until(end) for word in group)
+
+    def _states_until(self, end: str, several: bool) -> tuple[str, ...]:
+        """States between commas or, if there are none, spaces. One may hold brackets: (0,5]."""
+        groups: list[list[str]] = [[]]
+        depth = 0
+        while True:
+            token = self._next()
+            mark, words = token.text if token.is_mark else None, groups[-1]
+            if not depth and mark == end:
+                break
+            if not depth and mark == ",":
+                groups.append([])
+                continue
+            if words and not token.is_spaced:
+                words[-1] += token.text
+            elif depth:
+                words[-1] += f" {token.text}"
+            else:
+                words.append(token.text)
+            depth += (mark in ("(", "[")) - (mark in (")", "]"))
+            if depth < 0 or mark in ("{", "}", ";"):
+                raise self.fault(
+                    f"Expected {end!r} after the state {' '.join(words)!r}. Put a state in double "
+                    "quotes if it holds one of {}; or an unmatched bracket."
+                )
+        if several and len(groups) == 1:
+            return tuple(groups[0])
+        return tuple(" ".join(group) for group in groups if group)
 
     def _statements(self) -> Iterator[_Token]:
         """The first token of each statement up to the block's end, with properties left out."""
         while (token := self._next()).text != "}":
             if token.text == "property":
-                while self._next()[::2] != (";", True):
-                    pass
+                match = _PROPERTY.match(self.text, self.position)
+                if match is None or _SWALLOWED_STATEMENT.search(match[0]):
+                    raise self.fault("This property does not end with ';'.")
+                self._pass(match)
             elif token.text != ";":
                 yield token
 
@@ -151,7 +217,7 @@ class _Reader:
             raise self.fault(f"Expected 'property' or '}}' but found {token.text!r}.")
 
     def _variable(self) -> None:
-        name = " ".join(self._words_until("{"))
+        name = self._joined_until("{")
         if name in self.levels:
             raise self.fault(f"Variable {name!r} is declared twice.")
         self.declared_at[name] = self.line
@@ -160,11 +226,13 @@ class _Reader:
                 raise self.fault(f"Expected 'type' but found {token.text!r}.")
             self._expect("discrete")
             self._expect("[")
-            stated = "".join(self._words_until("]"))
+            stated = self._joined_until("]")
             self._expect("{")
-            levels = tuple(self._words_until("}"))
+            levels = self._states_until("}", several=stated != "1")
             if not levels or stated != str(len(levels)):
-                raise self.fault(f"{name!r} is to have {stated} states, but lists {len(levels)}.")
+                raise self.fault(
+                    f"{name!r} is to have {stated} states, but lists {len(levels)}: {list(levels)}."
+                )
             if len(set(levels)) < len(levels):
                 raise self.fault(f"{name!r} lists a state twice.")
             self.levels[name] = levels
@@ -173,7 +241,9 @@ class _Reader:
 
     def _probability(self) -> None:
         self._expect("(")
-        family = self._words_until(")", ",|")
+        family = []
+        for words in self._words_until(")", ",|"):  # a name may hold spaces, or they separate names
+            family += [" ".join(words)] if " ".join(words) in self.levels else words
         if not family or len(set(family)) < len(family):
             raise self.fault("Expected a node and its parents, each named once.")
         if family[0] in self.blocks:
@@ -183,11 +253,10 @@ class _Reader:
         for token in self._statements():
             head: str | tuple[str, ...] = token.text
             if token.text == "(":
-                labels = self._words_until(")")
-                head = (" ".join(labels),) if len(block.parents) == 1 else tuple(labels)
+                head = self._states_until(")", several=len(block.parents) > 1)
             elif token.text not in ("table", "default"):
                 raise self.fault(f"Expected '(', 'table' or 'default' but found {token.text!r}.")
-            block.entries.append(_Entry(head, " ".join(self._words_until(";")).split(), token.line))
+            block.entries.append(_Entry(head, self._joined_until(";").split(), token.line))
 
     def structure(self) -> Structure:
         if not self.levels:

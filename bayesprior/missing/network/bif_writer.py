@@ -12,6 +12,7 @@ from ...errors import DataError
 from ...saving import replacing
 from ..labels import Label
 from ..query import unused_name
+from ..read.paths import is_gzipped
 from .structure import Structure
 
 _WRITABLE = re.compile(r'(?:(?!//|/\*)[^\s{}()\[\],;|"])+')
@@ -50,7 +51,7 @@ def write_bif(
         lines.append("}")
     content = "\n".join([*lines, ""]).encode()
     with replacing(path) as scratch:
-        scratch.write_bytes(gzip.compress(content) if scratch.suffix == ".gz" else content)
+        scratch.write_bytes(gzip.compress(content) if is_gzipped(scratch) else content)
 
 
 def _as_they_are(labels: Sequence[Label], are_levels: bool) -> list[str]:

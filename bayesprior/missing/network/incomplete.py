@@ -17,13 +17,13 @@ from ..imputing import Completion
 from ..incomplete import IncompleteData
 from ..mechanisms import MAR, MNAR, Mechanism, as_mechanism
 from ..query import Among, Given, Names, Query
-from ..read import read_cases
+from ..read import as_source, read_cases
 from ..sampling import RandomSeed, Sampling, require_positive_integer
 from .bif import read_structure
 from .counts import Counts, pseudo_counts
 from .network import EMNetwork, Network
 from .query import parse_query, table_asked
-from .structure import Structure, parents_from
+from .structure import Structure, levels_from, parents_from
 
 # Whatever needs numba, xarray or PyMC is imported where it is used, so that bounds start fast.
 if TYPE_CHECKING:
@@ -41,7 +41,8 @@ class IncompleteNetwork(IncompleteData):
     data : DataFrame or path
         A column for each node; other columns are ignored.
     structure : list of (parent, child), networkx.DiGraph, Network or path of a BIF file
-        The last two also declare the levels. Their tables are not used.
+        The last two also declare the levels, as does a network of pyAgrum or pgmpy. Their tables
+        are not used.
     count : str, optional
         A column of frequencies.
     survey_weights : str, optional
@@ -54,6 +55,11 @@ class IncompleteNetwork(IncompleteData):
         tables; the nodes that it leaves out have a total of 1.
     levels : dict, optional
         The levels of some nodes, in order, including any that nobody chose.
+    encoding : str, optional
+        That of a text file, such as "cp1252" or "utf-16"; by default UTF-8.
+    header_rows : int, optional
+        The rows of a file's header, from the one that names the columns: 3 for Qualtrics, 2 for
+        SurveyMonkey. By default 1, and a first case that looks like more header is refused.
 
     Examples
     --------
@@ -81,7 +87,10 @@ class IncompleteNetwork(IncompleteData):
         prior: float | Mapping[str, Any] = 1.0,
         *,
         levels: Mapping[str, Sequence[Any]] | None = None,
+        encoding: str | None = None,
+        header_rows: int | None = None,
     ) -> None:
+        data = as_source(data, encoding, header_rows)
         if isinstance(structure, str | PathLike):
             structure = read_structure(structure)
         elif isinstance(structure, Network):
@@ -89,7 +98,7 @@ class IncompleteNetwork(IncompleteData):
         if isinstance(structure, Structure):
             parents, levels = structure.parents, {**structure.levels, **(levels or {})}
         else:
-            parents = parents_from(structure)
+            parents, levels = parents_from(structure), {**levels_from(structure), **(levels or {})}
         cases = read_cases(
             data,
             list(parents),
@@ -98,6 +107,7 @@ class IncompleteNetwork(IncompleteData):
             missing=missing,
             levels=levels,
         )
+        cases.require_alternatives(declared=levels or {})
         super().__init__(cases, data, count, missing)
         self.structure = Structure(cases.levels, parents)
         self._counts = Counts(self.structure, cases, pseudo_counts(self.structure, prior))

@@ -23,7 +23,11 @@ Parents = Mapping[str, tuple[str, ...]]
 def parents_from(graph: Any, nodes: Iterable[str] = ()) -> dict[str, tuple[str, ...]]:
     """Each node's parents, from (parent, child) edges or a networkx DiGraph; refuse a cycle."""
     parents: dict[str, dict[str, None]] = {node: {} for node in nodes}
-    if hasattr(graph, "is_directed"):
+    if _is_pyagrum(graph):
+        name = {node: graph.variable(node).name() for node in sorted(graph.nodes())}
+        parents |= {node: {} for node in name.values()}
+        graph = [(name[parent], name[child]) for parent, child in sorted(graph.arcs())]
+    elif hasattr(graph, "is_directed"):
         if not graph.is_directed():
             raise DataError("The structure is an undirected graph; pass a networkx DiGraph.")
         parents |= {str(node): {} for node in graph}
@@ -31,7 +35,8 @@ def parents_from(graph: Any, nodes: Iterable[str] = ()) -> dict[str, tuple[str, 
     if isinstance(graph, dict | pd.DataFrame) or not isinstance(graph, Iterable):
         raise TypeError(
             "The structure must be a list of (parent, child) edges, a networkx DiGraph, a "
-            f"Network or the path of a BIF file, not a {type(graph).__name__}."
+            "Network of this package, pyAgrum or pgmpy, or "
+            f"the path of a BIF file, not a {type(graph).__name__}."
         )
     for edge in graph:
         if not isinstance(edge, tuple | list | np.ndarray) or len(edge) != 2:
@@ -44,6 +49,22 @@ def parents_from(graph: Any, nodes: Iterable[str] = ()) -> dict[str, tuple[str, 
     found = {node: tuple(above) for node, above in parents.items()}
     parents_first(found)
     return found
+
+
+def levels_from(graph: Any) -> dict[str, list[Any]]:
+    """The levels that a pyAgrum or pgmpy network declares."""
+    if _is_pyagrum(graph):
+        variables = map(graph.variable, graph.nodes())
+        return {variable.name(): list(variable.labels()) for variable in variables}
+    states = {
+        str(cpd.variable): cpd.state_names[cpd.variable] for cpd in getattr(graph, "cpds", ())
+    }
+    # pgmpy numbers the states that were given no names.
+    return {node: names for node, names in states.items() if names != list(range(len(names)))}
+
+
+def _is_pyagrum(graph: Any) -> bool:
+    return hasattr(graph, "arcs") and hasattr(graph, "variable")
 
 
 def parents_first(parents: Parents) -> list[str]:

@@ -1,5 +1,6 @@
 """One reader for every kind of data: frames and files in, patterns with counts out."""
 
-from .sources import encode, read_cases, read_frame
+from .paths import Files
+from .sources import as_source, encode, read_cases, read_frame
 
-__all__ = ["encode", "read_cases", "read_frame"]
+__all__ = ["Files", "as_source", "encode", "read_cases", "read_frame"]

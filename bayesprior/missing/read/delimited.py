@@ -1,127 +1,127 @@
-"""CSV and TSV as people save them: any separator, a title above the header, malformed lines."""
+"""CSV and TSV, a block of lines at a time.
+
+The ``csv`` module defines what is read. Arrow is a fast path for blocks with one row on each line.
+"""
 
 import csv
-import gzip
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from itertools import islice
+import io
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
+from typing import TextIO
 
-import duckdb
-import pandas as pd
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
 
-from ...errors import DataError
-from ..labels import loose_key
-from .non_cases import (
-    BlankRows,
-    has_unanswered_row,
-    refuse_headers_and_totals,
-    settle_unanswered_rows,
-)
-from .sql import Scan, literal_path, load_scan, tally_scan
-from .tally import Request, Tally
+from .grid import Block, Grid
+from .header import HEADER_WITHIN, Row, filled_width, find_header
+from .paths import FileError, not_text, open_text
 
-HEADER_WITHIN = 100
 _SEPARATORS = ",;\t|"
+_BLOCK_CHARACTERS = 2**22  # bounds the memory, and the wait for Ctrl-C
 
 
-def header_score(cells: Iterable[object], wanted: Sequence[str]) -> tuple[int, int]:
-    """The header is the first row that names the most wanted columns, then is the fullest."""
-    names = [loose_key(cell) for cell in cells if cell is not None and str(cell).strip()]
-    return len(set(names) & set(map(loose_key, wanted))), len(names)
+def delimited_grid(path: Path, encoding: str | None, wanted: Sequence[str]) -> Grid:
+    with open_text(path, encoding) as file:
+        top = list(islice(file, HEADER_WITHIN))
+    if top and "\0" in top[0]:
+        raise not_text(path, encoding)
+    rows = chain.from_iterable(_top_rows(top, separator) for separator in _SEPARATORS)
+    header = find_header(path.name, rows, wanted)
+    return Grid(path.name, header, partial(_blocks, path, encoding, header))
 
 
-def scan_delimited(
-    connection: duckdb.DuckDBPyConnection, path: Path, name: str, wanted: Sequence[str]
-) -> Scan:
-    row, separator, header = _find_header(path, name, wanted)
-    table = (
-        "read_csv($path, columns = $columns, delim = $separator, skip = $skip, header = $header, "
-        """auto_detect = false, quote = '"', escape = '"', store_rejects = true)"""
-    )
-    parameters = {
-        "path": literal_path(path),
-        "columns": {f"c{i}": "VARCHAR" for i in range(len(header))},
-        "separator": separator,
-        "skip": row,
-    }
-    scan = Scan(
-        connection, name, header, table, parameters | {"header": True}, True, separator == ";"
-    )
-    if row:  # DuckDB counts the rows to skip differently after a stray quotation mark
-        found = replace(scan, parameters=parameters | {"header": False}).run("FROM cases LIMIT 1")
-        if [(cell or "").strip() for cell in found.fetchone() or ()] != header:
-            raise DataError(
-                f"The lines above the header of {name} hold a stray quotation mark or mixed line "
-                "endings. Delete them."
+def _top_rows(lines: Sequence[str], separator: str) -> Iterator[Row]:
+    reader, end = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
+    with suppress(csv.Error):  # the wrong separator can make one huge cell
+        for cells in reader:
+            yield Row(end + 1, reader.line_num, [cell.strip() for cell in cells], separator)
+            end = reader.line_num
+
+
+def _blocks(path: Path, encoding: str | None, header: Row) -> Iterator[Block]:
+    with open_text(path, encoding) as file:
+        top = list(islice(file, header.end))
+        _require_closed_quotes(path.name, header.line, top[header.line - 1 :], header.separator)
+        line = header.end + 1
+        while text := file.read(_BLOCK_CHARACTERS):
+            text = (text + file.readline()).removesuffix("\n") + "\n"
+            block, line = _plain_block(text, line, header) or _any_block(
+                path.name, text, file, line, header
             )
-    return scan
+            yield block
 
 
-def tally_delimited(scan: Scan, request: Request, declared: frozenset[str], sheet: bool) -> Tally:
-    # A row with no count is no case, and would be refused for it, so those are settled first.
-    tally = None if request.numbers else tally_scan(scan, request, declared)
-    blank_rows = BlankRows()
-    if tally is None or has_unanswered_row(tally):
-        blank_rows = settle_unanswered_rows(scan, request.variables, sheet)
-    if tally is None or blank_rows.keep != "true":
-        tally = tally_scan(scan, request, declared, blank_rows.keep)
-    _refuse_malformed_lines(scan)
-    refuse_headers_and_totals(scan, tally, request.count is not None, declared)
-    return replace(tally, notes=blank_rows.notes)
-
-
-def load_delimited(scan: Scan, sheet: bool) -> pd.DataFrame:
-    rows = load_scan(scan, settle_unanswered_rows(scan, (), sheet).keep)
-    _refuse_malformed_lines(scan)
-    return rows
-
-
-def _find_header(path: Path, name: str, wanted: Sequence[str]) -> tuple[int, str, list[str]]:
-    opener = gzip.open if path.suffix == ".gz" else open
+def _plain_block(text: str, line: int, header: Row) -> tuple[Block, int] | None:
+    """The rows and the next line's number, or None unless each line is one row of full width."""
+    width, lines = len(header.cells), text.count("\n")
+    if '"' in text and (f'{header.separator} "' in text or '  "' in text or '\n "' in f"\n{text}"):
+        return None  # Arrow takes a quotation mark after a space for text
+    names = list(map(str, range(width)))
+    last = header.separator.join(names)  # a quotation left open would swallow this row
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            lines = list(islice(file, HEADER_WITHIN))
-        candidates = []
-        for separator in _SEPARATORS:
-            reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-            for row, cells in enumerate(reader):
-                candidates.append((row, separator, [cell.strip() for cell in cells]))
-    except UnicodeDecodeError:
-        raise _not_utf8(name) from None
-    except (csv.Error, gzip.BadGzipFile, EOFError) as error:
-        raise DataError(f"Cannot read {name} as CSV or TSV: {error}.") from None
-    candidates = [candidate for candidate in candidates if any(candidate[2])]
-    if not candidates:
-        raise DataError(f"{name} is empty.")
-    candidates.sort(key=lambda candidate: candidate[0])
-    best = max(candidates, key=lambda candidate: header_score(candidate[2], wanted))
-    if wanted and not header_score(best[2], wanted)[0]:  # show the likeliest header in the error
-        best = max(candidates, key=lambda candidate: len(candidate[2]))
-    return best
+        cells = pyarrow.csv.read_csv(
+            pa.py_buffer((text + last).encode()),
+            pyarrow.csv.ReadOptions(column_names=names),
+            pyarrow.csv.ParseOptions(delimiter=header.separator, newlines_in_values=True),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if len(cells) != lines + 1 or (width == 1 and (" \n" in text or "\t\n" in text)):
+        return None
+    return Block(cells.slice(0, lines), np.arange(line, line + lines)), line + lines
 
 
-def _not_utf8(name: str) -> DataError:
-    return DataError(
-        f"{name} is not text in the UTF-8 encoding. Save it as 'CSV UTF-8', or read it with "
-        "pandas.read_csv(path, encoding=...) and pass the frame."
-    )
+def _any_block(name: str, text: str, rest: TextIO, line: int, header: Row) -> tuple[Block, int]:
+    """As ``_plain_block``. A last row that runs past the text is finished from ``rest``."""
+    stop, width, named = line + text.count("\n"), len(header.cells), header.width
+    taken: list[str] = []
+
+    def source() -> Iterator[str]:
+        for one in chain(io.StringIO(text), rest, ["\n"]):
+            taken.append(one)
+            yield one
+
+    reader = csv.reader(source(), delimiter=header.separator, skipinitialspace=True)
+    rows, lines, empty = [], [], []
+    while line < stop:
+        try:
+            cells = next(reader)
+        except csv.Error as error:
+            raise FileError(name, line, f"may have a stray quotation mark: {error}.") from None
+        if len(taken) > 1:
+            _require_closed_quotes(name, line, taken, header.separator)
+        if len(cells) == width > 1:
+            rows.append(cells)
+            lines.append(line)
+        elif not taken[0].strip() or (width > 1 and not filled_width(cells)):
+            empty.append(line)
+        elif len(cells) < named or filled_width(cells) > width:
+            raise FileError(
+                name,
+                line,
+                f"has {'fewer' if len(cells) < width else 'more'} cells than the header's {width}. "
+                "Mend it, or delete it if it is no case.",
+            )
+        else:
+            rows.append((cells + [""] * width)[:width])
+            lines.append(line)
+        line += len(taken)
+        taken.clear()
+    return Block.from_rows(rows, width, lines, empty), line
 
 
-def _refuse_malformed_lines(scan: Scan) -> None:
-    """DuckDB sets malformed lines aside. Only those with nothing in them may stay there."""
-    rejected = scan.connection.execute(
-        "SELECT line, error_type FROM reject_errors "
-        r"WHERE NOT regexp_full_match(csv_line, '[\s,;|]*') ORDER BY line LIMIT 1"
-    ).fetchone()
-    if rejected is None:
+def _require_closed_quotes(name: str, line: int, lines: Sequence[str], separator: str) -> None:
+    """A stray quotation mark would make one cell of many rows."""
+    if len(lines) == 1:
         return
-    line, kind = rejected
-    if kind == "INVALID ENCODING":
-        raise _not_utf8(scan.name)
-    fault = {
-        "MISSING COLUMNS": f"has fewer cells than the header's {len(scan.header)}",
-        "TOO MANY COLUMNS": f"has more cells than the header's {len(scan.header)}",
-        "UNQUOTED VALUE": "has a stray quotation mark, or the file mixes line endings",
-    }.get(kind, f"is malformed ({kind.lower()})")
-    raise DataError(f"Line {line} of {scan.name} {fault}. Mend it, or delete it if it is no case.")
+    try:
+        list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+    except csv.Error:
+        raise FileError(name, line, "has a stray quotation mark. Mend it.") from None

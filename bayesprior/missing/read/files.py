@@ -1,84 +1,95 @@
-"""Which files a path means, and which reader each needs."""
+"""Which reader each file needs."""
 
-import glob
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from os import PathLike
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from ...errors import DataError
-from .delimited import load_delimited, scan_delimited, tally_delimited
-from .excel import write_sheet_as_csv
-from .labelled import load_labelled, tally_labelled
-from .sql import Scan, connect, load_scan, scan_parquet, tally_scan
+from .delimited import delimited_grid
+from .excel import sheet_grid
+from .grid import Grid
+from .labelled import load_labelled, shared_labels, tally_labelled
+from .parquet import load_parquet, tally_parquet
+from .paths import Files, format_suffix, is_gzipped
+from .rows import load_grid, tally_grid
 from .tally import Request, Tally
 
 _PARQUET = (".parquet", ".pq")
 _EXCEL = (".xlsx", ".xlsm")
 _LABELLED = (".dta", ".sav", ".zsav")
-_UNREAD = (".xls", ".ods", ".json", ".zip", ".feather", ".pkl", ".rds", ".rdata", ".sas7bdat")
+# Each format's name, and a function that makes a frame of it.
+_OTHER_FORMATS = {
+    ".por": ("an SPSS portable file", "pyreadstat.read_por"),
+    ".xpt": ("a SAS transport file", "pandas.read_sas"),
+    ".sas7bdat": ("a SAS data set", "pandas.read_sas"),
+    ".xls": ("an Excel 97-2003 workbook", "pandas.read_excel"),
+    ".xlsb": ("a binary Excel workbook", "pandas.read_excel"),
+    ".ods": ("an OpenDocument spreadsheet", "pandas.read_excel"),
+    ".pkl": ("a pickle", "pandas.read_pickle"),
+    ".orc": ("an ORC file", "pandas.read_orc"),
+    ".xml": ("an XML file", "pandas.read_xml"),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), ("a JSON file", "pandas.read_json")),
+    **dict.fromkeys((".feather", ".arrow"), ("an Arrow file", "pandas.read_feather")),
+    **dict.fromkeys((".rds", ".rda", ".rdata"), ("an R data file", "pyreadr.read_r")),
+    **dict.fromkeys((".h5", ".hdf5"), ("an HDF5 file", "pandas.read_hdf")),
+    **dict.fromkeys((".db", ".sqlite"), ("a database", "pandas.read_sql")),
+    **dict.fromkeys((".zip", ".tar", ".bz2", ".xz", ".zst"), ("an archive", "pandas.read_csv")),
+}
 
 
-def tally_files(pattern: str | PathLike[str], request: Request, declared: frozenset[str]) -> Tally:
+def tally_files(files: Files, request: Request) -> Tally:
+    paths = _readable(files)
+    labels = shared_labels(_labelled(paths), request, files.encoding)
     tallies = []
-    for path in _paths(pattern):
-        if path.suffix.lower() in _LABELLED:
-            tallies.append(tally_labelled(path, request))
+    for path in paths:
+        if format_suffix(path) in _LABELLED:
+            tallies.append(tally_labelled(path, request, labels, files.encoding))
             continue
-        with _scan(path, request.columns) as scan:
-            if scan.is_text:
-                tallies.append(tally_delimited(scan, request, declared, _is_sheet(path)))
-            else:
-                tallies.append(tally_scan(scan, request, declared))
+        if format_suffix(path) in _PARQUET:
+            tally = tally_parquet(path, request)
+        else:
+            tally = tally_grid(_grid(path, files, request), request, files.header_rows)
+        tallies.append(replace(tally, missing=request.missing))
     return Tally.joined(tallies)
 
 
-def load_files(
-    pattern: str | PathLike[str], wanted: Mapping[str, Sequence[Any]]
-) -> Iterator[pd.DataFrame]:
-    """Each file's rows. ``wanted`` holds each column that is sought, with its missing labels."""
-    for path in _paths(pattern):
-        if path.suffix.lower() in _LABELLED:
-            yield load_labelled(path, wanted)
-            continue
-        with _scan(path, list(wanted)) as scan:
-            yield load_delimited(scan, _is_sheet(path)) if scan.is_text else load_scan(scan)
+def load_files(files: Files, request: Request) -> Iterator[pd.DataFrame]:
+    """Each file's rows. The requested columns may be absent."""
+    paths = _readable(files)
+    labels = shared_labels(_labelled(paths), request, files.encoding)
+    for path in paths:
+        if format_suffix(path) in _LABELLED:
+            yield load_labelled(path, request, labels, files.encoding)
+        elif format_suffix(path) in _PARQUET:
+            yield load_parquet(path, request, files.pattern)
+        else:
+            yield load_grid(_grid(path, files, request), request, files.header_rows)
 
 
-def _paths(pattern: str | PathLike[str]) -> list[Path]:
-    path = Path(pattern).expanduser()
-    if path.is_dir():
-        raise DataError(f"{path} is a folder. Name its files with a glob, as in {path / '*.csv'}.")
-    matches = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-    paths = sorted(match for match in matches if match.is_file())
-    if not paths:
-        raise DataError(f"No file matches {str(pattern)!r}.")
-    for match in paths:
-        if match.suffix.lower() in _UNREAD:
+def _readable(files: Files) -> list[Path]:
+    paths = files.paths()
+    for path in paths:
+        suffix = format_suffix(path)
+        if suffix in _OTHER_FORMATS:
+            kind, reader = _OTHER_FORMATS[suffix]
             raise DataError(
-                f"Cannot read {match.suffix} files. Save {match.name} as CSV, Parquet, .xlsx, "
-                ".dta or .sav, or read it with pandas and pass the frame."
+                f"{path.name} is {kind}. Read it with {reader} and pass the frame, or save it as "
+                "CSV, Parquet, .xlsx, .dta or .sav."
             )
+        if is_gzipped(path) and suffix in _PARQUET + _EXCEL + _LABELLED:
+            raise DataError(f"Unzip {path.name}: only CSV and TSV are read through gzip.")
+        if suffix in _PARQUET + _LABELLED and (files.header_rows or 1) > 1:
+            raise DataError(f"header_rows= is for CSV, TSV and Excel, which {path.name} is not.")
     return paths
 
 
-def _is_sheet(path: Path) -> bool:
-    return path.suffix.lower() in _EXCEL
+def _labelled(paths: list[Path]) -> list[Path]:
+    return [path for path in paths if format_suffix(path) in _LABELLED]
 
 
-@contextmanager
-def _scan(path: Path, wanted: Sequence[str]) -> Iterator[Scan]:
-    with connect(path.name) as connection:
-        if path.suffix.lower() in _PARQUET:
-            yield scan_parquet(connection, path)
-        elif _is_sheet(path):
-            with tempfile.TemporaryDirectory() as folder:
-                text = Path(folder, "sheet.csv")
-                write_sheet_as_csv(path, wanted, text)
-                yield scan_delimited(connection, text, path.name, wanted)
-        else:
-            yield scan_delimited(connection, path, path.name, wanted)
+def _grid(path: Path, files: Files, request: Request) -> Grid:
+    if format_suffix(path) in _EXCEL:
+        return sheet_grid(path, request, files.header_rows)
+    return delimited_grid(path, files.encoding, request.columns)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .levels import check_level_count
-from .tally import Request, Tally, bad_number, find_columns
+from .tally import Request, Tally, checked_totals, find_columns
 
 
 def library_of(data: object) -> str | None:
@@ -18,7 +18,7 @@ def library_of(data: object) -> str | None:
     return library if is_frame and library in ("polars", "dask") else None
 
 
-def tally_frame(frame: Any, request: Request, declared: frozenset[str]) -> Tally:
+def tally_frame(frame: Any, request: Request) -> Tally:
     library = library_of(frame)
     header = frame.collect_schema().names() if library == "polars" else list(frame.columns)
     names = [header[position] for position in find_columns(header, request.columns)]
@@ -26,7 +26,7 @@ def tally_frame(frame: Any, request: Request, declared: frozenset[str]) -> Tally
         import dask
 
         condense = dask.delayed(_condensed_tally)
-        parts = [condense(part, request, declared) for part in frame[names].to_delayed()]
+        parts = [condense(part, request) for part in frame[names].to_delayed()]
         return Tally.joined(dask.compute(*parts))
     if library == "polars":
         import polars as pl
@@ -50,30 +50,19 @@ def to_pandas(frame: Any) -> pd.DataFrame:
 def tally_rows(rows: pd.DataFrame, request: Request) -> Tally:
     """Tally a frame whose columns are the requested ones, in order."""
     rows = rows.set_axis(request.columns, axis="columns")
-    numbers = {role: _checked(rows[name], role) for role, name in request.numbers.items()}
-    totals = [numbers.get("count", np.ones(len(rows)))]
-    if (weights := numbers.get("survey_weights")) is not None:
-        totals += [totals[0] * weights, totals[0] * weights**2]
-    return Tally(rows[list(request.variables)], np.column_stack(totals))
+    numbers = {role: rows[name] for role, name in request.numbers.items()}
+    totals = np.ones((len(rows), 1))
+    if numbers:
+        totals = checked_totals(numbers, request, lambda row: f"row {rows.index[row]}")
+    return Tally(rows[list(request.variables)], totals)
 
 
-def _checked(column: pd.Series, role: str) -> np.ndarray:
-    numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-    usable = np.isfinite(numbers) & (numbers >= 0)
-    if role == "count":
-        usable &= numbers == np.floor(numbers)
-    if not usable.all():
-        row = int(np.argmin(usable))
-        raise bad_number(role, str(column.name), f"row {column.index[row]}", column.iloc[row])
-    return numbers
-
-
-def _condensed_tally(partition: pd.DataFrame, request: Request, declared: frozenset[str]) -> Tally:
+def _condensed_tally(partition: pd.DataFrame, request: Request) -> Tally:
     """One row for each distinct pattern, so that only these leave a Dask worker."""
     tally = tally_rows(partition, request)
     answers = tally.answers.reset_index(drop=True)
     for name in request.variables:
-        check_level_count(name, answers[name].nunique(), name in declared, spellings=True)
+        check_level_count(name, answers[name].nunique(), name in request.levels, spellings=True)
     pattern = answers.groupby(list(answers), dropna=False, sort=False, observed=True).ngroup()
     _, first = np.unique(pattern, return_index=True)
     return Tally(answers.iloc[first], pd.DataFrame(tally.totals).groupby(pattern).sum().to_numpy())

@@ -5,6 +5,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from string import ascii_lowercase
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,11 @@ _SPELLINGS_PER_LEVEL = 10
 _FEWEST_IDS = 100
 
 LOOKS_MISSING = frozenset(
-    ["na", "n/a", "n.a.", "nan", "?", ".", "#n/a", "null", "<na>", r"\n", "-"]
+    [
+        *("na", "n/a", "n.a.", "nan", "?", ".", "null", "<na>", r"\n", "-"),
+        *("#n/a", "#null!", "#ref!", "#value!", "#div/0!", "#name?", "#num!"),  # from spreadsheets
+        *(f".{letter}" for letter in ascii_lowercase),  # from Stata and SAS
+    ]
 )
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")  # not 007: a code keeps its zeros
 _GENOTYPE = re.compile(r"(?:([a-z])\1)+")
@@ -67,14 +72,14 @@ def read_column(column: pd.Series, counts: np.ndarray, reading: Reading) -> Colu
             missing_labels[no_answer[position]] += int(cells[position])
         else:
             answers[position] = label
+    used = np.bincount(raw_codes + 1, minlength=len(raw) + 1)[1:] > 0
     if reading.from_file:
-        _refuse_unexplained_tokens(answers.values(), reading)
+        _refuse_unexplained_tokens([answers[i] for i in answers if used[i]], reading)
 
     notes: list[str] = []
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
     if reading.levels is not None:
         levels = _declared_levels(reading)
-        used = np.bincount(raw_codes + 1, minlength=len(raw) + 1)[1:] > 0
         exact = {str(level): code for code, level in enumerate(levels)}
         level_of = {
             position: exact[str(label)]

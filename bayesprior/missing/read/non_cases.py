@@ -1,113 +1,142 @@
-"""Rows of a file or sheet that may not be cases: spacing, totals, units, repeated headers."""
+"""Rows that may not be cases: more header, totals, footnotes. They are refused, never skipped."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
 
-import pandas as pd
+import numpy as np
+import pyarrow.compute as pc
 
 from ...errors import DataError
 from ..labels import loose_key
+from .grid import Block, Grid
 from .levels import LOOKS_MISSING
-from .sql import Scan
-from .tally import Tally, find_columns
+from .paths import FileError
+from .tally import Request, Tally
 
-_TOTAL = r"(?i)\s*(grand |sub-?)?(total|sum)s?:?\s*"
-_ROWS_COMPARED = 200
-
-
-class BlankRows(NamedTuple):
-    """A condition that keeps the cases, and what to tell the user."""
-
-    keep: str = "true"
-    notes: tuple[str, ...] = ()
+ROWS_COMPARED = 200
+_FEWEST_LABELS = 10  # among fewer, a label that comes only once is no surprise
+_TOTAL = r"(?i)^\s*(grand |sub-?)?(total|sum)s?:?\s*$"
+_NUMBER_OR_DATE = re.compile(r"[\W_]*\d[\d\WTZe]*")
+_QUALTRICS_MARK = '{"ImportId":'
+_SURVEYMONKEY_MARKS = {"Response", "Open-Ended Response"}
 
 
-def has_unanswered_row(tally: Tally) -> bool:
-    answers = tally.answers
-    for name in answers:
-        answers = answers[answers[name].astype("string").fillna("").str.strip() == ""]
-    return len(answers) > 0
+class Screen:
+    """Looks at the rows of one file as they pass. ``variables`` are positions of columns."""
 
+    def __init__(
+        self, grid: Grid, request: Request, variables: Sequence[int], header_rows: int | None
+    ) -> None:
+        self.grid, self.request, self.header_rows = grid, request, header_rows
+        self.variables = variables
+        stated = [*request.missing.values(), *request.levels.values()]
+        self.explained = {loose_key(label) for labels in stated for label in labels or ()}
+        self.explained |= {"", *LOOKS_MISSING}
+        self.repeated_headers: list[int] = []
+        self.unanswered_totals: list[int] = []
 
-def refuse_headers_and_totals(
-    scan: Scan, tally: Tally, counted: bool, declared: frozenset[str]
-) -> None:
-    """Refuse rows that would otherwise show up as a level."""
-    echoes = tally.answers
-    for name in tally.answers:
-        column = tally.answers[name].astype("string")
-        echoes = echoes[
-            echoes[name].isin(
-                [x for x in column.dropna().unique() if loose_key(x) == loose_key(name)]
-            )
+    def check_top(self, top: Block) -> None:
+        """Refuse a header that goes on below the row of names."""
+        rows, known = top.rows(), self.header_rows or 1
+        for position, row in enumerate(rows[:2]):
+            if any(cell.startswith(_QUALTRICS_MARK) for cell in row):
+                raise FileError(
+                    self.grid.name,
+                    int(top.lines[position]),
+                    "ends the header of a Qualtrics export, and is no case. "
+                    f"Pass header_rows={known + position + 1}.",
+                )
+        if self.header_rows is not None:
+            return
+        first, *rest = rows
+        columns = list(zip(*rest, strict=True)) or [()] * len(first)
+        fits = [self._fits(cell, column) for cell, column in zip(first, columns, strict=True)]
+        odd = [
+            cell
+            for cell, column, fit in zip(first, columns, fits, strict=True)
+            if (fit is False and fits.count(False) > fits.count(True))
+            or (cell in _SURVEYMONKEY_MARKS and cell not in column and not fits.count(True))
         ]
-        is_total = column.str.fullmatch(_TOTAL).to_numpy(bool, na_value=False)
-        if (
-            name not in declared
-            and is_total.any()
-            and (counted or tally.totals[is_total, 0].sum() == 1)
-        ):
-            raise DataError(
-                f"{scan.name} seems to have a row of totals: {name!r} holds "
-                f"{column[is_total].iloc[0]!r}. Delete the row; if that is an answer, declare the "
-                "column's levels with levels=."
+        if odd:
+            raise FileError(
+                self.grid.name,
+                int(top.lines[0]),
+                f"holds {odd[0]!r}, unlike the rows below: it looks like units, questions or more "
+                "of the header. If so pass header_rows=2 (the rows of the header, from the one "
+                "with the names); if it is a case, pass header_rows=1.",
             )
-    if len(echoes) and echoes.shape[1] > 1:
-        raise DataError(
-            f"The header of {scan.name} is repeated among its rows. Delete the repeats."
+
+    def check_bottom(self, bottom: Block) -> None:
+        """Refuse a footnote: a last row with one cell, which is unlike those above it."""
+        *rest, (note, *others) = bottom.rows()
+        if self.grid.header.width == 1 or any(others) or re.match(_TOTAL, note):
+            return
+        column = [row[0] for row in rest]
+        is_prose = 0 not in self.variables and " " in note and " " not in "".join(column)
+        if self._fits(note, column) is False or (is_prose and rest):
+            raise FileError(
+                self.grid.name,
+                int(bottom.lines[-1]),
+                f"holds only {note!r}, and looks like a footnote. Delete it; if that is an "
+                "answer, declare the column's levels with levels=.",
+            )
+
+    def watch(self, block: Block) -> None:
+        header = self.grid.header.cells
+        if len(header) > 1:
+            self.repeated_headers += block.lines[block.matching(dict(enumerate(header)))].tolist()
+        unanswered = block.take(block.matching(dict.fromkeys(self.variables, "")))
+        if len(unanswered.lines):
+            marked = np.zeros(len(unanswered.lines), dtype=bool)
+            for column in unanswered.cells.columns:
+                if pc.any(pc.match_substring_regex(pc.unique(column), _TOTAL)).as_py():
+                    marked |= pc.match_substring_regex(column, _TOTAL).to_numpy()
+            self.unanswered_totals += unanswered.lines[marked].tolist()
+
+    def check_answers(self, tally: Tally) -> None:
+        """Refuse totals and repeated headers, unless such words are answers in other rows too."""
+        name, request = self.grid.name, self.request
+        if len(self.unanswered_totals) == 1:
+            raise FileError(name, self.unanswered_totals[0], "is a row of totals. Delete it.")
+        names, named = set(map(loose_key, request.variables)), 0
+        for variable in request.variables:
+            column = tally.answers[variable]
+            labels = column.unique().tolist()
+            totals = [label for label in labels if re.match(_TOTAL, label)]
+            if (
+                totals
+                and variable not in request.levels
+                and (request.count is not None or tally.totals[column.isin(totals), 0].sum() == 1)
+            ):
+                raise DataError(
+                    f"{name} seems to have a row of totals: {variable!r} holds {totals[0]!r}. "
+                    "Delete the row; if that is an answer, declare the column's levels with "
+                    "levels=."
+                )
+            if self.repeated_headers:
+                echoes = [label for label in labels if loose_key(label) in names]
+                named += tally.totals[column.isin(echoes), 0].sum()
+        only_there = named <= len(self.repeated_headers) * len(request.variables)
+        if self.repeated_headers and only_there and not names <= self.explained:
+            raise DataError(
+                f"The header of {name} is repeated at line {self.repeated_headers[0]}. Delete the "
+                "repeats; if those are answers, declare the columns' levels with levels=."
+            )
+
+    def _fits(self, cell: str, others: Sequence[str]) -> bool | None:
+        """Whether a cell is like the others of its column, or None if they show no pattern."""
+        if loose_key(cell) in self.explained:
+            return None
+        seen = Counter(others)
+        if cell in seen:
+            return True
+        seen = Counter(
+            {text: n for text, n in seen.items() if loose_key(text) not in self.explained}
         )
-
-
-def settle_unanswered_rows(scan: Scan, variables: Sequence[str], sheet: bool) -> BlankRows:
-    """Decide about the rows that answer none of the variables.
-
-    Those blank in every column are spacing if every other row fills some column that is not under
-    study, such as an id. They are cases if the file shows that any answer, and all but one of them,
-    can go missing.
-    """
-    studied = find_columns(scan.header, variables)
-    columns = range(len(scan.header))
-    filled = [f"coalesce(trim(c{i}) <> '', false)" for i in columns]
-    any_filled = f"({' OR '.join(filled)})"
-    is_total = " OR ".join(f"regexp_full_match(c{i}, '{_TOTAL}')" for i in columns)
-    answered = " OR ".join(filled[i] for i in studied) or any_filled
-    [(blank, totals)] = scan.run(
-        f"SELECT count_if(NOT {any_filled}), count_if({is_total}) FROM cases WHERE NOT ({answered})"
-    ).fetchall()
-    if totals == 1:
-        raise DataError(f"{scan.name} has a row of totals, which is no case. Delete it.")
-    if studied:
-        _refuse_units_row(scan, studied, any_filled)
-    if not blank:
-        return BlankRows()
-
-    [(fewest_answers, *always_filled)] = scan.run(
-        f"SELECT min(list_count(list_filter([{', '.join(filled)}], lambda x: x))), "
-        f"{', '.join(f'bool_and({test})' for test in filled)} FROM cases WHERE {any_filled}"
-    ).fetchall()
-    rows = f"{blank:,} {'row' if blank == 1 else 'rows'} blank in every column"
-    if len(columns) > 1 and any(always_filled[i] for i in columns if i not in studied):
-        return BlankRows(any_filled, (f"Skipped {rows} of {scan.name}.",))
-    if fewest_answers == 1 and not any(always_filled) and not sheet:
-        return BlankRows(notes=(f"Counted {rows} of {scan.name} as cases with no answers.",))
-    raise DataError(
-        f"{scan.name} has {rows}, which is ambiguous: an empty row, or a case with no answers? "
-        'Delete empty rows. For cases, write a label such as ? in them and pass missing=["?"].'
-    )
-
-
-def _refuse_units_row(scan: Scan, studied: Sequence[int], any_filled: str) -> None:
-    """A first row with no answers, and words where all the next rows have numbers."""
-    top = scan.run(f"FROM cases WHERE {any_filled} LIMIT {_ROWS_COMPARED}").df().astype("string")
-    top = top.fillna("").map(str.strip)
-    top = top.mask(top.map(loose_key).isin(LOOKS_MISSING - {"-"} | {""}))  # a dash is "no unit"
-    if top.iloc[:1, list(studied)].notna().to_numpy().any():
-        return
-    for position, name in enumerate(scan.header):
-        cells = top.iloc[:, position].dropna()
-        is_word = pd.to_numeric(cells, errors="coerce").isna()
-        if len(cells) > 3 and list(cells.index[is_word]) == [0]:
-            raise DataError(
-                f"The first row under the header of {scan.name} has no answers, and "
-                f"{cells[0]!r} among the numbers of {name!r}: it looks like units. Delete it."
-            )
+        numbers = sum(n for text, n in seen.items() if _NUMBER_OR_DATE.fullmatch(text))
+        if numbers > max(seen.total() / 2, 1):
+            return bool(_NUMBER_OR_DATE.fullmatch(cell))
+        if seen.total() >= _FEWEST_LABELS and min(seen.values()) > 1:
+            return loose_key(cell) in map(loose_key, seen)
+        return None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,24 @@ from ..cases import CODE, Cases
 from ..labels import as_label, loose_key
 from .frames import library_of, tally_frame, to_pandas
 from .levels import Reading, read_column
-from .tally import MOST_CASES, Request, Tally, find_columns
+from .paths import Files
+from .tally import MOST_CASES, Request, Tally, find_columns, stacked
 
 Missing = Iterable[Any] | Mapping[str, Any] | None
+
+
+def as_source(data: Any, encoding: str | None = None, header_rows: int | None = None) -> Any:
+    """A frame as it is, or a path as ``Files``."""
+    if isinstance(data, str | PathLike):
+        return Files(Path(data).expanduser(), encoding, header_rows)
+    if not isinstance(data, Files) and library_of(data) is None:
+        raise DataError(
+            f"data must be a pandas, Polars or Dask DataFrame, or a file's path; "
+            f"got {type(data).__name__}."
+        )
+    if header_rows not in (None, 1):
+        raise DataError("header_rows= is for files. Drop from a frame the rows that are no cases.")
+    return data
 
 
 def read_cases(
@@ -27,36 +43,37 @@ def read_cases(
     levels: Mapping[str, Sequence[Any]] | None = None,
 ) -> Cases:
     """Count the distinct patterns of answers in a frame, a file or a glob of files."""
-    request = Request(tuple(_as_list(variables)), count, survey_weights)
-    if not request.variables:
+    names, levels = tuple(_as_list(variables)), {} if levels is None else levels
+    if not names:
         raise DataError("Name at least one variable.")
-    levels = levels or {}
+    if not isinstance(levels, Mapping):
+        raise DataError(f"levels= must be a dict of each column's levels; got {levels!r}.")
     for name in [*levels, *(missing if isinstance(missing, Mapping) else ())]:
-        if name not in request.variables:
-            raise DataError(
-                f"In levels= or missing=: {unknown_choice('variable', name, request.variables)}"
-            )
+        if name not in names:
+            raise DataError(f"In levels= or missing=: {unknown_choice('variable', name, names)}")
+    declared = {name: _labels("levels", labels) for name, labels in levels.items()}
+    request = Request(names, count, survey_weights, _listed(missing, names), declared)
 
-    from_file = _is_path(data)
+    data = as_source(data)
+    from_file = isinstance(data, Files)
     if from_file:
-        from .files import tally_files  # frames need no DuckDB
+        from .files import tally_files  # frames need none of Arrow's readers
 
-        tally = tally_files(data, request, frozenset(levels))
+        tally = tally_files(data, request)
     else:
-        tally = tally_frame(data, request, frozenset(levels))
+        tally = tally_frame(data, request)
+    no_answer = tally.missing if from_file else request.missing
     counts = tally.totals[:, 0]
     _check_totals(tally)
 
     codes = np.empty(tally.answers.shape, dtype=CODE, order="F")
     found, missing_labels, notes = {}, {}, list(tally.notes)
     for axis, name in enumerate(request.variables):
-        declared = _as_list(levels[name]) if name in levels else None
-        reading = Reading(name, _missing_in(tally, name, missing), declared, from_file)
+        reading = Reading(name, no_answer[name], declared.get(name), from_file)
         column = read_column(tally.answers[name], counts, reading)
         found[name], codes[:, axis], missing_labels[name] = column[:3]
         notes += column.notes
-    if not tally.value_labels:
-        notes += _unused_missing_labels(missing, missing_labels)
+    notes += _unused_missing_labels(request, no_answer, missing_labels)
 
     totals = tally.totals
     if not counts.all():  # a row of count 0 has named its levels, and is no case
@@ -67,23 +84,31 @@ def read_cases(
     ).merged()
 
 
-def read_frame(data: Any, variables: Sequence[str] = (), missing: Missing = None) -> pd.DataFrame:
-    """The rows themselves. ``variables`` help to find a file's header; they may be absent.
+def read_frame(
+    data: Any,
+    variables: Sequence[str] = (),
+    missing: Missing = None,
+    count: str | None = None,
+    levels: Mapping[str, Sequence[Any]] | None = None,
+) -> pd.DataFrame:
+    """The rows themselves. The other arguments help to find a file's cases; columns may be absent.
 
     Value labels hide their codes, so the codes in ``missing`` become blanks here.
     """
-    if not _is_path(data):
+    data = as_source(data)
+    if not isinstance(data, Files):
         return to_pandas(data)
     from .files import load_files
 
-    spelling = {loose_key(name): name for name in variables}
+    declared = {name: list(labels) for name, labels in (levels or {}).items()}
+    request = Request(tuple(variables), count, None, _listed(missing, variables), declared)
+    spelling = {loose_key(name): name for name in request.columns}
 
     def respelt(rows: pd.DataFrame) -> pd.DataFrame:
         absent = {key: name for key, name in spelling.items() if name not in rows}
         return rows.rename(columns=lambda name: absent.get(loose_key(name), name))
 
-    no_answer = {name: _listed(missing, name) or [] for name in variables}
-    return pd.concat(map(respelt, load_files(data, no_answer)), ignore_index=True)
+    return stacked([respelt(rows) for rows in load_files(data, request)])
 
 
 def encode(
@@ -92,13 +117,11 @@ def encode(
     """Each row's codes among known levels, with ``MISSING`` for no answer."""
     codes = np.empty((len(frame), len(levels)), dtype=CODE)
     positions = find_columns(list(frame.columns), list(levels))
+    listed = _listed(missing, list(levels))
     for axis, (name, position) in enumerate(zip(levels, positions, strict=True)):
         column = frame.iloc[:, position]
         # Any spelling of a missing label counts, as in a file, unless it is exactly a level.
-        keys, answers = (
-            set(map(loose_key, _listed(missing, name) or ())),
-            set(map(str, levels[name])),
-        )
+        keys, answers = set(map(loose_key, listed[name] or ())), set(map(str, levels[name]))
         labels = map(as_label, column.dropna().unique() if keys else ())
         spellings = [
             label for label in labels if loose_key(label) in keys and str(label) not in answers
@@ -108,33 +131,31 @@ def encode(
     return codes
 
 
-def _is_path(data: object) -> bool:
-    if isinstance(data, str | PathLike):
-        return True
-    if library_of(data) is None:
-        raise DataError(
-            f"data must be a pandas, Polars or Dask DataFrame, or a file's path; "
-            f"got {type(data).__name__}."
-        )
-    return False
-
-
 def _as_list(labels: Any) -> list[Any]:
     return [labels] if isinstance(labels, str) or not isinstance(labels, Iterable) else list(labels)
 
 
-def _listed(missing: Missing, name: str) -> list[Any] | None:
-    labels = missing.get(name) if isinstance(missing, Mapping) else missing
-    return None if labels is None else [label for label in _as_list(labels) if not pd.isna(label)]
+def _labels(keyword: str, stated: Any) -> list[Any]:
+    labels = _as_list(stated)
+    if isinstance(stated, Mapping) or any(map(pd.api.types.is_list_like, labels)):
+        raise DataError(
+            f"{keyword}= takes a list of labels for a column, not {stated!r}. A label cannot "
+            "stand for other labels."
+        )
+    return labels
 
 
-def _missing_in(tally: Tally, name: str, missing: Missing) -> list[Any] | None:
-    """The user's labels, with codes turned into their value labels, and the file's own."""
-    listed, declared = _listed(missing, name), tally.declared_missing.get(name, ())
-    if listed is None and not declared:
-        return None
-    by_code = {loose_key(code): label for code, label in tally.value_labels.get(name, {}).items()}
-    return [*(by_code.get(loose_key(label), label) for label in listed or ()), *declared]
+def _listed(missing: Missing, names: Sequence[str]) -> dict[str, list[Any] | None]:
+    """Each variable's missing labels, or None where the user has not said."""
+
+    def listed(labels: Any) -> list[Any] | None:
+        if labels is None:
+            return None
+        return [label for label in _labels("missing", labels) if not pd.isna(label)]
+
+    if isinstance(missing, Mapping):
+        return {name: listed(missing.get(name)) for name in names}
+    return dict.fromkeys(names, listed(missing))
 
 
 def _check_totals(tally: Tally) -> None:
@@ -149,8 +170,16 @@ def _check_totals(tally: Tally) -> None:
         raise DataError("The survey weights are all 0, or too extreme to square; rescale them.")
 
 
-def _unused_missing_labels(missing: Missing, found: Mapping[str, Mapping[str, int]]) -> list[str]:
+def _unused_missing_labels(
+    request: Request,
+    sought: Mapping[str, list[Any] | None],
+    found: Mapping[str, Mapping[str, int]],
+) -> list[str]:
     """A misspelt label leaves the real one as a level, so say which never matched."""
-    listed = {str(as_label(label)) for name in found for label in _listed(missing, name) or ()}
+    listed = {str(as_label(label)) for name in found for label in request.missing[name] or ()}
+    for name, labels in request.missing.items():  # less the codes that were found under a name
+        listed -= {
+            str(as_label(label)) for label in labels or () if label not in (sought[name] or ())
+        }
     unused = sorted(listed.difference([""], *found.values()))
     return [f"No cell holds the missing label {', '.join(map(repr, unused))}."] if unused else []

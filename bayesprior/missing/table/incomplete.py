@@ -18,7 +18,7 @@ from ..incomplete import IncompleteData
 from ..mechanisms import Mechanism, as_mechanism
 from ..quantities import parse_quantity
 from ..query import Among, Given, Names, Query, as_names
-from ..read import read_cases
+from ..read import as_source, read_cases
 from ..sampling import RandomSeed, Sampling
 from .collapse import Collapse, warn_if_unidentified
 from .completion import effective_departures
@@ -58,6 +58,11 @@ class IncompleteTable(IncompleteData):
         themselves, in the table's shape or indexed by its levels.
     levels : dict, optional
         A variable's levels in order, including any that nobody chose.
+    encoding : str, optional
+        That of a text file, such as "cp1252" or "utf-16"; by default UTF-8.
+    header_rows : int, optional
+        The rows of a file's header, from the one that names the columns: 3 for Qualtrics, 2 for
+        SurveyMonkey. By default 1, and a first case that looks like more header is refused.
 
     Examples
     --------
@@ -77,7 +82,10 @@ class IncompleteTable(IncompleteData):
         prior: Any = 1.0,
         *,
         levels: Mapping[str, Sequence[Any]] | None = None,
+        encoding: str | None = None,
+        header_rows: int | None = None,
     ) -> None:
+        data = as_source(data, encoding, header_rows)
         cases = read_cases(
             data,
             as_names(variables),
@@ -86,6 +94,7 @@ class IncompleteTable(IncompleteData):
             missing=missing,
             levels=levels,
         )
+        cases.require_alternatives(declared=levels or {})
         if (cells := math.prod(cases.shape)) > MAX_CELLS or len(cases.shape) > MAX_VARIABLES:
             raise DataError(
                 f"The table would have {len(cases.shape)} variables and {cells:,} cells; the "
