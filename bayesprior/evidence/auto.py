@@ -9,6 +9,7 @@ import xarray as xr
 
 from ..progress import progress
 from .audit import audit
+from .bambi_models import built, is_bambi_model, with_sampled_draws
 from .estimator import Estimator, check_settings
 from .integral import Settings
 from .result import Evidence
@@ -32,7 +33,8 @@ def log_evidence(
     Parameters
     ----------
     model : pymc.Model, optional
-        Taken from the enclosing ``with`` block if omitted. A built Bambi model works too.
+        Taken from the enclosing ``with`` block if omitted. A Bambi model works too, and gets
+        draws that its ``predict`` can use.
     idata : xarray.DataTree, optional
         Posterior draws of this model, for bridge sampling. If they fail a check, "auto" takes new
         ones and "bridge" raises.
@@ -74,6 +76,9 @@ def log_evidence(
     """
     check_settings(method, Settings(tolerance, draws, chains, cores))
     rng = np.random.default_rng(random_seed)
+    if is_bambi_model(model):
+        model = built(model)
+        idata = with_sampled_draws(model, idata)
     with progress("Evidence", None, progressbar) as advance:
         target = audit(model, potentials, random_seed=rng)
         estimator = Estimator(

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 from pytensor.graph import Constant
 from pytensor.graph.traversal import ancestors
@@ -49,12 +48,10 @@ def build_idata(
     def labelled(arrays: Mapping[str, np.ndarray], leading: tuple[str, ...]) -> xr.Dataset:
         variables, coords = {}, {}
         for name, array in arrays.items():
-            declared = parts.dims.get(name) or (None,) * (array.ndim - len(leading))
-            dims = (*leading, *(dim or f"{name}_dim_{i}" for i, dim in enumerate(declared)))
+            dims = (*leading, *parts.dims_of(name, array.ndim - len(leading)))
             variables[name] = (dims, array)
             for dim, length in zip(dims, array.shape, strict=True):
-                labels = parts.coords.get(dim, ())
-                coords[dim] = _labels(labels) if len(labels) == length else np.arange(length)
+                coords[dim] = parts.labels_of(dim, length).to_numpy()
         return xr.Dataset(variables, coords, attrs={"inference_library": "bayesprior"})
 
     groups = {
@@ -69,7 +66,3 @@ def build_idata(
     if omitted := [name for name in graphs if name not in kept]:
         groups["posterior"].attrs["omitted_deterministics"] = ", ".join(omitted)
     return xr.DataTree.from_dict(groups)
-
-
-def _labels(labels: tuple) -> np.ndarray:
-    return pd.Index(labels, tupleize_cols=False).to_numpy()

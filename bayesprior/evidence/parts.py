@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import pymc as pm
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
@@ -11,21 +13,13 @@ from pytensor.tensor.type import TensorType
 
 from ..errors import ModelError, unknown_choice
 from ..isolation import graph_work as graph_work
+from .bambi_models import unwrapped
 
 ROLES = ("prior", "likelihood")
 
 
-def unwrapped(model: Any) -> Any:
-    """The PyMC model inside a Bambi model; anything else as it is."""
-    if not type(model).__module__.startswith("bambi"):
-        return model
-    if not model.built:
-        raise ModelError("Call `build()` or `fit()` on the Bambi model first.")
-    return model.backend.model
-
-
 def pymc_model(model: Any) -> pm.Model:
-    """The model itself, that of the enclosing ``with`` block, or the one inside a Bambi model."""
+    """The model itself, that of the enclosing ``with`` block, or a Bambi model's equal."""
     model = pm.modelcontext(unwrapped(model))
     if not isinstance(model, pm.model.core.BaseModel):
         raise TypeError(f"Expected a PyMC model, not {type(model).__name__}.")
@@ -55,6 +49,13 @@ class Parts:
                     f"{rv.name!r} comes from the experimental `pymc.dims`, which is not supported. "
                     "Write it with the distributions of `pymc` and `dims=`."
                 )
+        drawn = [variable.name for variable in (*model.free_RVs, *model.deterministics)]
+        dims = [dim for name in drawn for dim in model.named_vars_to_dims.get(name, ())]
+        if taken := {"chain", "draw"}.intersection([*drawn, *dims]):
+            raise ModelError(
+                f"ArviZ needs the name {min(taken)!r} for the draws. Rename the model's variable "
+                "or dimension."
+            )
         return cls(
             free=tuple(model.free_RVs),
             transforms={rv: model.rvs_to_transforms[rv] for rv in model.free_RVs},
@@ -66,6 +67,15 @@ class Parts:
             dims=dict(model.named_vars_to_dims),
             coords={name: labels for name, labels in model.coords.items() if labels is not None},
         )
+
+    def dims_of(self, name: str, ndim: int) -> tuple[str, ...]:
+        """A variable's dimensions, with ArviZ's names for those that have none."""
+        declared = self.dims.get(name) or (None,) * ndim
+        return tuple(dim or f"{name}_dim_{axis}" for axis, dim in enumerate(declared))
+
+    def labels_of(self, dim: str, length: int) -> pd.Index:
+        labels = self.coords.get(dim, ())
+        return pd.Index(labels if len(labels) == length else np.arange(length), tupleize_cols=False)
 
     def upstream(self, variable: Variable) -> set[Variable]:
         """The random variables of the model that a variable depends on, and itself."""

@@ -3,11 +3,14 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import xarray as xr
 
 from ..errors import ModelError
 from .density import Density
+from .parts import Parts
 
 _DRAWS_COMPARED = 100
+_SAMPLE = ("chain", "draw")
 
 
 class Supplied(NamedTuple):
@@ -30,7 +33,13 @@ def read_draws(density: Density, idata: Any) -> Supplied:
             raise ModelError(
                 f"`idata` has no draws of {name!r}. Pass the draws of this model, or none."
             )
-        values[name] = _array(idata, "posterior", name)
+        draws = idata["posterior"][name]
+        if not set(_SAMPLE) <= set(draws.dims):
+            raise ModelError(
+                f"{name!r} has no dimensions 'chain' and 'draw' in `idata`. Pass the draws as the "
+                "sampler returned them, not stacked."
+            )
+        values[name] = _aligned(density.parts, name, draws, _SAMPLE)
         if values[name].shape[2:] != shape:
             raise ModelError(
                 f"{name!r} has shape {values[name].shape[2:]} in `idata` but {shape} in the model. "
@@ -42,7 +51,8 @@ def read_draws(density: Density, idata: Any) -> Supplied:
     for name, columns in blueprint.columns.items():
         # Values that rounded to the edge of their support survive only in this group.
         kept = f"{name}_{blueprint.terms.transform_names[name]}__"
-        if kept in _names(idata, "unconstrained_posterior"):
+        is_as_stored = np.array_equal(values[name], _array(idata, "posterior", name))
+        if is_as_stored and kept in _names(idata, "unconstrained_posterior"):
             theirs = _array(idata, "unconstrained_posterior", kept).reshape(*points.shape[:2], -1)
             ours = points[..., columns]
             points[..., columns] = np.where(np.isfinite(ours), ours, theirs)
@@ -50,9 +60,8 @@ def read_draws(density: Density, idata: Any) -> Supplied:
     stats = {
         name: _array(idata, "sample_stats", name)
         for name in _names(idata, "sample_stats")
-        if idata["sample_stats"][name].dims == ("chain", "draw")
+        if idata["sample_stats"][name].sizes == dict(zip(_SAMPLE, points.shape, strict=False))
         and idata["sample_stats"][name].dtype.kind in "biuf"
-        and idata["sample_stats"][name].shape == points.shape[:2]
     }
     stored = [stats.pop(name) for name in ("lp", "logp") if name in stats]
     # Samplers that update variables in turn store the log density of a point between two draws.
@@ -67,13 +76,31 @@ def _names(idata: Any, group: str) -> list[str]:
 
 
 def _array(idata: Any, group: str, name: str) -> np.ndarray:
-    return idata[group][name].transpose("chain", "draw", ...).to_numpy().copy()
+    return idata[group][name].transpose(*_SAMPLE, ...).to_numpy().copy()
+
+
+def _aligned(parts: Parts, name: str, array: xr.DataArray, leading: tuple[str, ...]) -> np.ndarray:
+    """The values in the model's order: by the names of dimensions and by labels, where they match.
+
+    What does not match is taken by position, and left to the check of the log density.
+    """
+    stored = [dim for dim in array.dims if dim not in leading]
+    wanted = parts.dims_of(name, len(stored))
+    if len(set(wanted)) == len(set(stored)) == len(stored):
+        unmatched = iter(dim for dim in stored if dim not in wanted)
+        order = [dim if dim in stored else next(unmatched) for dim in wanted]
+        array = array.transpose(*leading, *order)
+        for dim in set(wanted).intersection(array.indexes):
+            theirs, ours = array.indexes[dim], parts.labels_of(dim, array.sizes[dim])
+            if theirs.is_unique and ours.is_unique and set(theirs) == set(ours):
+                array = array.isel({dim: theirs.get_indexer(ours)})
+    return array.transpose(*leading, ...).to_numpy().copy()
 
 
 def _check_observed(density: Density, idata: Any) -> None:
     for name, observed in density.observed.items():
         if name in _names(idata, "observed_data"):
-            stored = idata["observed_data"][name].to_numpy()
+            stored = _aligned(density.parts, name, idata["observed_data"][name], ())
             if stored.size != observed.size or not np.allclose(
                 stored.ravel(), observed.ravel(), 1e-6, 0
             ):
@@ -93,8 +120,12 @@ def _check_log_density(
     allowed = 1e-5 + 100 * np.finfo(stored.dtype).eps * np.abs(stored).max()
 
     def matches(recomputed: np.ndarray) -> bool:
-        gaps = (stored[rows] - recomputed)[np.isfinite(recomputed)]
-        return bool(len(gaps) and np.quantile(np.abs(gaps - np.median(gaps)), 0.75) < allowed)
+        # NumPyro stores the potential energy, which has the other sign.
+        gaps = (np.outer([1, -1], stored[rows]) - recomputed)[:, np.isfinite(recomputed)]
+        if not gaps.size:
+            return False
+        spread = np.abs(gaps - np.median(gaps, axis=1, keepdims=True))
+        return bool(np.any(np.quantile(spread, 0.75, axis=1) < allowed))
 
     if matches(density.log_density(points[rows])):
         return

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from ..evidence.bambi_models import has_group_effects
 from .posteriors import SAMPLE, Posterior, Reused, relabelled
 from .weights import Name
 
@@ -74,7 +75,10 @@ def blend(
     while label in posterior.variables:
         label += "_"
     # A coordinate, which ArviZ's summaries and plots pass over; as a variable, text breaks them.
-    tree["posterior"] = posterior.assign_coords({label: (SAMPLE, labels(names)[chosen])})
+    sources = {label: (SAMPLE, labels(names)[chosen])}
+    tree["sample_stats"] = tree["sample_stats"].to_dataset().assign_coords(sources)
+    if not has_group_effects(posterior):
+        tree["posterior"] = posterior.assign_coords(sources)
     if "constant_data" in tree.children:
         tree["constant_data"] = _shared_constants(posteriors)
         if not tree["constant_data"].data_vars:

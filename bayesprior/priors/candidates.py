@@ -1,10 +1,12 @@
 """New candidates from a model: the same likelihood under other priors."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.distributions.multivariate import _LKJCholeskyCovRV
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import Ordered, _default_transform
 from pymc.logprob.abstract import MeasurableOp
@@ -15,10 +17,11 @@ from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
 from ..errors import ModelError, unknown_choice
+from ..evidence import bambi_models as bambi
+from ..evidence.editing import ModelEditor, parents_first
 from ..evidence.graph.coordinates import is_discrete
-from ..evidence.parts import unwrapped
+from .comparable import mark_copied_data
 from .conjugate.mixture_prior import MixturePrior
-from .editing import ModelEditor, parents_first
 from .graphs import parents, transform_steps, variable_shape
 
 
@@ -27,18 +30,19 @@ def with_priors(model: pm.Model, /, **priors: Any) -> pm.Model:
 
     Parameters
     ----------
-    model : pymc.Model
+    model : pymc.Model or bambi.Model
         It is left as it is.
     **priors
         For each variable, an unnamed PyMC distribution (``pm.Cauchy.dist(0, 1)``, whose
-        parameters may be variables of the model), a PreliZ distribution or a `MixturePrior`.
-        It is repeated to the variable's shape. A number or array fixes the variable at that
-        value, as in a point null hypothesis.
+        parameters may be variables of the model), a PreliZ distribution, a ``bambi.Prior`` or a
+        `MixturePrior`. It is repeated to the variable's shape. A number or array fixes the variable
+        at that value, as in a point null hypothesis.
 
     Returns
     -------
     pymc.Model
-        Each new prior has its own default transform. An ordered variable stays ordered.
+        Each new prior has its own default transform. An ordered variable stays ordered. The copy
+        of a Bambi model gives draws that the original's ``predict`` can use.
 
     Examples
     --------
@@ -51,13 +55,21 @@ def with_priors(model: pm.Model, /, **priors: Any) -> pm.Model:
     >>> cauchy["theta"].owner.op.name
     'cauchy'
     """
-    model = unwrapped(model)
+    if not bambi.is_bambi_model(model):
+        return _edited(model, priors)
+    own = {name: prior for name, prior in priors.items() if bambi.is_bambi_prior(prior)}
+    rebuilt = bambi.with_bambi_priors(model, own)
+    others = {name: prior for name, prior in priors.items() if name not in own}
+    return bambi.as_reported(rebuilt, _edited(bambi.sampled_model(rebuilt), others))
+
+
+def _edited(model: pm.Model, priors: Mapping[str, Any]) -> pm.Model:
     if not isinstance(model, BaseModel):
         raise TypeError(f"with_priors needs a pm.Model, not {type(model).__name__}.")
     free = {rv.name: rv for rv in model.free_RVs}
     new = {}
     for given, prior in priors.items():
-        name = given if given in free else model.name_for(given)
+        name = given if given in free else bambi.sampled_name(model, model.name_for(given))
         if name not in free:
             raise ModelError(unknown_choice("free variable", given, free))
         new[name] = _as_graph(model, name, prior)
@@ -71,7 +83,9 @@ def with_priors(model: pm.Model, /, **priors: Any) -> pm.Model:
     for name in parents_first(reads):
         if name in new:
             _exchange(editor, model, free[name], new[name])
-    return editor.finish()
+    copy = editor.finish()
+    mark_copied_data(model, copy)
+    return copy
 
 
 def _as_graph(model: pm.Model, name: str, prior: Any) -> Variable:
@@ -79,6 +93,13 @@ def _as_graph(model: pm.Model, name: str, prior: Any) -> Variable:
         prior = prior.to_pymc()
     elif hasattr(prior, "is_frozen"):
         prior = _from_preliz(name, prior)
+    elif bambi.is_bambi_prior(prior):
+        prior = bambi.as_distribution(name, prior)
+    elif isinstance(prior, tuple) and prior and all(isinstance(x, Variable) for x in prior):
+        # LKJCholeskyCov.dist gives the factor, correlations and sds of one packed variable.
+        packed = next(filter(_is_random, ancestors(prior[:1])), None)
+        if packed is not None and isinstance(packed.owner.op, _LKJCholeskyCovRV):
+            prior = packed
     if not isinstance(prior, Variable):
         value = np.asarray(prior)
         if value.dtype.kind not in "biuf" or not np.isfinite(value).all():
@@ -120,6 +141,8 @@ def _from_preliz(name: str, prior: Any) -> Variable:
         return pm.AsymmetricLaplace.dist(prior.kappa, prior.mu, 1 / prior.b)
     if family == "Dirichlet":
         return pm.Dirichlet.dist(prior.alpha)
+    if family == "MvNormal":
+        return pm.MvNormal.dist(prior.mu, prior.cov)
     return getattr(pm, family).dist(**prior.params_dict)
 
 

@@ -20,9 +20,10 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 
 from ..errors import ModelError
+from ..evidence.bambi_models import unwrapped
 from ..evidence.graph.coordinates import is_discrete
-from ..evidence.parts import unwrapped
-from .graphs import constant_value
+from ..evidence.marks import marks_of
+from .graphs import constant_value, parents
 from .weights import Name
 
 _ROUNDING = (scalar.Floor, scalar.Ceil, scalar.Trunc, scalar.RoundHalfToEven, scalar.Sign)
@@ -68,12 +69,9 @@ def _plain_name(name: Any) -> Name:
 
 
 def review_notes(candidates: Mapping[Name, pm.Model]) -> list[str]:
-    """Let the models' makers refuse the comparison, or remark on it.
-
-    A model may carry ``review_candidates``, a function from all the candidates to notes.
-    """
-    reviews = dict.fromkeys(getattr(m, "review_candidates", None) for m in candidates.values())
-    return list(dict.fromkeys(note for review in reviews if review for note in review(candidates)))
+    """Let the models' makers refuse the comparison, or remark on it."""
+    reviews = dict.fromkeys(mark for model in candidates.values() for mark in marks_of(model))
+    return list(dict.fromkeys(note for review in reviews for note in review(candidates)))
 
 
 def check_same_data(candidates: Mapping[Name, pm.Model]) -> None:
@@ -90,6 +88,40 @@ def check_same_data(candidates: Mapping[Name, pm.Model]) -> None:
                     "same data: give them the same observed variables, under the same names."
                 )
             _check_variable(variable, pair, expected[variable], found[variable])
+
+
+def mark_copied_data(original: pm.Model, copy: pm.Model) -> None:
+    """Record which ``pm.Data`` each of a copy's began as, for `check_copied_data`."""
+    for data in copy.data_vars:
+        if data.name in original.named_vars:
+            data.tag.origin = _origin(original[data.name])
+
+
+def _origin(data: Variable) -> str:
+    return getattr(data.tag, "origin", data.auto_name)
+
+
+def check_copied_data(candidates: Mapping[Name, pm.Model]) -> None:
+    """Raise if ``pm.set_data`` has given a model and its `with_priors` copy other covariates.
+
+    A single number that only priors read is a hyperparameter, and may differ.
+    """
+    seen: dict[str, tuple[Name, np.ndarray]] = {}
+    for name, model in candidates.items():
+        read = set(ancestors([*model.basic_RVs, *model.potentials]))
+        in_likelihood = {data for rv in model.observed_RVs for data in parents(model, rv)}
+        for data in (data for data in model.data_vars if data in read):
+            value = constant_value(data)
+            first, other = seen.setdefault(_origin(data), (name, value))
+            if not isinstance(value, np.ndarray) or np.array_equal(value, other, equal_nan=True):
+                continue
+            if data in in_likelihood or max(len(np.unique(x)) for x in (value, other)) > 1:
+                raise ModelError(
+                    f"The pm.Data {data.name!r} differs between candidates {first!r} and {name!r}, "
+                    "which with_priors made from one model: pm.set_data changes only the model "
+                    "that it is given. Call with_priors after it. To compare values on purpose, "
+                    "build each model by itself, or use sweep_prior."
+                )
 
 
 def _check_variable(variable: str, pair: str, one: _Observations, other: _Observations) -> None:

@@ -79,11 +79,11 @@ def maximize_evidence(
 
     Parameters
     ----------
-    model : pymc.Model
+    model : pymc.Model or bambi.Model
         It is left as it is.
     limits : dict of name to (low, high)
-        Each name is a ``pm.Data`` in the prior; 10 at most. With positive limits it is searched
-        on the log scale.
+        Each name is a hyperparameter, as in `sweep_prior`; 10 at most. With positive limits it is
+        searched on the log scale.
     method, potentials, tolerance, draws, chains, cores, random_seed, progressbar
         As in `select_prior`.
 

@@ -22,8 +22,9 @@ from pymc.logprob.transforms import (
 from pytensor.graph.basic import Apply, Variable
 
 from ..errors import ModelError
+from ..evidence.editing import ModelEditor, parents_first, substitute
+from ..evidence.graph.repairs import repaired
 from .comparable import checked_candidates
-from .editing import ModelEditor, parents_first, substitute
 from .graphs import constant_value, parents, transform_steps, variable_shape
 from .survey import Survey, survey
 from .weights import Name, Weights, log_weights, normalised
@@ -45,7 +46,7 @@ def mixture_model(
 
     Parameters
     ----------
-    candidates : dict of name to pymc.Model
+    candidates : dict of name to pymc.Model or bambi.Model
         They must have the same free variables, supports and likelihood.
     weights : dict or list, optional
         The hyper-weights; equal by default.
@@ -190,8 +191,8 @@ def _through_first_component(transform: Any) -> Any:
 
 def _log_densities(priors: Any, value: Variable) -> Variable:
     placeholder = value.type()
-    terms = pt.stack([pm.logp(prior, placeholder, warn_rvs=False).sum() for prior in priors])
-    return substitute(terms, {placeholder: value})
+    terms = [pm.logp(prior, placeholder, warn_rvs=False).sum() for prior in repaired(priors)]
+    return substitute(pt.stack(terms), {placeholder: value})
 
 
 class WholeMixtureRV(SymbolicRandomVariable):

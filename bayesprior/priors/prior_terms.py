@@ -13,11 +13,12 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 from pytensor.tensor.random.type import RandomType
 
+from ..evidence.editing import substitute
 from ..evidence.graph.interpreter import Program
+from ..evidence.graph.reference import check_agreement
 from ..evidence.graph.terms import log_densities, total
 from ..evidence.parts import graph_work
 from ..evidence.prior_draws import equal_weights
-from .editing import substitute
 from .graphs import lineage
 
 Values = dict[str, np.ndarray]
@@ -85,7 +86,12 @@ class PriorTerms:
 
     def log_density(self, values: Values) -> np.ndarray:
         """At draws in the common coordinates; NaN counts as outside the support."""
-        (density,) = self.density(self._held(self.from_common(values)), self.given, _count(values))
+        held = self._held(self.from_common(values))
+        (density,) = self.density(held, self.given, _count(values))
+        for row in (0, -1):
+            point = {holder: draws[row] for holder, draws in held.items()}
+            graphs = {"the log prior": self.density.outputs[0]}
+            check_agreement(dict.fromkeys(graphs, density[row]), graphs, {**self.given, **point})
         stretch = sum(values[name][0].size * np.log(abs(s)) for name, s in self.scales.items())
         return np.where(np.isnan(density), -np.inf, density) - stretch - self.log_constant
 

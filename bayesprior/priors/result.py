@@ -143,9 +143,10 @@ class PriorSelection(Reported):
     def idata(self) -> xr.DataTree:
         """The mixture posterior of the variables that all candidates share.
 
-        The coordinate ``candidate`` names the source of each draw. In a sweep, the z of a
-        non-centred ``scale * z`` is restated for the model's own ``scale``, so that
-        ``pm.sample_posterior_predictive`` gets the right product.
+        The coordinate ``candidate`` names the source of each draw; with Bambi's group effects it
+        is in ``sample_stats`` alone. In a sweep, the z of a non-centred ``scale * z`` is restated
+        for the model's own ``scale``, so that ``pm.sample_posterior_predictive`` gets the right
+        product.
         """
         tree, chosen = blend(self.names, self._posteriors, self._posterior_weights, self._seed)
         if self._given:

@@ -40,7 +40,7 @@ def select_prior(
 
     Parameters
     ----------
-    candidates : dict of name to pymc.Model
+    candidates : dict of name to pymc.Model or bambi.Model
         Any models of the same observed data; see `with_priors`. An improper prior is allowed if
         all of them share it.
     weights : dict or list, optional

@@ -12,7 +12,7 @@ from pytensor.graph.basic import Variable
 from ..errors import EvidenceError, ModelError, unknown_choice
 from ..evidence.audit import Target, audit
 from ..evidence.graph.coordinates import keeps_support
-from .comparable import check_same_data, surface
+from .comparable import check_copied_data, check_same_data, surface
 from .graphs import Fingerprints, lineage, transform_steps, variable_shape
 from .weights import Name
 
@@ -76,6 +76,7 @@ def survey(
     seed: np.random.SeedSequence,
 ) -> Survey:
     """Audit the candidates, and raise unless their evidence can be compared."""
+    check_copied_data(models)
     check_same_data(models)
     roles = dict(potentials or {})
     known = dict.fromkeys(term.name for model in models.values() for term in model.potentials)

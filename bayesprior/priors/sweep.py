@@ -42,11 +42,12 @@ def sweep_prior(
 
     Parameters
     ----------
-    model : pymc.Model
+    model : pymc.Model or bambi.Model
         It is left as it is.
     grid : dict of name to values
         Each name is a ``pm.Data`` in the prior; an array is filled with the value. Several names
-        give every combination, the last varying fastest; 10,000 points at most.
+        give every combination, the last varying fastest; 10,000 points at most. In a Bambi model,
+        a name such as ``"x.sigma"`` is that argument of the prior of ``x``.
     weights : list or dict, optional
         For each point, in grid order. They are equal by default, so the spacing of the grid is
         the hyperprior.

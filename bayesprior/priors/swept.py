@@ -1,6 +1,6 @@
 """One model as a class of priors, indexed by the values of some of its pm.Data."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,8 +17,10 @@ from pytensor.tensor.elemwise import DimShuffle
 
 from ..errors import ModelError, unknown_choice
 from ..evidence.audit import Target, audit
+from ..evidence.bambi_models import with_hyperparameters
 from ..evidence.graph.coordinates import is_discrete, keeps_support
 from ..evidence.graph.interpreter import Program
+from ..evidence.parts import pymc_model
 from .blend import AsGiven
 from .comparable import observed_measure_reads, surface
 from .graphs import parents, transform_steps
@@ -70,8 +72,13 @@ class Swept:
     """
 
     def __init__(
-        self, model: pm.Model, names: Iterable[str], potentials: Mapping[str, str] | None, seed: Any
+        self,
+        model: pm.Model,
+        names: Collection[str],
+        potentials: Mapping[str, str] | None,
+        seed: Any,
     ) -> None:
+        model = pymc_model(with_hyperparameters(model, names))
         base = audit(model, potentials, allow_improper=True, random_seed=seed)
         self._data = {name: _hyperparameter(model, name) for name in names}
         self.varied = Varied(base, {name: v.get_value() for name, v in self._data.items()}, seed)

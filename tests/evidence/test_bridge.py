@@ -7,6 +7,7 @@ import xarray as xr
 from scipy import stats
 
 import bayesprior as bp
+from bayesprior.evidence.audit import audit
 from tests import problems
 from tests.evidence.checking import assert_evidence
 
@@ -100,6 +101,34 @@ def test_draws_of_another_prior_are_refused():
     theta, lp = exact_draws(3)
     with pytest.raises(bp.ModelError, match="another model"):
         bp.log_evidence(normal_means(3, scale=1.05).model, as_idata(lp, theta=theta))
+
+
+def test_numpyro_stores_the_log_density_with_the_other_sign():
+    theta, lp = exact_draws(3)
+    idata = as_idata(-lp.astype("float32"), theta=theta)
+    evidence = assert_evidence(*normal_means(3), idata=idata, method="bridge")
+    np.testing.assert_allclose(evidence.idata.sample_stats["lp"], lp, atol=1e-9)
+    with pytest.raises(bp.ModelError, match="another model"):
+        bp.log_evidence(normal_means(3, scale=1.05).model, idata)
+
+
+@pytest.mark.parametrize("dims", [("row", "column"), None])
+def test_dimensions_are_matched_by_name_and_label(dims):
+    y = np.array([[1.0, 2.0], [-3.0, 0.0]])
+    with pm.Model(coords={"row": ["b", "a"], "column": [2020, 2010]}) as model:
+        theta = pm.Normal("theta", shape=(2, 2), dims=dims)
+        pm.Normal("y", theta, 1, observed=y, dims=dims)
+    density = audit(model).density
+    points = np.random.default_rng(0).normal(y.ravel() / 2, 0.5**0.5, (4, 500, 4))
+
+    def shuffled(group):
+        backwards = {dim: [1, 0] for dim in group.dims if dim not in ("chain", "draw")}
+        return group.isel(backwards).transpose(*list(group.dims)[::-1])
+
+    idata = density.to_idata(points).map_over_datasets(shuffled)
+    truth = stats.norm.logpdf(y, 0, 2**0.5).sum()
+    evidence = assert_evidence(model, truth, idata=idata, method="bridge")
+    np.testing.assert_array_equal(evidence.idata.posterior["theta"], points.reshape(4, 500, 2, 2))
 
 
 def test_draws_without_a_log_density_are_confirmed_by_new_ones():

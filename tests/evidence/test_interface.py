@@ -192,3 +192,48 @@ def test_pareto_k():
     weights = stats.genpareto.rvs(0.8, size=100_000, random_state=0)
     assert pareto_k(weights) == pytest.approx(0.8, abs=0.2)
     assert pareto_k(np.ones(1000)) < 0
+
+
+GAPPY = np.array([1.0, np.nan, 2.0])
+
+
+def in_data(slope):
+    x = pm.Data("x", np.ones(3))
+    pm.set_data({"x": GAPPY})
+    pm.Normal("y", slope * x, 1, observed=[1.0, 0.0, 1.0])
+
+
+@pytest.mark.parametrize(
+    "likelihood",
+    [
+        lambda b: pm.Normal("y", b * GAPPY, 1, observed=[1.0, 0.0, 1.0]),
+        lambda b: pm.Normal("y", b, GAPPY, observed=[1.0, 0.0, 1.0]),
+        lambda b: pm.Bernoulli("y", logit_p=np.c_[GAPPY, GAPPY] @ (b * [1, 2]), observed=[1, 0, 1]),
+        lambda b: pm.ZeroInflatedPoisson("y", 0.5, pm.math.exp(b * GAPPY), observed=[1, 0, 1]),
+        in_data,
+        lambda b: (
+            pm.Normal("y", b, 1, observed=pm.Data("seen", np.ones(3))),
+            pm.set_data({"seen": GAPPY}),
+        ),
+    ],
+)
+def test_a_nan_covariate_is_named(likelihood):
+    with pm.Model() as model:
+        likelihood(pm.Normal("b"))
+    with pytest.raises(bp.ModelError, match=r"'y' reads NaN from .* first at position 1"):
+        bp.log_evidence(model)
+
+
+def test_a_nan_that_the_model_fills_is_no_fault():
+    with pm.Model() as model:
+        x = pm.math.switch(np.isnan(GAPPY), 0.0, GAPPY)
+        pm.Normal("y", pm.Normal("b") * x, 1, observed=np.ones(3))
+    truth = stats.multivariate_normal.logpdf(np.ones(3), cov=np.outer(*[[1, 0, 2]] * 2) + np.eye(3))
+    assert bp.log_evidence(model).value == pytest.approx(truth)
+
+
+def test_a_variable_named_chain():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("chain"), 1, observed=1.0)
+    with pytest.raises(bp.ModelError, match="ArviZ needs the name 'chain'"):
+        bp.log_evidence(model)

@@ -4,9 +4,10 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+from scipy import stats
 
 import bayesprior as bp
-from tests.priors.cases import QUIET, normal_and_cauchy
+from tests.priors.cases import QUIET
 
 Y = np.array([0.0, 1.0, 3.0])
 
@@ -76,6 +77,38 @@ def test_the_same_values_with_blanks_in_other_places_are_other_data():
     assert sel.table["posterior_weight"].tolist() == [0.5, 0.5]
 
 
+def with_covariates():
+    with pm.Model() as model:
+        slope = pm.Normal("slope", pm.Data("u", [0.1, 0.2]).sum(), pm.Data("scale", 1.0))
+        pm.Normal("y", slope * pm.Data("x", [1.0, 2, 3]), pm.Data("noise", 1.0), observed=Y)
+    return model
+
+
+@pytest.mark.parametrize("change", [{"x": [3.0, 0, -5]}, {"noise": 2.0}, {"u": [1.0, 2.0]}])
+@pytest.mark.parametrize("changed", ["original", "copy"])
+def test_set_data_that_reached_one_copy_alone_is_refused(change, changed):
+    model = with_covariates()
+    prior = pm.Cauchy.dist(model["u"].sum(), 1)
+    candidates = {"original": model, "copy": bp.with_priors(model, slope=prior).copy()}
+    pm.set_data(change, model=candidates[changed])
+    for compare in (bp.select_prior, bp.mixture_model):
+        with pytest.raises(bp.ModelError, match=f"pm.Data '{next(iter(change))}' differs"):
+            compare(candidates)
+
+
+def test_hyperparameters_and_the_covariates_of_separate_models_may_differ():
+    model, other = with_covariates(), with_covariates()
+    copy = bp.with_priors(model)
+    pm.set_data({"scale": 2.0}, model=copy)
+    pm.set_data({"x": [3.0, 0, -5]}, model=other)
+    sel = bp.select_prior({"model": model, "copy": copy, "other": other}, **QUIET)
+    truth = [
+        stats.multivariate_normal.logpdf(Y, 0.3 * np.array(x), s**2 * np.outer(x, x) + np.eye(3))
+        for x, s in (([1, 2, 3], 1), ([1, 2, 3], 2), ([3, 0, -5], 1))
+    ]
+    assert sel.table["log_evidence"].tolist() == pytest.approx(truth)
+
+
 def test_a_rounded_normal_can_be_weighed_against_a_poisson():
     candidates = {
         "rounded": model_of(function_of_normal(pt.round)),
@@ -112,19 +145,6 @@ def test_data_in_a_potential_must_be_the_same():
     other = bp.with_priors(hidden(Y), rate=pm.Exponential.dist(1))
     sel = bp.select_prior({"a": hidden(Y), "b": other}, **roles, **QUIET)
     assert sel.fits["a"].value == pytest.approx(bp.log_evidence(model_of(normal)).value)
-
-
-def test_a_model_can_carry_a_note_or_a_refusal():
-    def refuse(candidates):
-        raise bp.ModelError("Not these two.")
-
-    candidates = normal_and_cauchy(1)
-    candidates["normal"].review_candidates = lambda models: [f"{len(models)} models."] * 2
-    candidates["normal"] = bp.with_priors(candidates["normal"], theta=pm.Normal.dist())
-    assert bp.select_prior(candidates, **QUIET).notes == ("2 models.",)
-    candidates["cauchy"].review_candidates = refuse
-    with pytest.raises(bp.ModelError, match="Not these two"):
-        bp.select_prior(candidates, **QUIET)
 
 
 def test_what_is_not_a_dict_of_models():

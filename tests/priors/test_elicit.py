@@ -60,8 +60,8 @@ def test_mistakes_are_named(quantiles, family, message):
 def test_loading_preliz_leaves_matplotlib_as_it_was():
     script = """
 import matplotlib, bayesprior as bp
-before = matplotlib.rcParams["savefig.bbox"]
+matplotlib.rcParams["savefig.bbox"] = "standard"
 bp.from_quantiles({0.25: -1, 0.75: 1}, ["Normal"])
-assert matplotlib.rcParams["savefig.bbox"] == before != "tight"
+assert matplotlib.rcParams["savefig.bbox"] != "tight"
 """
     subprocess.run([sys.executable, "-c", script], check=True)

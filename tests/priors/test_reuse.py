@@ -161,8 +161,9 @@ def without_executor():
 
 def assert_same(found, expected):
     for ours, theirs in zip(found, expected, strict=True):
-        pd.testing.assert_frame_equal(ours.table, theirs.table, check_exact=True)
-        xr.testing.assert_equal(ours.idata, theirs.idata)
+        # A worker may add in another order, with its own number of BLAS threads.
+        pd.testing.assert_frame_equal(ours.table, theirs.table, rtol=1e-6, atol=1e-9)
+        xr.testing.assert_allclose(ours.idata, theirs.idata, rtol=1e-6, atol=1e-6)
 
 
 def test_threads_give_the_same_result(without_executor):
@@ -171,6 +172,7 @@ def test_threads_give_the_same_result(without_executor):
         assert_same(run(executor), expected)
 
 
+@pytest.mark.long
 def test_a_dask_cluster_gives_the_same_result(without_executor, tmp_path):
     distributed = pytest.importorskip("distributed")
     run, expected = without_executor

@@ -121,6 +121,31 @@ def test_multivariate_and_discrete_priors():
     assert log_prior(new, p=p, nu=2) == pytest.approx(expected)
 
 
+def test_a_multivariate_normal_of_preliz(model):
+    mean, covariance, theta = [1.0, 2, 3], np.eye(3) + 0.5, np.array([0.5, 1.0, 2.0])
+    expected = stats.norm.logpdf(0) + stats.multivariate_normal.logpdf(theta, mean, covariance)
+    for spread in ({"cov": covariance}, {"tau": np.linalg.inv(covariance)}):
+        new = bp.with_priors(model, theta=load_preliz().MvNormal(mean, **spread))
+        assert log_prior(new, mu=0.0, theta=theta) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("compute_corr", [True, False])
+def test_an_lkj_prior(compute_corr):
+    def covariance_model(eta, rate):
+        with pm.Model() as model:
+            chol, _, _ = pm.LKJCholeskyCov("chol", n=2, eta=eta, sd_dist=pm.Exponential.dist(rate))
+            pm.MvNormal("y", 0, chol=chol, observed=[[1.0, 2.0], [0.5, -1.0]])
+        return model
+
+    prior = pm.LKJCholeskyCov.dist(4, 2, pm.Exponential.dist(3), compute_corr=compute_corr)
+    new = bp.with_priors(covariance_model(1, 1), chol=prior)
+    point = {"chol_cholesky-cov-packed__": np.array([0.3, -0.2, 0.1])}
+    found, expected = (
+        m.compile_logp(mode="FAST_COMPILE")(point) for m in (new, covariance_model(4, 3))
+    )
+    assert found == pytest.approx(expected)
+
+
 def test_mistakes_are_named(model):
     with pm.Model():
         foreign = pm.Normal("foreign")
@@ -135,5 +160,6 @@ def test_mistakes_are_named(model):
     for priors, message in mistakes:
         with pytest.raises(bp.ModelError, match=message):
             bp.with_priors(model, **priors)
-    with pytest.raises(TypeError, match="must be a distribution"):
-        bp.with_priors(model, mu="Cauchy")
+    for prior in ("Cauchy", (pm.Normal.dist(), pm.Cauchy.dist(0, 1), pm.Normal.dist())):
+        with pytest.raises(TypeError, match="must be a distribution"):
+            bp.with_priors(model, theta=prior)

@@ -1,6 +1,5 @@
 """A copy of a model whose priors can be exchanged."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -9,6 +8,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.model.fgraph import (
     ModelData,
+    ModelFreeRV,
     fgraph_from_model,
     model_deterministic,
     model_free_rv,
@@ -19,6 +19,7 @@ from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
 from ..errors import ModelError
+from ..isolation import graph_work
 
 
 class ModelEditor:
@@ -36,8 +37,7 @@ class ModelEditor:
         bare = object.__new__(type(model))
         bare.__dict__.update(model.__dict__)
         bare.rvs_to_initial_values = dict.fromkeys(model.rvs_to_initial_values)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Detected variables likely created by GP objects")
+        with graph_work():
             self._graph, self._copies = fgraph_from_model(bare)
         self.variables = {name: self._copies[old] for name, old in model.named_vars.items()}
         self._initial_values = {
@@ -68,12 +68,27 @@ class ModelEditor:
         """Add a free variable."""
         return self._add(name, self._free(name, prior, transform, (dim,)))
 
-    def add_deterministic(self, name: str, value: Variable, dim: str) -> Variable:
-        return self._add(name, model_deterministic(value, name, dim))
+    def add_deterministic(self, name: str, value: Variable, *dims: str) -> Variable:
+        return self._add(name, model_deterministic(value, name, *dims))
 
-    def remove(self, name: str) -> None:
-        """Drop a Deterministic."""
-        self._graph.remove_output(self._graph.outputs.index(self.variables.pop(name)))
+    def rename(self, name: str, new_name: str) -> Variable:
+        """Give a free variable or a Deterministic another name."""
+        node, dims = self.variables[name].owner, self._dims(name)
+        if isinstance(node.op, ModelFreeRV):
+            new = self._free(new_name, node.inputs[0], node.op.transform, dims)
+        else:
+            new = model_deterministic(node.inputs[0], new_name, *dims)
+        self._replace(name, new)
+        self.variables[new_name] = self.variables.pop(name)
+        if name in self._initial_values:
+            self._initial_values[new_name] = self._initial_values.pop(name)
+        return new
+
+    def remove(self, name: str) -> Variable:
+        """Drop a Deterministic, and return its expression."""
+        variable = self.variables.pop(name)
+        self._graph.remove_output(self._graph.outputs.index(variable))
+        return variable.owner.inputs[0]
 
     def remove_unused_data(self) -> None:
         def is_data(variable: Variable) -> bool:
@@ -93,8 +108,6 @@ class ModelEditor:
         model.check_bounds = self._model.check_bounds
         for name, value in self._initial_values.items():
             model.set_initval(model[name], value)
-        for mark in vars(self._model).keys() & {"review_candidates", "evidence_refusal"}:
-            setattr(model, mark, getattr(self._model, mark))
         return model
 
     def _dims(self, name: str) -> tuple[str, ...]:
