@@ -1,6 +1,7 @@
 """The command line: a thin shell over the public names."""
 
 import argparse
+import io
 import json
 import re
 import runpy
@@ -17,15 +18,19 @@ import pandas as pd
 import bayesprior as bp
 
 from .display import Report, printable, spreadsheet_text
+from .overwriting import is_matched, is_same_file, refusing_to_open
 from .saving import replacing
+
+_KEYWORD = re.compile(
+    r"""(?<![\w/'"])(count|encoding|header_rows|levels|survey_weights)="""
+    r"""(?:(["'])([\w-]+)\2|(\d+))?"""
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     try:
-        for output in filter(None, (options.out, options.plot)):
-            if output.resolve() == Path(options.file).expanduser().resolve():
-                raise ValueError(f"{output} is the input file; write the result somewhere else.")
+        _protect_inputs(options)
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _say("warning", message)
             options.run(options)
@@ -37,8 +42,29 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _outputs(options: argparse.Namespace) -> list[Path]:
+    return [path for path in (options.out, options.plot) if path]
+
+
+def _protect_inputs(options: argparse.Namespace) -> None:
+    source = Path(options.file).expanduser()
+    for output in _outputs(options):
+        if is_same_file(output, source):
+            raise ValueError(f"{output} is the input file; write the result somewhere else.")
+        if not source.exists() and is_matched(output, source):
+            raise ValueError(
+                f"{output} matches the input {options.file}; write the result somewhere else."
+            )
+    if options.out and options.plot and is_same_file(options.out, options.plot):
+        raise ValueError(f"--out and --plot are the same file, {options.out.resolve()}.")
+
+
 def _select(options: argparse.Namespace) -> None:
-    defined = _run_script(Path(options.file))
+    script = Path(options.file).expanduser()
+    if not script.is_file():
+        raise ValueError(f"There is no file {options.file!r}.")
+    with refusing_to_open(_outputs(options), script):
+        defined = _run_script(script)
     if "candidates" not in defined:
         raise ValueError(f"{options.file} must define `candidates`, a dict of name to PyMC model.")
     selection = bp.select_prior(
@@ -54,6 +80,7 @@ def _select(options: argparse.Namespace) -> None:
 
 def _bounds(options: argparse.Namespace) -> None:
     target, given = options.target, options.given or None
+
     table = bp.IncompleteTable(
         options.file,
         [*options.given, *target, *options.using],
@@ -62,6 +89,8 @@ def _bounds(options: argparse.Namespace) -> None:
         missing=options.missing,
         prior=options.prior,
         levels={column: labels for column, *labels in options.levels},
+        encoding=options.encoding,
+        header_rows=options.header_rows,
     )
     estimates = table.bounds(target, given).assign(mar_estimate=table.mode(target, given))
     title = f"Bounds and the estimate if missing at random; {table.cases.total:,} cases"
@@ -76,8 +105,6 @@ def _bounds(options: argparse.Namespace) -> None:
 
 
 def _run_script(path: Path) -> dict[str, Any]:
-    if not path.is_file():
-        raise ValueError(f"There is no file {str(path)!r}.")
     sys.path.insert(0, str(path.resolve().parent))  # as `python FILE` does
     try:
         return runpy.run_path(str(path))
@@ -100,8 +127,10 @@ def _write_outputs(
         with replacing(options.out) as path:  # Excel needs the mark to read UTF-8
             path.write_text(text, "utf-8" if text.isascii() else "utf-8-sig", newline="")
     if options.plot:
+        image = io.BytesIO()  # Matplotlib's PDF writer hides a failed write behind another error
+        plot(result).savefig(image, format=options.plot.suffix[1:].lower(), dpi=150)
         with replacing(options.plot) as path:
-            plot(result).savefig(path, dpi=150)
+            path.write_bytes(image.getvalue())
 
 
 def _say(kind: str, message: object) -> None:
@@ -116,7 +145,10 @@ def _with_flags(message: str) -> str:
 
     message = re.sub(r'missing=(\[(?:"(?:[^"\\]|\\.)*"(?:, )?)*\])', missing_flag, message)
     message = re.sub(r", or give it missing=\{.*\}", "", message)
-    return message.replace("survey_weights=", "--survey-weights").replace("levels=", "--levels")
+    return _KEYWORD.sub(
+        lambda match: f"--{match[1].replace('_', '-')} {match[3] or match[4] or ''}".rstrip(),
+        message,
+    )
 
 
 class _Parser(argparse.ArgumentParser):
@@ -137,6 +169,12 @@ def _output_path(*suffixes: str) -> Callable[[str], Path]:
         return path
 
     return checked
+
+
+def _whole_number(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"must be a whole number of 0 or more; got {text}")
+    return int(text)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -175,10 +213,17 @@ def _parser() -> argparse.ArgumentParser:
         metavar=("COLUMN", "LEVEL"),
         help="declare a column's levels; may be repeated",
     )
+    bounds.add_argument("--encoding", help="of a text file, such as cp1252 (default UTF-8)")
+    bounds.add_argument(
+        "--header-rows",
+        type=_whole_number,
+        metavar="N",
+        help="how many rows the header takes; the first names the columns",
+    )
     bounds.add_argument("--prior", type=float, default=1.0, help="total pseudo-counts (default 1)")
 
     for command in (select, bounds):
-        command.add_argument("--seed", type=int, help="makes the result repeatable")
+        command.add_argument("--seed", type=_whole_number, help="makes the result repeatable")
         command.add_argument(
             "--out",
             type=_output_path(".csv", ".nc"),

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from .isolation import quiet
+
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _MOST_ROWS = 60
 
@@ -32,9 +34,7 @@ class Report(NamedTuple):
     def text(self, max_rows: int | None = _MOST_ROWS) -> str:
         parts = [printable(self.title)]
         if self.table is not None:
-            table = _printable_frame(self.table)
-            with pd.option_context("display.unicode.east_asian_width", True):
-                parts.append(table.to_string(float_format=_rounded, max_rows=max_rows))
+            parts.append(_aligned(_printable_frame(self.table), max_rows))
         return "\n".join([*parts, *map(printable, self.notes)])
 
     def html(self) -> str:
@@ -57,6 +57,15 @@ class Reported:
 
     def _repr_html_(self) -> str:
         return self._report().html()
+
+
+def _aligned(table: pd.DataFrame, max_rows: int | None) -> str:
+    text = table.to_string(float_format=_rounded, max_rows=max_rows)
+    if text.isascii():
+        return text
+    # pandas measures wide letters only under a global option, which is set under the lock.
+    with quiet(), pd.option_context("display.unicode.east_asian_width", True):
+        return table.to_string(float_format=_rounded, max_rows=max_rows)
 
 
 def _rounded(value: float) -> str:

@@ -4,7 +4,7 @@ from os import PathLike
 from typing import Any
 
 from .errors import DataError
-from .saving import read_result
+from .saving import damaged, read_result
 
 
 def load(path: str | PathLike[str]) -> Any:
@@ -19,7 +19,10 @@ def load(path: str | PathLike[str]) -> Any:
     if kind == "fit":
         from .missing.fit import fit_from_saved
 
-        return fit_from_saved(header, trees)
+        fit = fit_from_saved(header, trees)
+        if fit._has_lost_numbers():
+            raise damaged(path)
+        return fit
     if kind == "selection":
         from .priors.result import PriorSelection
 

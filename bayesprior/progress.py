@@ -30,6 +30,8 @@ def progress(title: str, total: float | None, enabled: bool) -> Iterator[Advance
         TextColumn("{task.fields[status]}", markup=False),
         console=console,
         transient=True,
+        redirect_stdout=False,  # two bars at once would each put back the other's stream
+        redirect_stderr=False,
         disable=not (console.is_terminal or console.is_jupyter),
     )
     task = bar.add_task(printable(title), total=total, status="")

@@ -2,9 +2,13 @@
 
 netCDF restricts names (no ``a/b``), labels (one type each) and attributes (no dict, None or bool).
 So arrays are stored under numbers, and the header says what they are. Nothing is pickled.
+A checksum follows the end of the netCDF data, where other readers do not look.
 """
 
+import hashlib
+import io
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -22,6 +26,9 @@ if TYPE_CHECKING:
     import xarray as xr
 
 FORMAT_VERSION = 1
+_CHECKSUM_TAG = b"bayesprior sha256 "
+_TRAILER_BYTES = len(_CHECKSUM_TAG) + hashlib.sha256().digest_size
+_BLOCK_BYTES = 2**20
 
 
 @contextmanager
@@ -30,12 +37,23 @@ def replacing(path: str | PathLike[str]) -> Iterator[Path]:
     target = Path(path).expanduser().resolve()
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot write {str(path)!r}: its folder does not exist.")
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
-        scratch = Path(folder, target.name)
-        yield scratch
-        if target.exists():
-            shutil.copymode(target, scratch)
-        scratch.replace(target)
+    if target.exists() and not target.is_file():
+        raise OSError(f"Cannot write {str(path)!r}: it is a folder or a device, not a file.")
+    if target.exists() and not os.access(target, os.W_OK):  # a move would ignore its mode
+        raise PermissionError(f"Cannot write {str(path)!r}: the file is read-only.")
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
+            scratch = Path(folder, Path(path).name)
+            yield scratch
+            with scratch.open("r+b") as file:
+                os.fsync(file)  # some file systems report a full disk only now
+            if target.exists():
+                shutil.copymode(target, scratch)
+            scratch.replace(target)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from None
 
 
 def write_result(
@@ -44,7 +62,8 @@ def write_result(
     """Save a JSON-able header and named trees; any names, labels and attributes survive."""
     import h5netcdf
 
-    with replacing(path) as scratch, h5netcdf.File(scratch, "w") as file:
+    image = io.BytesIO()  # HDF5 crashes Python if a write fails, so it is kept from the disk
+    with h5netcdf.File(image, "w") as file:
 
         def store(array: np.ndarray) -> str:
             name = f"array_{len(file.variables)}"
@@ -60,34 +79,64 @@ def write_result(
         text = json.dumps({"kind": kind, "header": header, "trees": layout}, default=_plain)
         file.attrs["bayesprior_format"] = FORMAT_VERSION
         file.attrs["contents"] = store(np.frombuffer(text.encode(), np.uint8))
+        file.attrs["checksum"] = "sha256"
+    image.seek(0, os.SEEK_END)
+    image.write(_CHECKSUM_TAG + hashlib.sha256(image.getvalue()).digest())
+    with replacing(path) as scratch:
+        scratch.write_bytes(image.getvalue())
 
 
 def read_result(path: str | PathLike[str]) -> "tuple[str, dict[str, Any], dict[str, xr.DataTree]]":
     """Return the kind, header and trees that ``write_result`` was given."""
-    import h5netcdf
+    import h5py
     import xarray as xr
 
     source = Path(path).expanduser()
     if not source.is_file():
         raise FileNotFoundError(f"There is no file {str(path)!r}.")
+    is_verified = _verify_checksum(source)  # before HDF5 follows any damaged pointer
     try:
-        with h5netcdf.File(source, "r") as file:
-            version = file.attrs["bayesprior_format"]
+        with h5py.File(source, "r") as file:
+            version = file.attrs["bayesprior_format"].item()
             if version > FORMAT_VERSION:
                 raise DataError(
                     f"{source.name} is in format {version}, and this bayesprior reads formats up "
                     f"to {FORMAT_VERSION}. Upgrade bayesprior."
                 )
+            if "checksum" in file.attrs and not is_verified:
+                raise damaged(source)
             contents = json.loads(file[file.attrs["contents"]][...].tobytes())
             trees = {
                 name: xr.DataTree.from_dict({at: _rebuild(node, file) for at, node in nodes})
                 for name, nodes in contents["trees"]
             }
-    except PermissionError:
+        return contents["kind"], contents["header"], trees
+    except (DataError, MemoryError):
         raise
-    except (OSError, KeyError, json.JSONDecodeError, UnicodeDecodeError) as error:
+    except Exception as error:  # HDF5 reports damage by errors of many types
         raise DataError(f"{source.name} was not saved by bayesprior, or is damaged.") from error
-    return contents["kind"], contents["header"], trees
+
+
+def damaged(path: str | PathLike[str]) -> DataError:
+    return DataError(
+        f"{Path(path).name} is damaged, or was changed after it was saved. "
+        "Use another copy, or compute the result again."
+    )
+
+
+def _verify_checksum(source: Path) -> bool:
+    """Whether the file ends in a checksum. Raises if that is not the checksum of the rest."""
+    length, digest = max(source.stat().st_size - _TRAILER_BYTES, 0), hashlib.sha256()
+    with source.open("rb") as file:
+        file.seek(length)
+        if not (trailer := file.read()).startswith(_CHECKSUM_TAG):
+            return False
+        file.seek(0)
+        for start in range(0, length, _BLOCK_BYTES):
+            digest.update(file.read(min(_BLOCK_BYTES, length - start)))
+    if trailer != _CHECKSUM_TAG + digest.digest():
+        raise damaged(source)
+    return True
 
 
 def _describe(dataset: "xr.Dataset", store: Callable[[np.ndarray], str]) -> dict[str, Any]:

@@ -50,7 +50,7 @@ CHILE_AS_SAVED = {
 
 @pytest.mark.parametrize("form", CHILE_AS_SAVED)
 def test_chile_as_people_save_it(form):
-    text = CHILE_AS_SAVED[form](data_file("chile_1988.csv").read_text())
+    text = CHILE_AS_SAVED[form](data_file("chile_1988.csv").read_text(encoding="utf-8"))
     Path("chile.csv").write_text(text, encoding="utf-8")
     command = "bounds chile.csv --target vote --using sex --missing U --out b.csv"
     assert main(command.split()) == 0
@@ -80,6 +80,7 @@ def test_labels_stay_text_in_the_terminal_and_in_a_spreadsheet(capsys):
         ("bounds slovenia.csv --target secession --plot a.txt", "must end in"),
         ("bounds slovenia.csv --target secession --out absent/a.csv", "does not exist"),
         ("bounds slovenia.csv", "--target"),
+        ("bounds slovenia.csv --target secession --seed -1", "--seed: must be a whole number"),
         ("bounds na.csv --target y", "--missing NA; if it is an answer, pass --missing with no"),
         ("select absent.py", "no file"),
         ("select empty.py", "must define `candidates`"),
@@ -112,3 +113,52 @@ def test_light_work_loads_no_heavy_library(arguments):
     loaded = {line.rpartition("|")[2].strip().partition(".")[0] for line in log.splitlines()}
     assert "bayesprior" in loaded
     assert not loaded & {"pymc", "pytensor", "matplotlib", "arviz", "numba"}
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("bounds waves/*.csv --out waves/a.csv", "matches the input"),
+        ("bounds **/a.csv --out ./waves/../waves/a.csv", "matches the input"),
+        ("bounds waves/?.csv --out link.csv", "matches the input"),
+        ("bounds waves/*.csv --plot link.png", "matches the input"),
+        ("bounds waves/*.csv --out waves/new.csv", "matches the input"),
+        ("bounds waves/** --out waves/new.csv", "matches the input"),
+        ("bounds link.csv --out waves/a.csv", "is the input file"),
+        ("bounds waves/a.csv --out hard.csv", "is the input file"),
+        ("bounds slovenia.csv --out link.csv --plot link.png", "are the same file"),
+        ("select opens.py --out link.csv", "is an input of opens.py"),
+        ("select names.py --out waves/a.csv", "is an input of names.py"),
+    ],
+)
+def test_no_output_takes_the_place_of_an_input(command, message, capsys):
+    Path("waves").mkdir()
+    data = Path("waves/a.csv")
+    data.write_text("y\nyes\nno\n")
+    Path("link.csv").symlink_to(data)
+    Path("link.png").symlink_to(data)
+    Path("hard.csv").hardlink_to(data)
+    Path("opens.py").write_text("import glob, pandas\npandas.read_csv(*glob.glob('waves/*'))")
+    Path("names.py").write_text("import duckdb\nduckdb.read_csv('waves/a.csv')")
+    assert main(command.split() + ["--target", "y"] * command.startswith("bounds")) == 1
+    assert message in capsys.readouterr().err
+    assert [path.read_text() for path in Path("waves").iterdir()] == ["y\nyes\nno\n"]
+
+
+def test_an_earlier_output_is_replaced():
+    Path("b.csv").write_text("old")
+    assert main(["bounds", "s*.csv", "--target", "secession", "--out", "b.csv"]) == 0
+    assert "mar_estimate" in Path("b.csv").read_text()
+
+
+def test_messages_name_the_flags_that_read_the_file(capsys):
+    rows = ["y,x", "Ça va?,Age", '"{""ImportId"":""1""}","{""ImportId"":""2""}"']
+    Path("q.csv").write_text("\n".join([*rows, "sí,1", "no,1", "sí,1", ",1"]), encoding="cp1252")
+    command = ["bounds", "q.csv", "--target", "y", "--prior", "1e-9", "--out", "b.csv"]
+    assert main(command) == 1
+    assert "--encoding cp1252" in capsys.readouterr().err
+    assert main([*command, "--encoding", "cp1252", "--header-rows", "0"]) == 1
+    assert "--header-rows must" in capsys.readouterr().err
+    assert main([*command, "--encoding", "cp1252", "--header-rows", "3"]) == 0
+    found = pd.read_csv("b.csv", index_col="y").loc["sí", ["lower", "upper"]]
+    assert found.tolist() == pytest.approx([0.5, 0.75])

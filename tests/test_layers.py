@@ -6,10 +6,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    {"errors", "isolation", "jit", "display", "progress", "saving", "datasets"},
+    {"errors", "isolation", "jit", "display", "progress", "saving", "seeds", "datasets"},
     {"evidence"},
     {"priors", "missing"},
-    {"cli", "loading", "plots", "__init__", "__main__"},
+    {"cli", "overwriting", "loading", "plots", "__init__", "__main__"},
 ]
 LAYER_OF = {part: height for height, parts in enumerate(LAYERS) for part in parts}
 

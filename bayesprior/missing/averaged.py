@@ -6,7 +6,7 @@ The Statistician 42.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class AveragedFit(Fit):
     _kind = "average"
 
     def _shares(self, query: Query) -> np.ndarray:
-        return _mixed([fit._shares(query) for fit in self.fits.values()], self.choices)
+        return mixed_draws([fit._shares(query) for fit in self.fits.values()], self.choices)
 
     def _average(self, values: Sequence[Any]) -> np.ndarray:
         return np.average(np.broadcast_arrays(*values), axis=0, weights=list(self.weights.values()))
@@ -71,6 +71,9 @@ class AveragedFit(Fit):
         notes = [f"Weights, which are your belief and not a finding: {'; '.join(parts)}."]
         return notes + super()._notes()
 
+    def _has_lost_numbers(self) -> bool:
+        return any(fit._has_lost_numbers() for fit in self.fits.values())
+
     def _saved(self) -> "tuple[dict[str, Any], dict[str, xr.DataTree]]":
         parts = []
         trees: dict[str, xr.DataTree] = {}
@@ -81,7 +84,9 @@ class AveragedFit(Fit):
         return {"class": self._kind, "parts": parts, "choices": self.choices.tolist()}, trees
 
     @classmethod
-    def _from_parts(cls, header: Mapping[str, Any], trees: "Mapping[str, xr.DataTree]") -> Self:
+    def _from_parts(
+        cls, header: Mapping[str, Any], trees: "Mapping[str, xr.DataTree]"
+    ) -> "AveragedFit":
         fits = {}
         for position, part in enumerate(header["parts"]):
             prefix = f"{position}:"
@@ -95,7 +100,7 @@ class AveragedFit(Fit):
     @classmethod
     def _mix(
         cls, fits: Mapping[str, Fit], weights: Mapping[str, float], choices: np.ndarray
-    ) -> Self:
+    ) -> "AveragedFit":
         import xarray as xr
 
         parts = list(fits.values())
@@ -109,7 +114,8 @@ class AveragedFit(Fit):
         ]
         posterior = posteriors[0][shared].copy(
             data={
-                name: _mixed([one[name].values for one in posteriors], choices) for name in shared
+                name: mixed_draws([one[name].values for one in posteriors], choices)
+                for name in shared
             }
         )
         name = unused_name("mechanism", map(str, posterior.variables))
@@ -121,7 +127,8 @@ class AveragedFit(Fit):
             worst = Diagnostics(max(r_hat), min(ess), max(divergent))
         method = ", ".join(dict.fromkeys(fit.method for fit in parts))
         idata = xr.DataTree.from_dict({"posterior": posterior})
-        return cls(parts[0].data, None, method, idata, worst, fits, weights, choices)
+        fields: dict[str, Any] = {"fits": fits, "weights": weights, "choices": choices}
+        return parts[0]._averaged(parts[0].data, None, method, idata, worst, **fields)
 
 
 def average_fits(
@@ -164,7 +171,7 @@ def _same_labels(one: "xr.DataArray", other: "xr.DataArray") -> bool:
     return one.dims == other.dims and one.coords.equals(other.coords)
 
 
-def _mixed(arrays: Sequence[np.ndarray], choices: np.ndarray) -> np.ndarray:
+def mixed_draws(arrays: Sequence[np.ndarray], choices: np.ndarray) -> np.ndarray:
     mixed = np.empty((*choices.shape, *arrays[0].shape[2:]))
     for position, array in enumerate(arrays):
         chosen = choices == position

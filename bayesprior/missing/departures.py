@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ..errors import DataError, ModelError
+from ..isolation import graph_work
 from .dirichlet import dirichlet_draws
 
 Kind = Literal["odds", "shares"]
@@ -96,7 +97,8 @@ class Departure:
         import pymc as pm
 
         # A few thousand scalars take less time to draw in Python than a compile takes.
-        draws = pm.draw(_pymc_prior(prior), size, random_seed=rng, mode="FAST_COMPILE")
+        with graph_work():
+            draws = pm.draw(_pymc_prior(prior), size, random_seed=rng, mode="FAST_COMPILE")
         if not (np.isfinite(draws) & (draws >= 0)).all():
             raise DataError(
                 f"The prior {describe_prior(prior)} on the odds of {self.variable!r} gives "
@@ -117,7 +119,8 @@ def describe_prior(prior: Any) -> str:
         return prior.text
     from pymc.printing import str_for_dist
 
-    return str_for_dist(_pymc_prior(prior))
+    with graph_work():
+        return str_for_dist(_pymc_prior(prior))
 
 
 def _pymc_prior(prior: Any) -> Any:

@@ -23,6 +23,7 @@ from .sampling import Diagnostics
 if TYPE_CHECKING:
     import xarray as xr
 
+    from .averaged import AveragedFit
     from .incomplete import IncompleteData
 
 Arrays = dict[str, np.ndarray]
@@ -33,6 +34,7 @@ _SAVED_CLASSES = {
     "average": (".averaged", "AveragedFit"),
 }
 _MOST_MARGINS_SHOWN = 4
+_ROUNDING = 1e-6  # wide enough for a model that was sampled in single precision
 
 
 class Moments(NamedTuple):
@@ -87,6 +89,12 @@ class Fit(Reported, ABC):
     def _moments(self, query: Query) -> Moments | None:
         """The closed form, where there is one."""
         return None
+
+    def _averaged(self, *common: Any, **fields: Any) -> "AveragedFit":
+        """The average of fits like this one, from the fields of ``Fit`` and ``AveragedFit``."""
+        from .averaged import AveragedFit
+
+        return AveragedFit(*common, **fields)
 
     def _to_saved(self) -> tuple[dict[str, Any], Arrays]:
         """What ``_from_saved`` needs beyond the cases and the fields above."""
@@ -210,6 +218,12 @@ class Fit(Reported, ABC):
         """Write the fit to a netCDF file, for ``bayesprior.load``. It keeps counts, not rows."""
         write_result(path, "fit", *self._saved())
 
+    def _has_lost_numbers(self) -> bool:
+        """Whether zeros stand where none can: the one sign of damage, with no checksum."""
+        cases = self.data.cases
+        repeats_first_levels = (cases.codes == 0).all(axis=1).sum() > 1
+        return bool(repeats_first_levels or not cases.counts.all())
+
     def _saved(self) -> "tuple[dict[str, Any], dict[str, xr.DataTree]]":
         cases, case_arrays = self.data.cases.to_saved()
         own, own_arrays = self._to_saved()
@@ -278,6 +292,11 @@ def fit_from_saved(header: Mapping[str, Any], trees: "Mapping[str, xr.DataTree]"
         idata=trees["idata"],
         diagnostics=header["diagnostics"] and Diagnostics(*header["diagnostics"]),
     )
+
+
+def lacks_mass(shares: np.ndarray, axes: tuple[int, ...]) -> bool:
+    """Whether some distribution over these axes holds a zero and falls short of 1."""
+    return bool(((shares.sum(axis=axes) < 1 - _ROUNDING) & (shares.min(axis=axes) == 0)).any())
 
 
 def _tree(arrays: Arrays) -> "xr.DataTree":

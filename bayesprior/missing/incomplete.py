@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..display import Reported
 from ..errors import DataError, unknown_choice
+from ..seeds import generator
 from .averaged import AveragedFit, average_fits, named_mechanisms
 from .bounds import Interval, Tally
 from .cases import MISSING, Cases, distinct_rows
@@ -181,7 +182,7 @@ class IncompleteData(Reported, ABC):
         0.467
         """
         named, belief = named_mechanisms(mechanisms, weights)
-        rng = np.random.default_rng(random_seed)
+        rng = generator(random_seed)
         fits = {
             name: self.fit(mechanism, method, random_seed=rng, **options)
             for name, mechanism in named.items()
@@ -221,7 +222,7 @@ class IncompleteData(Reported, ABC):
         require_positive_integer("copies", copies)
         if self._source is None:
             raise DataError("A saved fit keeps counts, not rows. Build it from the data to impute.")
-        rows, rng = self._source.rows(self.cases), np.random.default_rng(random_seed)
+        rows, rng = self._source.rows(self.cases), generator(random_seed)
         completions = self._completions(mechanism, rows.codes, rows.counts, copies, rng)
         return [rows.filled(completion) for completion in completions]
 

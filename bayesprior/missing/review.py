@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import ModelError
+from ..evidence.marks import marks_of
 from .cases import MISSING, Cases
 from .mechanisms import MCAR, MNAR, Mechanism
 
@@ -31,13 +32,23 @@ class Review:
     variables: frozenset[str]
     digest: bytes
 
+    @classmethod
+    def of(cls, mechanism: Mechanism, cases: Cases, depends_on_nothing: bool) -> "Review":
+        weighted, variables = cases.weights is not None, frozenset(cases.variables)
+        return cls(type(mechanism), depends_on_nothing, weighted, variables, canonical(cases)[1])
+
+    @property
+    def refusal(self) -> str | None:
+        return _NO_EVIDENCE if self.weighted else None
+
     def __call__(self, candidates: Mapping[str, Any]) -> list[str]:
-        if self.weighted:
-            raise ModelError(_NO_EVIDENCE)
+        if self.refusal:
+            raise ModelError(self.refusal)
         ours = {
             name: review
             for name, model in candidates.items()
-            if isinstance(review := getattr(model, "review_candidates", None), Review)
+            for review in marks_of(model)
+            if isinstance(review, Review)
         }
         _require_same_cases(ours)
         mcar = [name for name, one in ours.items() if one.kind is MCAR]
@@ -80,14 +91,3 @@ def canonical(cases: Cases) -> tuple[np.ndarray, bytes]:
     for column in (*columns, cases.counts):
         digest.update(column[order].tobytes())
     return order, digest.digest()
-
-
-def mark_model(model: Any, mechanism: Mechanism, cases: Cases, depends_on_nothing: bool) -> None:
-    """Attach to a PyMC model what ``select_prior`` and ``log_evidence`` look for."""
-    weighted = cases.weights is not None
-    variables, digest = frozenset(cases.variables), canonical(cases)[1]
-    model.review_candidates = Review(
-        type(mechanism), depends_on_nothing, weighted, variables, digest
-    )
-    if weighted:
-        model.evidence_refusal = _NO_EVIDENCE

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,7 +11,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ..errors import ConvergenceError
+from ..isolation import graph_work
 from ..progress import progress
+from ..seeds import generator
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -44,7 +45,7 @@ class Sampling:
         cores = (os.cpu_count() or 1) if cores is None else cores
         for name, value in {"draws": draws, "chains": chains, "cores": cores}.items():
             require_positive_integer(name, value)
-        rng = np.random.default_rng(random_seed)
+        rng = generator(random_seed)
         return cls(int(draws), int(chains), min(cores, chains), rng, progressbar)
 
     @property
@@ -216,14 +217,13 @@ def sample_smc(
 @contextmanager
 def _quiet() -> Iterator[None]:
     logger = logging.getLogger("pymc")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.filterwarnings("ignore", module="pymc|pytensor|numba|nutpie")
+    with graph_work(), np.errstate(all="ignore"):  # its lock guards the logger too
+        level = logger.level
+        logger.setLevel(logging.ERROR)
+        try:
             yield
-    finally:
-        logger.setLevel(level)
+        finally:
+            logger.setLevel(level)
 
 
 def thinned(groups: "dict[str, xr.Dataset]", draws: int, step: int) -> "xr.DataTree":

@@ -2,10 +2,12 @@
 
 from types import ModuleType
 
+from ..isolation import quiet
+
 
 def load_preliz() -> ModuleType:
     import matplotlib
 
-    with matplotlib.rc_context():
+    with quiet(), matplotlib.rc_context():
         import preliz
     return preliz

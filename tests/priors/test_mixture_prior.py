@@ -179,3 +179,51 @@ def test_mistakes_are_named():
             call()
     with pytest.raises(TypeError, match="successes= and trials="):
         PLACEBO.update(mean=1, se=1)
+
+
+def test_a_negative_information_ratio_is_refused():
+    prior = bp.MixturePrior([(1, 21)], family="beta").robustify(0.2)
+    with pytest.raises(ValueError, match=r"negative.*method='moments'"):
+        prior.ess()
+    assert prior.ess("moments") > 0
+
+
+@pytest.mark.parametrize(
+    ("family", "size"), [("beta", {"trials": 20}), ("gamma", {"exposure": 7.5})]
+)
+def test_predicted_counts_have_whole_quantiles(family, size):
+    predictive = bp.MixturePrior([(1, 21), (30, 9)], [0.7, 0.3], family=family).predictive(**size)
+    cumulative = np.cumsum(predictive.pdf(np.arange(21 if family == "beta" else 200)))
+    chances = np.linspace(0.01, 0.99, 15)
+    assert predictive.ppf(chances).tolist() == np.searchsorted(cumulative, chances).tolist()
+    assert predictive.median() == np.searchsorted(cumulative, 0.5)
+    assert predictive.cdf([-1, 2.5]) == pytest.approx([0, cumulative[2]])
+    assert all(float(end).is_integer() for end in predictive.eti(0.9, fmt="none"))
+
+
+def test_a_quantile_on_a_step_is_the_count_of_that_step():
+    uniform = bp.MixturePrior([(1, 1)], family="beta").predictive(trials=9)
+    assert uniform.ppf(np.arange(1, 11) / 10).tolist() == list(range(10))
+
+
+def test_predicted_draws_come_in_random_order_and_any_shape():
+    predictive = bp.MixturePrior([(0, 1), (100, 1)], family="normal").predictive(se=1)
+    draws = predictive.rvs((2, 500), random_state=1)
+    assert (draws > 50).mean(axis=1) == pytest.approx([0.5, 0.5], abs=5 * 0.5 / 500**0.5)
+    assert predictive.ppf(0.25) == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize("value", [[3, 4], np.array([3]), "3", None, np.nan])
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        ("successes", lambda x: mixture("beta").update(successes=x, trials=9)),
+        ("se", lambda x: mixture("normal").update(mean=0, se=x)),
+        ("exposure", lambda x: mixture("gamma").predictive(exposure=x)),
+        ("weight", lambda x: mixture("beta").robustify(x)),
+        ("by", lambda x: mixture("beta").probability_greater(mixture("beta"), by=x)),
+    ],
+)
+def test_what_is_not_one_number_is_named(name, call, value):
+    with pytest.raises(ValueError, match=f"{name} must be a single number"):
+        call(value)

@@ -15,8 +15,9 @@ from ..departures import Departure
 from ..dirichlet import TINY
 from ..imputing import Completion
 from ..sampling import Sampling
+from ..threads import in_threads
 from .counts import Counts
-from .junction_tree import JunctionTree, in_threads
+from .junction_tree import JunctionTree
 from .query import with_each_level
 from .random_kernel import augment
 from .structure import Structure

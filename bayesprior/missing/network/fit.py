@@ -11,11 +11,12 @@ import pandas as pd
 import xarray as xr
 
 from ...display import Report
+from ..averaged import AveragedFit, mixed_draws
 from ..bounds import complete_cases
 from ..cases import Cases
 from ..departures import Departure
 from ..dirichlet import beta_interval, matched_beta, tails
-from ..fit import Arrays, Fit, Moments
+from ..fit import Arrays, Fit, Moments, lacks_mass
 from ..mechanisms import Mechanism
 from ..query import Among, Given, Names, Query
 from ..sampling import monitored_draws
@@ -212,6 +213,22 @@ class NetworkFit(Fit):
             notes.append("Survey weights enter by a pseudo-likelihood that ignores clustering.")
         title = f"{self._title()}; {self.data.cases.total:,} cases"
         return Report(title, table, [*notes, self.data.cases.missing_note()])
+
+    def _averaged(self, *common: Any, **fields: Any) -> AveragedFit:
+        from .averaged import AveragedNetworkFit
+
+        cells = mixed_draws([fit.cells for fit in fields["fits"].values()], fields["choices"])
+        fields |= {"cells": read_only(cells), "concentration": None}
+        return AveragedNetworkFit(*common, **fields)
+
+    def _has_lost_numbers(self) -> bool:
+        structure = self.data.structure
+        tables = (structure.table(self.cells, node) for node in range(len(structure.nodes)))
+        return (
+            super()._has_lost_numbers()
+            or any(lacks_mass(table, (-1,)) for table in tables)
+            or (self.concentration is not None and not self.concentration.all())
+        )
 
     def _to_saved(self) -> tuple[dict[str, Any], Arrays]:
         arrays = {"prior": self.data._counts.stated_prior}

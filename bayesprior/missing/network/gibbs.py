@@ -9,14 +9,14 @@ import numpy as np
 from ...progress import progress
 from ..dirichlet import TINY, dirichlet_draws
 from ..sampling import Diagnostics, Run, Sampling, sample_until_converged
+from ..threads import in_threads, pieces
 from .counts import Counts
-from .junction_tree import JunctionTree, in_threads
+from .junction_tree import JunctionTree
 from .random_kernel import augment
 from .structure import Structure
 
 _WARM_UP = 200
 _THINNINGS = (1, 2, 4, 8, 16, 32, 64, 128)
-_TAPE_BETWEEN_REPORTS = 20_000_000  # about a fifth of a second
 REMEDY = (
     "Some table is barely identified: a node is hardly ever recorded, or its rows are nearly "
     "empty. Use a larger prior, merge rare levels or remove edges."
@@ -45,15 +45,13 @@ def gibbs_draws(
     rngs = sampling.rng.spawn(sampling.chains)
     states = [row_draws(structure, one, (), rng) for one, rng in zip(cycle(starts), rngs)]
     draws = np.empty((sampling.chains, sampling.draws, structure.size))
-    sweeps_at_once = _TAPE_BETWEEN_REPORTS // (len(tree.program.tape) + 10 * structure.size)
 
     with progress("Sampling by gibbs", None, sampling.progressbar) as advance:
 
         def extend(kept: np.ndarray, thin: int, status: str) -> None:
-            step = max(1, sweeps_at_once // thin)
-            for first in range(0, kept.shape[1], step):
+            for rows, sweeps in pieces(kept.shape[1], thin):
 
-                def run_chain(chain: int, first: int = first) -> None:
+                def run_chain(chain: int, rows: slice = rows, sweeps: int = sweeps) -> None:
                     augment(
                         tree.program,
                         states[chain],
@@ -61,12 +59,12 @@ def gibbs_draws(
                         counts.prior,
                         structure.row_offsets,
                         rngs[chain],
-                        thin,
-                        kept[chain, first : first + step],
+                        sweeps,
+                        kept[chain, rows],
                     )
 
                 in_threads(run_chain, range(sampling.chains), sampling.cores)
-                advance(1, f"{status} {min(first + step, kept.shape[1])} of {kept.shape[1]}")
+                advance(1, f"{status} {rows.stop} of {kept.shape[1]}")
 
         def run(thin: int) -> Run[np.ndarray]:
             half = 0 if thin == 1 else sampling.draws // 2

@@ -1,31 +1,18 @@
 """The junction trees of many patterns at once: their probabilities, counts and completions."""
 
-import os
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from ..cases import MISSING
+from ..threads import in_threads
 from . import kernel, random_kernel
 from .compiler import Block, Factors, compile_block
 from .elimination import elimination_order
 from .structure import Structure, strides_of
 from .tape import CHUNK_CELLS, Program
-
-
-def in_threads[T, R](work: Callable[[T], R], items: Iterable[T], cores: int | None) -> list[R]:
-    """Map in order; the kernels release the interpreter's lock."""
-    items = list(items)
-    if len(items) == 1 or cores == 1:
-        return list(map(work, items))
-    pool = ThreadPoolExecutor(cores or os.cpu_count())
-    try:
-        return list(pool.map(work, items))
-    finally:
-        pool.shutdown(cancel_futures=True)  # so that an interrupt does not wait for the queue
 
 
 class JunctionTree:

@@ -6,8 +6,9 @@ from scipy.special import expit
 
 from ...errors import ConvergenceError, DataError
 from ..sampling import Sampling
+from ..threads import in_threads
 from .counts import Counts
-from .junction_tree import JunctionTree, in_threads
+from .junction_tree import JunctionTree
 from .sticks import cells_from, from_scores, split, stick_cells
 
 MOST_LINKED_PARAMETERS = 10_000

@@ -11,10 +11,12 @@ from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
 from ...errors import DataError
+from ...evidence.marks import marked
+from ...isolation import graph_work
 from ..cases import MISSING, distinct_rows
 from ..dirichlet import TINY
 from ..mechanisms import Mechanism
-from ..review import canonical, mark_model
+from ..review import Review, canonical
 from . import kernel
 from .counts import Counts
 from .junction_tree import JunctionTree
@@ -124,7 +126,7 @@ def build_model(
         indicators = (unanswered * pt.log(rate) + answered * pt.log1p(-rate)).sum()
         return answers + indicators + pt.gammaln(value.sum() + 1) - pt.gammaln(value + 1).sum()
 
-    with pm.Model(coords=names.coords, model=None) as model:
+    with graph_work(), pm.Model(coords=names.coords, model=None) as model:
         cells = _dirichlet_rows(structure, counts.prior, names.new("sticks"))
         if by_node:
             for node, name in enumerate(structure.nodes):
@@ -144,10 +146,9 @@ def build_model(
             names.new("patterns"),
             cells,
             rate,
-            groups,
+            marked(groups, Review.of(mechanism, cases, depends_on_nothing=len(examples) == 1)),
             logp=logp,
             signature="(cell),(group,indicator),(pattern)->(pattern)",
             observed=counts.mass[order],
         )
-    mark_model(model, mechanism, cases, depends_on_nothing=len(examples) == 1)
     return model

@@ -11,6 +11,7 @@ import pandas as pd
 from ...display import Report, Reported
 from ...errors import DataError, unknown_choice
 from ...saving import write_result
+from ...seeds import generator
 from ..cases import CODE
 from ..labels import Label, as_label
 from ..query import Among, Given, Names
@@ -112,7 +113,7 @@ class Network(Reported):
     def simulate(self, n: int, *, random_seed: RandomSeed = None) -> pd.DataFrame:
         """``n`` independent complete cases, as categorical columns."""
         require_positive_integer("n", n)
-        structure, rng = self.structure, np.random.default_rng(random_seed)
+        structure, rng = self.structure, generator(random_seed)
         codes = np.zeros((len(structure.nodes), n), dtype=CODE)
         for node in structure.order:
             limits = structure.table(self.cells, node).cumsum(axis=-1)

@@ -16,10 +16,10 @@ from ...errors import DataError
 from ..bounds import Interval
 from ..cases import MISSING, distinct_rows
 from ..query import Query
+from ..threads import in_threads
 from .counts import Counts
 from .elimination import TreeTooLargeError
 from .enumeration import completed_tables
-from .junction_tree import in_threads
 from .margins import margin_bounds
 from .outer_kernel import RELAX, SUM, WEIGH, Plan, least_ratios
 from .query import evidence_of, shares_of

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...errors import DataError
+from ...seeds import generator
 from ..cases import Cases
 from ..departures import Departure
 from ..dirichlet import dirichlet_draws
-from ..fit import Arrays, Fit, Moments
+from ..fit import Arrays, Fit, Moments, lacks_mass
 from ..mechanisms import Mechanism
 from ..quantities import Shares
 from ..query import Query
@@ -59,7 +60,7 @@ class TableFit(Fit):
         """
         import xarray as xr
 
-        cases, layout, rng = self.data.cases, self.data._layout, np.random.default_rng(random_seed)
+        cases, layout, rng = self.data.cases, self.data._layout, generator(random_seed)
         if cases.weights is not None:
             raise DataError(
                 "A fit with survey_weights= has a pseudo-likelihood: it predicts no counts."
@@ -152,6 +153,11 @@ class TableFit(Fit):
         # A prior on the odds can give the posterior any shape, so its interval comes from draws.
         is_beta = not any(one.priors for one in self._departures)
         return Moments(means.mean(axis=0), variance, means.var(axis=0), is_beta)
+
+    def _has_lost_numbers(self) -> bool:
+        names = [name for name in (PROBABILITY, PROBABILITY_MAR) if name in self.idata["posterior"]]
+        axes = tuple(range(2, 2 + len(self.data.variables)))
+        return super()._has_lost_numbers() or any(lacks_mass(self._table(n), axes) for n in names)
 
     def _to_saved(self) -> tuple[dict[str, Any], Arrays]:
         return {}, {"prior": np.array(self.data.prior)}

@@ -1,11 +1,10 @@
 """Data augmentation on pattern counts, with extra moves where it would crawl."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 
 from ..dirichlet import dirichlet_draws
 from ..sampling import Diagnostics, Run, Sampling, sample_until_converged, slowest
+from ..threads import in_threads, pieces
 from .em import em_estimate, informative_totals
 from .exact import exact_draws
 from .kernel import advance
@@ -18,7 +17,6 @@ _EFFORTS = (1, 2, 6, 20, 80)
 _MOVES_A_CELL = 2.0
 _WORTH_SWAPPING = 0.3
 _MOST_SWAP_DISTANCE = 20
-_LINKS_BETWEEN_INTERRUPTS = 5_000_000
 
 
 def gibbs_draws(
@@ -37,15 +35,12 @@ def gibbs_draws(
 
     def sweep(draws: int, thin: int) -> np.ndarray:
         out = np.empty((sampling.chains, draws, len(problem.known)))
-        step = max(_LINKS_BETWEEN_INTERRUPTS // (thin * 10 * len(problem.cells)), 1)
-        with ThreadPoolExecutor(sampling.cores) as pool:
-            for start in range(0, draws, step):
-                jobs = [
-                    pool.submit(advance, problem, state, thin, chain[start : start + step], rng)
-                    for state, chain, rng in zip(states, out, generators, strict=True)
-                ]
-                for job in jobs:
-                    job.result()
+        for rows, sweeps in pieces(draws, thin):
+
+            def run_chain(chain: int, rows: slice = rows, sweeps: int = sweeps) -> None:
+                advance(problem, states[chain], sweeps, out[chain, rows], generators[chain])
+
+            in_threads(run_chain, range(sampling.chains), sampling.cores)
         return out
 
     def run(effort: int) -> Run[np.ndarray]:

@@ -8,10 +8,12 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from ...evidence.marks import marked
+from ...isolation import graph_work
 from ..cases import Cases
 from ..departures import Departure
 from ..mechanisms import Mechanism
-from ..review import mark_model
+from ..review import Review
 from .completion import Completer
 from .em import em_estimate
 from .indicators import ResponseModel
@@ -41,7 +43,8 @@ def build_model(
         table = flat.reshape(layout.shape).dimshuffle(layout.axes(cases.variables))
         pm.Deterministic(name, table, dims=naming.table_dims)
 
-    with pm.Model(coords={**naming.coords, PATTERN: labels}, model=None) as model:
+    review = Review.of(mechanism, cases, response.depends_on_nothing)
+    with graph_work(), pm.Model(coords={**naming.coords, PATTERN: labels}, model=None) as model:
         cells = pm.Dirichlet(CELLS, layout.prior)
         rates = response.rates(
             [_padded(pm.Dirichlet(one.name, np.ones(one.shape))) for one in response.indicators]
@@ -49,10 +52,12 @@ def build_model(
         chances = patterns.totals(cells) * rates
         if cases.weights is None:
             counts = patterns.counts.astype(np.int64)
-            pm.Multinomial(PATTERN_COUNTS, cases.total, chances, observed=counts, dims=PATTERN)
+            total = marked(np.int64(cases.total), review)
+            pm.Multinomial(PATTERN_COUNTS, total, chances, observed=counts, dims=PATTERN)
         else:  # pm.Multinomial would truncate the fractions
             (seen,) = patterns.counts.nonzero()
-            pm.Potential(PATTERN_COUNTS, (patterns.counts[seen] * pt.log(chances[seen])).sum())
+            mass = marked(patterns.counts[seen], review)
+            pm.Potential(PATTERN_COUNTS, (mass * pt.log(chances[seen])).sum())
 
         if cases.weights is not None:
             cells = cells * layout.ratio
@@ -64,7 +69,6 @@ def build_model(
             rates = rates[response.seen] * _calibration(layout, response)
             cells = Completer(layout, departures, layout.partial).extrapolate(cells, rates, values)
         publish(PROBABILITY, cells)
-    mark_model(model, mechanism, cases, response.depends_on_nothing)
     return model
 
 

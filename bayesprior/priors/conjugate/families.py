@@ -4,6 +4,7 @@ Each family has the same members:
 
 - ``data`` names the outcome and the size of a study;
 - ``predictive`` gives the PreliZ family of the next outcome, and its parameters;
+- ``outcomes`` is that distribution in SciPy;
 - ``statistics`` gives T(x), and ``natural`` eta and A, where log density = eta . T(x) - A;
 - ``information`` is a component's expected local information ratio;
 - ``scaled_scores`` is d log density / dx over the root of one observation's Fisher information.
@@ -50,8 +51,11 @@ class Beta:
         _require(_is_count(trials), f"trials must be a whole number >= 0; found {trials}.")
         return "BetaBinomial", {"alpha": a, "beta": b, "n": int(trials)}
 
+    def outcomes(self, a: Any, b: Any, trials: float) -> Any:
+        return stats.betabinom(int(trials), a, b)
+
     def log_evidence(self, a: Any, b: Any, successes: float, trials: float) -> np.ndarray:
-        return stats.betabinom.logpmf(successes, trials, a, b)
+        return self.outcomes(a, b, trials).logpmf(successes)
 
     def statistics(self, x: np.ndarray) -> np.ndarray:
         return np.stack([np.log(x), np.log1p(-x)])
@@ -93,8 +97,11 @@ class Normal:
         _require(0 < se < np.inf, f"se must be positive; found {se}.")
         return "Normal", {"mu": mu, "sigma": np.hypot(sigma, se)}
 
+    def outcomes(self, mu: Any, sigma: Any, se: float) -> Any:
+        return stats.norm(mu, np.hypot(sigma, se))
+
     def log_evidence(self, mu: Any, sigma: Any, mean: float, se: float) -> np.ndarray:
-        return stats.norm.logpdf(mean, mu, np.hypot(sigma, se))
+        return self.outcomes(mu, sigma, se).logpdf(mean)
 
     def statistics(self, x: np.ndarray) -> np.ndarray:
         return np.stack([x, x**2])
@@ -135,8 +142,11 @@ class Gamma:
         _require(0 < exposure < np.inf, f"exposure must be positive; found {exposure}.")
         return "NegativeBinomial", {"mu": exposure * a / b, "alpha": a}
 
+    def outcomes(self, a: Any, b: Any, exposure: float) -> Any:
+        return stats.nbinom(a, b / (b + exposure))
+
     def log_evidence(self, a: Any, b: Any, events: float, exposure: float) -> np.ndarray:
-        return stats.nbinom.logpmf(events, a, b / (b + exposure))
+        return self.outcomes(a, b, exposure).logpmf(events)
 
     def statistics(self, x: np.ndarray) -> np.ndarray:
         return np.stack([np.log(x), x])

@@ -1,5 +1,6 @@
 """Checks on the components and draws that a mixture is made from."""
 
+import reprlib
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,13 @@ _DRAWS_PER_COMPONENT = 25
 _SAMPLE_DIMS = ("chain", "draw", "sample")
 
 
+def single_number(name: str, value: Any, advice: str = "") -> float:
+    array = np.asarray(value) if np.isscalar(value) or hasattr(value, "ndim") else np.empty(0)
+    if array.ndim or array.dtype.kind not in "biuf" or np.isnan(array):
+        raise ValueError(f"{name} must be a single number; found {reprlib.repr(value)}.{advice}")
+    return float(array)
+
+
 def family_named(name: str) -> Family:
     if str(name).lower() not in FAMILIES:
         raise ValueError(unknown_choice("family", name, FAMILIES))
@@ -21,6 +29,8 @@ def family_named(name: str) -> Family:
 
 def read_components(components: Any, family: str | None) -> tuple[str, np.ndarray]:
     """The family's name, and a row of parameters for each component."""
+    if not hasattr(components, "__len__"):
+        raise TypeError(f"components must be a list, even of one; found {components!r}.")
     if len(components) == 0:
         raise ValueError("A mixture needs at least one component.")
     names = {type(part).__name__.lower() for part in components if hasattr(part, "param_names")}

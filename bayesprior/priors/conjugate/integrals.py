@@ -1,5 +1,6 @@
 """What a mixture has no closed form for. Components are arrays of their two parameters."""
 
+from bisect import bisect_left
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from scipy.special import expit, softmax
 from .families import Family
 
 _LOGIT_RANGE = 34  # expit(34) is still below 1 in floating point
+_TIE = 1e-12  # a sum of probabilities this near its target has reached it, but for rounding
 _BOTTOM, _TOP = 1e-100, 1 - 1e-10
 
 
@@ -28,6 +30,20 @@ def quantile(weights: np.ndarray, components: Any, probability: float) -> float:
     if excess(high) <= 0:
         return float(high)
     return brentq(excess, low, high, xtol=1e-300, rtol=1e-14, maxiter=2000)
+
+
+def count_quantile(weights: np.ndarray, components: Any, probability: float) -> float:
+    """The least count at which the mixture's distribution function reaches the probability."""
+    if probability in (0, 1):
+        return float(components.ppf(probability).max())
+
+    def reaches(count: int) -> bool:
+        return weights @ components.cdf(count) >= probability * (1 - _TIE)
+
+    high = 1
+    while not reaches(high):
+        high *= 2
+    return float(bisect_left(range(high), True, key=reaches))
 
 
 def expectation(component: Any, function: Any, near: Any = ()) -> float:

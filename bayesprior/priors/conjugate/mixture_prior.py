@@ -11,11 +11,12 @@ from scipy.special import logsumexp
 
 from ...display import Report, Reported
 from ...errors import unknown_choice
+from ...seeds import generator
 from ..preliz_import import load_preliz
 from ..weights import log_weights, normalised, posterior_weights
 from .families import FAMILIES, Beta, Family, Normal
 from .fitting import fit_mixture
-from .inputs import checked_draws, family_named, read_components, sizes_to_try
+from .inputs import checked_draws, family_named, read_components, single_number, sizes_to_try
 from .integrals import chance_of_exceeding, expectation, information_ratio, landmarks, quantile
 
 
@@ -110,12 +111,13 @@ class MixturePrior(Reported):
             Its last component is Beta(2 mean, 2 - 2 mean), Normal(mean, sigma) or Gamma(1, 1 /
             mean), which is worth one event whatever the unit of exposure.
         """
+        weight = single_number("weight", weight)
         if not 0 <= weight <= 1:
             raise ValueError(f"weight must lie between 0 and 1; found {weight}.")
         unit = self._observation_sd(sigma)
         if mean is None:
             mean = 0.5 if isinstance(self._kind, Beta) else self.mean()
-        low, high = self._kind.support
+        mean, (low, high) = single_number("mean", mean), self._kind.support
         if not low < mean < high:
             raise ValueError(f"mean must lie inside ({low:g}, {high:g}); found {mean}.")
         if isinstance(self._kind, Normal):
@@ -134,7 +136,8 @@ class MixturePrior(Reported):
             ``successes`` and ``trials`` (Beta), ``mean`` and ``se`` (Normal), or ``events`` and
             ``exposure`` (Gamma).
         """
-        outcome, size = self._keywords(data, self._kind.data)
+        advice = " Call update once for each study."
+        outcome, size = self._keywords(data, self._kind.data, advice)
         first, second = self.parameters.T
         updated = np.column_stack(self._kind.update(first, second, outcome, size))
         log_evidence = self._kind.log_evidence(first, second, outcome, size)
@@ -153,10 +156,9 @@ class MixturePrior(Reported):
             ``trials`` (Beta), ``se`` (Normal) or ``exposure`` (Gamma).
         """
         (amount,) = self._keywords(size, self._kind.data[1:])
-        preliz = load_preliz()
-        weights, first, second = self._present
-        parts = [self._kind.predictive(a, b, amount) for a, b in zip(first, second, strict=True)]
-        return preliz.Mixture([getattr(preliz, name)(**values) for name, values in parts], weights)
+        from .predictive import Mixture
+
+        return Mixture(self._kind, *self._present, amount)
 
     def ess(self, method: str = "elir", *, sigma: float | None = None) -> float:
         """The effective sample size: how many observations the mixture is worth.
@@ -187,7 +189,13 @@ class MixturePrior(Reported):
                 "The information ratio is undefined, as a component has a shape parameter "
                 "below 1. Use method='moments'."
             )
-        return unit**2 * information_ratio(self._kind, *self._present)
+        ratio = information_ratio(self._kind, *self._present)
+        if ratio < 0:
+            raise ValueError(
+                f"The information ratio is negative ({ratio:.3g}), so it counts no observations. "
+                "That can happen when a component has a shape parameter of 1. Use method='moments'."
+            )
+        return unit**2 * ratio
 
     def probability_greater(self, other: Any, by: float = 0) -> float:
         """P(this quantity - the other > by), for independent arms.
@@ -198,6 +206,7 @@ class MixturePrior(Reported):
         by : float
             The margin.
         """
+        by = single_number("by", by)
         if not isinstance(other, MixturePrior):
             other = MixturePrior([other])
         weights, first, second = self._present
@@ -242,7 +251,7 @@ class MixturePrior(Reported):
 
     def rvs(self, size: int | tuple[int, ...] | None = None, random_seed: Any = None) -> Any:
         """Random draws."""
-        rng = np.random.default_rng(random_seed)
+        rng = generator(random_seed)
         chosen = self.parameters[rng.choice(len(self.weights), size, p=self.weights)]
         return self._kind.distribution(chosen[..., 0], chosen[..., 1]).rvs(size, random_state=rng)
 
@@ -294,17 +303,19 @@ class MixturePrior(Reported):
         kept = self.weights > 0
         return self.weights[kept], self.parameters[kept, 0], self.parameters[kept, 1]
 
-    def _keywords(self, given: dict[str, float], expected: Sequence[str]) -> list[float]:
+    def _keywords(
+        self, given: dict[str, float], expected: Sequence[str], advice: str = ""
+    ) -> list[float]:
         if given.keys() != set(expected):
             wanted = " and ".join(f"{name}=" for name in expected)
             raise TypeError(f"A {self._kind.name} mixture takes {wanted}; found {list(given)}.")
-        return [float(given[name]) for name in expected]
+        return [single_number(name, given[name], advice) for name in expected]
 
     def _observation_sd(self, sigma: float | None) -> float:
         if not isinstance(self._kind, Normal):
             if sigma is not None:
                 raise TypeError(f"sigma= applies to Normal mixtures, not {self._kind.name}.")
             return 1
-        if sigma is None or not 0 < sigma < np.inf:
+        if sigma is None or not 0 < single_number("sigma", sigma) < np.inf:
             raise ValueError("Give a positive sigma=, the standard deviation of one observation.")
         return sigma
