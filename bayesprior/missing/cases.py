@@ -34,6 +34,9 @@ class Cases:
         For each variable, how many cells each label made missing; "" stands for blanks.
     notes : tuple of str
         What else the reader decided, such as spellings merged or empty rows skipped.
+    stated_missing : dict or None
+        For each variable, the labels that the user listed as missing, found or not. The earliest
+        saved files do not hold them.
     """
 
     levels: Mapping[str, tuple[Label, ...]]
@@ -43,6 +46,7 @@ class Cases:
     squared_weights: np.ndarray | None = None
     missing_labels: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    stated_missing: Mapping[str, Sequence[Label]] | None = None
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -149,6 +153,7 @@ class Cases:
             "levels": dict(self.levels),
             "missing_labels": dict(self.missing_labels),
             "notes": self.notes,
+            "stated_missing": self.stated_missing,
         }
         arrays = {
             name: getattr(self, name) for name in ("codes", "counts", "weights", "squared_weights")
@@ -159,7 +164,11 @@ class Cases:
     def from_saved(cls, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
         levels = {name: tuple(labels) for name, labels in header["levels"].items()}
         return cls(
-            levels, missing_labels=header["missing_labels"], notes=tuple(header["notes"]), **arrays
+            levels,
+            missing_labels=header["missing_labels"],
+            notes=tuple(header["notes"]),
+            stated_missing=header.get("stated_missing"),
+            **arrays,
         )
 
 

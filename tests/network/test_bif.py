@@ -2,6 +2,7 @@ import gzip
 import warnings
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import bayesprior as bp
@@ -126,3 +127,76 @@ def test_peers_load_a_fit_and_their_files_load_here(tmp_path, peers):
             assert model.get_cpds(name).get_value(**labels) == pytest.approx(table[cell])
     gum.saveBN(theirs, path)
     np.testing.assert_allclose(bp.read_bif(path).cells, fit.network.cells, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "note", ["url = http://example.org/a;", 'url = "http://a;b";', "runs over\n two lines (1, 2);"]
+)
+def test_a_property_is_free_text(tmp_path, note):
+    body = f"property {note}\n (yes) 0.5, 0.5, 0;\n default 0.1, 0.2, 0.7;"
+    network = read(tmp_path, f"{HEAD}probability ( b | a ) {{ {body} }}")
+    np.testing.assert_allclose(network.tables["b"], [[0.1, 0.2, 0.7], [0.5, 0.5, 0]])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HEAD + "probability ( b | a ) { property x\n (yes) 0.5, 0.5, 0; default 0.1, 0.2, 0.7; }",
+        HEAD + "probability ( b | a ) { default 0.1, 0.2, 0.7; property x (yes) 1 0 0; }",
+        HEAD.replace('"a; b";', "me") + ROWS,
+        HEAD.replace("(1, 2);", "(1, 2)") + ROWS,
+    ],
+)
+def test_a_property_with_no_end_swallows_nothing(tmp_path, text):
+    with pytest.raises(bp.DataError, match="property does not end with ';'"):
+        read(tmp_path, text)
+
+
+@pytest.mark.parametrize("family", ["c | a, b", "c | a b", '"c" "a" "b"'])
+@pytest.mark.parametrize("labels", [("[0,5]", "(5,10]"), ("low (a)", "(0, 1)"), ("a|b", "x y")])
+def test_states_with_brackets_and_parents_without_commas(tmp_path, family, labels):
+    text = "".join(
+        f"variable {x} {{ type discrete[2] {{ {', '.join(labels)} }}; }}\n" for x in "abc"
+    )
+    text += "probability (a) { table 0.5, 0.5; } probability (b) { table 0.5, 0.5; }\n"
+    text += f"probability ({family}) {{ ({', '.join(labels)}) 0.1, 0.9; default 0.5, 0.5; }}"
+    network = read(tmp_path, text)
+    assert network.levels["a"] == labels
+    np.testing.assert_allclose(network.tables["c"][labels[0]], [0.5, 0.1, 0.5, 0.5])
+
+
+def test_a_state_that_cannot_be_read_is_named(tmp_path):
+    with pytest.raises(bp.DataError, match=r"line 2: .*'a\)'"):
+        read(tmp_path, (HEAD + ROWS).replace("{ no, yes }", "{ a) no, b) yes }"))
+
+
+def test_another_encoding(tmp_path):
+    (tmp_path / "net.bif").write_text((HEAD + ROWS).replace("yes", "sí"), "cp1252")
+    with pytest.raises(bp.DataError, match="encoding="):
+        bp.read_bif(tmp_path / "net.bif")
+    assert bp.read_bif(tmp_path / "net.bif", encoding="cp1252").levels["a"] == ("no", "sí")
+
+
+@pytest.mark.parametrize(
+    ("suffix", "name"), [("bifxml", "XMLBIF"), ("net", "NET"), ("xdsl", "XDSL")]
+)
+def test_another_format_is_named_and_its_way_on_works(tmp_path, peers, suffix, name):
+    gum, path = peers[0], tmp_path / f"net.{suffix}"
+    gum.saveBN(gum.fastBN("a{no|yes}->b{low|mid|high}"), str(path))
+    with pytest.raises(bp.DataError, match=f"{name} format.*pyAgrum"):
+        bp.read_bif(path)
+    data = pd.DataFrame({"a": ["yes"], "b": ["low"]})
+    net = bp.IncompleteNetwork(data, gum.loadBN(str(path)))
+    assert (net.edges, net.levels["b"]) == ([("a", "b")], ("low", "mid", "high"))
+
+
+def test_a_dsc_file_is_named_whatever_its_suffix(tmp_path):
+    with pytest.raises(bp.DataError, match=r"DSC format.*read\.dsc"):
+        read(tmp_path, 'belief network "unknown"\nnode a {}')
+
+
+def test_a_pgmpy_network_declares_edges_and_levels(tmp_path, peers):
+    read(tmp_path, HEAD + ROWS).to_bif(tmp_path / "net.bif")
+    model = peers[1](str(tmp_path / "net.bif")).get_model()
+    net = bp.IncompleteNetwork(pd.DataFrame({"a": ["yes"], "b": ["<5"]}), model)
+    assert (net.edges, net.levels["b"]) == ([("a", "b")], ("<5", "5-12", "12+"))

@@ -34,7 +34,7 @@ def test_lone_nodes_single_levels_and_unchosen_levels_persist():
     graph = nx.DiGraph([*EDGES, ("c", "b")])
     graph.add_node("d")
     frame = FRAME.assign(c=[1, 1, None, 1, 1], d=[1, 2, 2, 2, None])
-    net = bp.IncompleteNetwork(frame, graph, levels={"a": ["x", "y", "z"]})
+    net = bp.IncompleteNetwork(frame, graph, levels={"a": ["x", "y", "z"], "c": [1]})
     assert net.bounds("d")["upper"].tolist() == pytest.approx([2.5 / 6, 4.5 / 6])
     for method in ("auto", "laplace", "imputation"):
         fit = net.fit(method=method, random_seed=1)
@@ -134,3 +134,12 @@ def test_fits_are_compared_and_averaged_like_a_tables():
     averaged = net.average(mechanisms, draws=200, random_seed=1)
     assert averaged.summary("vote").loc["N", "mean"] == pytest.approx(means.mean(), abs=0.01)
     assert "0.4" in repr(averaged)
+
+
+def test_a_loaded_fit_keeps_missing_labels_that_its_data_never_held(tmp_path):
+    frame = pd.DataFrame({"a": ["x", "y", "x"], "b": ["u", "v", "DK"]})
+    fit = bp.IncompleteNetwork(frame, [("a", "b")], missing=["DK"]).fit(draws=5, random_seed=1)
+    fit.save(tmp_path / "fit.nc")
+    new = pd.DataFrame({"a": ["DK", "x"]})
+    found = bp.load(tmp_path / "fit.nc").predict(new, "b")
+    pd.testing.assert_frame_equal(found, fit.predict(new, "b"))

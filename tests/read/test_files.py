@@ -36,15 +36,6 @@ AS_SAVED = {
 }
 
 
-@pytest.fixture
-def write(tmp_path):
-    def write(text, name="poll.csv", encoding="utf-8"):
-        (tmp_path / name).write_bytes(text.encode(encoding))
-        return tmp_path / name
-
-    return write
-
-
 @pytest.mark.parametrize("form", AS_SAVED)
 def test_files_as_people_save_them(write, form):
     path = write(AS_SAVED[form])
@@ -175,14 +166,15 @@ def test_parquet_gives_what_the_frame_gives(tmp_path):
 
 def test_an_id_column_is_refused(tmp_path):
     pd.DataFrame({"id": np.arange(100_000)}).to_parquet(tmp_path / "ids.parquet")
-    with pytest.raises(bp.DataError, match="at least .* different values; the limit is 1,000"):
+    with pytest.raises(bp.DataError, match=r"at least .* different values; the limit is 1,000"):
         read_cases(tmp_path / "ids.parquet", ["id"])
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "xlsx", "dta", "sav", "xls", "csv.gz"])
-def test_a_file_of_another_format_is_refused(write, suffix):
+def test_a_file_of_another_format_is_refused(tmp_path, suffix):
+    (tmp_path / f"poll.{suffix}").write_text(CLEAN)
     with pytest.raises(bp.DataError, match=f"poll.{suffix}"):
-        read_cases(write(CLEAN, f"poll.{suffix}"), ["sex"])
+        read_cases(tmp_path / f"poll.{suffix}", ["sex"])
 
 
 def test_excel_with_a_cover_sheet_a_title_and_empty_rows(tmp_path):

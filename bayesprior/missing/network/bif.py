@@ -27,13 +27,16 @@ _SWALLOWED_STATEMENT = re.compile(
     | (?:\)|\btable|\bdefault) \s*+ [\d.][\d.eE+-]*+ (?:[\s,]++[\d.][\d.eE+-]*+)++ [\s,]*+;$""",
     re.VERBOSE,
 )
-# How each begins, and its suffixes.
+_PYAGRUM = "Load it with pyagrum.loadBN, and pass that as the structure or save it as BIF."
+_BNLEARN = "Convert it with bnlearn's read.dsc and write.bif."
+# How each begins, its suffixes, and what to do.
 _OTHER_FORMATS = {
-    "GeNIe's XDSL": (r"<.*<smile", (".xdsl",)),
-    "XMLBIF": (r"<", (".xml", ".xmlbif", ".bifxml")),
-    "Hugin's NET": (r"(%[^\n]*+\s++)*(net|class|node)\b", (".net", ".oobn")),
-    "Microsoft's DSC": (r"belief\s+network", (".dsc",)),
-    "UAI": (r"(BAYES|MARKOV)\b", (".uai",)),
+    "XDSL": (r"<.*<smile", (".xdsl",), _PYAGRUM),
+    "XMLBIF": (r"<", (".xml", ".xmlbif", ".bifxml"), f"Give it the suffix .bifxml. {_PYAGRUM}"),
+    "Hugin NET": (r"(%[^\n]*+\s++)*(net\s*\{|node\b)", (".net",), _PYAGRUM),
+    "GeNIe DSL": (r"net\s", (".dsl",), _PYAGRUM),
+    "DSC": (r"belief\s+network", (".dsc",), _BNLEARN),
+    "UAI": (r"BAYES\b", (".uai",), _PYAGRUM),
 }
 _CHARACTERS_TO_TELL_FORMAT = 1000
 
@@ -123,13 +126,9 @@ class _Reader:
 
     def _refuse_other_format(self) -> None:
         start = self.text[:_CHARACTERS_TO_TELL_FORMAT].lstrip()
-        for name, (opening, suffixes) in _OTHER_FORMATS.items():
+        for name, (opening, suffixes, remedy) in _OTHER_FORMATS.items():
             if re.match(opening, start, re.DOTALL) or format_suffix(self.path) in suffixes:
-                raise DataError(
-                    f"{self.path.name} is in the {name} format, not BIF. Load it with pyAgrum "
-                    "(loadBN) or pgmpy (readwrite), and pass that network as the structure or "
-                    "save it as BIF."
-                )
+                raise DataError(f"{self.path.name} is in the {name} format, not BIF. {remedy}")
 
     def _scan(self) -> Iterator[_Token]:
         is_spaced = False

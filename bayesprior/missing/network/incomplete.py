@@ -117,7 +117,7 @@ class IncompleteNetwork(IncompleteData):
         cls, cases: Cases, structure: Structure, prior: np.ndarray, missing: Any
     ) -> Self:
         network = cls.__new__(cls)
-        IncompleteData.__init__(network, cases, missing=missing)
+        IncompleteData.__init__(network, cases, missing=cases.stated_missing or missing)
         network.structure, network._counts = structure, Counts(structure, cases, prior)
         return network
 

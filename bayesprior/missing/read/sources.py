@@ -79,8 +79,9 @@ def read_cases(
     if not counts.all():  # a row of count 0 has named its levels, and is no case
         codes, totals = codes[counts > 0], totals[counts > 0]
     weights, squared = totals[:, 1:].T if survey_weights is not None else (None, None)
+    stated = {name: list(map(as_label, labels or ())) for name, labels in request.missing.items()}
     return Cases(
-        found, codes, totals[:, 0], weights, squared, missing_labels, tuple(notes)
+        found, codes, totals[:, 0], weights, squared, missing_labels, tuple(notes), stated
     ).merged()
 
 
@@ -102,9 +103,12 @@ def read_frame(
 
     declared = {name: list(labels) for name, labels in (levels or {}).items()}
     request = Request(tuple(variables), count, None, _listed(missing, variables), declared)
-    spelling = {loose_key(name): name for name in request.columns}
+    spelling = {loose_key(name): name for name in variables}
 
     def respelt(rows: pd.DataFrame) -> pd.DataFrame:
+        for name in rows:  # the count keeps its spelling in the first file
+            if count is not None and loose_key(name) == loose_key(count):
+                spelling.setdefault(loose_key(name), name)
         absent = {key: name for key, name in spelling.items() if name not in rows}
         return rows.rename(columns=lambda name: absent.get(loose_key(name), name))
 
