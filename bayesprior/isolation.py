@@ -1,22 +1,46 @@
 """The one place where process-wide state changes, under one lock.
 
-PyTensor's settings and Python's warning filters are global, and are restored on leaving a block.
-Two threads whose blocks overlapped would each restore the other's settings, and leave them so.
+PyTensor's settings are global, and are restored on leaving a block. Two threads whose blocks
+overlapped would each restore the other's settings, and leave them so.
 """
 
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
 _LOCK = threading.RLock()
 
 
+class _OwnThread:
+    """Stands for the message pattern of a warning filter, and matches in one thread alone."""
+
+    def __init__(self) -> None:
+        self.thread: int | None = threading.get_ident()
+
+    def match(self, message: str) -> bool:
+        return threading.get_ident() == self.thread
+
+
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Hide a dependency's warnings, in one thread at a time."""
-    with _LOCK, warnings.catch_warnings(action="ignore"):
-        yield
+    """Hide a dependency's warnings, and keep other threads out of blocks like this one.
+
+    With ``catch_warnings``, any library in another thread could copy the filter and keep it.
+    """
+    pattern = _OwnThread()
+    entry = ("ignore", pattern, Warning, None, 0)
+    with _LOCK:
+        filters: Any = warnings.filters
+        filters.insert(0, entry)
+        try:
+            yield
+        finally:
+            pattern.thread = None
+            for holder in (filters, warnings.filters):
+                with suppress(ValueError):
+                    holder.remove(entry)
 
 
 @contextmanager

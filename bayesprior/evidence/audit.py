@@ -13,13 +13,17 @@ from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
 from ..errors import EvidenceError, ModelError
+from .covariates import check_covariates
 from .density import Density
 from .families import FLAT, families, has_point_mass, is_normalised
 from .graph.coordinates import is_discrete
 from .graph.terms import digest, is_random
+from .guard import check_density
 from .integral import Integral, Settings
 from .integrate import Integrator
+from .marks import marks_of
 from .parts import Parts, graph_work, pymc_model
+from .prior_draws import prior_draws
 from .tails import InfiniteIntegralError
 from .validity import check_validity
 
@@ -67,12 +71,14 @@ def audit(
 ) -> Target:
     """Raise ``ModelError`` unless the model has an evidence, or one up to an improper prior."""
     model = pymc_model(model)
-    if reason := getattr(model, "evidence_refusal", None):
-        raise ModelError(reason)
+    for mark in marks_of(model):
+        if mark.refusal:
+            raise ModelError(mark.refusal)
     parts = Parts.of(model, potentials)
     with graph_work():
         _check_observed(model, parts)
         _check_free(parts)
+        check_covariates(parts)
     return _audit(Density(parts), allow_improper, random_seed)
 
 
@@ -94,6 +100,11 @@ def _check_observed(model: pm.Model, parts: Parts) -> None:
             raise ModelError(
                 f"The likelihood of {rv.name!r} is built on {min(unusable)}, which does not "
                 "integrate to 1. Use a proper distribution."
+            )
+        if families(rv, parts) >= {"Custom", "CAR"}:
+            raise ModelError(
+                f"The likelihood of {rv.name!r} wraps CAR, whose constant PyMC omits, in a custom "
+                "distribution. Use `pm.CAR` directly, or in `pm.Mixture`."
             )
 
 
@@ -130,6 +141,7 @@ def _audit(density: Density, allow_improper: bool, random_seed: Any) -> Target:
     checked = density.blueprint.keep("valid for", set)
     if key not in checked:
         check_validity(density)
+        check_density(density, prior_draws(density, 16, np.random.default_rng(0)).points)
         checked.add(key)
 
     rng = np.random.default_rng(random_seed)

@@ -33,7 +33,8 @@ class Density:
         self.native = native
         self.cores: int | None = None
         with graph_work():
-            terms = Terms.of(parts, native)
+            terms = self.source = Terms.of(parts, native)
+            """The model's own graphs, which no cache has touched."""
             self._shared = terms.shared()
             changeable = [v for v in (*self._shared, *parts.data) if isinstance(v, SharedVariable)]
             data = data or {}
@@ -91,7 +92,7 @@ class Density:
                 )
             same_structure &= is_adjustable(new) and new.shape == data[variable].shape
             data[variable] = new
-        if not same_structure:
+        if self.blueprint.sized_by_data or not same_structure:
             return Density(self.parts, data, self.native)
         return self._twin(data=data)
 
@@ -106,7 +107,7 @@ class Density:
 
     @cached_property
     def kernel(self) -> BoundKernel:
-        return self.blueprint.kernel(self.given).bind(self.given)
+        return self.blueprint.kernel().bind(self.given)
 
     def run(self, program: Program, points: np.ndarray) -> list[np.ndarray]:
         """Evaluate any graphs of this density's blueprint."""

@@ -35,3 +35,5 @@ class Integral:
     diagnostics: dict[str, Any] = field(default_factory=dict)
     faults: tuple[Fault, ...] = ()
     effort: int = 1
+    rounding: float = 0.0
+    """The part of ``se`` that floating point causes, which no more draws reduce."""

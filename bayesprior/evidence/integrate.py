@@ -10,15 +10,17 @@ import numpy as np
 from ..errors import ModelError
 from .density import Density
 from .families import FLAT, families
+from .guard import check_density, rounding_error
 from .integral import Fault, Integral, Report, Settings
 from .laplace import laplace
 from .parts import graph_work
+from .prior_draws import prior_draws
 from .quadrature import quadrature
 from .smc import SHORT_PATH, smc
 from .summing import Summed, summed_out
 from .supplied import Supplied
 from .survey import Survey, survey
-from .tails import check_overflow, check_rays, check_ridges
+from .tails import check_overflow, check_rays, check_ridges, check_spikes
 
 MOST_EFFORT = 16
 """The largest multiple of the requested draws that any one run takes."""
@@ -52,7 +54,9 @@ class Integrator:
             value = float(density.log_density(np.empty((1, 0)))[0])
             faults = () if np.isfinite(value) else (Fault("the data have probability zero", False),)
             points = np.empty((settings.chains, settings.draws, 0))
-            return Integral("exact", value, 0.0, points, faults=faults)
+            return self._judged(
+                _checked(density, Integral("exact", value, 0.0, points, faults=faults))
+            )
         self._check_method(method, supplied)
         if not self.proper:
             self._check_tails()
@@ -73,6 +77,10 @@ class Integrator:
             if not attempts[-1].faults:
                 break
             self._rejected.append(f"{name}: {attempts[-1].faults[0].message}")
+            if attempts[-1].rounding > settings.tolerance:
+                break
+            if len(attempts) == 1 and attempts[0].value != -np.inf:
+                check_spikes(self._for(2e4), self._survey, every_scale=True)
             if name != "quadrature" and self._survey.faults:
                 break
         chosen = min(reversed(attempts), key=lambda attempt: (len(attempt.faults), attempt.se))
@@ -176,12 +184,16 @@ class Integrator:
         message = (
             f"the error, {integral.se:.2g}, is above the tolerance of {self.settings.tolerance:.2g}"
         )
-        return replace(integral, faults=(*integral.faults, Fault(message)))
+        fault = Fault(message)
+        if integral.rounding > self.settings.tolerance:
+            fault = Fault(f"{message}, because the log density is lost to rounding", False)
+        return replace(integral, faults=(*integral.faults, fault))
 
     def _run(self, method: str, effort: int, report: Report) -> Integral:
-        settings, rng = self.settings, self.rng
+        density, settings, rng = self.density, self.settings, self.rng
         if method == "quadrature":
-            integral = quadrature(self._for(_EVALUATIONS[self.density.size]), settings, rng, report)
+            density = self._for(_EVALUATIONS[self.density.size])
+            integral = quadrature(density, settings, rng, report)
         elif method == "laplace":
             integral = laplace(self.density, self._survey, settings, rng)
         elif method == "smc":
@@ -191,19 +203,27 @@ class Integrator:
             from .nuts import bridge_on_nuts
 
             report("compiling")
-            density = self.density.compiled(settings.cores)
+            density = self._compiled
             integral = bridge_on_nuts(density, self._survey, settings, effort, rng, report)
-        check_overflow(self.density, integral.points)
-        return replace(integral, effort=effort)
+        return replace(_checked(density, integral), effort=effort)
 
     def _for(self, evaluations: float) -> Density:
         """The density, compiled if so many evaluations would repay it."""
         worthwhile = self.density.work * evaluations > _WORTH_COMPILING
-        return self.density.compiled(self.settings.cores) if worthwhile else self.density
+        return self._compiled if worthwhile else self.density
+
+    @cached_property
+    def _compiled(self) -> Density:
+        density = self.density.compiled(self.settings.cores)
+        check_density(density, prior_draws(self.density, 16, np.random.default_rng(0)).points)
+        return density
 
     @cached_property
     def _survey(self) -> Survey:
-        return survey(self._for(2e4), self.rng)
+        density = self._for(2e4)
+        found = survey(density, self.rng)
+        check_spikes(density, found, every_scale=not self.proper)
+        return found
 
     def _check_tails(self) -> None:
         density, axes = self._for(2e4), np.eye(self.density.size)
@@ -234,7 +254,7 @@ class Integrator:
         )
         if integral.faults:
             return integral
-        check_overflow(self.density, points)
+        integral = _checked(density, integral)
         if supplied.verified:
             return integral
         own = self.first("auto", report)
@@ -245,6 +265,15 @@ class Integrator:
             )
             return replace(integral, faults=(Fault(message),))
         return integral
+
+
+def _checked(density: Density, integral: Integral) -> Integral:
+    """Examine the density where the draws ended up, and count its rounding in the error."""
+    if density.size:
+        check_overflow(density, integral.points)
+    check_density(density, integral.points)
+    rounding = rounding_error(density, integral.points)
+    return replace(integral, se=float(np.hypot(integral.se, rounding)), rounding=rounding)
 
 
 def _unnormalised_columns(density: Density) -> np.ndarray:

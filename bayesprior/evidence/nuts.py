@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-import numba
 import numpy as np
 import nutpie
 import pyarrow
 from numba import types
 from nutpie.compile_pymc import CompiledPyMCModel
 
+from ..jit import c_callback
 from .bridge import bridge
 from .checks import divergences
 from .density import Density
@@ -20,7 +20,7 @@ _STATS = ("diverging", "energy", "depth", "n_steps", "step_size")
 _VECTOR = types.CPointer(types.double)
 
 
-@numba.cfunc(types.int64(types.uint64, types.uint64, _VECTOR, _VECTOR, types.voidptr), cache=True)
+@c_callback(types.int64(types.uint64, types.uint64, _VECTOR, _VECTOR, types.voidptr))
 def _record(size: int, stored: int, point: Any, out: Any, table: Any) -> int:
     for i in range(size):
         out[i] = point[i]

@@ -12,6 +12,14 @@ from .tails import InfiniteIntegralError
 
 _FAR, _END = 50.0, 70.0
 _COSTLY = 20_000
+_MOST_EVALUATIONS = 5e6
+"""Several times what the hardest smooth integrands take. A singular one would never finish."""
+_MOST_ERROR = 1e-4
+"""Panels are halved until they are far more exact, unless they meet a singularity."""
+
+
+class _OutOfBudgetError(Exception):
+    pass
 
 
 class _Axis(NamedTuple):
@@ -51,14 +59,21 @@ def quadrature(
     count = settings.chains * settings.draws
     solve = _one_dimension if density.size == 1 else _two_dimensions
     report("quadrature")
-    value, error, t, far_shares = solve(density, axes, count, rng, report)
+    try:
+        value, error, t, far_shares = solve(density, axes, count, rng, report)
+    except _OutOfBudgetError:
+        value, error, t, far_shares = np.nan, np.inf, [np.zeros(count)] * 2, [0.0]
 
     if max(far_shares) > 1e-3:
         raise InfiniteIntegralError.along(density.name_of(int(np.argmax(far_shares))))
     points = np.column_stack([axis.at(column) for axis, column in zip(axes, t, strict=True)])
     points = rng.permutation(points).reshape(settings.chains, settings.draws, density.size)
     se = float(error + sum(far_shares) + 1e-14 * (1 + abs(value)))
-    faults = () if np.isfinite(value) else (Fault("the density is zero at every node", False),)
+    faults: tuple[Fault, ...] = ()
+    if value == -np.inf:
+        faults = (Fault("the density is zero at every node", False),)
+    elif density.size == 2 and error > _MOST_ERROR:
+        faults = (Fault("the density is too sharp or too rough for the grid", False),)
     return Integral("quadrature", value, se, points, faults=faults)
 
 
@@ -96,9 +111,12 @@ def _two_dimensions(
     tolerance = 1e-5 if density.work > _COSTLY else 1e-8
     # For each outer node: the inner panels of its batch, its line there, its error and far share.
     slices: dict[float, tuple[Panels, int, float, float]] = {}
-    best = -np.inf
+    best, evaluations = -np.inf, 0
 
     def log_joint(s: np.ndarray, t: np.ndarray) -> np.ndarray:
+        nonlocal evaluations
+        if (evaluations := evaluations + np.broadcast(s, t).size) > _MOST_EVALUATIONS:
+            raise _OutOfBudgetError
         points = np.stack(np.broadcast_arrays(outer.at(s), inner.at(t)), axis=-1)
         return density.log_density(points) + outer.log_stretch(s) + inner.log_stretch(t)
 

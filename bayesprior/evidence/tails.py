@@ -10,10 +10,17 @@ from pytensor.tensor.shape import SpecifyShape
 from ..errors import ModelError
 from .climb import climb
 from .density import Density
+from .guard import rounding_error
+from .survey import Survey
 
 _RADII = 2.0 ** np.array([6, 7, 8, 9, 30, 50, 60])
 _NEAR_OVERFLOW = 300.0
 _MOST_RIDGES = 12
+_RUNAWAY = 6.0
+"""A climb that moves a log scale this far, and finds no peak, may be following a spike."""
+_SPIKE_STEP = 2.0
+_UNRESOLVED = 0.003
+"""The rounding error of a log density at which a level spike and a falling one look alike."""
 
 
 class InfiniteIntegralError(ModelError):
@@ -24,7 +31,8 @@ class InfiniteIntegralError(ModelError):
         return cls(
             f"The posterior does not fall off towards extreme values of {name!r}, so its integral "
             f"is infinite or past the range of floating point. Give {name!r} a proper prior that "
-            "keeps it away from those values."
+            "keeps it away from those values. Tied data, or others that the model fits exactly, "
+            "have this effect on a scale."
         )
 
 
@@ -60,12 +68,60 @@ def check_ridges(density: Density, origin: np.ndarray, columns: np.ndarray) -> N
             raise InfiniteIntegralError.along(density.name_of(column))
 
 
-def _heights_and_widths(density: Density, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def check_spikes(density: Density, found: Survey, every_scale: bool = False) -> None:
+    """Follow towards 0 and infinity each scale that ran away in the search for modes.
+
+    Data that a model fits exactly make the density rise for ever as a scale shrinks. So does a
+    funnel, but there the spike narrows faster than it rises, and its mass falls.
+    """
+    if not found.peaks:
+        return
+    typical, scales = np.median(found.pool, axis=0), _logarithmic(density)
+    summit = max(found.peaks, key=lambda peak: peak.height).point
+    runaway = scales & (np.abs(summit - typical) > _RUNAWAY)
+    start = np.where(runaway, typical, found.pool[0])
+    for column in np.flatnonzero(scales if every_scale else runaway)[:_MOST_RIDGES]:
+        own = np.arange(density.size) == column
+        for step in (-_SPIKE_STEP, _SPIKE_STEP):
+            if _mass_never_falls(density, start, step * own, ~(own | runaway)):
+                raise InfiniteIntegralError.along(density.name_of(column))
+
+
+def _mass_never_falls(
+    density: Density, point: np.ndarray, step: np.ndarray, free: np.ndarray
+) -> bool:
+    """Take steps, climbing in the free coordinates after each, until floating point gives out."""
+    heights, masses = [], [-np.inf]
+    widths = np.exp(_heights_and_widths(density, point[None])[1][0])
+
+    def across(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        height, slopes = density.with_gradient(point + rows * widths * free)
+        return height, slopes * widths * free
+
+    for _ in range(int(_NEAR_OVERFLOW / _SPIKE_STEP)):
+        point = point + climb(across, np.zeros((1, density.size)))[0][0] * widths * free
+        [height], [log_widths] = _heights_and_widths(density, point[None], 1e-2 * widths)
+        widths = np.exp(log_widths)
+        spacing = (np.spacing(np.abs(point)) / widths)[free].max(initial=0)
+        if max(spacing, rounding_error(density, (point + widths * free)[None])) > _UNRESOLVED:
+            return len(heights) > 2 and masses[-1] > masses[-3] - 0.1
+        heights.append(height)
+        masses.append(height + log_widths[free].sum())
+        if not masses[-1] > max(masses) - _RUNAWAY:
+            return False
+        point = point + step
+    # A level density that floating point still resolves is the tail of a vague prior.
+    return masses[-1] > max(masses) - 0.1 and heights[-1] > heights[len(heights) // 2] + 1
+
+
+def _heights_and_widths(
+    density: Density, rows: np.ndarray, given_steps: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """The log density, and the log of its width along each axis, from its curvature."""
     heights, slopes = density.with_gradient(rows)
     log_widths = np.empty(rows.shape)
     for row, slope, out in zip(rows, slopes, log_widths, strict=True):
-        steps = 1e-7 * (np.abs(row) + 1e-3)
+        steps = 1e-7 * (np.abs(row) + 1e-3) if given_steps is None else given_steps
         with np.errstate(all="ignore"):
             curvature = (np.diag(density.with_gradient(row + np.diag(steps))[1]) - slope) / steps
             out[:] = np.fmin(-0.5 * np.log(np.abs(curvature)), np.log(1e6))

@@ -12,6 +12,7 @@ import numpy as np
 from pymc.logprob.utils import CheckParameterValue
 from pytensor import scalar
 from pytensor.compile.ops import ViewOp
+from pytensor.conditional.op import IfElse
 from pytensor.graph import Apply, Op
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import basic, extra_ops, math, subtensor
@@ -60,7 +61,7 @@ _SCALAR_FUNCTIONS: dict[type, Callable] = {
     scalar.Mul: lambda *factors: reduce(np.multiply, factors),
     scalar.Cast: lambda x: x,
     scalar.Identity: lambda x: x,
-    scalar.Clip: np.clip,
+    scalar.Clip: lambda x, low, high: np.where(x < low, low, np.where(x > high, high, x)),
     scalar.Second: lambda x, y: np.broadcast_to(y, np.broadcast(x, y).shape),
     scalar.Sigmoid: lambda x: 1 / (1 + np.exp(-x)),
     scalar.Pow: lambda x, y: x * x if y.size == 1 and y.ndim <= x.ndim and y == 2 else x**y,
@@ -116,7 +117,8 @@ def _reduce(op: CAReduce, node: Apply, x: Batch) -> np.ndarray | None:
     if type(op) not in _REDUCTIONS:
         return None
     axes = range(x.array.ndim - 1) if op.axis is None else op.axis
-    result = getattr(x.array, _REDUCTIONS[type(op)])(axis=tuple(axis + 1 for axis in axes))
+    array = x.array.astype(getattr(op, "acc_dtype", None) or x.array.dtype, copy=False)
+    result = getattr(array, _REDUCTIONS[type(op)])(axis=tuple(axis + 1 for axis in axes))
     return np.asarray(result, node.outputs[0].dtype)
 
 
@@ -170,7 +172,15 @@ def _diagonal(op: basic.ExtractDiag, node: Apply, x: Batch) -> np.ndarray:
 @apply_to_batch.register
 def _accumulate(op: extra_ops.CumOp, node: Apply, x: Batch) -> np.ndarray:
     function = np.cumsum if op.mode == "add" else np.cumprod
-    return function(x.array, axis=op.axis + 1, dtype=node.outputs[0].dtype)
+    return function(x.array, axis=op.axis + 1)
+
+
+@apply_to_batch.register
+def _choose(op: IfElse, node: Apply, condition: Any, *branches: Any) -> np.ndarray | None:
+    if op.n_outs > 1 or len({lifted(branch).shape[1:] for branch in branches}) > 1:
+        return None
+    first, second = map(lifted, branches)
+    return np.where(_padded(lifted(condition), first.ndim), first, second)
 
 
 @apply_to_batch.register

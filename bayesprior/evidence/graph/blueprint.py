@@ -1,7 +1,7 @@
 """Everything derived from a model's structure, built on demand and kept for the next call."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from pytensor.graph import Variable, rewrite_graph
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.variable import TensorConstant
 
-from ..parts import graph_work
+from ...isolation import graph_work
 from .interpreter import Program
 from .kernel import Kernel
 from .terms import Terms, digest, substitute, total
@@ -30,9 +30,10 @@ def is_adjustable(value: Any) -> bool:
 def blueprint_for(terms: Terms, data: Sequence[Any]) -> "Blueprint":
     """The key is the whole graph with its constants, so no edit to a model can go unnoticed."""
     key = terms.key(), tuple(v.shape if is_adjustable(v) else digest(v) for v in data)
-    if key not in _blueprints:
-        _blueprints[key] = Blueprint(terms, data)
-    return _blueprints[key]
+    exact_key = key, tuple(map(digest, data)) if key not in _blueprints else None
+    blueprint = _blueprints.get(key) or _blueprints.get(exact_key) or Blueprint(terms, data)
+    _blueprints[exact_key if blueprint.sized_by_data else key] = blueprint
+    return blueprint
 
 
 class Blueprint:
@@ -53,6 +54,8 @@ class Blueprint:
             inputs[shared] = shared.type.make_constant(value) if slot is None else slot
         terms = terms.substituted(inputs)
 
+        self.sized_by_data = False
+        """Whether the values of real data set a variable's shape, so that no others will do."""
         self.value_shapes = self._value_shapes(terms, data)
         blanks = {
             holder: np.zeros(self.value_shapes[name], holder.dtype)
@@ -72,13 +75,16 @@ class Blueprint:
 
     def _value_shapes(self, terms: Terms, data: Sequence[Any]) -> dict[str, tuple[int, ...]]:
         known = {slot: pt.constant(value) for slot, value in self.given(data).items()}
-        shapes = {}
+        shapes, parents = {}, {}
         for name, draw in terms.draws.items():
             shape = draw.type.shape
             if None in shape:
-                [shape] = constant_fold(substitute([draw.shape], known))
+                [shape] = constant_fold(substitute([draw.shape], parents), raise_not_constant=False)
+            if isinstance(shape, Variable):
+                self.sized_by_data = True
+                [shape] = constant_fold(substitute([draw.shape], known | parents))
             shapes[name] = tuple(map(int, shape))
-            known[terms.holders[name]] = pt.zeros(shapes[name], draw.dtype)
+            parents[terms.holders[name]] = pt.zeros(shapes[name], draw.dtype)
         return shapes
 
     def given(self, data: Sequence[Any]) -> dict[Variable, np.ndarray]:
@@ -131,9 +137,9 @@ class Blueprint:
 
         return self.keep("gradient", build)
 
-    def kernel(self, given: Mapping[Variable, np.ndarray]) -> Kernel:
+    def kernel(self) -> Kernel:
         program = self.gradient() or self.summed("prior", "likelihood")
-        return self.keep("kernel", lambda: Kernel(self.points, program.outputs, given))
+        return self.keep("kernel", lambda: Kernel(self.points, program.outputs))
 
 
 def _stabilised(graphs: list[Variable]) -> list[Variable]:

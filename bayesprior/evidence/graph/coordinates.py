@@ -10,12 +10,18 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import betaln, check_parameters
-from pymc.distributions.distribution import support_point
+from pymc.distributions.distribution import PartialObservedRV, support_point
+from pymc.distributions.mixture import MixtureRV
+from pymc.distributions.timeseries import RandomWalkRV
 from pymc.distributions.transforms import _default_transform
+from pymc.distributions.truncated import TruncatedRV
 from pymc.logprob import transforms as tr
+from pymc.pytensorf import constant_fold
 from pytensor.graph import Variable
 from pytensor.graph.basic import equal_computations
 from pytensor.tensor.random import basic as families
+
+from .repairs import repaired
 
 # Values go to the rest of the model no closer to 0 or infinity than exp(+-600).
 _LOG_RANGE = 600.0
@@ -37,7 +43,17 @@ class Coordinates(NamedTuple):
 
 
 def is_discrete(rv: Variable) -> bool:
-    return not rv.type.dtype.startswith("float")
+    """Whether a variable takes whole numbers. PyMC types some of those as floats."""
+    if not rv.type.dtype.startswith("float"):
+        return True
+    op, inputs = (rv.owner.op, rv.owner.inputs) if rv.owner else (None, [])
+    if isinstance(op, TruncatedRV):
+        return op.base_rv_op.dtype.startswith("int")
+    if isinstance(op, MixtureRV):
+        return all(map(is_discrete, inputs[2:]))
+    if isinstance(op, RandomWalkRV):
+        return all(map(is_discrete, inputs[:2]))
+    return isinstance(op, PartialObservedRV) and is_discrete(inputs[0])
 
 
 def keeps_support(rv: Variable, transform: Any) -> bool:
@@ -98,10 +114,23 @@ def _rounded(rv: Variable, holder: Variable, inputs: Sequence[Variable]) -> Coor
     point = inverse.type()
     integer = pt.floor(pt.clip(point, -1e15, 1e15) + 0.5).astype(holder.dtype)
     distribution = rv.owner.op.make_node(*inputs).outputs[rv.index]
-    log_mass = pm.logp(distribution, integer)
+    if isinstance(rv.owner.op, PartialObservedRV):  # the blanks of an array of independent counts
+        whole, blank = inputs
+        log_mass, possible = _log_mass(whole, pt.zeros_like(blank, integer.dtype)[blank].set(integer))
+        log_mass, possible = log_mass[blank], possible[blank]
+    else:
+        log_mass, possible = _log_mass(distribution, integer)
     # An impossible value must not reach the rest of the model, which may use it as an index.
-    value = pt.where(pt.isinf(log_mass), support_point(distribution), integer)
+    value = pt.where(pt.isinf(log_mass), possible, integer)
     return Coordinates("rounded", point, value, pt.zeros(()), inverse, log_mass.sum())
+
+
+def _log_mass(distribution: Variable, integer: Variable) -> tuple[Variable, Variable]:
+    """The log probability of each integer, and a value that is possible."""
+    [normalised] = repaired([distribution])
+    # Folding takes the point's shape from the parameters, and not from a draw.
+    [possible] = constant_fold([support_point(distribution)], raise_not_constant=False)
+    return pm.logp(normalised, integer, warn_rvs=False), pt.as_tensor(possible)
 
 
 def _in_range(log_value: Variable) -> Variable:

@@ -9,15 +9,18 @@ import numpy as np
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
+from pytensor.scalar import ScalarType
 from pytensor.scan.op import Scan
 from pytensor.tensor import basic
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
+from pytensor.tensor.type import DenseTensorType
 
-from ..parts import graph_work
+from ...isolation import graph_work, quiet
 from .batch_rules import Batch, apply_to_batch, elementwise, lifted, spread, varies
+from .reference import perform
 
 # One Python call costs about as much as this many array entries.
 _CALL_WORK = 3000
@@ -100,15 +103,25 @@ def _step_for(node: Apply) -> Callable[["_Run", Apply, list[Any]], list[Any]]:
         return _Run._draw
     if any(isinstance(variable.type, RandomType) for variable in node.inputs):
         return _Run._random_scan
+    if not all(_is_dense(variable) for variable in (*node.inputs, *node.outputs)):
+        return partial(_Run._by_rule, rule=_no_rule)
     if isinstance(op, CAReduce) and not node.inputs[0].ndim:
-        return lambda run, node, inputs: inputs
+        return _Run._cast
     if isinstance(op, Shape | Shape_i):
-        return lambda run, node, x: _perform(node, [np.broadcast_to(0, lifted(x[0]).shape[1:])])
+        return lambda run, node, x: perform(node, [np.broadcast_to(0, lifted(x[0]).shape[1:])])
     if isinstance(op, basic.Split):
         return _Run._split
     if isinstance(op, Elemwise) and (function := elementwise(node)):
         return partial(_Run._elementwise, function=function)
     return partial(_Run._by_rule, rule=apply_to_batch.dispatch(type(op)))
+
+
+def _is_dense(variable: Variable) -> bool:
+    return isinstance(variable.type, DenseTensorType | ScalarType)
+
+
+def _no_rule(*arguments: Any) -> None:
+    return None
 
 
 class _Run:
@@ -138,13 +151,18 @@ class _Run:
         inner_inputs, inner = _inner_program(node.op)
         return self.evaluate(inner, dict(zip(inner_inputs, inputs, strict=True)))
 
+    def _cast(self, node: Apply, inputs: list[Any]) -> list[Any]:
+        result = lifted(inputs[0]).astype(node.outputs[0].dtype, copy=False)
+        return [Batch(result) if varies(inputs) else result[0, ...]]
+
     def _elementwise(self, node: Apply, inputs: list[Any], function: Callable) -> list[Any]:
         result = function([x.array if type(x) is Batch else x for x in inputs])
         return [self._counted(result) if varies(inputs) else result]
 
     def _by_rule(self, node: Apply, inputs: list[Any], rule: Callable) -> list[Any]:
         if not varies(inputs):
-            return _perform(node, inputs)
+            with quiet():
+                return perform(node, inputs)
         result = rule(node.op, node, *inputs)
         results = self._one_by_one(node, inputs) if result is None else [result]
         return [self._counted(array) for array in results]
@@ -152,7 +170,7 @@ class _Run:
     def _split(self, node: Apply, inputs: list[Any]) -> list[Any]:
         x, lengths = inputs
         if not isinstance(x, Batch) or isinstance(lengths, Batch):
-            return self._by_rule(node, inputs, apply_to_batch)
+            return self._by_rule(node, inputs, _no_rule)
         pieces = np.split(x.array, np.cumsum(lengths)[:-1], axis=node.op.axis + 1)
         return [Batch(piece) for piece in pieces]
 
@@ -190,13 +208,16 @@ class _Run:
         self.work += _CALL_WORK
         with graph_work():
             rows = [
-                _perform(node, [x.array[i, ...] if isinstance(x, Batch) else x for x in inputs])
+                perform(node, [_row(x.array, i) if isinstance(x, Batch) else x for x in inputs])
                 for i in range(self.count)
             ]
         columns = list(zip(*rows, strict=True))
         if any(len({np.shape(value) for value in column}) > 1 for column in columns):
             raise _RaggedError
-        return [np.stack(column) for column in columns]
+        return [
+            np.stack(column) if _is_dense(output) else np.fromiter(column, object)
+            for output, column in zip(node.outputs, columns, strict=True)
+        ]
 
     def _draw(self, node: Apply, inputs: list[Any]) -> list[Any]:
         _, size, *parameters = inputs
@@ -210,7 +231,6 @@ class _Run:
         return [self.rng, Batch(np.asarray(draws, node.op.dtype))]
 
 
-def _perform(node: Apply, inputs: list[Any]) -> list[Any]:
-    storage: list[list[Any]] = [[None] for _ in node.outputs]
-    node.op.perform(node, inputs, storage)
-    return [cell[0] for cell in storage]
+def _row(array: np.ndarray, i: int) -> Any:
+    """A batch of sparse matrices, or of other things that are not arrays, holds them as objects."""
+    return array[i] if array.dtype == object else array[i, ...]

@@ -20,8 +20,10 @@ from numba.extending import intrinsic
 from pytensor.graph import Constant, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.link.numba.cache import CACHED_SRC_FUNCTIONS, compile_numba_function_src
-from pytensor.tensor.type import TensorType
+from pytensor.tensor.type import DenseTensorType
 
+from ...isolation import graph_work
+from ...jit import compiled
 from .interpreter import Program
 from .terms import structure, substitute
 
@@ -32,6 +34,7 @@ _SOURCE = """
 def log_density(size, point, gradient, result, table):
     out = carray(pointer(result), 3, np.float64)
     addresses = carray(pointer(table), {slots}, np.uint64)
+{arrays}
     try:
         terms = inner({arguments})
     except Exception:
@@ -40,11 +43,14 @@ def log_density(size, point, gradient, result, table):
     out[0] = prior + likelihood
     if size == 0:
         out[1], out[2] = prior, likelihood
-    total = out[0] {stores}
+    total = out[0]
+{stores}
     return 0 if np.isfinite(total) else 4
 """
 _SIMPLE_NUMBERS = (0, 0.5, 1, 2, np.inf)
 _WORK_A_THREAD = 50_000
+# Python sees Ctrl-C only between calls of machine code, so each is kept to about 0.1 s.
+_WORK_A_SPELL = 50_000_000
 _compiled: LRUCache[Hashable, Any] = LRUCache(256)
 
 
@@ -65,7 +71,7 @@ def _call(context: Any, at: Any, size: Any, x: Any, slope: Any, out: Any, table:
     return types.int64(*[types.uint64] * 6), generate
 
 
-@numba.njit(cache=True)
+@compiled
 def _store(address: int, values: np.ndarray) -> float:
     out = numba.carray(_pointer(address), values.size, np.float64)
     total = 0.0
@@ -75,7 +81,7 @@ def _store(address: int, values: np.ndarray) -> float:
     return total
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _loop(at: int, table: int, points: np.ndarray, slopes: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(points)):
         slope = slopes[i % len(slopes)]
@@ -85,23 +91,22 @@ def _loop(at: int, table: int, points: np.ndarray, slopes: np.ndarray, out: np.n
 class Kernel:
     """Compiles outputs (log prior, log likelihood, then any gradients) of the given points."""
 
-    def __init__(
-        self, points: Sequence[Variable], outputs: Sequence[Variable], given: Mapping[Variable, Any]
-    ) -> None:
+    def __init__(self, points: Sequence[Variable], outputs: Sequence[Variable]) -> None:
         fixed = _fixed_inputs(points, outputs)
         self._fixed = Program(fixed)
-        arrays = self._fixed.fixed(given)
         slots = [variable.type() for variable in fixed]
-        outputs = substitute(outputs, dict(zip(fixed, slots, strict=True)))
-        source = _source([point.type.shape for point in points], arrays, len(outputs) > 2)
-        key = (source, structure(outputs, [*points, *slots]))
-        if key not in _compiled:
-            _compiled[key] = _compile([*points, *slots], outputs, source)
-        self._function = _compiled[key]
+        self._shapes, self._inputs = [point.type.shape for point in points], [*points, *slots]
+        self._outputs = substitute(outputs, dict(zip(fixed, slots, strict=True)))
+        self._structure = structure(self._outputs, self._inputs)
 
     def bind(self, given: Mapping[Variable, Any]) -> "BoundKernel":
         arrays = [np.array(array, order="C") for array in self._fixed.fixed(given)]
-        return BoundKernel(self._function, arrays)
+        # The code holds each array's length, which the values of the data can change.
+        source = _source(self._shapes, arrays, len(self._outputs) > 2)
+        with graph_work():
+            if (key := (source, self._structure)) not in _compiled:
+                _compiled[key] = _compile(self._inputs, self._outputs, source)
+            return BoundKernel(_compiled[key], arrays)
 
 
 class BoundKernel:
@@ -125,12 +130,14 @@ class BoundKernel:
 
         points = np.require(points, float, ["C", "W"])
         threads = min(cores, len(points), len(points) * work // _WORK_A_THREAD)
+        spells = min(len(points), len(points) * work // _WORK_A_SPELL)
+        pieces = np.array_split(points, max(1, threads, spells))
         if threads < 2:
-            out, slopes = run(points)
+            results = list(map(run, pieces))
         else:
             with ThreadPoolExecutor(threads) as pool:
-                pieces = list(pool.map(run, np.array_split(points, threads)))
-            out, slopes = map(np.concatenate, zip(*pieces, strict=True))
+                results = list(pool.map(run, pieces))
+        out, slopes = map(np.concatenate, zip(*results, strict=True))
         return out[:, 1], out[:, 2], slopes
 
 
@@ -140,7 +147,7 @@ def _fixed_inputs(points: Sequence[Variable], outputs: Sequence[Variable]) -> li
     fixed = []
     for node in toposort(outputs):
         # Only dense arrays can be passed in, so whatever makes anything else is compiled too.
-        dense = all(isinstance(output.type, TensorType) for output in node.outputs)
+        dense = all(isinstance(output.type, DenseTensorType) for output in node.outputs)
         if varying.intersection(node.inputs) or not dense:
             fixed += node.inputs
             varying.update(node.outputs)
@@ -150,7 +157,7 @@ def _fixed_inputs(points: Sequence[Variable], outputs: Sequence[Variable]) -> li
 
 def _stays_in_code(variable: Variable) -> bool:
     """Shapes, and numbers such as the 2 of a square, which the compiler makes use of."""
-    if not isinstance(variable.type, TensorType):
+    if not isinstance(variable.type, DenseTensorType):
         return True
     if not isinstance(variable, Constant):
         return False
@@ -171,10 +178,16 @@ def _source(shapes: Sequence[tuple[int, ...]], arrays: Sequence[Any], gradient: 
     ]
     # Not `.flat`, which numba gets wrong on a strided array of no dimensions.
     stores = [
-        f"+ store(gradient + np.uint64({offset}), terms[{2 + i}].ravel())"
+        f"    total += store(gradient + np.uint64({offset}), terms[{2 + i}].ravel())"
         for i, offset in enumerate(offsets[:-1] if gradient else [])
     ]
-    return _SOURCE.format(slots=len(arrays), arguments=", ".join(arguments), stores="".join(stores))
+    return _SOURCE.format(
+        slots=len(arrays),
+        arrays="\n".join(f"    array_{i} = {code}" for i, code in enumerate(arguments)),
+        # Python spells a call with over 30 arguments in a way that numba cannot read.
+        arguments="*(" + " + ".join(f"(array_{i},)" for i in range(len(arguments))) + ")",
+        stores="\n".join(stores),
+    )
 
 
 def _compile(inputs: Sequence[Variable], outputs: Sequence[Variable], source: str) -> Any:

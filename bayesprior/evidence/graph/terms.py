@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.distributions.multivariate import CARRV
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.compile import SharedVariable
@@ -19,6 +18,7 @@ from pytensor.tensor.random.type import RandomType
 from ...errors import ModelError
 from ..parts import Parts
 from .coordinates import Coordinates, coordinates, transformed
+from .repairs import repaired
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,19 +123,12 @@ def elementwise_log_densities(
 ) -> dict[str, Variable]:
     # Two observed variables may share one array, and PyMC wants a distinct value for each.
     distinct = {rv: value.copy() if rv in observed else value for rv, value in given.items()}
+    pairs = dict(zip(repaired(list(distinct)), distinct.values(), strict=True))
     try:
-        logps = conditional_logp(distinct, warn_rvs=False) if given else {}
+        logps = conditional_logp(pairs, warn_rvs=False) if given else {}
     except (NotImplementedError, RuntimeError) as error:
         raise ModelError(f"PyMC cannot derive the model's log density: {error}") from error
-    return {rv.name: logps[distinct[rv]] + _omitted_constant(rv) for rv in given}
-
-
-def _omitted_constant(rv: Variable) -> Variable | int:
-    """PyMC's CAR leaves out the constant of its Gaussian."""
-    if not isinstance(rv.owner.op, CARRV):
-        return 0
-    neighbours = rv.owner.inputs[3].sum(axis=-1)
-    return 0.5 * pt.log(neighbours / (2 * np.pi)).sum()
+    return {rv.name: logps[distinct[rv]] for rv in given}
 
 
 def total(graphs: Sequence[Variable]) -> Variable:
