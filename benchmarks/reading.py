@@ -3,20 +3,42 @@
 import tempfile
 from pathlib import Path
 
-import duckdb
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
 
 from benchmarks import harness
 
 VARIABLES = ["region", "sex", "vote"]
-SURVEY = """
-    SELECT range AS id,
-           'region ' || (hash(range) % 12) AS region,
-           ['F', 'M'][1 + (hash(range, 1) % 2)::INT] AS sex,
-           18 + hash(range, 2) % 60 AS age,
-           ['A', 'N', 'Y', NULL][1 + (hash(range, 3) % 4)::INT] AS vote
-    FROM range({rows})
-"""
+ROWS_AT_A_TIME = 10**5
+ANSWERS = {
+    "region": [f"region {i}" for i in range(12)],
+    "sex": ["F", "M"],
+    "age": range(18, 78),
+    "vote": ["A", "N", "Y", None],
+}
+
+
+def write_survey(path, rows):
+    rng = np.random.default_rng(0)
+
+    def block(start):
+        answers = {
+            name: pa.array(labels).take(rng.integers(len(labels), size=ROWS_AT_A_TIME))
+            for name, labels in ANSWERS.items()
+        }
+        return pa.table({"id": np.arange(start, start + ROWS_AT_A_TIME), **answers})
+
+    if path.suffix == ".csv":
+        options = pyarrow.csv.WriteOptions(quoting_style="none")
+        writer = pyarrow.csv.CSVWriter(path, block(0).schema, write_options=options)
+    else:
+        writer = pyarrow.parquet.ParquetWriter(path, block(0).schema)
+    with writer:
+        for start in range(0, rows, ROWS_AT_A_TIME):
+            writer.write_table(block(start))
 
 
 def ours(path):
@@ -42,7 +64,7 @@ def main():
         for suffix, rows in [("csv", 10**7), ("parquet", 10**8)]:
             rows = 10**5 if quick else rows
             path = Path(folder, f"survey.{suffix}")
-            duckdb.execute(f"COPY ({SURVEY.format(rows=rows)}) TO $path", {"path": str(path)})
+            write_survey(path, rows)
             for tool, count in [("bayesprior", ours), ("pandas", pandas_groupby)]:
                 total, seconds, peak = harness.in_new_process(count, path)
                 assert total == rows

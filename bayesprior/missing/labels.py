@@ -9,6 +9,7 @@ import numpy as np
 from ..errors import DataError, unknown_choice
 
 Label = str | int | float | bool
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # as East Asian keyboards type
 
 
 def as_label(value: Any) -> Label:
@@ -21,8 +22,9 @@ def as_label(value: Any) -> Label:
 
 
 def loose_key(value: Any) -> Hashable:
-    """A key that ignores letter case, stray spaces, and how accents and numbers are encoded."""
+    """A key that ignores letter case, stray spaces, and how letters and numbers are encoded."""
     text = unicodedata.normalize("NFC", " ".join(str(as_label(value)).split()).casefold())
+    text = text.translate(_FULL_WIDTH)
     whole, point, fraction = text.partition(".")
     if point and whole.removeprefix("-").isdecimal() and fraction.isdecimal():
         return f"{whole}.{fraction}".rstrip("0").removesuffix(".")

@@ -183,7 +183,7 @@ def test_another_encoding(tmp_path):
 def test_another_format_is_named_and_its_way_on_works(tmp_path, peers, suffix, name):
     gum, path = peers[0], tmp_path / f"net.{suffix}"
     gum.saveBN(gum.fastBN("a{no|yes}->b{low|mid|high}"), str(path))
-    with pytest.raises(bp.DataError, match=f"{name} format.*pyAgrum"):
+    with pytest.raises(bp.DataError, match=f"{name} format.*loadBN"):
         bp.read_bif(path)
     data = pd.DataFrame({"a": ["yes"], "b": ["low"]})
     net = bp.IncompleteNetwork(data, gum.loadBN(str(path)))

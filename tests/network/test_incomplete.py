@@ -133,7 +133,7 @@ def test_fits_are_compared_and_averaged_like_a_tables():
     means = bp.compare_fits(fits, "vote")["mean"].xs("N", level="vote")
     averaged = net.average(mechanisms, draws=200, random_seed=1)
     assert averaged.summary("vote").loc["N", "mean"] == pytest.approx(means.mean(), abs=0.01)
-    assert "0.4" in repr(averaged)
+    assert "averaged over 2 mechanisms" in repr(averaged)
 
 
 def test_a_loaded_fit_keeps_missing_labels_that_its_data_never_held(tmp_path):

@@ -32,6 +32,7 @@ AS_SAVED = {
     "old Mac line endings": CLEAN.replace("\n", "\r"),
     "quotation in the title": '"Big" poll\n' + CLEAN.replace("M,No", '"M",No'),
     "quotes after spaces": CLEAN.replace(",Yes", ', "Yes"'),
+    "full-width letters": CLEAN.replace("2,F", "2,\uff26"),
     "no last newline": CLEAN.rstrip(),
 }
 
@@ -57,6 +58,8 @@ def test_files_as_people_save_them(write, form):
         (CLEAN + '6,F,"Yes\n7,M,"No"\n', "Line 7 .* quotation mark"),
         (CLEAN + '6,F,"Yes', "Line 7 .* quotation mark"),
         (CLEAN + "Source: a poll,,\n", "Line 7 .* footnote"),
+        ("id,age,sex,vote\n1,30,F,Yes\n,See the notes,,\n", "Line 3 .* footnote"),
+        (CLEAN + '6,",Yes\n7,",No\n', "Line 7 .* quotation mark alone"),
         ("sex,vote\nF,Yes\nM,#REF!\n", "holds '#REF!'"),
         ("sex,vote\nF,Yes\nM,.a\n", "holds '.a'"),
         (CLEAN + "Total,,\n", "row of totals"),
@@ -129,6 +132,13 @@ def test_counts_and_weights_with_decimal_commas(write):
     cases = read_cases(path, ["vote"], count="n", survey_weights="w")
     assert patterns(cases) == {(None,): 4, ("Yes",): 3}
     assert (cases.weights.tolist(), cases.squared_weights.tolist()) == ([4, 3], [4, 4.5])
+
+
+def test_a_point_among_semicolons_must_show_that_it_is_decimal(write):
+    with pytest.raises(bp.DataError, match=r"'1\.250' in data row 1 .* ambiguous"):
+        read_cases(write("vote;w\nYes;1.250\nNo;750\n"), ["vote"], survey_weights="w")
+    cases = read_cases(write("vote;w\nYes;1.250\nNo;0.750\n"), ["vote"], survey_weights="w")
+    assert cases.weights.tolist() == [0.75, 1.25]
 
 
 def test_names_and_paths_stay_text(write):

@@ -101,6 +101,18 @@ def test_a_missing_code_in_the_second_file_alone(tmp_path, first, declared, list
     assert table.impute(copies=1)[0]["x"].notna().all()
 
 
+def test_codes_in_one_file_and_labels_in_another_are_refused(tmp_path):
+    save(codes(1, 2), tmp_path / "1.sav", {1: "Yes", 2: "No"})
+    save(codes(1, 2), tmp_path / "2.csv")
+    with pytest.raises(bp.DataError, match=r"2\.csv holds the code 1"):
+        read_cases(tmp_path / "*", ["x"])
+
+
+def test_categories_that_parquet_did_not_keep_are_reported(tmp_path):
+    path = save(pd.DataFrame({"x": pd.Categorical([1, 2], [3, 2, 1])}), tmp_path / "a.parquet")
+    assert "x had 3" in read_cases(path, ["x"]).missing_note()
+
+
 def test_files_may_swap_codes_but_not_rename_them(tmp_path):
     save(codes(1, 1, 2), tmp_path / "1.sav", {1: "Yes", 2: "No"})
     save(codes(1), tmp_path / "2.sav", {1: "No", 2: "Yes"})

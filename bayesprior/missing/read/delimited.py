@@ -122,6 +122,11 @@ def _require_closed_quotes(name: str, line: int, lines: Sequence[str], separator
     if len(lines) == 1:
         return
     try:
-        list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+        cells, *_ = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     except csv.Error:
         raise FileError(name, line, "has a stray quotation mark. Mend it.") from None
+    # Two ditto marks are valid CSV, but each line between them has the cells of a row.
+    if all(one.count(separator) == len(cells) - 1 > 0 for one in lines) and any(
+        cell.startswith((separator, "\n")) for cell in cells
+    ):
+        raise FileError(name, line, "has a quotation mark alone in a cell. Write the cell out.")

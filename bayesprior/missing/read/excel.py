@@ -110,7 +110,7 @@ def _refuse_false_cells(name: str, sheet: Any, header: Row, start: int, request:
 def _fault(cell: Any, missing: set[Any]) -> str | None:
     value = cell.findtext("{*}v")
     if cell.get("t") == "e" and loose_key(value) not in missing:
-        return f'holds the error {value}. Mend it; if it means no answer, pass missing=["{value}"].'
+        return f'holds the error {value}. Mend it; for an unknown answer, pass missing=["{value}"].'
     is_empty_text = cell.get("t") == "str" and value is not None
     if not value and not is_empty_text and cell.find("{*}f") is not None:
         return "holds a formula with no stored value. Open the file in Excel and save it again."

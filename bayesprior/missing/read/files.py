@@ -10,7 +10,7 @@ from ...errors import DataError
 from .delimited import delimited_grid
 from .excel import sheet_grid
 from .grid import Grid
-from .labelled import load_labelled, shared_labels, tally_labelled
+from .labelled import load_labelled, refuse_bare_codes, shared_labels, tally_labelled
 from .parquet import load_parquet, tally_parquet
 from .paths import Files, format_suffix, is_gzipped
 from .rows import load_grid, tally_grid
@@ -51,6 +51,7 @@ def tally_files(files: Files, request: Request) -> Tally:
             tally = tally_parquet(path, request)
         else:
             tally = tally_grid(_grid(path, files, request), request, files.header_rows)
+        refuse_bare_codes(path, tally, labels)
         tallies.append(replace(tally, missing=request.missing))
     return Tally.joined(tallies)
 

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -60,6 +62,18 @@ def tally_labelled(
     return replace(tally_rows(rows, request), missing=missing)
 
 
+def refuse_bare_codes(path: Path, tally: Tally, shared: ValueLabels) -> None:
+    """Refuse a file of another format whose codes would stand as levels beside their labels."""
+    for name, column in tally.answers.items():
+        if labels := shared[loose_key(name)]:
+            codes = set(map(loose_key, labels)) - set(map(loose_key, labels.values()))
+            for code in sorted(map(str, codes & set(map(loose_key, column.unique())))):
+                raise DataError(
+                    f"{path.name} holds the code {code} of {name!r}, where other files have its "
+                    "label. Save all the files in one format."
+                )
+
+
 def load_labelled(
     path: Path, request: Request, shared: ValueLabels, encoding: str | None
 ) -> pd.DataFrame:
@@ -82,11 +96,13 @@ def _read(path: Path, encoding: str | None, **options: Any) -> tuple[pd.DataFram
         raise DataError(
             "Reading Stata and SPSS files needs pyreadstat: pip install pyreadstat"
         ) from None
+    # Stata's .a to .z become blanks: asked to keep them, pyreadstat reads a plain . as 0.
+    is_stata = path.suffix.lower() == ".dta"
+    read: Any = pyreadstat.read_dta if is_stata else partial(pyreadstat.read_sav, user_missing=True)
     try:
-        # Stata's .a to .z become blanks: asked to keep them, pyreadstat reads a plain . as 0.
-        if path.suffix.lower() == ".dta":
-            return pyreadstat.read_dta(str(path), encoding=encoding, **options)
-        return pyreadstat.read_sav(str(path), encoding=encoding, user_missing=True, **options)
+        # ReadStat does not heed Ctrl-C. This thread does, and stops it by closing the file.
+        with ThreadPoolExecutor(1) as pool, path.open("rb") as file:
+            return pool.submit(read, file, encoding=encoding, **options).result()
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise DataError(f"Cannot read {path.name}: {error}") from None
 

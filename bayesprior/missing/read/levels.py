@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -173,7 +174,8 @@ def _found_levels(
         shown[key] = answers[ranked[0]]
         if not reading.from_file or not isinstance(shown[key], str):
             continue
-        spellings = list(dict.fromkeys(" ".join(str(answers[i]).split()) for i in ranked))
+        texts = (unicodedata.normalize("NFC", str(answers[i])) for i in ranked)
+        spellings = list(dict.fromkeys(" ".join(text.split()) for text in texts))
         shown[key] = spellings[0]
         if len(spellings) > 1 and _GENOTYPE.fullmatch(str(key)):
             raise DataError(

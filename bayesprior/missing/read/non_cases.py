@@ -69,12 +69,15 @@ class Screen:
 
     def check_bottom(self, bottom: Block) -> None:
         """Refuse a footnote: a last row with one cell, which is unlike those above it."""
-        *rest, (note, *others) = bottom.rows()
-        if self.grid.header.width == 1 or any(others) or re.match(_TOTAL, note):
+        *rest, last = bottom.rows()
+        (position, note), *others = ((i, cell) for i, cell in enumerate(last) if cell)
+        if self.grid.header.width == 1 or others or re.match(_TOTAL, note):
             return
-        column = [row[0] for row in rest]
-        is_prose = 0 not in self.variables and " " in note and " " not in "".join(column)
-        if self._fits(note, column) is False or (is_prose and rest):
+        column = [row[position] for row in rest]
+        is_prose = position not in self.variables and " " in note and " " not in "".join(column)
+        # A case that gives one rare answer leaves the first column blank only if others do too.
+        could_be_case = position > 0 and not all(row[0] for row in rest)
+        if (self._fits(note, column) is False or (is_prose and rest)) and not could_be_case:
             raise FileError(
                 self.grid.name,
                 int(bottom.lines[-1]),

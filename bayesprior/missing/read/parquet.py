@@ -70,7 +70,14 @@ def tally_parquet(path: Path, request: Request) -> Tally:
         for variable, name in zip(request.variables, variables, strict=True)
         if name in categories
     }
-    notes = () if len(tally.totals) else (f"{path.name} has no cases.",)
+    notes: tuple[str, ...] = () if len(tally.totals) else (f"{path.name} has no cases.",)
+    for column in (schema.pandas_metadata or {}).get("columns", ()):
+        name, stated = column["field_name"], (column["metadata"] or {}).get("num_categories")
+        if stated and name in variables and name not in (*categories, *request.levels):
+            notes += (
+                f"Parquet keeps no categories that are numbers: {name} had {stated} in "
+                f"{path.name}. For their order and any unused ones, declare its levels.",
+            )
     return replace(tally, answers=tally.answers.astype(dtypes), notes=notes)
 
 

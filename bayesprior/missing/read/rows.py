@@ -11,25 +11,21 @@ from ...errors import DataError
 from .counting import count_patterns
 from .grid import Block, Grid, trimmed
 from .non_cases import ROWS_COMPARED, Screen
-from .tally import Request, Tally, checked_totals, find_columns
+from .numbers import Numbers
+from .tally import Request, Tally, find_columns
 
 _RUNS_SHOWN = 8
-_THOUSANDS = r"^[1-9]\d{0,2}\.000$"  # two, or two thousand?
 
 
 def tally_grid(grid: Grid, request: Request, header_rows: int | None) -> Tally:
     positions = find_columns(grid.header.cells, request.columns)
     variables = positions[: len(request.variables)]
     screen, notes = Screen(grid, request, variables, header_rows), list[str]()
-
-    def parts() -> Iterator[tuple[pa.Table, np.ndarray | None]]:
-        before = 0
-        for block in _cases(grid, variables, header_rows, notes, screen):
-            numbers = block.cells.select(positions[len(variables) :]).columns
-            yield block.cells.select(variables), _totals(grid, block, before, request, numbers)
-            before += len(block.lines)
-
-    tally = count_patterns(parts(), request)
+    numbers = Numbers(grid, request, positions[len(variables) :])
+    blocks = _cases(grid, variables, header_rows, notes, screen)
+    parts = ((block.cells.select(variables), numbers.totals(block)) for block in blocks)
+    tally = count_patterns(parts, request)
+    numbers.finish()
     screen.check_answers(tally)
     return Tally(tally.answers, tally.totals, tuple(notes))
 
@@ -148,31 +144,3 @@ def _listed(lines: Sequence[int]) -> str:
     )
     more = f" and {len(runs[-1]):,} more" if len(runs) > _RUNS_SHOWN else ""
     return f"{'line' if len(lines) == 1 else 'lines'} {text}{more}"
-
-
-def _totals(
-    grid: Grid, block: Block, before: int, request: Request, columns: Sequence[pa.ChunkedArray]
-) -> np.ndarray | None:
-    if not columns:
-        return None
-
-    def place(row: int) -> str:
-        return f"data row {before + row + 1} of {grid.name} (line {block.lines[row]})"
-
-    numbers = {}
-    for (role, name), column in zip(request.numbers.items(), columns, strict=True):
-        text = trimmed(column)
-        if grid.header.separator == ";":
-            text = pc.replace_substring(text, ",", ".")
-        if role == "count":
-            row = pc.index(pc.match_substring_regex(text, _THOUSANDS), True).as_py()
-            if row >= 0:
-                raise DataError(
-                    f"{name!r} is {column[row].as_py()!r} in {place(row)}, which is ambiguous. "
-                    "Write a count with no decimals and no thousands separator."
-                )
-        try:
-            numbers[role] = text.cast(pa.float64()).to_pandas()
-        except pa.ArrowInvalid:
-            numbers[role] = text.to_pandas()
-    return checked_totals(numbers, request, place)
