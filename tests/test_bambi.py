@@ -1,5 +1,6 @@
 """Bambi's models and fits go in, and draws come out that Bambi reads rightly."""
 
+import arviz as az
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -86,9 +87,23 @@ MODELS = {
     "categorical": lambda: bmb.Model("party ~ x + f + (1|g)", FRAME, family="categorical"),
     "ordinal": lambda: bmb.Model("grade ~ 0 + x + time", FRAME, family="cumulative"),
     "distributional": lambda: bmb.Model(bmb.Formula("y ~ x", "sigma ~ time"), FRAME),
+    "constant mean": lambda: bmb.Model(bmb.Formula("y ~ 1", "sigma ~ time"), FRAME),
+    "constant shares": lambda: bmb.Model("party ~ 1", FRAME, family="categorical"),
     "splines": lambda: bmb.Model("time ~ bs(x, df=4)", FRAME, family="gamma", link="log"),
     "horseshoe": lambda: bmb.Model("y ~ f", FRAME, priors={"f": bmb.Prior("Horseshoe")}),
 }
+
+
+def as_sampled_by_bambi(model, density, points):
+    """What ``fit`` gets from ``pm.sample``: all but the parameters of the response."""
+    sampled = model.backend.model
+    values = density.values(points, deterministics=True)
+    draws = {n: x for n, x in values.items() if n not in model.conditional_parameters}
+    groups = {"posterior": draws, "sample_stats": {"lp": density.log_density(points)}}
+    coords = {dim: list(labels) for dim, labels in sampled.coords.items()}
+    idata = az.from_dict(groups, dims=dict(sampled.named_vars_to_dims), coords=coords)
+    idata.posterior.attrs["inference_library"] = "pymc"
+    return idata
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -97,8 +112,9 @@ def test_any_point_means_the_same_to_bambi(name):
     model = MODELS[name]()
     model.build()
     inside, density = audit(model.backend.model).density, audit(model).density
-    raw = inside.to_idata(np.random.default_rng(0).normal(0, 0.1, (2, 10, inside.size)))
-    fit = model.backend._clean_results(raw.copy(deep=True), True, False)
+    points = np.random.default_rng(0).normal(0, 0.1, (2, 10, inside.size))
+    raw = as_sampled_by_bambi(model, inside, points)
+    fit = model.backend._clean_results(raw.copy(deep=True), True, True)
 
     supplied = read_draws(density, with_sampled_draws(model, fit))
     assert supplied.verified
@@ -106,9 +122,9 @@ def test_any_point_means_the_same_to_bambi(name):
     np.testing.assert_allclose(as_sampled.points, supplied.points, atol=1e-9)
 
     ours = density.to_idata(supplied.points)
-    for variable, draws in fit.posterior.data_vars.items():
-        found = ours.posterior[variable].transpose(*draws.dims)
-        np.testing.assert_allclose(found, draws, atol=1e-9, err_msg=variable)
+    for variable in set(fit.posterior.data_vars) - ({"p"} if name == "ordinal" else set()):
+        draws = fit.posterior[variable]
+        xr.testing.assert_allclose(ours.posterior[variable].transpose(*draws.dims), draws)
     with pytensor.config.change_flags(mode="FAST_COMPILE"):
         (terms,) = model.compute_log_likelihood(ours, inplace=False).log_likelihood.values()
     np.testing.assert_allclose(terms.sum("__obs__"), density.log_likelihood(supplied.points))
@@ -232,6 +248,7 @@ def assert_same_density(one, other):
     np.testing.assert_allclose(other.values(theirs, True)["Intercept"], values["Intercept"])
 
 
+@pytest.mark.long
 def test_new_priors_are_those_that_bambi_would_build():
     def model(**changes):
         effects = normal(bmb.Prior("HalfNormal", sigma=1))

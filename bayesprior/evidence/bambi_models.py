@@ -74,6 +74,7 @@ def as_reported(model: Any, sampled: pm.Model) -> pm.Model:
         editor.add_deterministic(intercept, centred - shift, *dims)
 
     for component in model.conditional_parameters.values():
+        _report_parameter(editor, sampled, component, model.family)
         for name in map(_label, component.group_specific_terms.values()):
             # Bambi samples (group, level of the predictor, level of the response).
             dims = sampled.named_vars_to_dims[name]
@@ -84,6 +85,17 @@ def as_reported(model: Any, sampled: pm.Model) -> pm.Model:
                     effects = editor.remove(name)
                 editor.add_deterministic(name, effects.T, *dims[::-1])
     return editor.finish()
+
+
+def _report_parameter(editor: ModelEditor, sampled: pm.Model, component: Any, family: Any) -> None:
+    """Keep a parameter of the response only in the form that ``predict`` gives it."""
+    name = _label(component)
+    dims = sampled.named_vars_to_dims[name]
+    values = editor.remove(name)
+    # In an ordinal family it is an intermediate, with one level fewer than its labels.
+    if "threshold" not in family.likelihood.params:
+        rows = np.zeros([len(sampled.coords[dim]) for dim in dims])  # an intercept alone has one
+        editor.add_deterministic(name, values + rows, *dims)
 
 
 def _check_predictors(model: Any) -> None:

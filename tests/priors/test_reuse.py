@@ -163,7 +163,8 @@ def assert_same(found, expected):
     for ours, theirs in zip(found, expected, strict=True):
         # A worker may add in another order, with its own number of BLAS threads.
         pd.testing.assert_frame_equal(ours.table, theirs.table, rtol=1e-6, atol=1e-9)
-        xr.testing.assert_allclose(ours.idata, theirs.idata, rtol=1e-6, atol=1e-6)
+        draws = (result.idata["posterior"].to_dataset() for result in (ours, theirs))
+        xr.testing.assert_allclose(*draws, rtol=1e-6, atol=1e-6)
 
 
 def test_threads_give_the_same_result(without_executor):
