@@ -105,7 +105,10 @@ def read_result(path: str | PathLike[str]) -> "tuple[str, dict[str, Any], dict[s
                 )
             if "checksum" in file.attrs and not is_verified:
                 raise damaged(source)
-            contents = json.loads(file[file.attrs["contents"]][...].tobytes())
+            # The header is the last array. Its name is in an attribute too, but as text, and HDF5
+            # can loop for ever over damaged text.
+            last = max(int(name.split("_")[1]) for name in file)
+            contents = json.loads(file[f"array_{last}"][...].tobytes())
             trees = {
                 name: xr.DataTree.from_dict({at: _rebuild(node, file) for at, node in nodes})
                 for name, nodes in contents["trees"]

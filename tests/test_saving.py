@@ -129,3 +129,11 @@ def test_a_full_disk_is_an_error_that_leaves_the_old_files(tmp_path):
 def test_a_folder_is_not_replaced(tmp_path):
     with pytest.raises(OSError, match="folder or a device"):
         write_result(tmp_path, "kind", {}, {})
+
+
+def test_damaged_text_in_an_old_file_does_not_hang_hdf5(tmp_path):
+    old = Path(__file__).parent / "format1" / "network.nc"
+    whole = old.read_bytes()
+    at = whole.index(b"GCOL") + 16  # the first entry of HDF5's heap of text
+    (tmp_path / "a.nc").write_bytes(whole[:at] + bytes(64) + whole[at + 64 :])
+    assert bp.load(tmp_path / "a.nc").cells.tolist() == bp.load(old).cells.tolist()

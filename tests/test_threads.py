@@ -1,7 +1,9 @@
 """Work in threads changes neither the draws nor anything global."""
 
 import logging
+import signal
 import sys
+import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
@@ -78,3 +80,22 @@ def test_threads_leave_nothing_global_changed():
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda job: job(), jobs * 4))
     assert global_state() == before
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="signals cannot be sent to a thread")
+def test_an_interrupt_does_not_wait_for_work_that_cannot_be_divided():
+    released, ended = threading.Event(), threading.Event()
+
+    def work():
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+        released.wait(60)
+        ended.set()
+
+    before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            threads.interruptibly(work)
+        assert not ended.is_set()
+    finally:
+        released.set()
+        signal.signal(signal.SIGUSR1, before)

@@ -129,7 +129,12 @@ def _pymc_prior(prior: Any) -> Any:
             f"The prior {prior.text} was loaded from a file, which keeps only its draws. "
             "State the mechanism again to fit with it."
         )
-    return prior.to_pymc() if hasattr(prior, "to_pymc") else prior
+    if not hasattr(prior, "to_pymc"):
+        return prior
+    with graph_work():  # PreliZ adds itself to any open model, so it is given one to throw away
+        distribution = prior.to_pymc("odds")
+    distribution.name = None
+    return distribution
 
 
 def _part_name(name: str, place: tuple[int | str, ...]) -> str:

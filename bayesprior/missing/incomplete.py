@@ -98,7 +98,7 @@ class IncompleteData(Reported, ABC):
         states = [["recorded", "missing"]] * len(cases.variables)
         index = pd.MultiIndex(states, missing[first].T, names=cases.variables)
         frame = pd.DataFrame({"cases": counts, "share": counts / cases.total}, index)
-        return frame.sort_values("cases", ascending=False, kind="stable")
+        return frame.iloc[np.argsort(-counts, kind="stable")]  # a variable too may be named cases
 
     def bounds(self, target: Names, given: Given = None, *, among: Among = None) -> pd.DataFrame:
         """The least and greatest posterior mean over every way to fill in the missing answers.

@@ -159,7 +159,7 @@ def unused_name(name: str, taken: Iterable[str]) -> str:
 
 def dimension_names(variables: Sequence[str], reserved: Iterable[str] = ()) -> dict[str, str]:
     """Names for the variables that a DataTree or a PyMC model accepts beside ``reserved``."""
-    taken = {"chain", "draw", "sample", *reserved}
+    taken = {"chain", "draw", "sample", "__sample__", *reserved}
     names = {name: name for name in variables if name not in taken and "/" not in name}
     for name in variables:
         if name not in names:

@@ -20,6 +20,15 @@ def in_threads[T, R](work: Callable[[T], R], items: Iterable[T], cores: int | No
         pool.shutdown(cancel_futures=True)  # so that an interrupt does not wait for the queue
 
 
+def interruptibly[R](work: Callable[[], R]) -> R:
+    """Wait for work that cannot be divided, such as LAPACK's. After Ctrl-C it ends unheeded."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        return pool.submit(work).result()
+    finally:
+        pool.shutdown(wait=False)
+
+
 def pieces(draws: int, thin: int) -> Iterator[tuple[slice, int]]:
     """Divide a chain's sweeps into pieces: some draws, and the sweeps to make before each.
 

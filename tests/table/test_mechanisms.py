@@ -144,6 +144,10 @@ def test_preliz_priors_serve_as_odds():
 
     fit = chile().fit(bp.MNAR(odds={"vote": {"N": preliz.Gamma(30, 10)}}), draws=200, random_seed=1)
     assert_allclose(fit.idata["posterior"]["odds_vote"].mean(), 3, atol=0.1)
+    with pm.Model() as users_own:
+        assert "Gamma(30" in repr(fit.mechanism)
+        assert "odds_vote" in chile().model(fit.mechanism).named_vars
+    assert not users_own.named_vars
 
 
 def test_average_is_the_mixture_of_its_fits():

@@ -15,7 +15,7 @@ from ..departures import Departure
 from ..dirichlet import TINY
 from ..imputing import Completion
 from ..sampling import Sampling
-from ..threads import in_threads
+from ..threads import in_threads, pieces
 from .counts import Counts
 from .junction_tree import JunctionTree
 from .query import with_each_level
@@ -23,7 +23,6 @@ from .random_kernel import augment
 from .structure import Structure
 
 MOST_EXPANDED_CELLS = 500_000_000
-_DRAWS_AT_ONCE = 25
 
 Values = Sequence[np.ndarray]
 """One draw of each departure's odds or shares."""
@@ -140,15 +139,15 @@ def refit_draws(refit: Refit, draws: np.ndarray, values: Values, sampling: Sampl
     """Refit every draw in place, each with its own draw (chain, draw, ...) of the values."""
     rngs = sampling.rng.spawn(sampling.chains)
     with progress("Completing the cases", sampling.draws, sampling.progressbar) as advance:
-        for first in range(0, sampling.draws, _DRAWS_AT_ONCE):
+        for some, _ in pieces(sampling.draws, 1):
 
-            def run_chain(chain: int, first: int = first) -> None:
-                for draw in range(first, min(first + _DRAWS_AT_ONCE, sampling.draws)):
+            def run_chain(chain: int, some: slice = some) -> None:
+                for draw in range(some.start, some.stop):
                     own = [drawn[chain, draw] for drawn in values]
                     draws[chain, draw] = refit(draws[chain, draw], own, rngs[chain])
 
             in_threads(run_chain, range(sampling.chains), sampling.cores)
-            advance(_DRAWS_AT_ONCE, "")
+            advance(some.stop - some.start, "")
 
 
 def complete_rows(

@@ -6,13 +6,14 @@ from scipy.special import expit
 
 from ...errors import ConvergenceError, DataError
 from ..sampling import Sampling
-from ..threads import in_threads
+from ..threads import in_threads, interruptibly
 from .counts import Counts
 from .junction_tree import JunctionTree
 from .sticks import cells_from, from_scores, split, stick_cells
 
 MOST_LINKED_PARAMETERS = 10_000
 _STEP = 1e-5
+_COLUMNS_AT_ONCE = 200  # SciPy hears no Ctrl-C within a call
 
 
 def laplace_draws(
@@ -50,7 +51,7 @@ def laplace_draws(
         information = (centre - np.array(moved)) / (_STEP * np.outer(scale, scale))
         root = _covariance_root((information + information.T) / 2)
         inflation = np.linalg.norm(root, axis=0)
-        scores[:, linked] = scores[:, linked] @ (root / inflation)
+        scores[:, linked] = interruptibly(lambda: scores[:, linked] @ (root / inflation))
         precision[linked] /= inflation**2
     precision = np.maximum(precision, np.add(*split(structure, counts.prior)))
     precision *= counts.worth[stick_cells(structure)]
@@ -60,10 +61,14 @@ def laplace_draws(
 
 def _covariance_root(information: np.ndarray) -> np.ndarray:
     try:
-        lower = linalg.cholesky(information, lower=True)
-    except linalg.LinAlgError:
+        lower = interruptibly(lambda: np.linalg.cholesky(np.asarray_chkfinite(information)))
+    except np.linalg.LinAlgError:
         raise ConvergenceError(
             "method='laplace' found no peak: the posterior is flat or curves upward at EM's "
             "estimate, as when the data cannot identify a table. Use method='gibbs'."
         ) from None
-    return linalg.solve_triangular(lower, np.eye(len(lower)), lower=True)
+    root = np.eye(len(lower))
+    for first in range(0, len(lower), _COLUMNS_AT_ONCE):
+        some = root[:, first : first + _COLUMNS_AT_ONCE]
+        some[:] = linalg.solve_triangular(lower, some, lower=True, check_finite=False)
+    return root

@@ -4,6 +4,7 @@ import numpy as np
 
 from ...errors import DataError
 from ..dirichlet import TINY
+from ..threads import interruptibly
 from .completion import chunks
 from .em import em_estimate, em_steps, informative_totals
 from .layout import Layout
@@ -60,7 +61,7 @@ class Curvature:
             cells = np.arange(layout.cells)
             matrix[cells, cells % layout.width] += self._diagonal + 1e-14 * product.diagonal()
             blocks = matrix.reshape(layout.strata, layout.width, layout.width)
-            self._root = np.linalg.inv(np.linalg.cholesky(blocks)).mT
+            self._root = interruptibly(lambda: np.linalg.inv(np.linalg.cholesky(blocks)).mT)
 
     def solve(self, vectors: np.ndarray) -> np.ndarray:
         """The covariance times (cell, k)."""
