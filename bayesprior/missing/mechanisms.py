@@ -252,7 +252,9 @@ def _statements(kind: Kind, stated: Mapping[str, Any] | None) -> list[Statement]
             )
         checked = tuple(_checked_row(kind, variable, row) for row in rows)
         statements.append(
-            Statement(variable, kind, by, groups, tuple(map(as_label, levels)), checked)
+            Statement(
+                str(variable), kind, as_names(by), groups, tuple(map(as_label, levels)), checked
+            )
         )
     return statements
 

@@ -164,7 +164,8 @@ class Contrast(Quantity):
         _require_one_target(query, "A contrast")
         if measure not in _SCALES:
             raise ValueError(unknown_choice("measure", measure, _SCALES))
-        items = list(between.items()) if isinstance(between, Mapping) else []
+        stated = between if isinstance(between, Mapping) else {}
+        items = [(str(name), pair) for name, pair in stated.items()]
         if len(items) != 1 or np.shape(items[0][1]) != (2,):
             raise DataError(
                 "between= takes one variable and two of its levels, as in "

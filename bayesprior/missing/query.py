@@ -60,7 +60,8 @@ class Query:
                 raise DataError(f"{name!r} is named twice among the target and given variables.")
         fixed = {}
         if isinstance(given, Mapping):
-            fixed = {name: level_index(name, levels[name], given[name]) for name in givens}
+            pairs = zip(givens, given.values(), strict=True)
+            fixed = {name: level_index(name, levels[name], label) for name, label in pairs}
         by = () if fixed else givens
         query = cls(levels, targets, by, fixed, _parse_among(levels, targets, among))
         if (entries := math.prod(query.shape)) > MAX_ENTRIES:
@@ -125,9 +126,12 @@ class Query:
 
 
 def as_names(names: Given) -> tuple[str, ...]:
-    if names is None:
-        return ()
-    return tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
+    """Names are text, so that the column 0 of a frame is the variable "0"."""
+    return () if names is None else tuple(map(str, _as_tuple(names)))
+
+
+def _as_tuple(items: Any) -> tuple[Any, ...]:
+    return tuple(items) if isinstance(items, Iterable) and not isinstance(items, str) else (items,)
 
 
 def label_array(labels: Sequence[Label]) -> np.ndarray:
@@ -175,7 +179,7 @@ def _parse_among(
     if len(targets) > 1:
         raise DataError("among= picks levels of one target variable; several targets were named.")
     (name,) = targets
-    positions = tuple(level_index(name, levels[name], label) for label in as_names(among))
+    positions = tuple(level_index(name, levels[name], label) for label in _as_tuple(among))
     if len(positions) < 2 or len(set(positions)) < len(positions):
         raise DataError(f"among= needs two or more different levels of {name!r}; got {among!r}.")
     return positions

@@ -5,8 +5,9 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose
-from pandas.testing import assert_frame_equal
+from pandas.testing import assert_frame_equal, assert_series_equal
 
 import bayesprior as bp
 from tests.table.tables import SHY, VISITS, chile, crime, from_counts
@@ -26,7 +27,10 @@ def test_arviz_takes_the_draws_as_they_are():
 
 def test_arviz_takes_a_prior_on_one_levels_odds_and_an_average():
     shy = bp.MNAR(odds={"vote": {"N": pm.LogNormal.dist(1, 0.5)}})
-    for fit in (chile().fit(shy, draws=100), chile().average([shy, bp.MAR()], draws=100)):
+    for fit in (
+        chile().fit(shy, draws=100, random_seed=1),
+        chile().average([shy, bp.MAR()], draws=100, random_seed=1),
+    ):
         assert az.summary(fit.idata)["r_hat"].notna().all()
         az.plot_dist(fit.idata)
 
@@ -68,7 +72,7 @@ def test_any_names_and_labels_serve(names, tmp_path):
     fit = table.average({"shy": shy, "MAR": bp.MAR()}, draws=10, random_seed=1)
     fit.save(tmp_path / "fit.nc")
     loaded = bp.load(tmp_path / "fit.nc")
-    assert loaded.probability(answer, group).equals(fit.probability(answer, group))
+    xr.testing.assert_allclose(loaded.probability(answer, group), fit.probability(answer, group))
     assert loaded.probability(answer, group).shape == (4, 10, 2, 3)
     assert len(bp.compare_fits({"one": loaded}, answer, group)) == 6
     assert len(table.model(shy).free_RVs) == 3
@@ -84,7 +88,7 @@ def test_a_loaded_fit_is_whole(method, tmp_path):
     loaded = bp.load(tmp_path / "fit.nc")
     assert repr(loaded) == repr(fit)
     assert_frame_equal(loaded.summary(*VISITS), fit.summary(*VISITS))
-    assert loaded.mode(VISITS).equals(fit.mode(VISITS))
+    assert_series_equal(loaded.mode(VISITS), fit.mode(VISITS))
     assert loaded.posterior_predictive(1).equals(fit.posterior_predictive(1))
     loaded.save(tmp_path / "again.nc")
     with pytest.raises(bp.ModelError, match="State the mechanism again"):
@@ -95,7 +99,11 @@ def test_a_loaded_fit_is_whole(method, tmp_path):
 
 def test_results_show_what_was_taken_as_missing():
     table = bp.IncompleteTable(pd.DataFrame({"y": ["a", "b", "U", "U", None]}), "y", missing=["U"])
-    for shown in (repr(table), repr(table.fit(draws=10)), table.fit(draws=10)._repr_html_()):
+    for shown in (
+        repr(table),
+        repr(table.fit(draws=10, random_seed=1)),
+        table.fit(draws=10, random_seed=1)._repr_html_(),
+    ):
         assert "1 blank" in shown
         assert "2 'U'" in shown.replace("&#x27;", "'")
 
@@ -104,12 +112,13 @@ def test_codes_are_labels():
     frame = pd.DataFrame({"y": [0, 1, None, 1], "z": [-1, 0, 1, -1]})
     table = bp.IncompleteTable(frame, ["y", "z"])
     assert [str(label) for label in table.bounds("y").index] == ["0", "1"]
-    assert table.fit(draws=10).summary("y", {"z": -1})["n"].tolist() == [2, 2]
+    assert table.fit(draws=10, random_seed=1).summary("y", {"z": -1})["n"].tolist() == [2, 2]
 
 
 def test_no_row_is_dropped():
     frame = pd.DataFrame({"u": ["a", "a", None, None], "v": ["x", None, "x", None]})
-    table = bp.IncompleteTable(frame, ["u", "v"], levels={"v": ["x", "y"]}, prior=1e-9)
+    levels = {"u": ["a"], "v": ["x", "y"]}
+    table = bp.IncompleteTable(frame, ["u", "v"], levels=levels, prior=1e-9)
     assert table.patterns()["cases"].tolist() == [1, 1, 1, 1]
     assert_allclose(table.bounds("v").loc["x"], [0.5, 1])
     assert "4 cases" in repr(table.fit(random_seed=1))

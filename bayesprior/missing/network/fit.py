@@ -19,6 +19,7 @@ from ..dirichlet import beta_interval, matched_beta, tails
 from ..fit import Arrays, Fit, Moments, lacks_mass
 from ..mechanisms import Mechanism
 from ..query import Among, Given, Names, Query
+from ..read import as_source
 from ..sampling import monitored_draws
 from . import naming
 from .completion import Shift
@@ -104,7 +105,14 @@ class NetworkFit(Fit):
         return reaching_edges(frame)
 
     def predict(
-        self, data: Any, target: str, given: Names | None = None, *, missing: Any = None
+        self,
+        data: Any,
+        target: str,
+        given: Names | None = None,
+        *,
+        missing: Any = None,
+        encoding: str | None = None,
+        header_rows: int | None = None,
     ) -> pd.DataFrame:
         """Classify each row, and say where the training data's blanks could change the class.
 
@@ -119,6 +127,8 @@ class NetworkFit(Fit):
             The columns that hold evidence; by default, those of all the other nodes.
         missing : list or dict, optional
             Labels that also mean a blank; by default, those of the training data.
+        encoding, header_rows
+            How to read a file, as for ``IncompleteNetwork``.
 
         Returns
         -------
@@ -141,6 +151,7 @@ class NetworkFit(Fit):
         """
         structure = self.data.structure
         missing = self.data._missing if missing is None else missing
+        data, target = as_source(data, encoding, header_rows), str(target)
         index, codes = read_evidence(structure, data, target, given, missing)
         frame = predictions(structure, self.network.cells, target, index, codes)
         levels = structure.levels[target]

@@ -107,7 +107,7 @@ class IncompleteNetwork(IncompleteData):
             missing=missing,
             levels=levels,
         )
-        cases.require_alternatives(declared=levels or {})
+        cases.require_alternatives(declared=set(map(str, levels or ())))
         super().__init__(cases, data, count, missing)
         self.structure = Structure(cases.levels, parents)
         self._counts = Counts(self.structure, cases, pseudo_counts(self.structure, prior))

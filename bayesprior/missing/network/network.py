@@ -15,6 +15,7 @@ from ...seeds import generator
 from ..cases import CODE
 from ..labels import Label, as_label
 from ..query import Among, Given, Names
+from ..read import as_source
 from ..sampling import RandomSeed, require_positive_integer
 from .frames import table_array, table_frame
 from .query import parse_query, predictions, read_evidence, shares_of
@@ -144,7 +145,14 @@ class Network(Reported):
         return pd.Series(shares.ravel(), query.index, name="probability")
 
     def predict(
-        self, data: Any, target: str, given: Names | None = None, *, missing: Any = None
+        self,
+        data: Any,
+        target: str,
+        given: Names | None = None,
+        *,
+        missing: Any = None,
+        encoding: str | None = None,
+        header_rows: int | None = None,
     ) -> pd.DataFrame:
         """Each row's most probable level of ``target``, and a column ``p_<level>`` for each level.
 
@@ -157,7 +165,10 @@ class Network(Reported):
             The columns that hold evidence; by default, those of all the other nodes.
         missing : list or dict, optional
             Labels that also mean a blank.
+        encoding, header_rows
+            How to read a file, as for ``IncompleteNetwork``.
         """
+        data, target = as_source(data, encoding, header_rows), str(target)
         evidence = read_evidence(self.structure, data, target, given, missing)
         return predictions(self.structure, self.cells, target, *evidence)
 

@@ -95,7 +95,7 @@ def read_evidence(
         name for name in as_names(structure.nodes if given is None else given) if name != target
     ]
     columns = [structure.position(name) for name in names]
-    frame = read_frame(data, names, missing)
+    frame = read_frame(data, names, missing, levels=structure.levels)
     found = set(map(loose_key, frame.columns))
     if absent := [name for name in names if loose_key(name) not in found]:
         present = [name for name in names if name not in absent]

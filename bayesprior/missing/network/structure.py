@@ -114,9 +114,9 @@ class Structure:
         return {name: position for position, name in enumerate(self.nodes)}
 
     def position(self, name: str) -> int:
-        if name not in self._positions:
+        if str(name) not in self._positions:
             raise DataError(unknown_choice("node", name, self.nodes))
-        return self._positions[name]
+        return self._positions[str(name)]
 
     @cached_property
     def families(self) -> tuple[tuple[int, ...], ...]:

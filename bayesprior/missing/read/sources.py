@@ -43,15 +43,15 @@ def read_cases(
     levels: Mapping[str, Sequence[Any]] | None = None,
 ) -> Cases:
     """Count the distinct patterns of answers in a frame, a file or a glob of files."""
-    names, levels = tuple(_as_list(variables)), {} if levels is None else levels
+    names, levels = tuple(map(str, _as_list(variables))), {} if levels is None else levels
     if not names:
         raise DataError("Name at least one variable.")
     if not isinstance(levels, Mapping):
         raise DataError(f"levels= must be a dict of each column's levels; got {levels!r}.")
     for name in [*levels, *(missing if isinstance(missing, Mapping) else ())]:
-        if name not in names:
+        if str(name) not in names:
             raise DataError(f"In levels= or missing=: {unknown_choice('variable', name, names)}")
-    declared = {name: _labels("levels", labels) for name, labels in levels.items()}
+    declared = {str(name): _labels("levels", labels) for name, labels in levels.items()}
     request = Request(names, count, survey_weights, _listed(missing, names), declared)
 
     data = as_source(data)
@@ -158,7 +158,8 @@ def _listed(missing: Missing, names: Sequence[str]) -> dict[str, list[Any] | Non
         return [label for label in _labels("missing", labels) if not pd.isna(label)]
 
     if isinstance(missing, Mapping):
-        return {name: listed(missing.get(name)) for name in names}
+        by_name = {str(name): labels for name, labels in missing.items()}
+        return {name: listed(by_name.get(name)) for name in names}
     return dict.fromkeys(names, listed(missing))
 
 

@@ -87,11 +87,11 @@ def find_columns(header: Sequence[Hashable], wanted: Sequence[str]) -> list[int]
     """The position of each wanted column, ignoring case and spaces if no name is exact."""
     exact, loose = defaultdict(list), defaultdict(list)
     for position, found in enumerate(header):
-        exact[found].append(position)
+        exact[str(found)].append(position)
         loose[loose_key(found)].append(position)
     positions = []
     for name in wanted:
-        matches = exact.get(name) or loose.get(loose_key(name))
+        matches = exact.get(str(name)) or loose.get(loose_key(name))
         if not matches:
             raise DataError(
                 unknown_choice("column", name, [found for found in header if found != ""])

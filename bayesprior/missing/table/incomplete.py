@@ -94,7 +94,7 @@ class IncompleteTable(IncompleteData):
             missing=missing,
             levels=levels,
         )
-        cases.require_alternatives(declared=levels or {})
+        cases.require_alternatives(declared=set(map(str, levels or ())))
         if (cells := math.prod(cases.shape)) > MAX_CELLS or len(cases.shape) > MAX_VARIABLES:
             raise DataError(
                 f"The table would have {len(cases.shape)} variables and {cells:,} cells; the "
