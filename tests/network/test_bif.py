@@ -21,7 +21,7 @@ ROWS = "probability ( b | a ) {\n  (no) 0.1, 0.2, 0.7;\n  (yes) 0.5, 0.5, 0;\n}\
 
 def read(tmp_path, text):
     path = tmp_path / "net.bif"
-    path.write_text(text)
+    path.write_text(text, encoding="utf-8")
     return bp.read_bif(path)
 
 

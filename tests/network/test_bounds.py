@@ -118,7 +118,7 @@ def test_propagation_reaches_the_extremes_over_all_vertices(seed, monkeypatch):
 def test_bounds_shrink_to_the_estimate_on_complete_data(seed):
     truth, frame, net, rng = small_problem(seed, rows=50, blanks=0, nodes=8)
     target, given = random_query(truth, rng)
-    fit = net.fit(draws=1)
+    fit = net.fit(draws=1, random_seed=1)
     for end in ("lower", "upper"):
         np.testing.assert_allclose(
             net.bounds(target, given)[end], fit.network.probability(target, given)
@@ -157,7 +157,7 @@ def test_congressional_votes():
         return cells.loc[("party", "", party), end] * np.prod(votes)
 
     low, high = weight("republican", "lower"), weight("democrat", "upper")
-    found = net.fit(draws=1).predict(frame, "party")
+    found = net.fit(draws=1, random_seed=1).predict(frame, "party")
     assert found["lower_republican"][0] == pytest.approx(low / (low + high), abs=1e-10)
     assert (found["prediction"] == frame["party"])[found["decided"]].mean() > 0.9
 

@@ -87,7 +87,7 @@ def test_a_prior_on_the_odds_is_kept_and_widens_the_posterior(tmp_path):
 
 
 def test_extreme_shares_reach_the_bound():
-    fit = CHILE.fit(bp.MNAR(shares={"vote": {"N": 1}}), draws=1)
+    fit = CHILE.fit(bp.MNAR(shares={"vote": {"N": 1}}), draws=1, random_seed=1)
     upper = CHILE.bounds("vote", "sex")["upper"]
     np.testing.assert_allclose(fit.mode("vote", "sex")[:, "N"], upper[:, "N"])
 

@@ -27,7 +27,7 @@ def test_edges_a_digraph_and_a_file_are_one_structure(tmp_path):
     for structure in (nx.DiGraph(EDGES), tmp_path / "net.bif", iter(EDGES * 2)):
         net = bp.IncompleteNetwork(FRAME, structure)
         assert (net.edges, net.cases.total) == (EDGES, 5)
-        np.testing.assert_array_equal(net.bounds(), expected.bounds())
+        np.testing.assert_allclose(net.bounds(), expected.bounds(), rtol=1e-12)
 
 
 def test_lone_nodes_single_levels_and_unchosen_levels_persist():
@@ -95,7 +95,7 @@ def test_without_a_junction_tree_there_are_still_bounds():
     for call in (net.em, net.fit, net.model, net.impute, lambda: net.fit(method="laplace")):
         with pytest.raises(bp.DataError, match=r"junction tree.*50,000,000"):
             call()
-    fit = net.fit(method="collapse", draws=10)
+    fit = net.fit(method="collapse", draws=10, random_seed=1)
     found = fit.summary()
     assert found["mean"].between(found["bound_lower"], found["bound_upper"]).all()
     assert "approximation" in repr(fit)

@@ -62,7 +62,7 @@ def test_a_group_where_nobody_answered_is_not_identified():
     table = from_counts({"00": 5, "01": 7, "1?": 9})
     assert table.identified("b", "a").tolist() == [True, True, False, False]
     with pytest.warns(NotIdentifiedWarning) as caught:
-        assert_allclose(table.fit().mode("b", {"a": 1}), 0.5)
+        assert_allclose(table.fit(random_seed=1).mode("b", {"a": 1}), 0.5)
     assert caught[0].filename == __file__
 
 

@@ -39,12 +39,12 @@ def test_later_edits_to_the_frame_do_not_reach_the_copies():
     frame = pd.DataFrame({"y": ["a", "b", None]})
     table = bp.IncompleteTable(frame, "y")
     frame.loc[0, "y"] = "z"
-    assert table.impute(copies=1)[0].loc[0, "y"] == "a"
+    assert table.impute(copies=1, random_seed=1)[0].loc[0, "y"] == "a"
 
 
 def test_declared_levels_fill_a_column_of_blanks():
     table = bp.IncompleteTable(pd.DataFrame({"y": [np.nan] * 9}), "y", levels={"y": ["u", "v"]})
-    assert set(table.impute(copies=1)[0]["y"]) <= {"u", "v"}
+    assert set(table.impute(copies=1, random_seed=1)[0]["y"]) <= {"u", "v"}
 
 
 def test_counts_are_divided_among_repeated_rows():

@@ -75,7 +75,7 @@ def test_a_collapsed_estimate_never_leaves_the_bounds(table, log_odds, share):
     first, *others = table.cases.incomplete
     odds = {name: {1: np.exp(log_odds)} for name in others}
     for mechanism in [bp.MAR(), bp.MNAR(odds, {first: {0: share, 1: 1 - share}})]:
-        fit = table.fit(mechanism, "collapse", draws=2)
+        fit = table.fit(mechanism, "collapse", draws=2, random_seed=1)
         for target, by, among in [("c", "a", None), (["a", "b"], "c", None), ("b", "c", [0, 2])]:
             summary = fit.summary(target, by, among=among)
             assert (summary["mean"] >= summary["bound_lower"] - 1e-12).all()
@@ -205,5 +205,5 @@ def test_an_average_does_not_mix_the_odds_of_different_levels():
     prior = pm.LogNormal.dist(1, 0.5)
     shy = [bp.MNAR(odds={"vote": dict.fromkeys(levels, prior)}) for levels in ("N", "Y", "AY")]
     for mechanisms in (shy[:2], shy):
-        posterior = chile().average(mechanisms, draws=10).idata["posterior"]
+        posterior = chile().average(mechanisms, draws=10, random_seed=1).idata["posterior"]
         assert list(posterior.data_vars) == ["probability", "probability_mar"]

@@ -128,7 +128,9 @@ def test_closed_forms_equal_the_draws(target, given, among):
 @pytest.mark.parametrize("mechanism", [bp.MAR(), bp.MNAR(shares={"b": {0: 0.2, 2: 0.8}})])
 @pytest.mark.parametrize("given", [None, "a"])
 def test_delta_method_equals_the_closed_form_in_small_samples(mechanism, given):
-    fit = from_counts({"00": 2, "01": 1, "0?": 3, "1?": 2, "22": 4}, (3, 3)).fit(mechanism)
+    fit = from_counts({"00": 2, "01": 1, "0?": 3, "1?": 2, "22": 4}, (3, 3)).fit(
+        mechanism, random_seed=1
+    )
     query = fit.data._query("b", given)
     mean, variance = fit._collapse.moments(Shares(query), fit._values())
     assert_allclose(mean.ravel(), fit._moments(query).mean.ravel())

@@ -114,7 +114,9 @@ def test_the_model_extrapolates_as_collapse_does():
         response_rates=[rates / rates.sum()],
         **{"shares_independence[free]": [0.6, 0.4]},
     )
-    assert_allclose(found.ravel(), table.fit(mechanism, "laplace").mode(QUESTIONS), atol=1e-9)
+    assert_allclose(
+        found.ravel(), table.fit(mechanism, "laplace", random_seed=1).mode(QUESTIONS), atol=1e-9
+    )
 
 
 def test_a_model_built_inside_another_is_its_own():

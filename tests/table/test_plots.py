@@ -26,7 +26,10 @@ def assert_readable(figure):
 
 def test_bounds_plot_draws_the_summary():
     table = chile()
-    fits = {"MAR": table.fit(draws=100), "_shy": table.fit(bp.MNAR(shares=SHY), draws=100)}
+    fits = {
+        "MAR": table.fit(draws=100, random_seed=1),
+        "_shy": table.fit(bp.MNAR(shares=SHY), draws=100, random_seed=1),
+    }
     figure = bp.plot_bounds(fits, "vote", "sex")
     (axes,) = figure.axes
     for line, fit in zip(axes.lines, fits.values(), strict=True):
@@ -59,7 +62,9 @@ def test_pattern_plots_show_the_counts():
     table = slovenia()
     heights = [bar.get_height() for bar in bp.plot_patterns(table).axes[0].patches]
     assert heights == table.patterns()["cases"].tolist()
-    check = bp.plot_pattern_check(table.fit(method="laplace", draws=200), random_seed=1)
+    check = bp.plot_pattern_check(
+        table.fit(method="laplace", draws=200, random_seed=1), random_seed=1
+    )
     assert sum(len(line.get_xdata()) for line in check.axes[0].lines[1:]) == 27
 
 
@@ -69,7 +74,7 @@ def test_many_long_labels_stay_text_and_apart():
     ]
     frame = pd.DataFrame({"$a$ $": [*labels, None, None], "g": ["u", "v"] * 26})
     table, settings = bp.IncompleteTable(frame, list(frame)), dict(plt.rcParams)
-    fit = table.fit(draws=50)
+    fit = table.fit(draws=50, random_seed=1)
     assert_readable(bp.plot_bounds(fit, "$a$ $"))
     assert_readable(bp.plot_pattern_check(fit))
     assert_readable(bp.plot_patterns(table))
@@ -83,4 +88,4 @@ def test_plots_refuse_what_they_cannot_draw():
     with pytest.raises(TypeError, match="dict of fits"):
         bp.plot_bounds([table], "vote")
     with pytest.raises(TypeError, match="one mechanism"):
-        bp.plot_pattern_check(table.average([bp.MAR(), bp.MCAR()], draws=10))
+        bp.plot_pattern_check(table.average([bp.MAR(), bp.MCAR()], draws=10, random_seed=1))

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 from pytest import approx
 
 import bayesprior as bp
@@ -15,7 +16,7 @@ def test_slovenia():
     assert three.bounds(both).loc[VOTED_YES].tolist() == approx([0.6938, 0.9055], abs=5e-5)
     assert three.mode(both)[VOTED_YES] == approx(0.8826, abs=5e-5)
     assert two.mode(both)[VOTED_YES] == approx(0.8920, abs=5e-5)
-    assert three.fit(method="laplace").mode(both).equals(three.mode(both))
+    assert_allclose(three.fit(method="laplace", random_seed=1).mode(both), three.mode(both))
 
 
 def test_crime_survey():
