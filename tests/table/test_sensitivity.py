@@ -78,7 +78,10 @@ def test_the_tipping_point_of_a_posterior_probability(below):
     )
     by_arm = pd.DataFrame({1: [tip.odds]}, index=pd.Index([1], name="a"))
     gap = table.fit(bp.MNAR(odds={"c": by_arm}), draws=10_000, random_seed=1).contrast("c", 1, ARMS)
-    assert_allclose((gap < -0.1 if below else gap > -0.1).mean(), 0.975, atol=0.005)
+    # The tipping point comes from the posterior's moments, not from its draws.
+    approximation, standard_error = 0.005, np.sqrt(0.975 * 0.025 / gap.size)
+    share = (gap < -0.1 if below else gap > -0.1).mean()
+    assert_allclose(share, 0.975, atol=approximation + 4 * standard_error)
 
 
 def test_never_says_whether_the_bounds_decide():

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..averaged import AveragedFit
 from .fit import NetworkFit
+from .incomplete import IncompleteNetwork
 from .network import Network
 
 
@@ -14,6 +15,7 @@ from .network import Network
 class AveragedNetworkFit(AveragedFit, NetworkFit):
     """An ``AveragedFit`` with the methods of a ``NetworkFit``."""
 
+    data: IncompleteNetwork
     fits: dict[str, NetworkFit]
 
     @cached_property
