@@ -2,7 +2,7 @@ PYTHON ?= python3.12
 BIN := .venv/bin
 BENCHMARKS := $(basename $(notdir $(shell grep -l '__name__ == "__main__"' benchmarks/*.py)))
 
-.PHONY: demo test test-slow lint docs notebooks bench bench-quick
+.PHONY: demo test test-long test-slow lint docs notebooks bench bench-quick
 
 demo: .venv/installed
 	mkdir -p demo-output
@@ -13,6 +13,9 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+test-long: .venv/installed-dev
+	$(BIN)/pytest -n auto --maxprocesses 4 -m long
 
 test-slow: .venv/installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 -m slow

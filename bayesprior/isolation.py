@@ -38,7 +38,8 @@ def quiet() -> Iterator[None]:
             yield
         finally:
             pattern.thread = None
-            for holder in (filters, warnings.filters):
+            current: Any = warnings.filters
+            for holder in (filters, current):
                 with suppress(ValueError):
                     holder.remove(entry)
 

@@ -139,7 +139,7 @@ def test_no_output_takes_the_place_of_an_input(command, message, capsys):
     Path("link.png").symlink_to(data)
     Path("hard.csv").hardlink_to(data)
     Path("opens.py").write_text("import glob, pandas\npandas.read_csv(*glob.glob('waves/*'))")
-    Path("names.py").write_text("import duckdb\nduckdb.read_csv('waves/a.csv')")
+    Path("names.py").write_text("import pyarrow.csv\npyarrow.csv.read_csv('waves/a.csv')")
     assert main(command.split() + ["--target", "y"] * command.startswith("bounds")) == 1
     assert message in capsys.readouterr().err
     assert [path.read_text() for path in Path("waves").iterdir()] == ["y\nyes\nno\n"]

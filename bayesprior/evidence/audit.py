@@ -13,6 +13,7 @@ from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
 from ..errors import EvidenceError, ModelError
+from ..seeds import generator
 from .covariates import check_covariates
 from .density import Density
 from .families import FLAT, families, has_point_mass, is_normalised
@@ -144,7 +145,7 @@ def _audit(density: Density, allow_improper: bool, random_seed: Any) -> Target:
         check_density(density, prior_draws(density, 16, np.random.default_rng(0)).points)
         checked.add(key)
 
-    rng = np.random.default_rng(random_seed)
+    rng = generator(random_seed)
     constants, improper = [], {}
     for block, names in _unnormalised_blocks(density.parts):
         prior = Density(block, density.data)

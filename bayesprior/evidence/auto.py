@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import pymc as pm
 import xarray as xr
 
 from ..progress import progress
+from ..seeds import generator
 from .audit import audit
 from .bambi_models import built, is_bambi_model, with_sampled_draws
 from .estimator import Estimator, check_settings
@@ -75,7 +75,7 @@ def log_evidence(
     -4.0447
     """
     check_settings(method, Settings(tolerance, draws, chains, cores))
-    rng = np.random.default_rng(random_seed)
+    rng = generator(random_seed)
     if is_bambi_model(model):
         model = built(model)
         idata = with_sampled_draws(model, idata)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import EvidenceError, unknown_choice
+from ..seeds import generator
 from .audit import Target
 from .integral import Fault, Report, Settings
 from .integrate import MOST_EFFORT, Integrator
@@ -52,7 +53,7 @@ class Estimator:
         if idata is not None and method not in ("auto", "bridge"):
             raise ValueError(f"method={method!r} cannot use `idata`; 'auto' and 'bridge' do.")
         self.target, report = target, report or _silent
-        rng = np.random.default_rng(random_seed)
+        rng = generator(random_seed)
         density = target.density
         supplied = None if idata is None or not density.size else read_draws(density, idata)
 

@@ -74,6 +74,10 @@ def has_point_mass(rv: Variable, parts: Parts) -> bool:
 
 def is_normalised(rv: Variable, parts: Parts) -> bool:
     """Whether a prior is known to integrate to 1 over the values that its transform reaches."""
+    if (
+        family(rv.owner.op) == "PartialObserved"
+    ):  # blanks of a likelihood, which is taken as written
+        return True
     if family(rv.owner.op) == "LKJCholeskyCov":
         spread = rv.owner.inputs[-1]
         if not isinstance(_default_transform(spread.owner.op, spread), LogTransform):

@@ -91,7 +91,8 @@ def _mass_never_falls(
     density: Density, point: np.ndarray, step: np.ndarray, free: np.ndarray
 ) -> bool:
     """Take steps, climbing in the free coordinates after each, until floating point gives out."""
-    heights, masses = [], [-np.inf]
+    heights: list[float] = []
+    masses = [-np.inf]
     widths = np.exp(_heights_and_widths(density, point[None])[1][0])
 
     def across(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -102,9 +103,9 @@ def _mass_never_falls(
         point = point + climb(across, np.zeros((1, density.size)))[0][0] * widths * free
         [height], [log_widths] = _heights_and_widths(density, point[None], 1e-2 * widths)
         widths = np.exp(log_widths)
-        spacing = (np.spacing(np.abs(point)) / widths)[free].max(initial=0)
-        if max(spacing, rounding_error(density, (point + widths * free)[None])) > _UNRESOLVED:
-            return len(heights) > 2 and masses[-1] > masses[-3] - 0.1
+        too_narrow = (np.spacing(np.abs(point)) > _UNRESOLVED * widths)[free].any()
+        if too_narrow or rounding_error(density, (point + widths * free)[None]) > _UNRESOLVED:
+            return len(heights) > 4 and masses[-1] > masses[-3] - 0.1
         heights.append(height)
         masses.append(height + log_widths[free].sum())
         if not masses[-1] > max(masses) - _RUNAWAY:

@@ -13,6 +13,7 @@ from ..evidence.estimator import Estimator, check_settings
 from ..evidence.integral import Settings
 from ..evidence.result import Evidence
 from ..progress import Advance
+from ..seeds import generator
 from .survey import blaming
 from .weights import Name
 
@@ -32,7 +33,7 @@ class Options:
 
 
 def seed_sequence(random_seed: Any) -> np.random.SeedSequence:
-    return np.random.SeedSequence(np.random.default_rng(random_seed).integers(2**63))
+    return np.random.SeedSequence(generator(random_seed).integers(2**63))
 
 
 def child_seed(seed: np.random.SeedSequence, *path: int) -> np.random.SeedSequence:

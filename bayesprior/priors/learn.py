@@ -10,6 +10,7 @@ import pytensor.tensor as pt
 import xarray as xr
 
 from ..errors import ConvergenceError, ModelError
+from ..seeds import generator
 from .blend import labels
 from .result import PriorSelection
 from .weights import Name, by_name
@@ -69,7 +70,7 @@ def learn_weights(
         relative = pt.exp(evidence - evidence.max(axis=1, keepdims=True))
         pm.Potential("likelihood", pt.log(relative @ weights).sum())
 
-    rng = np.random.default_rng(random_seed)
+    rng = generator(random_seed)
     for multiple, target_accept in _ATTEMPTS:
         idata = pm.sample(
             draws * multiple,

@@ -12,15 +12,18 @@ from tests.evidence.checking import assert_evidence
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.long
 def test_smc_keeps_the_tails_of_a_horseshoe(seed):
     assert_evidence(*hierarchies.horseshoe(), method="smc", random_seed=seed)
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.long
 def test_non_centred_groups_that_the_data_pin_down(seed):
     assert_evidence(*hierarchies.varying_intercepts(8, 20, 1.0, False), random_seed=seed)
 
 
+@pytest.mark.long
 def test_the_compiled_gradient_of_a_latent_gaussian_process_has_every_entry():
     density = audit(applied.gaussian_process(20, latent=True).model).density
     point, steps = np.full((1, density.size), 0.3), 1e-6 * np.eye(density.size)

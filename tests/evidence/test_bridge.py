@@ -65,6 +65,7 @@ def test_draws_of_an_earlier_result(schools_and_draws):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("sampler", ["nutpie", pytest.param("pymc", marks=pytest.mark.slow)])
+@pytest.mark.long
 def test_draws_from_pm_sample(sampler):
     """Their stored log density is in PyMC's coordinates, which are not ours for this model."""
     with pm.Model() as model:
@@ -83,6 +84,7 @@ def test_given_draws_are_the_ones_used(chains):
     np.testing.assert_array_equal(evidence.idata.posterior["theta"], theta)
 
 
+@pytest.mark.long
 def test_error_allows_for_autocorrelation():
     """A skewed target, since on a Gaussian one the proposal's draws carry nearly all the error."""
     with pm.Model() as model:

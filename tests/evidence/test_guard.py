@@ -174,18 +174,21 @@ class TestNestedDistributions:
         with pytest.raises(bp.ModelError, match="CAR"):
             bp.log_evidence(model)
 
-    @pytest.mark.parametrize("kind", ["inflated", "truncated"])
+    @pytest.mark.parametrize("kind", ["inflated", "truncated", "hurdle"])
     def test_counts_with_a_blank(self, kind):
         y = np.array([2, 1, np.nan, 3])
         with pm.Model() as model:
             rate = pm.math.exp(pm.Normal("c"))
             if kind == "inflated":
                 pm.ZeroInflatedPoisson("y", 0.7, rate, observed=y)
+            elif kind == "hurdle":
+                pm.HurdlePoisson("y", 0.7, rate, observed=y)
             else:
                 pm.Truncated("y", pm.Poisson.dist(rate), lower=1, observed=y)
 
         def log_likelihood(c):
-            factor = 0.7 if kind == "inflated" else 1 / stats.poisson.sf(0, np.exp(c))
+            factor = 1 if kind == "truncated" else 0.7
+            factor /= 1 if kind == "inflated" else stats.poisson.sf(0, np.exp(c))
             return (stats.poisson.logpmf([2, 1, 3], np.exp(c)) + np.log(factor)).sum()
 
         assert_evidence(model, over_normal(log_likelihood))

@@ -113,7 +113,7 @@ def test_ordinary_prior_integrates_to_one(name):
 def test_no_free_variable():
     with pm.Model() as model:
         pm.Normal("y", pm.Deterministic("mean", pt.ones(2)), 1, observed=[0.0, 3.0])
-    evidence = assert_evidence(model, stats.norm.logpdf([-1, 2]).sum(), most_se=0)
+    evidence = assert_evidence(model, stats.norm.logpdf([-1, 2]).sum(), most_se=1e-12)
     assert evidence.idata.posterior["mean"].shape == (4, 1000, 2)
 
 

@@ -90,6 +90,7 @@ def test_narrow_or_distant_peak(y, noise, size):
     assert (z.mean(), z.std()) == pytest.approx((0, 1), abs=0.05)
 
 
+@pytest.mark.long
 def test_a_million_observations():
     n = 1_000_000
     y = np.random.default_rng(0).normal(3, 1, n)

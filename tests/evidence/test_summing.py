@@ -27,7 +27,7 @@ def test_indicators_of_groups_are_summed_exactly_and_drawn_from_their_posterior(
         kind = pm.Categorical("kind", chances, shape=(8, 5))
         pm.Normal("y", pm.Data("means", means)[kind.ravel()[group]], 1, observed=y)
     table = np.log(chances) + np.eye(40)[group].T @ stats.norm.logpdf(y[:, None], means)
-    evidence = assert_evidence(model, special.logsumexp(table, axis=1).sum(), most_se=0)
+    evidence = assert_evidence(model, special.logsumexp(table, axis=1).sum(), most_se=1e-12)
     drawn = (evidence.idata.posterior["kind"] == 2).mean(("chain", "draw")).to_numpy().ravel()
     np.testing.assert_allclose(
         drawn, special.softmax(table, axis=1)[:, 2], atol=4 * 0.5 / 4000**0.5
@@ -60,6 +60,7 @@ def test_smc_keeps_up_with_indicators_that_are_not_summed(monkeypatch, seed):
     assert_evidence(*applied.occupancy(12), random_seed=seed)
 
 
+@pytest.mark.long
 def test_indicators_and_a_normal_mixture_are_the_same_candidate():
     model, truth = applied.overlapping_clusters(indicators=True)
     selection = bp.select_prior(

@@ -56,7 +56,7 @@ def _padded(array: np.ndarray, ndim: int) -> np.ndarray:
     return np.expand_dims(array, tuple(range(1, 1 + ndim - array.ndim)))
 
 
-_SCALAR_FUNCTIONS: dict[type, Callable] = {
+_SCALAR_FUNCTIONS: dict[type, Any] = {
     scalar.Add: lambda *terms: reduce(np.add, terms),
     scalar.Mul: lambda *factors: reduce(np.multiply, factors),
     scalar.Cast: lambda x: x,

@@ -75,7 +75,8 @@ class Blueprint:
 
     def _value_shapes(self, terms: Terms, data: Sequence[Any]) -> dict[str, tuple[int, ...]]:
         known = {slot: pt.constant(value) for slot, value in self.given(data).items()}
-        shapes, parents = {}, {}
+        shapes = {}
+        parents: dict[Variable, Variable] = {}
         for name, draw in terms.draws.items():
             shape = draw.type.shape
             if None in shape:

@@ -116,7 +116,9 @@ def _rounded(rv: Variable, holder: Variable, inputs: Sequence[Variable]) -> Coor
     distribution = rv.owner.op.make_node(*inputs).outputs[rv.index]
     if isinstance(rv.owner.op, PartialObservedRV):  # the blanks of an array of independent counts
         whole, blank = inputs
-        log_mass, possible = _log_mass(whole, pt.zeros_like(blank, integer.dtype)[blank].set(integer))
+        log_mass, possible = _log_mass(
+            whole, pt.zeros_like(blank, integer.dtype)[blank].set(integer)
+        )
         log_mass, possible = log_mass[blank], possible[blank]
     else:
         log_mass, possible = _log_mass(distribution, integer)

@@ -37,6 +37,9 @@ def perform(node: Apply, inputs: list[Any]) -> list[Any]:
         return branches[: node.op.n_outs] if condition else branches[node.op.n_outs :]
     if isinstance(node.op, CAReduce) and not node.inputs[0].ndim:  # NumPy would reject the axis
         return [np.asarray(inputs[0], node.outputs[0].dtype)]
+    if isinstance(node.op, Elemwise) and not _decides(node):
+        # Compiled code converts integers first. NumPy's reciprocal of 2 would be 0.
+        inputs = [np.asarray(x, np.result_type(x.dtype, node.outputs[0].dtype)) for x in inputs]
     storage: list[list[Any]] = [[None] for _ in node.outputs]
     node.op.perform(node, inputs, storage)
     return [cell[0] for cell in storage]
@@ -66,7 +69,7 @@ def evaluate(
 
 
 def rounding_error(graph: Variable, given: Mapping[Variable, Any]) -> np.ndarray:
-    """How far rounding moves a result, by Monte Carlo arithmetic (Parker 1997).
+    """How far rounding moves a result, by Monte Carlo arithmetic.
 
     Each trial jolts the last digit of every inexact step, and keeps the branches of a plain run.
     """
@@ -101,7 +104,7 @@ def _decides(node: Apply) -> bool:
 
 def _jolted(x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     precision = np.finfo(x.dtype).eps
-    exact = (x == np.round(x)) & (np.abs(x) < precision**-0.5)
+    exact = np.isinf(x) | (x == np.round(x)) & (np.abs(x) < precision**-0.5)
     return np.where(exact, x, x + x * precision * rng.uniform(-1, 1, x.shape)).astype(x.dtype)
 
 
