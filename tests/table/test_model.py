@@ -29,6 +29,7 @@ def evaluate(model, name, **values):
 
 
 @pytest.mark.parametrize("method", ["nuts", "smc"])
+@pytest.mark.long
 def test_pymc_samplers_agree_with_exact(method, capfd):
     table = chile()
     for mechanism in [bp.MAR(), bp.MNAR(odds={"vote": {"N": 3}})][: 1 + (method == "nuts")]:
@@ -38,6 +39,7 @@ def test_pymc_samplers_agree_with_exact(method, capfd):
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.long
 def test_nuts_agrees_with_gibbs_on_slovenia():
     table = slovenia()
     fits = [table.fit(method=method, random_seed=1) for method in ("nuts", "gibbs")]
@@ -91,6 +93,7 @@ def test_survey_weights_have_no_evidence():
         bp.select_prior({"one": model, "two": model})
 
 
+@pytest.mark.long
 def test_the_likelihood_never_sees_the_odds():
     prior = pm.LogNormal.dist(1, 0.5)
     model = dropout().model(bp.MNAR(odds={"c": {1: prior}}))
