@@ -1,10 +1,10 @@
 from . import datasets as datasets
-from .errors import BayesPriorError as BayesPriorError
-from .errors import ConvergenceError as ConvergenceError
-from .errors import DataError as DataError
-from .errors import EvidenceError as EvidenceError
-from .errors import ModelError as ModelError
-from .evidence.auto import log_evidence as log_evidence
+from .core.errors import BayesPriorError as BayesPriorError
+from .core.errors import ConvergenceError as ConvergenceError
+from .core.errors import DataError as DataError
+from .core.errors import EvidenceError as EvidenceError
+from .core.errors import ModelError as ModelError
+from .evidence.api import log_evidence as log_evidence
 from .evidence.result import Evidence as Evidence
 from .loading import load as load
 from .missing.compare import compare_fits as compare_fits
@@ -12,7 +12,7 @@ from .missing.fit import Fit as Fit
 from .missing.mechanisms import MAR as MAR
 from .missing.mechanisms import MCAR as MCAR
 from .missing.mechanisms import MNAR as MNAR
-from .missing.network.bif import read_bif as read_bif
+from .missing.network.bif.reader import read_bif as read_bif
 from .missing.network.incomplete import IncompleteNetwork as IncompleteNetwork
 from .missing.network.network import Network as Network
 from .missing.table.incomplete import IncompleteTable as IncompleteTable
@@ -25,14 +25,14 @@ from .plots.selection import plot_selection as plot_selection
 from .plots.sensitivity import plot_sensitivity as plot_sensitivity
 from .plots.sweep import plot_sweep as plot_sweep
 from .plots.weights import plot_weights as plot_weights
-from .priors.candidates import with_priors as with_priors
 from .priors.conjugate.mixture_prior import MixturePrior as MixturePrior
 from .priors.elicit import from_quantiles as from_quantiles
 from .priors.learn import learn_weights as learn_weights
 from .priors.maximize import maximize_evidence as maximize_evidence
-from .priors.mixture import mixture_model as mixture_model
+from .priors.models.candidates import with_priors as with_priors
+from .priors.models.mixture import mixture_model as mixture_model
 from .priors.result import PriorSelection as PriorSelection
-from .priors.selection import select_prior as select_prior
+from .priors.select import select_prior as select_prior
 from .priors.sweep import sweep_prior as sweep_prior
 
 __version__: str

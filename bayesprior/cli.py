@@ -17,9 +17,9 @@ import pandas as pd
 
 import bayesprior as bp
 
-from .display import Report, printable, spreadsheet_text
+from .core.display import Report, printable, spreadsheet_text
+from .core.saving import replacing
 from .overwriting import is_matched, is_same_file, refusing_to_open
-from .saving import replacing
 
 _KEYWORD = re.compile(
     r"""(?<![\w/'"])(count|encoding|header_rows|levels|survey_weights)="""

@@ -3,8 +3,8 @@
 from os import PathLike
 from typing import Any
 
-from .errors import DataError
-from .saving import damaged, read_result
+from .core.errors import DataError
+from .core.saving import damaged, read_result
 
 
 def load(path: str | PathLike[str]) -> Any:

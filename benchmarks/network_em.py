@@ -3,7 +3,7 @@
 import numpy as np
 
 import bayesprior as bp
-from bayesprior.missing.network.junction_tree import JunctionTree
+from bayesprior.missing.network.junction.tree import JunctionTree
 from benchmarks import harness
 from benchmarks import network_problems as problems
 

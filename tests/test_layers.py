@@ -1,38 +1,78 @@
-"""Imports run one way."""
+"""The shape of the package: imports run one way, and a name means one thing."""
 
 import ast
+import subprocess
+import sys
+from collections import Counter
 from importlib.util import resolve_name
 from pathlib import Path
 
+import networkx as nx
+
 ROOT = Path(__file__).parents[1]
 LAYERS = [
-    {"errors", "isolation", "jit", "display", "progress", "saving", "seeds", "datasets"},
+    {"core", "datasets"},
+    {"density"},
     {"evidence"},
     {"priors", "missing"},
     {"cli", "overwriting", "loading", "plots", "__init__", "__main__"},
 ]
-LAYER_OF = {part: height for height, parts in enumerate(LAYERS) for part in parts}
+LAYER_OF = {part: level for level, parts in enumerate(LAYERS) for part in parts}
+TREES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts): ast.parse(path.read_text("utf-8"))
+    for path in ROOT.glob("bayesprior/**/*.py")
+}
 
 
-def imported_parts(source):
-    package = ".".join(source.parent.relative_to(ROOT).parts)
-    for node in ast.walk(ast.parse(source.read_text(encoding="utf-8"))):
+def imported_names(module):
+    for node in ast.walk(TREES[module]):
         if isinstance(node, ast.ImportFrom):
-            module = resolve_name("." * node.level + (node.module or ""), package)
-            names = [f"{module}.{alias.name}" for alias in node.names]
-        else:
-            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
-        for top, part, *_ in (f"{name}.__init__".split(".") for name in names):
-            if top == "bayesprior":
-                yield part if part in LAYER_OF else "__init__"
+            base = resolve_name("." * node.level + (node.module or ""), module.rpartition(".")[0])
+            yield from (f"{base}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+
+
+def imported_files(module):
+    for name in imported_names(module):
+        base = name.rpartition(".")[0]
+        yield from [n for n in (name, f"{name}.__init__", base, f"{base}.__init__") if n in TREES][
+            :1
+        ]
+
+
+IMPORTS = nx.DiGraph((module, other) for module in TREES for other in imported_files(module))
 
 
 def test_no_part_imports_from_above_and_the_halves_keep_apart():
-    links = {
-        (source.relative_to(ROOT).parts[1].removesuffix(".py"), part)
-        for source in ROOT.glob("bayesprior/**/*.py")
-        for part in imported_parts(source)
-    }
+    links = {(own.split(".")[1], other.split(".")[1]) for own, other in IMPORTS.edges}
     assert ("priors", "evidence") in links
     assert not {(own, other) for own, other in links if LAYER_OF[other] > LAYER_OF[own]}
     assert not links & {("priors", "missing"), ("missing", "priors")}
+
+
+def test_no_files_import_each_other():
+    assert not [group for group in nx.strongly_connected_components(IMPORTS) if len(group) > 1]
+
+
+def test_no_two_types_share_a_name():
+    classes = [node for tree in TREES.values() for node in tree.body]
+    names = Counter(node.name.lstrip("_") for node in classes if isinstance(node, ast.ClassDef))
+    assert not [name for name, count in names.items() if count > 1]
+
+
+def test_a_folder_can_be_read_at_a_glance():
+    files = Counter(module.rpartition(".")[0] for module in TREES if "__" not in module)
+    assert not {folder: count for folder, count in files.items() if count > 16}
+
+
+def test_private_names_of_dependencies_come_through_one_file():
+    names = {name for module in TREES for name in imported_names(module)}
+    assert not [n for n in names if "._" in n and not n.startswith("bayesprior")]
+
+
+def test_the_estimators_import_no_pymc():
+    modules = [m for m in TREES if m.startswith("bayesprior.evidence.algorithms.")]
+    code = f"import sys, {', '.join(modules)}; sys.exit('pytensor' in sys.modules)"
+    assert len(modules) > 3
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT)

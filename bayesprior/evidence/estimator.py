@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import EvidenceError, unknown_choice
-from ..seeds import generator
-from .audit import Target
+from ..core.errors import EvidenceError, unknown_choice
+from ..core.settings import generator
+from .checks.audit import Target
+from .controller import MOST_EFFORT, Integrator
 from .integral import Fault, Report, Settings
-from .integrate import MOST_EFFORT, Integrator
 from .result import Evidence
 from .supplied import read_draws
 

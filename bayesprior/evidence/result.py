@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from ..display import Report, Reported
-from ..saving import write_result
+from ..core.display import Report, Reported
+from ..core.saving import write_result
 
 _SHOWN = {
     "draws": "{} draws",

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from ..errors import ModelError
-from .density import Density
-from .parts import Parts
+from ..core.errors import ModelError
+from ..density.log_density import Density
+from ..density.model.variables import Parts
 
 _DRAWS_COMPARED = 100
 _SAMPLE = ("chain", "draw")

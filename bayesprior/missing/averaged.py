@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..errors import unknown_choice
+from ..core.convergence import Convergence
+from ..core.errors import unknown_choice
 from .fit import Fit, Moments, fit_from_saved
 from .mechanisms import Mechanism, as_mechanism
 from .query import Query, label_array, unused_name
-from .sampling import Diagnostics
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -124,7 +124,7 @@ class AveragedFit(Fit):
         worst = None
         if checked:
             r_hat, ess, divergent = zip(*checked, strict=True)
-            worst = Diagnostics(max(r_hat), min(ess), max(divergent))
+            worst = Convergence(max(r_hat), min(ess), max(divergent))
         method = ", ".join(dict.fromkeys(fit.method for fit in parts))
         idata = xr.DataTree.from_dict({"posterior": posterior})
         fields: dict[str, Any] = {"fits": fits, "weights": weights, "choices": choices}

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import DataError
-from .cases import MISSING, Cases
+from ..core.errors import DataError
+from .data.cases import MISSING, Cases
 from .query import Query
 
 MAX_SLOTS = 50_000_000

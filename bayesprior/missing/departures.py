@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..errors import DataError, ModelError
-from ..isolation import graph_work
+from ..core.errors import DataError, ModelError
+from ..core.isolation import graph_work
 from .dirichlet import dirichlet_draws
 
 Kind = Literal["odds", "shares"]

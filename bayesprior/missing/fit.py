@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..display import Report, Reported
-from ..saving import write_result
+from ..core.convergence import Convergence
+from ..core.display import Report, Reported
+from ..core.saving import write_result
 from .bounds import complete_cases
-from .cases import Cases
+from .data.cases import Cases
 from .dirichlet import beta_interval, tails
 from .mechanisms import MNAR, Mechanism, mechanism_from_saved
 from .quantities import Contrast, Lead, Quantity, Shares
 from .query import Among, Given, Names, Query, label_array, unused_name
-from .sampling import Diagnostics
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -66,7 +66,7 @@ class Fit(Reported, ABC):
         The method that ran.
     idata : xarray.DataTree
         The draws, for ArviZ.
-    diagnostics : Diagnostics or None
+    diagnostics : Convergence or None
         The worst R-hat and effective sample size; None for independent draws.
     """
 
@@ -74,7 +74,7 @@ class Fit(Reported, ABC):
     mechanism: Mechanism | None
     method: str
     idata: "xr.DataTree"
-    diagnostics: Diagnostics | None
+    diagnostics: Convergence | None
 
     _kind: ClassVar[str]
 
@@ -290,7 +290,7 @@ def fit_from_saved(header: Mapping[str, Any], trees: "Mapping[str, xr.DataTree]"
         mechanism=mechanism_from_saved(header["mechanism"]),
         method=header["method"],
         idata=trees["idata"],
-        diagnostics=header["diagnostics"] and Diagnostics(*header["diagnostics"]),
+        diagnostics=header["diagnostics"] and Convergence(*header["diagnostics"]),
     )
 
 

@@ -7,19 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..display import Reported
-from ..errors import DataError, unknown_choice
-from ..seeds import generator
+from ..core.display import Reported
+from ..core.errors import DataError, unknown_choice
+from ..core.settings import RandomSeed, generator, require_count
 from .averaged import AveragedFit, average_fits, named_mechanisms
 from .bounds import Interval, Tally
-from .cases import MISSING, Cases, distinct_rows
+from .data.cases import MISSING, Cases, distinct_rows
+from .data.imputing import Completion, Source
+from .data.labels import Label
 from .fit import Fit
-from .imputing import Completion, Source
-from .labels import Label
 from .mechanisms import Mechanism, as_mechanism
 from .quantities import Contrast, Lead, Quantity, Shares
 from .query import Among, Given, Names, Query
-from .sampling import RandomSeed, require_positive_integer
 
 
 class IncompleteData(Reported, ABC):
@@ -219,7 +218,7 @@ class IncompleteData(Reported, ABC):
         0 2700
         """
         mechanism = as_mechanism(mechanism)
-        require_positive_integer("copies", copies)
+        require_count("copies", copies)
         if self._source is None:
             raise DataError("A saved fit keeps counts, not rows. Build it from the data to impute.")
         rows, rng = self._source.rows(self.cases), generator(random_seed)

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..display import printable
-from ..errors import DataError
-from .cases import MISSING, Cases
+from ..core.display import printable
+from ..core.errors import DataError
+from .data.cases import MISSING, Cases
+from .data.labels import Label, as_label
 from .departures import Departure, Kind, SavedPrior, describe_prior, is_prior
-from .labels import Label, as_label
 from .query import Names, as_names
 
 _SUM_TOLERANCE = 0.011  # lets through shares that were rounded to whole percentages

@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ..errors import DataError, unknown_choice
+from ..core.errors import DataError, unknown_choice
 from .bounds import Interval, Tally
+from .data.labels import Label, level_index
 from .dirichlet import TINY
-from .labels import Label, level_index
 from .query import Query, labelled_index
 
 # Each measure is a difference on a scale, which is a function of the mass for and against a level.

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ..errors import DataError, unknown_choice
-from .labels import Label, level_index
+from ..core.errors import DataError, unknown_choice
+from .data.labels import Label, level_index
 
 Names = str | Sequence[str]
 Given = Names | Mapping[str, Any] | None

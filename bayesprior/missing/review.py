@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ModelError
-from ..evidence.marks import marks_of
-from .cases import MISSING, Cases
+from ..core.errors import ModelError
+from ..density.model.marks import marks_of
+from .data.cases import MISSING, Cases
 from .mechanisms import MCAR, MNAR, Mechanism
 
 _BELIEF = (

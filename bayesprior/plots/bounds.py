@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..errors import DataError
+from ..core.errors import DataError
 from ..missing.compare import named_fits
 from ..missing.fit import Fit
 from ..missing.incomplete import IncompleteData

@@ -16,7 +16,7 @@ from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 from scipy.optimize import isotonic_regression
 
-from ..errors import DataError
+from ..core.errors import DataError
 from ..missing.network.incomplete import IncompleteNetwork
 from ..missing.query import Names, as_names
 from .style import literal

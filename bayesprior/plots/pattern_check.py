@@ -4,8 +4,8 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
 
+from ..core.settings import RandomSeed
 from ..missing.dirichlet import tails
-from ..missing.sampling import RandomSeed
 from ..missing.table.fit import TableFit
 from ..missing.table.naming import PATTERN, PATTERN_COUNTS
 from .patterns import row_labels

@@ -9,9 +9,9 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from ..missing.cases import MISSING
+from ..core.settings import require_count
+from ..missing.data.cases import MISSING
 from ..missing.incomplete import IncompleteData
-from ..missing.sampling import require_positive_integer
 from .style import COLOURS, GREY, LIGHT_GREY, literal
 
 _MOST_VARIABLES = 100
@@ -47,7 +47,7 @@ def plot_patterns(data: IncompleteData, most: int = 15) -> Figure:
         raise TypeError(
             f"Expected an IncompleteTable or IncompleteNetwork; got {type(data).__name__}."
         )
-    require_positive_integer("most", most)
+    require_count("most", most)
     cases, patterns = data.cases, data.patterns()
     shown = patterns.head(most)
     lacking = np.array([cases.counts[column == MISSING].sum() for column in cases.codes.T])

@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..priors.marginals import Marginal
+from ..priors.models.marginals import Marginal
 from ..priors.result import PriorSelection
 from .selection import MOST_SHOWN, curve_styles, legend_entries
 from .style import LIGHT_GREY, literal

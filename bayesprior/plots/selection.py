@@ -9,7 +9,7 @@ from arviz_stats.base import array_stats
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..priors.marginals import Marginal
+from ..priors.models.marginals import Marginal
 from ..priors.result import PriorSelection
 from .style import COLOURS, GREY, LIGHT_GREY, line_style, literal
 

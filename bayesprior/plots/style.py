@@ -2,7 +2,7 @@
 
 import textwrap
 
-from ..display import printable
+from ..core.display import printable
 
 # Okabe and Ito's palette, without its yellow, which is faint on white.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")

@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..priors.marginals import Marginal
+from ..priors.models.marginals import Marginal
 from ..priors.result import PriorSelection
 from .selection import legend_beside
 from .style import COLOURS, GREY, LIGHT_GREY, line_style, literal

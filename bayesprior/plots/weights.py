@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.special import expit, logit
 
-from ..errors import unknown_choice
-from ..priors.marginals import Marginal
+from ..core.errors import unknown_choice
+from ..priors.mixing.scores import others
+from ..priors.mixing.weights import posterior_weights
+from ..priors.models.marginals import Marginal
 from ..priors.result import PriorSelection
-from ..priors.scores import others
-from ..priors.weights import posterior_weights
 from .selection import legend_beside
 from .style import COLOURS, LIGHT_GREY, literal
 

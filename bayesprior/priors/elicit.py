@@ -9,8 +9,8 @@ import numpy as np
 from scipy.optimize import least_squares
 from scipy.special import expit, logit, ndtri
 
-from ..errors import unknown_choice
-from .preliz_import import load_preliz
+from ..core.errors import unknown_choice
+from ..core.preliz_import import load_preliz
 
 _MET_WITHIN = 0.01  # share of the smaller tail's probability
 _FLAT_DIRECTION = 1e-6  # a singular value this small leaves a parameter open

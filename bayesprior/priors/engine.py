@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from ..evidence.audit import Target
+from ..evidence.checks.audit import Target
 from .fitter import Fitter, Options, child_seed
-from .posteriors import Fitted, Posterior
-from .reuse import Group, Reuse
-from .scores import Scores
+from .mixing.posteriors import Fitted, Posterior
+from .mixing.scores import Scores
+from .reuse.anchors import Group, Reuse
 
 MOST_CANDIDATES = 10_000
 _MOST_BY_QUADRATURE = 32

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ..evidence.audit import Target
+from ..core.progress import Advance
+from ..core.settings import generator
+from ..evidence.checks.audit import Target
 from ..evidence.estimator import Estimator, check_settings
 from ..evidence.integral import Settings
 from ..evidence.result import Evidence
-from ..progress import Advance
-from ..seeds import generator
-from .survey import blaming
-from .weights import Name
+from .mixing.weights import Name
+from .models.comparison import blaming
 
 
 @dataclass(frozen=True)

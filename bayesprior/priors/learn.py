@@ -9,11 +9,11 @@ import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 
-from ..errors import ConvergenceError, ModelError
-from ..seeds import generator
-from .blend import labels
+from ..core.errors import ConvergenceError, ModelError
+from ..core.settings import generator
+from .mixing.mixture_draws import labels
+from .mixing.weights import Name, by_name
 from .result import PriorSelection
-from .weights import Name, by_name
 
 _ATTEMPTS = ((1, 0.9), (4, 0.99))  # multiple of the draws, and NUTS's target acceptance
 _LARGEST_R_HAT = 1.01

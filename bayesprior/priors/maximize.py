@@ -10,15 +10,15 @@ import pymc as pm
 from scipy.optimize import minimize
 from scipy.stats import qmc
 
-from ..display import Report, Reported
-from ..errors import ConvergenceError
+from ..core.display import Report, Reported
+from ..core.errors import ConvergenceError
+from ..core.progress import progress
 from ..evidence.result import Evidence
-from ..progress import progress
 from .fitter import Fitter, Options, seed_sequence
-from .pool import Anchor, Pool, Weighed
-from .reuse import anchor_of, check_agreement
-from .survey import improper_notes
-from .swept import Swept
+from .models.comparison import improper_notes
+from .models.prior_class import Swept
+from .reuse.anchors import anchor_of, check_agreement
+from .reuse.pool import Anchor, Pool, Weighed
 
 _MOST_HYPERPARAMETERS = 10
 _MOST_STEPS = 40

@@ -11,16 +11,16 @@ import pandas as pd
 import xarray as xr
 from scipy.special import expit
 
-from ..display import Report, Reported
-from ..errors import unknown_choice
-from ..evidence.audit import Target
+from ..core.display import Report, Reported
+from ..core.errors import unknown_choice
+from ..core.saving import write_result
+from ..evidence.checks.audit import Target
 from ..evidence.result import Evidence
-from ..saving import write_result
-from . import stored
-from .blend import AsGiven, blend, labels, restate, shared_variables
-from .posteriors import Posterior
-from .scores import Scores
-from .weights import Name, Weights, log_weights, normalised, posterior_weights
+from .mixing import stored
+from .mixing.mixture_draws import AsGiven, blend, labels, restate, shared_variables
+from .mixing.posteriors import Posterior
+from .mixing.scores import Scores
+from .mixing.weights import Name, Weights, log_weights, normalised, posterior_weights
 
 _MOST_RIVALS_NAMED = 3
 

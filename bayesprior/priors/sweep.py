@@ -11,15 +11,15 @@ import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 
-from ..evidence.audit import Target
-from ..progress import progress
+from ..core.progress import progress
+from ..evidence.checks.audit import Target
 from .engine import Engine, check_count, worth_pooling
 from .fitter import Fitter, Options, seed_sequence
+from .mixing.weights import Weights, normalised
+from .models.comparison import blaming, improper_notes
+from .models.prior_class import Swept, Varied
 from .result import PriorSelection
-from .reuse import Group
-from .survey import blaming, improper_notes
-from .swept import Swept, Varied
-from .weights import Weights, normalised
+from .reuse.anchors import Group
 
 
 def sweep_prior(

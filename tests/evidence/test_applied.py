@@ -6,7 +6,7 @@ import pytensor.tensor as pt
 import pytest
 
 import bayesprior as bp
-from bayesprior.evidence.audit import audit
+from bayesprior.evidence.checks.audit import audit
 from tests.evidence import applied, hierarchies
 from tests.evidence.checking import assert_evidence
 

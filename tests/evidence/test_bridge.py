@@ -7,7 +7,7 @@ import xarray as xr
 from scipy import stats
 
 import bayesprior as bp
-from bayesprior.evidence.audit import audit
+from bayesprior.evidence.checks.audit import audit
 from tests import problems
 from tests.evidence.checking import assert_evidence
 

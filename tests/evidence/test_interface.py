@@ -11,8 +11,8 @@ import pytest
 from scipy import stats
 
 import bayesprior as bp
-from bayesprior.evidence.audit import audit
-from bayesprior.evidence.checks import pareto_k
+from bayesprior.evidence.checks.audit import audit
+from bayesprior.evidence.diagnostics import pareto_k
 from bayesprior.evidence.estimator import Estimator
 from tests import problems
 from tests.evidence.checking import assert_evidence

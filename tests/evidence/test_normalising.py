@@ -8,7 +8,7 @@ from pymc.distributions import transforms
 from scipy import integrate, special, stats
 
 import bayesprior as bp
-from bayesprior.evidence.audit import audit
+from bayesprior.evidence.checks.audit import audit
 from bayesprior.evidence.estimator import Estimator
 from tests import problems
 from tests.evidence.checking import assert_evidence

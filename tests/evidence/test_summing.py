@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 import bayesprior as bp
-from bayesprior.evidence import integrate
+from bayesprior.evidence import controller as integrate
 from tests.evidence import applied
 from tests.evidence.checking import assert_evidence
 

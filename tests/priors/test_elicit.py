@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import bayesprior as bp
-from bayesprior.priors.preliz_import import load_preliz
+from bayesprior.core.preliz_import import load_preliz
 
 QUARTILES = {0.25: -1, 0.5: 0, 0.75: 1}
 

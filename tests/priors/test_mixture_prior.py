@@ -4,7 +4,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import bayesprior as bp
-from bayesprior.priors.preliz_import import load_preliz
+from bayesprior.core.preliz_import import load_preliz
 from tests import problems
 from tests.priors.cases import QUIET
 

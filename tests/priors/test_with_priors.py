@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 import bayesprior as bp
-from bayesprior.priors.preliz_import import load_preliz
+from bayesprior.core.preliz_import import load_preliz
 
 
 def log_prior(model, **values):

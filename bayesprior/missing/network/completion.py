@@ -8,18 +8,18 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ...errors import DataError
-from ...progress import progress
-from ..cases import MISSING, distinct_rows
+from ...core.errors import DataError
+from ...core.progress import progress
+from ...core.settings import Settings
+from ...core.threads import in_threads, pieces
+from ..data.cases import MISSING, distinct_rows
+from ..data.imputing import Completion
 from ..departures import Departure
 from ..dirichlet import TINY
-from ..imputing import Completion
-from ..sampling import Sampling
-from ..threads import in_threads, pieces
 from .counts import Counts
-from .junction_tree import JunctionTree
+from .junction.random_kernel import augment
+from .junction.tree import JunctionTree
 from .query import with_each_level
-from .random_kernel import augment
 from .structure import Structure
 
 MOST_EXPANDED_CELLS = 500_000_000
@@ -135,7 +135,7 @@ def imputation(counts: Counts, departures: Sequence[Departure]) -> Refit:
     return refit
 
 
-def refit_draws(refit: Refit, draws: np.ndarray, values: Values, sampling: Sampling) -> None:
+def refit_draws(refit: Refit, draws: np.ndarray, values: Values, sampling: Settings) -> None:
     """Refit every draw in place, each with its own draw (chain, draw, ...) of the values."""
     rngs = sampling.rng.spawn(sampling.chains)
     with progress("Completing the cases", sampling.draws, sampling.progressbar) as advance:

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...errors import DataError
+from ...core.errors import DataError
 from ..bounds import MAX_SLOTS, Tally, tally
-from ..cases import MISSING, Cases
+from ..data.cases import MISSING, Cases
 from ..query import Query
 from .frames import table_array
 from .query import select_cells

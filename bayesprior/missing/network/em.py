@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .junction.program import SMALLEST_CELL
 from .structure import Structure
-from .tape import SMALLEST_CELL
 
 Expect = Callable[[np.ndarray], tuple[float, np.ndarray]]
 """From the cells to the log likelihood and the expected counts."""

@@ -10,21 +10,21 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from ...display import Report
+from ...core.display import Report
 from ..averaged import AveragedFit, mixed_draws
 from ..bounds import complete_cases
-from ..cases import Cases
+from ..data.cases import Cases
+from ..data.read import as_source
 from ..departures import Departure
 from ..dirichlet import beta_interval, matched_beta, tails
 from ..fit import Arrays, Fit, Moments, lacks_mass
 from ..mechanisms import Mechanism
 from ..query import Among, Given, Names, Query
-from ..read import as_source
 from ..sampling import monitored_draws
 from . import naming
+from .bounds.outer import propagated_bounds
 from .completion import Shift
 from .network import Network, read_only
-from .outer import propagated_bounds
 from .posterior import Posterior
 from .query import predictions, read_evidence, select_cells, shares_of, table_asked
 from .structure import Structure

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...errors import DataError
-from ..labels import level_index
+from ...core.errors import DataError
+from ..data.labels import level_index
 from ..query import labelled_index
 from .structure import Structure
 

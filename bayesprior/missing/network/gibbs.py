@@ -6,13 +6,15 @@ from itertools import cycle
 
 import numpy as np
 
-from ...progress import progress
+from ...core.convergence import Convergence
+from ...core.progress import progress
+from ...core.settings import Settings
+from ...core.threads import in_threads, pieces
 from ..dirichlet import TINY, dirichlet_draws
-from ..sampling import Diagnostics, Run, Sampling, sample_until_converged
-from ..threads import in_threads, pieces
+from ..sampling import Run, sample_until_converged
 from .counts import Counts
-from .junction_tree import JunctionTree
-from .random_kernel import augment
+from .junction.random_kernel import augment
+from .junction.tree import JunctionTree
 from .structure import Structure
 
 _WARM_UP = 200
@@ -38,8 +40,8 @@ def gibbs_draws(
     tree: JunctionTree,
     starts: Sequence[np.ndarray],
     relabelled: Callable[[np.ndarray], np.ndarray],
-    sampling: Sampling,
-) -> tuple[np.ndarray, Diagnostics]:
+    sampling: Settings,
+) -> tuple[np.ndarray, Convergence]:
     """Draws (chain, draw, cell) from the exact posterior, started from Dirichlet ``starts``."""
     structure, cases = counts.structure, tree.at_roots(counts.mass)
     rngs = sampling.rng.spawn(sampling.chains)

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from ...display import Report
-from ...errors import ModelError
+from ...core.display import Report
+from ...core.errors import ModelError
+from ...core.settings import RandomSeed, Settings, require_count
 from ..bounds import Interval, Tally
-from ..cases import MISSING, Cases
-from ..imputing import Completion
+from ..data.cases import MISSING, Cases
+from ..data.imputing import Completion
+from ..data.read import as_source, read_cases
 from ..incomplete import IncompleteData
 from ..mechanisms import MAR, MNAR, Mechanism, as_mechanism
 from ..query import Among, Given, Names, Query
-from ..read import as_source, read_cases
-from ..sampling import RandomSeed, Sampling, require_positive_integer
-from .bif import read_structure
+from .bif.reader import read_structure
 from .counts import Counts, pseudo_counts
 from .network import EMNetwork, Network
 from .query import parse_query, table_asked
@@ -179,8 +179,8 @@ class IncompleteNetwork(IncompleteData):
         >>> print(found.probability(["visit_1", "visit_2"])["no", "no"].round(5))
         0.69712
         """
-        require_positive_integer("max_iter", max_iter)
-        require_positive_integer("cores", 1 if cores is None else cores)
+        require_count("max_iter", max_iter)
+        require_count("cores", 1 if cores is None else cores)
         if not 0 <= tol < math.inf:
             raise ValueError(f"tol must be a number of at least 0; got {tol!r}.")
         ascent = self._estimator.em(max_iter, tol, cores)[0]
@@ -228,7 +228,7 @@ class IncompleteNetwork(IncompleteData):
         from .fit import network_fit
 
         mechanism = as_mechanism(mechanism)
-        sampling = Sampling.parse(draws, chains, cores, random_seed, progressbar)
+        sampling = Settings.parse(draws, chains, cores, random_seed, progressbar)
         return network_fit(self, mechanism, self._estimator.posterior(mechanism, method, sampling))
 
     def model(self, mechanism: Mechanism | None = None) -> Any:
@@ -268,7 +268,7 @@ class IncompleteNetwork(IncompleteData):
         return None if node is None else self._counts.tally(node, query)
 
     def _outer_bounds(self, query: Query) -> Interval:
-        from .outer import query_bounds
+        from .bounds.outer import query_bounds
 
         return query_bounds(self._counts, query)
 
@@ -284,7 +284,7 @@ class IncompleteNetwork(IncompleteData):
 
         departures = mechanism.departures(self.cases)
         completer = Completer(self.structure, codes, departures)
-        sampling = Sampling.parse(max(_FEWEST_IMPUTING_DRAWS, copies), 4, None, rng, True)
+        sampling = Settings.parse(max(_FEWEST_IMPUTING_DRAWS, copies), 4, None, rng, True)
         draws = self._estimator.posterior(MAR(), "auto", sampling).draws.reshape(sampling.size, -1)
         values = [departure.draw(copies, rng) for departure in departures]
         for copy in range(copies):

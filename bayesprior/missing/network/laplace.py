@@ -4,11 +4,11 @@ import numpy as np
 from scipy import linalg
 from scipy.special import expit
 
-from ...errors import ConvergenceError, DataError
-from ..sampling import Sampling
-from ..threads import in_threads, interruptibly
+from ...core.errors import ConvergenceError, DataError
+from ...core.settings import Settings
+from ...core.threads import in_threads, interruptibly
 from .counts import Counts
-from .junction_tree import JunctionTree
+from .junction.tree import JunctionTree
 from .sticks import cells_from, from_scores, split, stick_cells
 
 MOST_LINKED_PARAMETERS = 10_000
@@ -17,7 +17,7 @@ _COLUMNS_AT_ONCE = 200  # SciPy hears no Ctrl-C within a call
 
 
 def laplace_draws(
-    counts: Counts, tree: JunctionTree, mode: np.ndarray, sampling: Sampling
+    counts: Counts, tree: JunctionTree, mode: np.ndarray, sampling: Settings
 ) -> np.ndarray:
     """Draws (chain, draw, cell) whose sticks have the Gaussian's variances and correlations.
 

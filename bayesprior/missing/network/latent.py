@@ -8,7 +8,7 @@ pivotal reordering of Marin, Mengersen and Robert (2005).
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ..cases import MISSING
+from ..data.cases import MISSING
 from .counts import Counts
 from .structure import Structure
 

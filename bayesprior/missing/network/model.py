@@ -10,20 +10,20 @@ from pytensor.gradient import DisconnectedType
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
-from ...errors import DataError
-from ...evidence.marks import marked
-from ...isolation import graph_work
-from ..cases import MISSING, distinct_rows
+from ...core.errors import DataError
+from ...core.isolation import graph_work
+from ...density.model.marks import marked
+from ..data.cases import MISSING, distinct_rows
 from ..dirichlet import TINY
 from ..mechanisms import Mechanism
 from ..review import Review, canonical
-from . import kernel
 from .counts import Counts
-from .junction_tree import JunctionTree
+from .junction import kernel
+from .junction.program import Program
+from .junction.tree import JunctionTree
 from .naming import Names
 from .sticks import split
 from .structure import Structure
-from .tape import Program
 
 MOST_RATES = 10_000
 

@@ -8,15 +8,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ...display import Report, Reported
-from ...errors import DataError, unknown_choice
-from ...saving import write_result
-from ...seeds import generator
-from ..cases import CODE
-from ..labels import Label, as_label
+from ...core.display import Report, Reported
+from ...core.errors import DataError, unknown_choice
+from ...core.saving import write_result
+from ...core.settings import RandomSeed, generator, require_count
+from ..data.cases import CODE
+from ..data.labels import Label, as_label
+from ..data.read import as_source
 from ..query import Among, Given, Names
-from ..read import as_source
-from ..sampling import RandomSeed, require_positive_integer
 from .frames import table_array, table_frame
 from .query import parse_query, predictions, read_evidence, shares_of
 from .structure import Structure, parents_from
@@ -113,7 +112,7 @@ class Network(Reported):
 
     def simulate(self, n: int, *, random_seed: RandomSeed = None) -> pd.DataFrame:
         """``n`` independent complete cases, as categorical columns."""
-        require_positive_integer("n", n)
+        require_count("n", n)
         structure, rng = self.structure, generator(random_seed)
         codes = np.zeros((len(structure.nodes), n), dtype=CODE)
         for node in structure.order:
@@ -182,7 +181,7 @@ class Network(Reported):
             ``lt5``, and ``not sure`` becomes ``not_sure``. Otherwise names are kept, and one that
             BIF cannot hold is refused.
         """
-        from .bif_writer import write_bif
+        from .bif.writer import write_bif
 
         write_bif(self.structure, self.cells, path, rename)
 

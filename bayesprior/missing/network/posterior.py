@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ...errors import ConvergenceError, DataError
+from ...core.convergence import Convergence
+from ...core.errors import ConvergenceError, DataError
+from ...core.settings import Settings
 from ..incomplete import require_method
 from ..mechanisms import MAR, MCAR, MNAR, Mechanism
-from ..sampling import Diagnostics, Sampling, monitored_draws, sample_nuts, sample_smc
+from ..sampling import monitored_draws, sample_nuts, sample_smc
 from .completion import Refit, Shift, imputation, refit_draws
 from .counts import Counts
 from .em import Ascent, maximise
 from .gibbs import REMEDY, gibbs_draws, row_draws
-from .junction_tree import JunctionTree
+from .junction.tree import JunctionTree
 from .laplace import laplace_draws
 from .latent import rarely_recorded, relabel, unnamed_nodes
 from .naming import Names
@@ -35,7 +37,7 @@ _MINOR = 8.0  # nats below the best peak
 class Posterior(NamedTuple):
     method: str
     draws: np.ndarray  # (chain, draw, cell)
-    diagnostics: Diagnostics | None = None
+    diagnostics: Convergence | None = None
     concentration: np.ndarray | None = None  # where the rows are independent Dirichlets
     trace: "xr.DataTree | None" = None  # where PyMC's model was sampled
     values: Sequence[np.ndarray] = ()  # each departure's draws
@@ -104,7 +106,7 @@ class Estimator:
         peaks = {round(one.objectives[-1], 2): one.cells for one in self._peaks}
         return [self._filled(cells) + 1 for cells in peaks.values()]
 
-    def posterior(self, mechanism: Mechanism, method: str, sampling: Sampling) -> Posterior:
+    def posterior(self, mechanism: Mechanism, method: str, sampling: Settings) -> Posterior:
         mechanism.depends_on(self.counts.cases)  # refuses a misspelt MAR(on=...)
         departures = mechanism.departures(self.counts.cases)
         if (cells := sampling.size * self.structure.size) > MOST_DRAWN_CELLS:
@@ -172,7 +174,7 @@ class Estimator:
             for parent, child in self.structure.edges
         )
 
-    def _under_mar(self, method: str, mechanism: Mechanism, sampling: Sampling) -> Posterior:
+    def _under_mar(self, method: str, mechanism: Mechanism, sampling: Settings) -> Posterior:
         counts = self.counts
         if method == "gibbs":
             tree, starts = self.tree, self._gibbs_starts()
@@ -191,7 +193,7 @@ class Estimator:
         draws = row_draws(self.structure, concentration, shape, sampling.rng)
         return Posterior(method, draws, concentration=concentration)
 
-    def _through_pymc(self, method: str, mechanism: Mechanism, sampling: Sampling) -> Posterior:
+    def _through_pymc(self, method: str, mechanism: Mechanism, sampling: Settings) -> Posterior:
         tree = self.tree
         from .model import build_model, indicator_groups
 

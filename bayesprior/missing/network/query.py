@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...errors import DataError
-from ..cases import CODE, MISSING, distinct_rows
-from ..labels import Label, loose_key
+from ...core.errors import DataError
+from ..data.cases import CODE, MISSING, distinct_rows
+from ..data.labels import Label, loose_key
+from ..data.read import encode, read_frame
 from ..query import Among, Given, Names, Query, as_names
-from ..read import encode, read_frame
 from .structure import Structure
 
 MOST_QUERY_VALUES = 200_000_000
@@ -131,7 +131,7 @@ def _log_joint(
     structure: Structure, draws: np.ndarray, evidence: np.ndarray, targets: list[int]
 ) -> np.ndarray:
     """Log probabilities (draw, evidence, target cell) of the evidence together with each cell."""
-    from .junction_tree import JunctionTree  # numba loads only when a query needs it
+    from .junction.tree import JunctionTree
 
     codes = evidence
     for node in targets:

@@ -11,8 +11,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ...errors import DataError, unknown_choice
-from ..labels import Label
+from ...core.errors import DataError, unknown_choice
+from ..data.labels import Label
 
 MOST_TABLE_CELLS = 1_000_000
 MOST_CELLS = 10_000_000

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..cases import Cases
+from ..data.cases import Cases
 from ..departures import Departure
 from ..dirichlet import TINY, log_gamma_draws
 from ..mechanisms import Mechanism

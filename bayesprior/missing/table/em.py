@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ...errors import ConvergenceError
+from ...core.errors import ConvergenceError
 from ..dirichlet import TINY
 from .exact import exact_mean
 from .layout import Layout

@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...errors import DataError
-from ...seeds import generator
-from ..cases import Cases
+from ...core.errors import DataError
+from ...core.settings import RandomSeed, generator
+from ..data.cases import Cases
 from ..departures import Departure
 from ..dirichlet import dirichlet_draws
 from ..fit import Arrays, Fit, Moments, lacks_mass
 from ..mechanisms import Mechanism
 from ..quantities import Shares
 from ..query import Query
-from ..sampling import RandomSeed
 from .collapse import Collapse, warn_if_unidentified
 from .completion import chunks, effective_departures
 from .exact import closed_form

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..cases import CODE, MISSING, distinct_rows
+from ..data.cases import CODE, MISSING, distinct_rows
+from ..data.imputing import Completion
 from ..departures import Departure
 from ..dirichlet import dirichlet_draws
-from ..imputing import Completion
 from .completion import Completer, chunks
 from .layout import Layout
 from .patterns import Patterns, mask_order

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from ...display import Report
-from ...errors import DataError
+from ...core.display import Report
+from ...core.errors import DataError
+from ...core.settings import RandomSeed, Settings
 from ..bounds import Tally, tally
-from ..cases import Cases
+from ..data.cases import Cases
+from ..data.imputing import Completion
+from ..data.read import as_source, read_cases
 from ..departures import Kind
-from ..imputing import Completion
 from ..incomplete import IncompleteData
 from ..mechanisms import Mechanism, as_mechanism
 from ..quantities import parse_quantity
 from ..query import Among, Given, Names, Query, as_names
-from ..read import as_source, read_cases
-from ..sampling import RandomSeed, Sampling
 from .collapse import Collapse, warn_if_unidentified
 from .completion import effective_departures
 from .fit import TableFit
@@ -180,7 +180,7 @@ class IncompleteTable(IncompleteData):
         departures = effective_departures(mechanism, cases)
         method = choose_method(method, cases, self._layout, mechanism)
         layout = self._layout.complete_only() if method == "complete_case" else self._layout
-        sampling = Sampling.parse(draws, chains, cores, random_seed, progressbar)
+        sampling = Settings.parse(draws, chains, cores, random_seed, progressbar)
         idata, diagnostics = posterior(method, cases, layout, mechanism, departures, sampling)
         return TableFit(self, mechanism, method, idata, diagnostics)
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...errors import DataError
-from ..cases import MISSING, Cases
+from ...core.errors import DataError
+from ..data.cases import MISSING, Cases
 from ..mechanisms import MCAR, Mechanism
 from .layout import Layout
 from .patterns import Patterns, all_codes, bit_masks, mask_order, strides

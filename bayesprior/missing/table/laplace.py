@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ...errors import DataError
+from ...core.errors import DataError
+from ...core.threads import interruptibly
 from ..dirichlet import TINY
-from ..threads import interruptibly
 from .completion import chunks
 from .em import em_estimate, em_steps, informative_totals
 from .layout import Layout

@@ -12,7 +12,7 @@ from typing import Self
 
 import numpy as np
 
-from ..cases import MISSING, Cases
+from ..data.cases import MISSING, Cases
 from .patterns import Patterns, mask_order, strides
 
 

@@ -5,13 +5,15 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ...errors import DataError
-from ..cases import Cases
+from ...core.convergence import Convergence
+from ...core.errors import DataError
+from ...core.settings import Settings
+from ..data.cases import Cases
 from ..departures import Departure
 from ..dirichlet import TINY, dirichlet_draws
 from ..incomplete import require_method
 from ..mechanisms import MAR, MNAR, Mechanism
-from ..sampling import Diagnostics, Sampling, sample_nuts, sample_smc
+from ..sampling import sample_nuts, sample_smc
 from .completion import extrapolated_draws
 from .exact import exact_draws
 from .imputation import imputation_draws
@@ -29,7 +31,7 @@ class MarDraws(NamedTuple):
     """Draws (chain * draw, cell) within strata, and what else a method gives."""
 
     within: np.ndarray
-    diagnostics: Diagnostics | None = None
+    diagnostics: Convergence | None = None
     strata: np.ndarray | None = None
     sample_stats: "xr.Dataset | None" = None
 
@@ -57,7 +59,7 @@ def choose_method(method: str, cases: Cases, layout: Layout, mechanism: Mechanis
 
 
 def mar_draws(
-    method: str, cases: Cases, layout: Layout, mechanism: Mechanism, sampling: Sampling
+    method: str, cases: Cases, layout: Layout, mechanism: Mechanism, sampling: Settings
 ) -> MarDraws:
     """The posterior given what was observed, which is the same under every mechanism."""
     if (numbers := sampling.size * layout.cells) > MAX_DRAWN_NUMBERS:
@@ -70,7 +72,7 @@ def mar_draws(
     if method == "laplace" or (method == "collapse" and not layout.is_monotone):
         return MarDraws(Curvature(layout).draws(sampling.size, sampling.rng))
     if method in ("gibbs", "weighted_gibbs") or not layout.is_monotone:
-        from .gibbs import gibbs_draws  # loads numba
+        from .gibbs.sampler import gibbs_draws
 
         return MarDraws(*gibbs_draws(layout, sampling, method))
     return MarDraws(exact_draws(layout, sampling.size, sampling.rng))
@@ -82,7 +84,7 @@ def independent_draws(
     """A few of MAR's draws (size, cell) within strata, by the default method."""
     # Chains are checked on many draws, of which a few far apart are as good as independent.
     draws, chains = (size, 1) if layout.is_monotone else (max(1000, 3 * size), 4)
-    sampling = Sampling.parse(draws, chains, None, rng, progressbar=False)
+    sampling = Settings.parse(draws, chains, None, rng, progressbar=False)
     method = choose_method("auto", cases, layout, MAR())
     within = mar_draws(method, cases, layout, MAR(), sampling).within
     return within[:: len(within) // size][:size] * layout.ratio
@@ -94,8 +96,8 @@ def posterior(
     layout: Layout,
     mechanism: Mechanism,
     departures: Sequence[Departure],
-    sampling: Sampling,
-) -> "tuple[xr.DataTree, Diagnostics | None]":
+    sampling: Settings,
+) -> "tuple[xr.DataTree, Convergence | None]":
     import xarray as xr
 
     rng, naming = sampling.rng, Naming(cases)
@@ -141,7 +143,7 @@ def posterior(
 
 
 def _pymc_draws(
-    method: str, cases: Cases, layout: Layout, mechanism: Mechanism, sampling: Sampling
+    method: str, cases: Cases, layout: Layout, mechanism: Mechanism, sampling: Settings
 ) -> MarDraws:
     from .model import build_model
 

@@ -8,9 +8,9 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from ...evidence.marks import marked
-from ...isolation import graph_work
-from ..cases import Cases
+from ...core.isolation import graph_work
+from ...density.model.marks import marked
+from ..data.cases import Cases
 from ..departures import Departure
 from ..mechanisms import Mechanism
 from ..review import Review

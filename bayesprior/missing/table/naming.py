@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..cases import MISSING, Cases
+from ..data.cases import MISSING, Cases
 from ..departures import Departure
 from ..query import dimension_names, entry_labels, label_array, labelled_index, unused_name
 

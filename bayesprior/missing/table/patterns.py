@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ...errors import DataError
-from ..cases import MISSING
+from ...core.errors import DataError
+from ..data.cases import MISSING
 
 MAX_LINKS = 50_000_000
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...errors import DataError
-from ..cases import Cases
+from ...core.errors import DataError
+from ..data.cases import Cases
 
 SMALLEST_PSEUDO_COUNT = 1e-15
 

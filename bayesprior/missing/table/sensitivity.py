@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...display import Report, Reported
-from ...errors import DataError
-from ..cases import Cases
+from ...core.display import Report, Reported
+from ...core.errors import DataError
+from ..data.cases import Cases
 from ..departures import Departure, Kind
 from ..dirichlet import TINY, beta_interval, matched_beta, tails
 from ..mechanisms import require_recorded

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...display import Report, Reported
-from ..cases import Cases
+from ...core.display import Report, Reported
+from ..data.cases import Cases
 from ..quantities import Quantity
 from .layout import Layout
 from .sensitivity import Grid, probability_above

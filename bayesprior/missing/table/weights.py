@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..cases import Cases
+from ..data.cases import Cases
 from .em import em_estimate
 from .layout import Layout
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from ...errors import DataError
+from ...core.errors import DataError
 
 Pair = tuple[np.ndarray, np.ndarray]
 

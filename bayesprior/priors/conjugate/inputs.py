@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...errors import DataError, unknown_choice
+from ...core.errors import DataError, unknown_choice
 from .families import FAMILIES, Family, Normal
 
 _SIZES_TRIED = (1, 2, 3, 4)

@@ -9,11 +9,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
-from ...display import Report, Reported
-from ...errors import unknown_choice
-from ...seeds import generator
-from ..preliz_import import load_preliz
-from ..weights import log_weights, normalised, posterior_weights
+from ...core.display import Report, Reported
+from ...core.errors import unknown_choice
+from ...core.preliz_import import load_preliz
+from ...core.settings import generator
+from ..mixing.weights import log_weights, normalised, posterior_weights
 from .families import FAMILIES, Beta, Family, Normal
 from .fitting import fit_mixture
 from .inputs import checked_draws, family_named, read_components, single_number, sizes_to_try

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ...seeds import generator
-from ..preliz_import import load_preliz
+from ...core.preliz_import import load_preliz
+from ...core.settings import generator
 from .families import Family
 from .integrals import count_quantile, quantile
 

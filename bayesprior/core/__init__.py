@@ -1,0 +1,1 @@
+"""What every part shares: errors, settings, display, saving and the convergence gate."""

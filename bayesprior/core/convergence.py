@@ -1,0 +1,106 @@
+"""The one gate that every sampler's draws pass before they are used.
+
+References
+----------
+Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021). Rank-normalization, folding, and
+localization: an improved R-hat for assessing convergence of MCMC. Bayesian Analysis 16, 667-718.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+MOST_R_HAT = 1.01
+"""Vehtari et al.'s limit."""
+
+LEAST_ESS = 400
+"""Their least effective sample size, below which R-hat itself is unreliable."""
+
+MOST_DIVERGENT_SHARE = 0.001
+"""A few divergences in 4,000 draws come by chance; more mark a region that NUTS cannot enter."""
+
+_R_HAT_NOISE = 6
+"""Independent chains of n draws reach an R-hat of about 1 + this / n."""
+
+_MOST_EXAMINED = 16
+"""Quantities given to ArviZ, which takes milliseconds for each. A quick screen picks them."""
+
+_BATCHES = 10
+"""Stretches of each chain that the screen compares."""
+
+
+class Convergence(NamedTuple):
+    """The worst R-hat and bulk effective sample size, and the quantities that have them."""
+
+    r_hat: float
+    ess: float
+    divergent_share: float = 0.0
+    r_hat_at: int = 0
+    ess_at: int = 0
+
+    def __str__(self) -> str:
+        text = f"largest R-hat {self.r_hat:.3f}, smallest effective sample size {self.ess:,.0f}"
+        return text + (f", {self.divergent_share:.1%} divergent" if self.divergent_share else "")
+
+    def chains_agree(self, draws: int) -> bool:
+        return self.r_hat <= max(MOST_R_HAT, 1 + _R_HAT_NOISE / draws)
+
+    def has_enough_draws(self, chains: int, draws: int) -> bool:
+        # Even independent draws fall short when few are asked for.
+        return self.ess >= min(LEAST_ESS, chains * draws / 4)
+
+    @property
+    def diverged(self) -> bool:
+        return self.divergent_share > MOST_DIVERGENT_SHARE
+
+    def passes(self, chains: int, draws: int) -> bool:
+        mixed = self.chains_agree(draws) and self.has_enough_draws(chains, draws)
+        return mixed and not self.diverged
+
+
+def diagnose(draws: np.ndarray, divergent_share: float = 0.0) -> Convergence:
+    """Examine draws (chain, draw, ...). A quantity that never varies is passed over."""
+    from arviz_stats.base import array_stats
+
+    chains, length = draws.shape[:2]
+    if not np.isfinite(draws).all():
+        return Convergence(np.inf, 0.0, divergent_share)
+    draws = draws.reshape(chains, length, -1)
+    columns = slowest(draws)
+    columns = columns[np.ptp(draws[..., columns], axis=(0, 1)) > 0]
+    if not len(columns):
+        return Convergence(1.0, chains * length, divergent_share)
+    series = np.moveaxis(draws[..., columns], -1, 0)
+    if chains == 1:
+        series = series[..., : length - length % 2].reshape(len(series), 2, -1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        r_hat = np.nan_to_num(array_stats.rhat(series), nan=1.0, posinf=np.inf)
+        ess = np.nan_to_num(array_stats.ess(series), nan=chains * length)
+    at = int(columns[r_hat.argmax()]), int(columns[ess.argmin()])
+    return Convergence(float(r_hat.max()), float(ess.min()), divergent_share, *at)
+
+
+def slowest(draws: np.ndarray) -> np.ndarray:
+    """Which quantities of (chain, draw, quantity) vary most between stretches of the chains."""
+    length, quantities = draws.shape[1] // _BATCHES, draws.shape[2]
+    if quantities <= _MOST_EXAMINED:
+        return np.arange(quantities)
+    sample = draws[:, ::length].reshape(-1, quantities)
+    middle = np.median(sample, axis=0)
+    middle = np.where(middle < sample.max(axis=0), middle, np.nextafter(middle, -np.inf))
+    above = draws[:, : length * _BATCHES] > middle
+    means = above.reshape(-1, length, quantities).mean(axis=1)
+    share = means.mean(axis=0)
+    stickiness = means.var(axis=0) / np.maximum(share * (1 - share), np.finfo(float).eps)
+    stickiness[~np.isfinite(draws.sum(axis=(0, 1)))] = np.inf
+    return np.argsort(stickiness)[-_MOST_EXAMINED:]
+
+
+def effective_size(draws: np.ndarray) -> float:
+    """The effective sample size of the mean of an array (chain, draw), at most its size."""
+    from arviz_stats.base import array_stats
+
+    spread = np.std(draws)
+    if not spread > 0:
+        return float(draws.size)
+    return float(min(array_stats.ess((draws - draws.mean()) / spread, method="mean"), draws.size))

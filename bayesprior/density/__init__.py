@@ -1,0 +1,1 @@
+"""A PyMC model as a function of one flat, unconstrained point."""

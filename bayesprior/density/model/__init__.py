@@ -1,0 +1,1 @@
+"""Reading and editing PyMC and Bambi models."""

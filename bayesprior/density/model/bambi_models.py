@@ -1,0 +1,298 @@
+"""All that the package knows of Bambi.
+
+Bambi samples one model and reports another: ``fit`` moves each intercept from the mean of the
+predictors back to zero, drops the offsets of group effects, and puts the group's dimension last.
+``predict`` relies on all three. So a Bambi model becomes a PyMC model whose names mean what they
+mean in a fit, and any draws of it suit ``predict``, whoever takes them.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from copy import copy
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import xarray as xr
+from pytensor.compile import SharedVariable
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
+
+from ...core.errors import ModelError, unknown_choice
+from ...core.isolation import graph_work
+from .editing import ModelEditor
+
+_SAMPLED = "{}_centered"
+"""The name of a variable as Bambi samples it, where a fit has another form under its own name."""
+_GROUP_DIM = "__factor_dim"
+
+
+def is_bambi_model(model: Any) -> bool:
+    return _is_instance(model, "bambi.models", "Model")
+
+
+def is_bambi_prior(prior: Any) -> bool:
+    return _is_instance(prior, "bambi.priors.prior", "Prior")
+
+
+def _is_instance(value: Any, module: str, name: str) -> bool:
+    """Bambi is optional, and slow to import."""
+    return any((kind.__module__, kind.__name__) == (module, name) for kind in type(value).__mro__)
+
+
+def unwrapped(model: Any) -> Any:
+    """A Bambi model as a PyMC model; anything else as it is."""
+    if not is_bambi_model(model):
+        return model
+    model = built(model)
+    return as_reported(model, sampled_model(model))
+
+
+def built(model: Any) -> Any:
+    """The model if it is built, and otherwise a built copy."""
+    return model if model.built else _build(_unbuilt_copy(model), model)
+
+
+def sampled_model(model: Any) -> pm.Model:
+    """The PyMC model inside a built Bambi model."""
+    return model.backend.model.root
+
+
+def as_reported(model: Any, sampled: pm.Model) -> pm.Model:
+    """Copy a Bambi model's PyMC model, or an edit of it, with its variables as in a fit."""
+    _check_predictors(model)
+    editor = ModelEditor(sampled)
+    for intercept, means in _centring(model):
+        centred = editor.variables[intercept]
+        shift = sum(
+            (mean[:, None] * editor.variables[name].reshape((len(mean), -1))).sum(axis=0)
+            for name, mean in means.items()
+        )
+        shift = shift if centred.ndim else shift[0]  # type: ignore[index]
+        dims = sampled.named_vars_to_dims.get(intercept, ())
+        centred = editor.rename(intercept, _SAMPLED.format(intercept))
+        editor.add_deterministic(intercept, centred - shift, *dims)
+
+    for component in model.conditional_parameters.values():
+        _report_parameter(editor, sampled, component, model.family)
+        for name in map(_label, component.group_specific_terms.values()):
+            # Bambi samples (group, level of the predictor, level of the response).
+            dims = sampled.named_vars_to_dims[name]
+            if len(dims) > 1:
+                if sampled[name] in sampled.free_RVs:
+                    effects = editor.rename(name, _SAMPLED.format(name))
+                else:
+                    effects = editor.remove(name)
+                editor.add_deterministic(name, effects.T, *dims[::-1])
+    return editor.finish()
+
+
+def _report_parameter(editor: ModelEditor, sampled: pm.Model, component: Any, family: Any) -> None:
+    """Keep a parameter of the response only in the form that ``predict`` gives it."""
+    name = _label(component)
+    dims = sampled.named_vars_to_dims[name]
+    values = editor.remove(name)
+    # In an ordinal family it is an intermediate, with one level fewer than its labels.
+    if "threshold" not in family.likelihood.params:
+        rows = np.zeros([len(sampled.coords[dim]) for dim in dims])  # an intercept alone has one
+        editor.add_deterministic(name, values + rows, *dims)
+
+
+def _check_predictors(model: Any) -> None:
+    """Bambi refuses a blank in the data, but not one that a formula makes, as in log(0)."""
+    for component in model.conditional_parameters.values():
+        for name, term in component.terms.items():
+            values = term.predictor if name in component.group_specific_terms else term.data
+            if not np.isfinite(values).all():
+                raise ModelError(
+                    f"The predictor {name!r} has values that are not finite (NaN or infinite). "
+                    "Drop those rows, or transform it in another way."
+                )
+
+
+def sampled_name(model: pm.Model, name: str) -> str:
+    """In a result of `as_reported`, the variable that bears the prior which Bambi calls so."""
+    is_reported = "__obs__" in model.coords and _SAMPLED.format(name) in model.named_vars
+    return _SAMPLED.format(name) if is_reported else name
+
+
+def has_group_effects(posterior: xr.Dataset) -> bool:
+    """Bambi tells their form by counting their coordinates, so they must get no others."""
+    return any(str(dim).endswith(_GROUP_DIM) for dim in posterior.dims)
+
+
+def with_sampled_draws(model: Any, idata: Any) -> Any:
+    """Copy a fit of a built Bambi model, with the free variables of its `as_reported` added."""
+    if "posterior" not in getattr(idata, "children", ()):
+        return idata
+    posterior, sampled = idata["posterior"].to_dataset(), sampled_model(model)
+    # pm.sample on the model inside leaves the intercepts as they were sampled.
+    is_raw = "inference_library" in posterior.attrs and "modeling_interface" not in posterior.attrs
+    found = {rv.name: posterior[rv.name] for rv in sampled.free_RVs if rv.name in posterior}
+    for intercept, means in _centring(model):
+        if not is_raw and {intercept, *means} <= found.keys() | posterior.data_vars.keys():
+            found[intercept] = posterior[intercept] + sum(
+                _weighted_sum(posterior[name], mean, sampled) for name, mean in means.items()
+            )
+    added = {_SAMPLED.format(name): draws for name, draws in found.items()}
+
+    named = set(sampled.named_vars.values())
+    for effects in sampled.deterministics:
+        if (offset := f"{effects.name}_offset") in sampled.named_vars:
+            reads = named.intersection(ancestors([effects], blockers=named - {effects}))
+            scales = [v.name for v in reads if v.name not in (effects.name, offset)]
+            if len(scales) == 1 and effects.name in posterior and scales[0] in posterior:
+                added[offset] = posterior[effects.name] / posterior[scales[0]]
+
+    idata = idata.copy()
+    idata["posterior"] = posterior.assign({n: x for n, x in added.items() if n not in posterior})
+    return idata
+
+
+def _weighted_sum(draws: xr.DataArray, means: np.ndarray, sampled: pm.Model) -> xr.DataArray:
+    dim, *_ = sampled.named_vars_to_dims.get(str(draws.name)) or (None,)
+    if dim != f"{draws.name}_dim":
+        return draws * means.item()
+    labels = list(sampled.coords[dim])
+    if dim not in draws.dims or set(draws[dim].values) != set(labels):
+        raise ModelError(
+            f"{draws.name!r} has other levels in `idata` than in the model. Pass the draws of this "
+            "model, or none."
+        )
+    return (draws * xr.DataArray(means, {dim: labels})).sum(dim, skipna=False)
+
+
+def _centring(model: Any) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
+    """Each intercept that is sampled at the mean of the predictors, with those means by term."""
+    for backend in model.backend.distributional_components.values():
+        if backend.design_matrix_without_intercept is not None:
+            terms = backend.component.common_terms.values()
+            means = {_label(term): np.atleast_1d(term.data.mean(axis=0)) for term in terms}
+            yield _label(backend.component.intercept_term), means
+
+
+def _label(term: Any) -> str:
+    return term.alias or term.name
+
+
+def with_bambi_priors(model: Any, priors: Mapping[str, Any]) -> Any:
+    """A built copy with these ``bmb.Prior``. Unlike ``set_priors``, it leaves the others alone."""
+    if not priors:
+        return built(model)
+    new = _unbuilt_copy(model)
+    present = _priors(new)
+    groups = {_label(term) for term in _terms(new) if hasattr(term, "hyperprior_alias")}
+    for name, prior in priors.items():
+        if name not in present:
+            raise ModelError(unknown_choice("prior of the Bambi model:", name, present))
+        if _hyperpriors(prior) and name not in groups:
+            raise ModelError(f"Bambi allows a hyperprior only on group effects, not on {name!r}.")
+        vars(present[name]).update(vars(_copied(prior)))
+    return _build(new, model)
+
+
+def as_distribution(name: str, prior: Any) -> Variable:
+    """A ``bmb.Prior`` as an unnamed PyMC distribution."""
+    family = prior.dist or getattr(pm, prior.name, None)
+    if _hyperpriors(prior) or "transform" in prior.args or not hasattr(family, "dist"):
+        raise ModelError(
+            f"Only Bambi can build the prior for {name!r}, {prior}. Pass the Bambi model itself "
+            "to with_priors, or write the prior as a PyMC distribution."
+        )
+    return family.dist(**prior.args)  # type: ignore[union-attr]
+
+
+def with_hyperparameters(model: Any, names: Collection[str]) -> Any:
+    """`unwrapped`, with a ``pm.Data`` for each name such as "x.sigma", an argument of a prior."""
+    if not is_bambi_model(model):
+        return model
+    result = unwrapped(model)
+    shared = {v.name: v for v in ancestors(result.basic_RVs) if isinstance(v, SharedVariable)}
+    if wanted := [name for name in names if name not in shared]:
+        new = _unbuilt_copy(model)
+        arguments = {
+            f"{name}.{key}": (prior, key)
+            for name, prior in _priors(new).items()
+            for key, value in prior.args.items()
+            if isinstance(value, np.ndarray | list | tuple | np.number)
+        }
+        for name in wanted:
+            if name not in arguments:
+                known = [*arguments, *(data.name for data in result.data_vars)]
+                raise ModelError(unknown_choice("argument of a prior:", name, known))
+            prior, key = arguments[name]
+            prior.args[key] = pytensor.shared(np.mean(prior.args[key], dtype=float), name=name)
+            if not _hyperpriors(prior):  # or Bambi takes the pm.Data for one
+                prior.noncentered = False
+        result = unwrapped(_build(new, model))
+    for variable in ancestors(result.basic_RVs):
+        is_wanted = isinstance(variable, SharedVariable) and variable.name in names
+        if is_wanted and variable not in result.data_vars:
+            result.register_data_var(variable)
+    return result
+
+
+def _unbuilt_copy(model: Any) -> Any:
+    """A copy that shares the data, and has terms and priors of its own."""
+    new = copy(model)
+    new._components = {name: copy(part) for name, part in model.parameters.items()}
+    for component in new.conditional_parameters.values():
+        component.terms = {name: copy(term) for name, term in component.terms.items()}
+    for holder in (*new.marginal_parameters.values(), *_terms(new)):
+        holder.prior = _copied(holder.prior)
+    return new
+
+
+def _build(new: Any, original: Any) -> Any:
+    with graph_work():
+        try:
+            new.build()
+        except (ValueError, TypeError, NotImplementedError) as error:
+            raise ModelError(f"Bambi cannot build the model: {error}") from error
+    if original.built:
+        before, after = (
+            {term.name for term in (*model.observed_RVs, *model.potentials)}
+            for model in map(sampled_model, (original, new))
+        )
+        if lost := sorted(before - after):
+            raise ModelError(
+                f"{lost[0]!r} was added to the PyMC model after Bambi built it, and would be lost "
+                "in building it again. Write the new prior as a PyMC distribution."
+            )
+    return new
+
+
+def _terms(model: Any) -> Iterator[Any]:
+    """The terms that have a prior."""
+    for component in model.conditional_parameters.values():
+        yield from (t for name, t in component.terms.items() if name not in component.offset_terms)
+
+
+def _priors(model: Any) -> dict[str, Any]:
+    """Every ``bmb.Prior`` of a model, under the name of the variable that it gives."""
+
+    def walk(name: str, prior: Any, aliases: Mapping[str, str]) -> Iterator[tuple[str, Any]]:
+        if is_bambi_prior(prior):
+            yield name, prior
+        for key, inner in _hyperpriors(prior).items():
+            yield from walk(f"{name}_{aliases.get(key, key)}", inner, aliases)
+
+    found: dict[str, Any] = {}
+    for holder in (*_terms(model), *model.marginal_parameters.values()):
+        found.update(walk(_label(holder), holder.prior, getattr(holder, "hyperprior_alias", {})))
+    return found
+
+
+def _hyperpriors(prior: Any) -> dict[str, Any]:
+    """The priors within a prior; that of an HSGP term is a dict of them."""
+    arguments = prior if isinstance(prior, dict) else getattr(prior, "args", {})
+    return {key: value for key, value in arguments.items() if is_bambi_prior(value)}
+
+
+def _copied(prior: Any) -> Any:
+    if isinstance(prior, dict):
+        return {key: _copied(value) for key, value in prior.items()}
+    if is_bambi_prior(prior):
+        prior = copy(prior)
+        prior.args = _copied(prior.args)
+    return prior

@@ -1,0 +1,1 @@
+"""Graphs evaluated on batches of points by NumPy, with nothing compiled."""

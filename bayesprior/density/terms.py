@@ -1,0 +1,175 @@
+"""The terms of a model's log density, as graphs of its unconstrained coordinates."""
+
+import hashlib
+import pickle
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pytensor.tensor as pt
+from pymc.logprob.basic import conditional_logp
+from pymc.logprob.utils import replace_rvs_by_values
+from pytensor.compile import SharedVariable
+from pytensor.graph import Constant, Variable, graph_replace
+from pytensor.graph.traversal import ancestors, toposort
+from pytensor.tensor.random.type import RandomType
+
+from ..core.errors import ModelError
+from .coordinates import Coordinates, coordinates, transformed
+from .model.repairs import repaired
+from .model.variables import Parts
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """Graphs by variable name. Most are functions of ``points``.
+
+    Three are of ``holders``, which stand for values: ``inverses`` give the point for a value, and
+    ``draws`` and ``point_draws`` a random value or point given the values of the parents.
+    """
+
+    transform_names: dict[str, str]
+    points: dict[str, Variable]
+    holders: dict[str, Variable]
+    values: dict[str, Variable]
+    inverses: dict[str, Variable]
+    draws: dict[str, Variable]
+    point_draws: dict[str, Variable]
+    prior: dict[str, Variable]
+    likelihood: dict[str, Variable]
+    deterministics: dict[str, Variable]
+    observed: dict[str, Variable]
+
+    @classmethod
+    def of(cls, parts: Parts, native: bool = False) -> "Terms":
+        """Derive the graphs; ``native`` keeps PyMC's own coordinates."""
+        holders = {rv: rv.type(name=rv.name) for rv in parts.free}
+        given = {**holders, **parts.observed}
+        logps = log_densities(given, parts.observed)
+
+        maps: dict[str, Coordinates] = {}
+        values: dict[Variable, Variable] = {}
+        draws = {}
+        for rv, holder in holders.items():
+            inputs = replace_rvs_by_values(rv.owner.inputs, rvs_to_values=given)
+            if native:
+                own = transformed(parts.transforms[rv], holder, inputs)
+            else:
+                own = coordinates(rv, parts.transforms[rv], holder, inputs)
+            maps[rv.name] = own
+            draws[rv.name] = rv.owner.clone_with_new_inputs(inputs).outputs[rv.index]
+            value = holder.type.filter_variable(own.value.astype(holder.dtype))
+            [values[holder]] = substitute([value], values)
+            logps[rv.name] = (
+                logps[rv.name] + own.log_jacobian if own.log_density is None else own.log_density
+            )
+
+        potentials = [*parts.prior_potentials, *parts.likelihood_potentials]
+        derived = [*potentials, *parts.deterministics]
+        graphs = replace_rvs_by_values(derived, rvs_to_values=given) if derived else []
+        graphs[: len(potentials)] = [graph.sum() for graph in graphs[: len(potentials)]]
+        named = logps | {v.name: graph for v, graph in zip(derived, graphs, strict=True)}
+        named = dict(zip(named, substitute(list(named.values()), values), strict=True))
+
+        def pick(*variables: Variable) -> dict[str, Variable]:
+            return {variable.name: named[variable.name] for variable in variables}
+
+        return cls(
+            transform_names={name: own.name for name, own in maps.items()},
+            points={name: own.point for name, own in maps.items()},
+            holders={rv.name: holder for rv, holder in holders.items()},
+            values={rv.name: values[holder] for rv, holder in holders.items()},
+            inverses={name: own.inverse for name, own in maps.items()},
+            draws=draws,
+            point_draws={name: own.draw for name, own in maps.items() if own.draw is not None},
+            prior=pick(*parts.prior_potentials, *parts.free),
+            likelihood=pick(*parts.observed, *parts.likelihood_potentials),
+            deterministics=pick(*parts.deterministics),
+            observed={rv.name: value for rv, value in parts.observed.items()},
+        )
+
+    def groups(self) -> dict[str, dict[str, Variable]]:
+        return {field: group for field, group in vars(self).items() if field != "transform_names"}
+
+    def graphs(self) -> list[Variable]:
+        return [graph for group in self.groups().values() for graph in group.values()]
+
+    def substituted(self, replacements: dict[Variable, Variable]) -> "Terms":
+        graphs = iter(substitute(self.graphs(), replacements))
+        groups = {f: {name: next(graphs) for name in group} for f, group in self.groups().items()}
+        return Terms(self.transform_names, **groups)
+
+    def shared(self) -> list[SharedVariable]:
+        """The data that can change after the model is built, in an order fixed by its structure."""
+        return [
+            leaf
+            for leaf in ancestors(self.graphs())
+            if isinstance(leaf, SharedVariable) and not isinstance(leaf.type, RandomType)
+        ]
+
+    def key(self) -> Hashable:
+        names = tuple(tuple(group) for group in self.groups().values())
+        inputs = [*self.points.values(), *self.holders.values(), *self.shared()]
+        return names, tuple(self.transform_names.values()), structure(self.graphs(), inputs)
+
+
+def log_densities(given: dict[Variable, Variable], observed: Mapping) -> dict[str, Variable]:
+    return {name: logp.sum() for name, logp in elementwise_log_densities(given, observed).items()}
+
+
+def elementwise_log_densities(
+    given: dict[Variable, Variable], observed: Mapping
+) -> dict[str, Variable]:
+    # Two observed variables may share one array, and PyMC wants a distinct value for each.
+    distinct = {rv: value.copy() if rv in observed else value for rv, value in given.items()}
+    pairs = dict(zip(repaired(list(distinct)), distinct.values(), strict=True))
+    try:
+        logps = conditional_logp(pairs, warn_rvs=False) if given else {}
+    except (NotImplementedError, RuntimeError) as error:
+        raise ModelError(f"PyMC cannot derive the model's log density: {error}") from error
+    return {rv.name: logps[distinct[rv]] for rv in given}
+
+
+def total(graphs: Sequence[Variable]) -> Variable:
+    return sum(graphs, start=pt.constant(0.0, dtype="float64"))
+
+
+def substitute(graphs: Sequence[Variable], replacements: dict) -> list[Variable]:
+    if not replacements or not graphs:
+        return list(graphs)
+    replaced = graph_replace(list(graphs), replacements, strict=False)
+    return [replacements.get(old, new) for old, new in zip(graphs, replaced, strict=True)]
+
+
+def digest(array: Any) -> Hashable:
+    if not isinstance(array, np.ndarray):
+        return pickle.dumps(array)
+    return array.dtype.str, array.shape, hashlib.sha1(np.ascontiguousarray(array).data).digest()
+
+
+def structure(outputs: Sequence[Variable], inputs: Sequence[Variable]) -> Hashable:
+    """A key that two graphs share only if they compute the same function of their inputs."""
+    keys: dict[Variable, Hashable] = {v: ("input", i, v.type) for i, v in enumerate(inputs)}
+
+    def key(variable: Variable) -> Hashable:
+        if variable not in keys:
+            if isinstance(variable.type, RandomType):
+                keys[variable] = "generator"
+            elif not isinstance(variable, Constant):
+                keys[variable] = variable
+            elif isinstance(variable.data, np.ndarray):
+                keys[variable] = digest(variable.data)
+            else:
+                keys[variable] = variable.signature()
+        return keys[variable]
+
+    steps = []
+    for position, node in enumerate(toposort(outputs, blockers=inputs)):
+        steps.append((node.op, *map(key, node.inputs)))
+        keys.update({output: (position, output.index) for output in node.outputs})
+    return tuple(steps), tuple(map(key, outputs))
+
+
+def is_random(graph: Variable) -> bool:
+    return any(isinstance(variable.type, RandomType) for variable in ancestors([graph]))

@@ -1,0 +1,1 @@
+"""The estimators, as functions on arrays and callables. None imports PyMC."""

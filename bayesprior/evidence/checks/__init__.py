@@ -1,0 +1,1 @@
+"""The reasons to refuse a model, or an estimate."""

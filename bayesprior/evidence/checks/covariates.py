@@ -1,0 +1,80 @@
+"""Name the data that put a NaN into a model's parameters."""
+
+import numpy as np
+from pymc.pytensorf import get_symbolic_rv_shapes
+from pytensor.compile import SharedVariable
+from pytensor.graph import Constant, Variable
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor import constant
+from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.type import DenseTensorType
+
+from ...core.errors import ModelError
+from ...density.model.editing import substitute
+from ...density.model.variables import Parts
+from ...density.terms import is_random
+
+
+def check_covariates(parts: Parts) -> None:
+    """Refuse a NaN that reaches a parameter. One that the model masks or fills is no fault."""
+    random = [*parts.free, *parts.observed]
+    for term in (*random, *parts.prior_potentials, *parts.likelihood_potentials):
+        starts = term.owner.inputs if term in random else [term]
+        observed = [parts.observed[term]] if term in parts.observed else []
+        graph = list(ancestors([*starts, *observed], blockers=random))
+        for leaf in graph:
+            stored = _float_values(leaf)
+            values = np.ma.filled(stored, np.nan)
+            # pm.set_data masks a NaN, and PyTensor cannot compute with a masked array at all.
+            if np.ma.is_masked(stored) or (
+                np.isnan(values).any() and _reaches(leaf, values, term, graph, random)
+            ):
+                rows = np.unique(np.nonzero(np.isnan(np.atleast_1d(values)))[0])
+                data = f"the data {leaf.name!r}" if leaf.name else "a covariate or other constant"
+                raise ModelError(
+                    f"{term.name!r} reads NaN from {data}, in {len(rows)} of its rows, first at "
+                    f"position {rows[0]}. Drop those rows, or give the missing values a "
+                    "distribution."
+                )
+
+
+def _float_values(leaf: Variable) -> np.ndarray:
+    if not (isinstance(leaf.type, DenseTensorType) and leaf.type.dtype.startswith("float")):
+        return np.empty(0)
+    if isinstance(leaf, SharedVariable):
+        return leaf.get_value(borrow=True)
+    return leaf.data if isinstance(leaf, Constant) else np.empty(0)
+
+
+def _reaches(
+    leaf: Variable,
+    values: np.ndarray,
+    term: Variable,
+    graph: list[Variable],
+    random: list[Variable],
+) -> bool:
+    """Whether, at one point, a parameter is NaN with these values and not with numbers for them."""
+    parents = [variable for variable in graph if variable in random]
+    point = {
+        rv: constant(np.full(_evaluated(shape), 0.5).astype(rv.dtype))
+        for rv, shape in zip(parents, get_symbolic_rv_shapes(parents), strict=True)
+    }
+    filled = point | {leaf: constant(np.nan_to_num(values, nan=0.5))}
+    # The parameters of a mixture or a truncated variable lie in the distributions within it.
+    draws = [v.owner for v in (term, *graph) if v.owner and v not in parents]
+    parameters = [] if term in random else [term]
+    for node in draws:
+        if any(isinstance(read.type, RandomType) for read in node.inputs):
+            parameters += [read for read in node.inputs if leaf in ancestors([read], random)]
+    for parameter in parameters:
+        as_given = substitute(parameter, point)
+        if not is_random(as_given):
+            without = _evaluated(substitute(parameter, filled))
+            if np.any(np.isnan(_evaluated(as_given)) & ~np.isnan(without)):
+                return True
+    return False
+
+
+def _evaluated(expression: Variable) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return expression.eval(mode="FAST_COMPILE")

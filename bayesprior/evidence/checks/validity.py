@@ -1,0 +1,100 @@
+"""Find terms whose parameters are invalid on part of the prior."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from pymc.logprob.utils import CheckParameterValue
+from pytensor import scalar
+from pytensor.graph import Variable
+from pytensor.graph.traversal import ancestors
+
+from ...core.errors import ModelError
+from ...density.log_density import Density
+from ...density.numpy_backend.interpreter import Program
+from ...density.prior_draws import prior_draws
+
+_MOST_DRAWS = 4000
+_WORK = 2e7
+# Past these arguments a function rounds to the edge of its range, which is no fault of the model.
+_SATURATES_AT = {scalar.Exp: 30, scalar.Sigmoid: 30, scalar.Softplus: 30, scalar.Tanh: 15}
+_SATURATES_AT |= {scalar.Erf: 5, scalar.Erfc: 5, scalar.Gamma: 100}
+
+
+def check_validity(density: Density) -> None:
+    """Refuse a model that is undefined at some prior draws.
+
+    PyMC gives such points a density of zero, which silently cuts the prior without renormalising.
+    """
+    terms = density.blueprint.terms
+    points = prior_draws(density, _MOST_DRAWS, np.random.default_rng(0)).points
+    for potential in density.parts.prior_potentials:
+        [log_density] = _evaluate(density, [terms.prior[potential.name]], points)
+        points = points[log_density != -np.inf]
+
+    for name, term in (terms.prior | terms.likelihood).items():
+        for requirement, condition in _conditions(term):
+            holds = _sample(density, condition, points)
+            _refuse_if(density, name, f"needs {requirement}", condition, points, ~holds)
+        if name in terms.prior:
+            [log_density] = _evaluate(density, [term], points)
+        else:
+            log_density = _sample(density, term, points)
+        _refuse_if(density, name, "has a log density of NaN", term, points, np.isnan(log_density))
+        if name in terms.points:
+            points = points[np.isfinite(log_density)]
+
+
+def _conditions(term: Variable) -> Iterator[tuple[str, Variable]]:
+    for variable in reversed(list(ancestors([term]))):
+        if variable.owner and isinstance(variable.owner.op, CheckParameterValue):
+            for condition in variable.owner.inputs[1:]:
+                yield variable.owner.op.msg, condition
+
+
+def _program(density: Density, graphs: list[Variable]) -> Program:
+    return density.blueprint.keep(("graphs", *graphs), lambda: Program(graphs))
+
+
+def _evaluate(density: Density, graphs: list[Variable], points: np.ndarray) -> list[np.ndarray]:
+    return density.run(_program(density, graphs), points) if len(points) else [np.empty(0)]
+
+
+def _sample(density: Density, graph: Variable, points: np.ndarray) -> np.ndarray:
+    """Evaluate at as many of the first points as the graph's cost allows."""
+    if not len(points):
+        return np.empty(0, bool)
+    _evaluate(density, [graph], points[:1])
+    count = max(16, int(_WORK / (1 + _program(density, [graph]).work)))
+    return _evaluate(density, [graph], points[:count])[0]
+
+
+def _refuse_if(
+    density: Density, name: str, fault: str, graph: Variable, points: np.ndarray, bad: np.ndarray
+) -> None:
+    if not bad.any():
+        return
+    suspects = points[: len(bad)][bad][:200]
+    genuine = np.ones(len(suspects), bool)
+    for variable in ancestors([graph]):
+        op = variable.owner and getattr(variable.owner.op, "scalar_op", None)
+        if type(op) in _SATURATES_AT:
+            [argument] = _evaluate(density, [variable.owner.inputs[0]], suspects)
+            genuine &= ~(np.abs(argument) > _SATURATES_AT[type(op)]).reshape(len(suspects), -1).any(
+                1
+            )
+    if genuine.sum() < 2:
+        return
+    upstream = set(ancestors([graph]))
+    pairs = zip(density.blueprint.shapes, density.blueprint.points, strict=True)
+    parents = ", ".join(
+        repr(other) for other, point in pairs if point in upstream and other != name
+    )
+    share = bad.mean() * genuine.mean()
+    remedy = (
+        f"Give {parents} a prior that keeps it valid, such as a truncated or positive one."
+        if parents
+        else "Check its parameters and data."
+    )
+    raise ModelError(
+        f"{name!r} {fault}, and so is undefined at {share:.1%} of prior draws. {remedy}"
+    )

@@ -1,1 +1,0 @@
-"""From a PyMC model to functions of a flat, unconstrained point."""

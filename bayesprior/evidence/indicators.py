@@ -1,0 +1,139 @@
+"""Sum out indicator variables exactly, where each observation depends on one of them at most.
+
+Samplers move many indicators slowly, and can be left far behind without a sign. Given the other
+unknowns, such indicators are independent, so their sum is a product of short sums.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
+from scipy.special import log_softmax
+
+from ..density.log_density import Density
+from ..density.model.variables import graph_work
+from ..density.numpy_backend.interpreter import Program
+from ..density.prior_draws import prior_draws
+from ..density.terms import elementwise_log_densities, substitute
+from .algorithms.t_mixture import pick
+from .integral import Fault, Integral
+
+_MOST_LEVELS = 16
+_CHECKED_POINTS = 200
+_PROBED_POINTS = 8
+_TABLE = "log density by level and site"
+
+
+@dataclass(frozen=True, eq=False)
+class Summed:
+    """``reduced`` is ``whole`` summed over the indicators in ``columns``."""
+
+    whole: Density
+    reduced: Density
+    columns: slice
+
+    def restored(self, integral: Integral, rng: np.random.Generator) -> Integral:
+        """An integral of the reduced density, with indicators drawn for its points."""
+        points = np.array([self._completed(chain, rng) for chain in integral.points])
+        stats, faults = integral.sample_stats, integral.faults
+        if not faults and not self.is_exact_at(points[0, :_CHECKED_POINTS], rng):
+            name = self.whole.name_of(self.columns.start)
+            faults = (Fault(f"the entries of {name!r} interact in the posterior", False),)
+        if "lp" in stats:
+            stats = stats | {"lp": self.whole.log_density(points)}
+        return replace(integral, points=points, sample_stats=stats, faults=faults)
+
+    def is_exact_at(self, rows: np.ndarray, rng: np.random.Generator) -> bool:
+        """Whether the whole density is the reduced one times independent conditionals."""
+        rest = np.delete(rows, self.columns, axis=1)
+        marginal, conditionals = self.reduced.log_density(rest), self._conditionals(rest)
+        # The given indicators may all be impossible, and drawn ones may all be alike.
+        for points in (rows, self._completed(rest, rng)):
+            levels = np.floor(points[None, :, self.columns] + 0.5).astype(int)
+            product = marginal + np.take_along_axis(conditionals, levels, 0)[0].sum(axis=1)
+            product[np.isinf(marginal)] = -np.inf
+            if not np.allclose(self.whole.log_density(points), product, rtol=1e-8, atol=1e-6):
+                return False
+        return bool(np.isfinite(marginal).any())
+
+    def _conditionals(self, rest: np.ndarray) -> np.ndarray:
+        """Log probabilities (level, point, site)."""
+        table = self.reduced.values(rest, deterministics=True)[_TABLE].swapaxes(0, 1)
+        with np.errstate(all="ignore"):
+            return log_softmax(np.where(np.isnan(table), -np.inf, table), axis=0)
+
+    def _completed(self, rest: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        levels = pick(np.exp(self._conditionals(rest)), rng)
+        before, after = np.hsplit(rest, [self.columns.start])
+        return np.hstack([before, levels + rng.uniform(-0.5, 0.5, levels.shape), after])
+
+
+def summed_out(density: Density, rng: np.random.Generator) -> Summed | None:
+    """The density without the largest variable that can be summed out, if any can."""
+    parts, columns = density.parts, density.blueprint.columns
+    unknowns = [*parts.free, *parts.prior_potentials, *parts.likelihood_potentials]
+    indicators = [
+        rv
+        for rv in parts.free
+        if isinstance(rv.owner.op, BernoulliRV | CategoricalRV)
+        and not any(rv in parts.upstream(other) for other in unknowns if other is not rv)
+    ]
+    for rv in sorted(indicators, key=lambda rv: columns[rv.name].start - columns[rv.name].stop):
+        rows = prior_draws(density, _CHECKED_POINTS, rng).points
+        with graph_work():
+            reduced = _without(density, rv, density.values(rows[:_PROBED_POINTS]))
+        if reduced and (found := Summed(density, reduced, columns[rv.name])).is_exact_at(rows, rng):
+            return found
+    return None
+
+
+def _without(density: Density, indicator: Variable, probes: dict) -> Density | None:
+    """The sum, on the guess that the indicators are independent given the rest."""
+    parts, shape = density.parts, density.blueprint.value_shapes[indicator.name]
+    holders = {rv: rv.type(name=rv.name) for rv in parts.free}
+    held, sites = holders[indicator], int(np.prod(shape))
+    children = [rv for rv in parts.observed if indicator in parts.upstream(rv)]
+    logps = elementwise_log_densities({**holders, **parts.observed}, parts.observed)
+    terms = pt.concatenate([logps[rv.name].ravel() for rv in (indicator, *children)])
+
+    def evaluate(graph: Variable, levels: np.ndarray) -> np.ndarray:
+        batched = {holder: probes[rv.name] for rv, holder in holders.items()}
+        batched[held] = np.broadcast_to(levels.reshape(shape), batched[held].shape)
+        return np.nan_to_num(Program([graph])(batched, density.data, _PROBED_POINTS)[0])
+
+    zeros, count = np.zeros(sites, held.dtype), 2
+    if isinstance(indicator.owner.op, CategoricalRV):
+        [chances] = substitute([indicator.owner.inputs[-1]], holders)
+        count = evaluate(chances, zeros).shape[-1]
+    if count > _MOST_LEVELS:
+        return None
+
+    # Setting the sites whose number has some bit shows that bit of each term's site.
+    start = evaluate(terms, zeros)
+    site_of = np.zeros(start.shape[1], int)
+    for bit in range((sites - 1).bit_length()):
+        chosen = (np.arange(sites) >> bit) & 1
+        moved = (evaluate(terms, level * chosen) != start for level in range(1, count))
+        site_of |= np.any(list(moved), axis=(0, 1)) << bit
+    site_of[:sites] = np.arange(sites)
+    if site_of.max() >= sites:
+        return None
+
+    back = {holder: rv for rv, holder in holders.items()}
+    by_level = []
+    for level in range(count):
+        constant = held.type.filter_variable(pt.constant(np.full(shape, level, held.dtype)))
+        [fixed] = substitute([terms], back | {held: constant})
+        by_level.append(pt.zeros(sites, "float64")[site_of].inc(fixed))
+    table = pt.stack(by_level).copy(name=_TABLE)
+    potential = pt.logsumexp(table, axis=0).copy(name=indicator.name)
+    reduced = replace(
+        parts,
+        free=tuple(rv for rv in parts.free if rv is not indicator),
+        observed={rv: value for rv, value in parts.observed.items() if rv not in children},
+        likelihood_potentials=(*parts.likelihood_potentials, potential),
+        deterministics=(table,),
+    )
+    return Density(reduced, density.data, density.native)

@@ -1,0 +1,1 @@
+"""The user's data as patterns of answers with their counts."""

@@ -1,0 +1,193 @@
+"""Incomplete cases, held as distinct patterns of answers with their counts."""
+
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ...core.errors import DataError, unknown_choice
+from .labels import Label, level_index
+
+MISSING = -1
+CODE = np.int16
+_KEY_SPACE = 2**62
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """Distinct patterns of answers, in an order that does not depend on the order of the rows.
+
+    Attributes
+    ----------
+    levels : dict
+        Each variable's labels, with the variables in the order of the columns of ``codes``.
+    codes : ndarray (pattern, variable)
+        Positions among the levels, or ``MISSING``.
+    counts : ndarray (pattern,)
+        The number of cases, as positive whole floats.
+    weights, squared_weights : ndarray (pattern,) or None
+        Totals of the survey weights, and of their squares, over each pattern's cases.
+    missing_labels : dict
+        For each variable, how many cells each label made missing; "" stands for blanks.
+    notes : tuple of str
+        What else the reader decided, such as spellings merged or empty rows skipped.
+    stated_missing : dict or None
+        For each variable, the labels that the user listed as missing, found or not. The earliest
+        saved files do not hold them.
+    """
+
+    levels: Mapping[str, tuple[Label, ...]]
+    codes: np.ndarray
+    counts: np.ndarray
+    weights: np.ndarray | None = None
+    squared_weights: np.ndarray | None = None
+    missing_labels: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    stated_missing: Mapping[str, Sequence[Label]] | None = None
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(self.levels)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.levels.values()))
+
+    @property
+    def total(self) -> int:
+        return int(self.counts.sum())
+
+    @cached_property
+    def always_observed(self) -> tuple[str, ...]:
+        complete = self.codes.min(axis=0) > MISSING
+        return tuple(name for name, kept in zip(self.variables, complete, strict=True) if kept)
+
+    @property
+    def incomplete(self) -> tuple[str, ...]:
+        complete = set(self.always_observed)
+        return tuple(name for name in self.variables if name not in complete)
+
+    def axis(self, variable: str) -> int:
+        """The column of a variable, or an error that lists the variables."""
+        if variable not in self.levels:
+            raise DataError(unknown_choice("variable", variable, self.variables))
+        return self.variables.index(variable)
+
+    def level_index(self, variable: str, label: Any) -> int:
+        self.axis(variable)
+        return level_index(variable, self.levels[variable], label)
+
+    def require_alternatives(self, declared: Container[str]) -> None:
+        """Refuse to fill blanks from a single level, which would make them look certain."""
+        for name in self.incomplete:
+            if len(self.levels[name]) == 1 and name not in declared:
+                raise DataError(
+                    f"Every answer to {name!r} is {self.levels[name][0]!r}, so the data do not "
+                    "show what else a missing one could be. Declare its levels with levels=."
+                )
+
+    def merged(self) -> Self:
+        """The same cases, with equal patterns joined."""
+        first, inverse = distinct_rows(self.codes, self.shape)
+
+        def total(values: np.ndarray) -> np.ndarray:
+            return np.bincount(inverse, weights=values, minlength=len(first))
+
+        return replace(
+            self,
+            codes=np.ascontiguousarray(self.codes[first]),
+            counts=total(self.counts),
+            weights=None if self.weights is None else total(self.weights),
+            squared_weights=None if self.squared_weights is None else total(self.squared_weights),
+        )
+
+    @cached_property
+    def effective_counts(self) -> np.ndarray:
+        """The counts that a likelihood may use.
+
+        Survey weights are scaled to Kish's effective sample size within each configuration of
+        the always-observed variables. The shares of those configurations must come from
+        ``weights``, which this scaling does not preserve.
+        """
+        if self.weights is None or self.squared_weights is None:
+            return self.counts
+        axes = [self.axis(name) for name in self.always_observed]
+        _, group = distinct_rows(self.codes[:, axes], [self.shape[axis] for axis in axes])
+        squares = np.bincount(group, self.squared_weights)
+        scale = np.bincount(group, self.weights) / np.where(squares > 0, squares, 1)
+        return self.weights * scale[group]
+
+    def missing_report(self) -> pd.DataFrame:
+        """How many cells were taken as missing, by variable and label."""
+        rows = [
+            (variable, label or "(blank)", cells)
+            for variable, found in self.missing_labels.items()
+            for label, cells in found.items()
+        ]
+        frame = pd.DataFrame(rows, columns=["variable", "label", "cells"])
+        return frame.set_index(["variable", "label"])
+
+    def missing_note(self, most: int = 8) -> str:
+        """``missing_report`` and the reader's notes as one line, for the foot of a result."""
+        parts = [
+            f"{variable}: "
+            + ", ".join(
+                f"{cells:,} {repr(label) if label else 'blank'}" for label, cells in found.items()
+            )
+            for variable, found in self.missing_labels.items()
+            if found
+        ]
+        if len(parts) > most:
+            parts[most:] = [f"and cells of {len(parts) - most} more variables"]
+        notes = list(self.notes)
+        if len(notes) > most:
+            notes[most:] = [f"{len(notes) - most} more notes are in cases.notes."]
+        return " ".join([f"Taken as missing: {'; '.join(parts) or 'nothing'}.", *notes])
+
+    def to_saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """A JSON header and named arrays, from which ``from_saved`` rebuilds the cases."""
+        header = {
+            "levels": dict(self.levels),
+            "missing_labels": dict(self.missing_labels),
+            "notes": self.notes,
+            "stated_missing": self.stated_missing,
+        }
+        arrays = {
+            name: getattr(self, name) for name in ("codes", "counts", "weights", "squared_weights")
+        }
+        return header, {name: array for name, array in arrays.items() if array is not None}
+
+    @classmethod
+    def from_saved(cls, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
+        levels = {name: tuple(labels) for name, labels in header["levels"].items()}
+        return cls(
+            levels,
+            missing_labels=header["missing_labels"],
+            notes=tuple(header["notes"]),
+            stated_missing=header.get("stated_missing"),
+            **arrays,
+        )
+
+
+def distinct_rows(codes: np.ndarray, shape: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    """Return one row for each distinct pattern, in sorted order, and each row's pattern number.
+
+    Rows are packed into integers, which sort far faster than ``np.unique(axis=0)`` sorts rows.
+    """
+    key = np.zeros(len(codes), dtype=np.int64)
+    space = 1
+    for column, size in zip(codes.T, shape, strict=True):
+        if space * (size + 1) > _KEY_SPACE:
+            seen, key = np.unique(key, return_inverse=True)
+            space = len(seen)
+        key *= size + 1
+        key += column
+        key -= MISSING
+        space *= size + 1
+    seen, inverse = np.unique(key, return_inverse=True)
+    rows = np.empty(len(seen), dtype=np.intp)
+    rows[inverse] = np.arange(len(codes))
+    return rows, inverse

@@ -1,0 +1,49 @@
+"""When two labels are the same level."""
+
+import unicodedata
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...core.errors import DataError, unknown_choice
+
+Label = str | int | float | bool
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # as East Asian keyboards type
+
+
+def as_label(value: Any) -> Label:
+    """Reduce a cell to a plain label: 1.0 is shown as 1, and intervals or dates as their text."""
+    if isinstance(value, np.number | np.bool_ | np.str_):
+        value = value.item()
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    return value if isinstance(value, str | int | float) else str(value)
+
+
+def loose_key(value: Any) -> Hashable:
+    """A key that ignores letter case, stray spaces, and how letters and numbers are encoded."""
+    text = unicodedata.normalize("NFC", " ".join(str(as_label(value)).split()).casefold())
+    text = text.translate(_FULL_WIDTH)
+    whole, point, fraction = text.partition(".")
+    if point and whole.removeprefix("-").isdecimal() and fraction.isdecimal():
+        return f"{whole}.{fraction}".rstrip("0").removesuffix(".")
+    return text
+
+
+def find_level(levels: Sequence[Label], label: Any) -> int | None:
+    """The position of a label: by its text, or else by its only loose match."""
+    for key in (lambda value: str(as_label(value)), loose_key):
+        wanted = key(label)
+        matches = [position for position, level in enumerate(levels) if key(level) == wanted]
+        if len(matches) == 1:
+            return matches[0]
+    return None
+
+
+def level_index(variable: str, levels: Sequence[Label], label: Any) -> int:
+    """The position of a label among a variable's levels, or an error that lists them."""
+    position = find_level(levels, label)
+    if position is None:
+        raise DataError(f"In {variable!r}: {unknown_choice('level', label, levels)}")
+    return position

@@ -1,0 +1,96 @@
+"""Which reader each file needs."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from ....core.errors import DataError
+from .delimited import delimited_grid
+from .excel import sheet_grid
+from .labelled import load_labelled, refuse_bare_codes, shared_labels, tally_labelled
+from .parquet import load_parquet, tally_parquet
+from .paths import Files, format_suffix, is_gzipped
+from .tally import Request, Tally
+from .text.grid import Grid
+from .text.rows import load_grid, tally_grid
+
+_PARQUET = (".parquet", ".pq")
+_EXCEL = (".xlsx", ".xlsm")
+_LABELLED = (".dta", ".sav", ".zsav")
+# Each format's name, and a function that makes a frame of it.
+_OTHER_FORMATS = {
+    ".por": ("an SPSS portable file", "pyreadstat.read_por"),
+    ".xpt": ("a SAS transport file", "pandas.read_sas"),
+    ".sas7bdat": ("a SAS data set", "pandas.read_sas"),
+    ".xls": ("an Excel 97-2003 workbook", "pandas.read_excel"),
+    ".xlsb": ("a binary Excel workbook", "pandas.read_excel"),
+    ".ods": ("an OpenDocument spreadsheet", "pandas.read_excel"),
+    ".pkl": ("a pickle", "pandas.read_pickle"),
+    ".orc": ("an ORC file", "pandas.read_orc"),
+    ".xml": ("an XML file", "pandas.read_xml"),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), ("a JSON file", "pandas.read_json")),
+    **dict.fromkeys((".feather", ".arrow"), ("an Arrow file", "pandas.read_feather")),
+    **dict.fromkeys((".rds", ".rda", ".rdata"), ("an R data file", "pyreadr.read_r")),
+    **dict.fromkeys((".h5", ".hdf5"), ("an HDF5 file", "pandas.read_hdf")),
+    **dict.fromkeys((".db", ".sqlite"), ("a database", "pandas.read_sql")),
+    **dict.fromkeys((".zip", ".tar", ".bz2", ".xz", ".zst"), ("an archive", "pandas.read_csv")),
+}
+
+
+def tally_files(files: Files, request: Request) -> Tally:
+    paths = _readable(files)
+    labels = shared_labels(_labelled(paths), request, files.encoding)
+    tallies = []
+    for path in paths:
+        if format_suffix(path) in _LABELLED:
+            tallies.append(tally_labelled(path, request, labels, files.encoding))
+            continue
+        if format_suffix(path) in _PARQUET:
+            tally = tally_parquet(path, request)
+        else:
+            tally = tally_grid(_grid(path, files, request), request, files.header_rows)
+        refuse_bare_codes(path, tally, labels)
+        tallies.append(replace(tally, missing=request.missing))
+    return Tally.joined(tallies)
+
+
+def load_files(files: Files, request: Request) -> Iterator[pd.DataFrame]:
+    """Each file's rows. The requested columns may be absent."""
+    paths = _readable(files)
+    labels = shared_labels(_labelled(paths), request, files.encoding)
+    for path in paths:
+        if format_suffix(path) in _LABELLED:
+            yield load_labelled(path, request, labels, files.encoding)
+        elif format_suffix(path) in _PARQUET:
+            yield load_parquet(path, request, files.pattern)
+        else:
+            yield load_grid(_grid(path, files, request), request, files.header_rows)
+
+
+def _readable(files: Files) -> list[Path]:
+    paths = files.paths()
+    for path in paths:
+        suffix = format_suffix(path)
+        if suffix in _OTHER_FORMATS:
+            kind, reader = _OTHER_FORMATS[suffix]
+            raise DataError(
+                f"{path.name} is {kind}. Read it with {reader} and pass the frame, or save it as "
+                "CSV, Parquet, .xlsx, .dta or .sav."
+            )
+        if is_gzipped(path) and suffix in _PARQUET + _EXCEL + _LABELLED:
+            raise DataError(f"Unzip {path.name}: only CSV and TSV are read through gzip.")
+        if suffix in _PARQUET + _LABELLED and (files.header_rows or 1) > 1:
+            raise DataError(f"header_rows= is for CSV, TSV and Excel, which {path.name} is not.")
+    return paths
+
+
+def _labelled(paths: list[Path]) -> list[Path]:
+    return [path for path in paths if format_suffix(path) in _LABELLED]
+
+
+def _grid(path: Path, files: Files, request: Request) -> Grid:
+    if format_suffix(path) in _EXCEL:
+        return sheet_grid(path, request, files.header_rows)
+    return delimited_grid(path, files.encoding, request.columns)

@@ -1,0 +1,95 @@
+"""Which files a path means, and their text."""
+
+import glob
+import gzip
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from numbers import Integral
+from pathlib import Path
+from typing import Self, TextIO
+
+from ....core.errors import DataError
+
+
+class FileError(DataError):
+    """A fault at one line of a file, or one row of a sheet."""
+
+    def __init__(self, file: str, line: int, fault: str) -> None:
+        super().__init__(file, line, fault)
+        self.file, self.line, self.fault = file, line, fault
+
+    def __str__(self) -> str:
+        return f"Line {self.line} of {self.file} {self.fault}"
+
+
+@dataclass(frozen=True)
+class Files:
+    """A path or a glob, and how to read it."""
+
+    pattern: Path
+    encoding: str | None = None
+    header_rows: int | None = None
+
+    def __post_init__(self) -> None:
+        rows = self.header_rows
+        if rows is not None and (
+            isinstance(rows, bool) or not isinstance(rows, Integral) or rows < 1
+        ):
+            raise DataError(f"header_rows= must be a whole number, 1 or more; got {rows!r}.")
+
+    def pinned(self) -> Self:
+        """The same files after a change of working folder."""
+        path = self.pattern
+        whole = path.absolute() if path.exists() else Path(glob.escape(str(Path.cwd())), path)
+        return replace(self, pattern=whole)
+
+    def paths(self) -> list[Path]:
+        path = self.pattern
+        if path.is_dir():
+            raise DataError(
+                f"{path} is a folder. Name its files with a glob, as in {path / '*.csv'} or "
+                f"{path / '**' / '*.parquet'}."
+            )
+        matches = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
+        paths = sorted({match for match in matches if match.is_file()})
+        if not paths:
+            raise DataError(f"No file matches {str(path)!r}.")
+        return paths
+
+
+def is_gzipped(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def format_suffix(path: Path) -> str:
+    """The suffix in lower case, beneath any ``.gz``."""
+    return (Path(path.stem) if is_gzipped(path) else path).suffix.lower()
+
+
+@contextmanager
+def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
+    """Open a text file, which may be gzipped. Every kind of line ending is read as LF."""
+    opener = gzip.open if is_gzipped(path) else open
+    try:
+        "".encode(encoding or "utf-8")
+    except (LookupError, TypeError):
+        raise DataError(f"encoding= must name a text encoding; got {encoding!r}.") from None
+    try:
+        with opener(path, "rt", encoding=encoding or "utf-8") as file:
+            if file.read(1) != "\ufeff":
+                file.seek(0)
+            yield file
+    except UnicodeError:
+        raise not_text(path, encoding) from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise DataError(f"{path.name} is damaged, or is not gzipped: {error}.") from None
+
+
+def not_text(path: Path, encoding: str | None) -> DataError:
+    return DataError(
+        f"{path.name} is not text in the {encoding or 'UTF-8'} encoding. Name the one that it has: "
+        """encoding="cp1252" for Excel's CSV in Western Europe and the Americas, or """
+        """encoding="utf-16" for its Unicode Text."""
+    )

@@ -1,0 +1,190 @@
+"""The reader's three entry points, over any source."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ....core.errors import DataError, unknown_choice
+from ..cases import CODE, Cases
+from ..labels import as_label, loose_key
+from .frames import library_of, tally_frame, to_pandas
+from .levels import Reading, read_column
+from .paths import Files
+from .tally import MOST_CASES, Request, Tally, find_columns, stacked
+
+Missing = Iterable[Any] | Mapping[str, Any] | None
+
+
+def as_source(data: Any, encoding: str | None = None, header_rows: int | None = None) -> Any:
+    """A frame as it is, or a path as ``Files``."""
+    if isinstance(data, str | PathLike):
+        return Files(Path(data).expanduser(), encoding, header_rows)
+    if not isinstance(data, Files) and library_of(data) is None:
+        raise DataError(
+            f"data must be a pandas, Polars or Dask DataFrame, or a file's path; "
+            f"got {type(data).__name__}."
+        )
+    if header_rows not in (None, 1):
+        raise DataError("header_rows= is for files. Drop from a frame the rows that are no cases.")
+    return data
+
+
+def read_cases(
+    data: Any,
+    variables: Sequence[str],
+    *,
+    count: str | None = None,
+    survey_weights: str | None = None,
+    missing: Missing = None,
+    levels: Mapping[str, Sequence[Any]] | None = None,
+) -> Cases:
+    """Count the distinct patterns of answers in a frame, a file or a glob of files."""
+    names, levels = tuple(map(str, _as_list(variables))), {} if levels is None else levels
+    if not names:
+        raise DataError("Name at least one variable.")
+    if not isinstance(levels, Mapping):
+        raise DataError(f"levels= must be a dict of each column's levels; got {levels!r}.")
+    for name in [*levels, *(missing if isinstance(missing, Mapping) else ())]:
+        if str(name) not in names:
+            raise DataError(f"In levels= or missing=: {unknown_choice('variable', name, names)}")
+    declared = {str(name): _labels("levels", labels) for name, labels in levels.items()}
+    request = Request(names, count, survey_weights, _listed(missing, names), declared)
+
+    data = as_source(data)
+    from_file = isinstance(data, Files)
+    if from_file:
+        from .files import tally_files
+
+        tally = tally_files(data, request)
+    else:
+        tally = tally_frame(data, request)
+    no_answer = tally.missing if from_file else request.missing
+    counts = tally.totals[:, 0]
+    _check_totals(tally)
+
+    codes = np.empty(tally.answers.shape, dtype=CODE, order="F")
+    found, missing_labels, notes = {}, {}, list(tally.notes)
+    for axis, name in enumerate(request.variables):
+        reading = Reading(name, no_answer[name], declared.get(name), from_file)
+        column = read_column(tally.answers[name], counts, reading)
+        found[name], codes[:, axis], missing_labels[name] = column[:3]
+        notes += column.notes
+    notes += _unused_missing_labels(request, no_answer, missing_labels)
+
+    totals = tally.totals
+    if not counts.all():  # a row of count 0 has named its levels, and is no case
+        codes, totals = codes[counts > 0], totals[counts > 0]
+    weights, squared = totals[:, 1:].T if survey_weights is not None else (None, None)
+    stated = {name: list(map(as_label, labels or ())) for name, labels in request.missing.items()}
+    return Cases(
+        found, codes, totals[:, 0], weights, squared, missing_labels, tuple(notes), stated
+    ).merged()
+
+
+def read_frame(
+    data: Any,
+    variables: Sequence[str] = (),
+    missing: Missing = None,
+    count: str | None = None,
+    levels: Mapping[str, Sequence[Any]] | None = None,
+) -> pd.DataFrame:
+    """The rows themselves. The other arguments help to find a file's cases; columns may be absent.
+
+    Value labels hide their codes, so the codes in ``missing`` become blanks here.
+    """
+    data = as_source(data)
+    if not isinstance(data, Files):
+        return to_pandas(data)
+    from .files import load_files
+
+    declared = {name: list(labels) for name, labels in (levels or {}).items()}
+    request = Request(tuple(variables), count, None, _listed(missing, variables), declared)
+    spelling = {loose_key(name): name for name in variables}
+
+    def respelt(rows: pd.DataFrame) -> pd.DataFrame:
+        for name in rows:  # the count keeps its spelling in the first file
+            if count is not None and loose_key(name) == loose_key(count):
+                spelling.setdefault(loose_key(name), name)
+        absent = {key: name for key, name in spelling.items() if name not in rows}
+        return rows.rename(columns=lambda name: absent.get(loose_key(name), name))
+
+    return stacked([respelt(rows) for rows in load_files(data, request)])
+
+
+def encode(
+    frame: pd.DataFrame, levels: Mapping[str, Sequence[Any]], missing: Missing
+) -> np.ndarray:
+    """Each row's codes among known levels, with ``MISSING`` for no answer."""
+    codes = np.empty((len(frame), len(levels)), dtype=CODE)
+    positions = find_columns(list(frame.columns), list(levels))
+    listed = _listed(missing, list(levels))
+    for axis, (name, position) in enumerate(zip(levels, positions, strict=True)):
+        column = frame.iloc[:, position]
+        # Any spelling of a missing label counts, as in a file, unless it is exactly a level.
+        keys, answers = set(map(loose_key, listed[name] or ())), set(map(str, levels[name]))
+        labels = map(as_label, column.dropna().unique() if keys else ())
+        spellings = [
+            label for label in labels if loose_key(label) in keys and str(label) not in answers
+        ]
+        reading = Reading(name, spellings, levels[name], from_file=False)
+        codes[:, axis] = read_column(column, np.ones(len(frame)), reading).codes
+    return codes
+
+
+def _as_list(labels: Any) -> list[Any]:
+    return [labels] if isinstance(labels, str) or not isinstance(labels, Iterable) else list(labels)
+
+
+def _labels(keyword: str, stated: Any) -> list[Any]:
+    labels = _as_list(stated)
+    if isinstance(stated, Mapping) or any(map(pd.api.types.is_list_like, labels)):
+        raise DataError(
+            f"{keyword}= takes a list of labels for a column, not {stated!r}. A label cannot "
+            "stand for other labels."
+        )
+    return labels
+
+
+def _listed(missing: Missing, names: Sequence[str]) -> dict[str, list[Any] | None]:
+    """Each variable's missing labels, or None where the user has not said."""
+
+    def listed(labels: Any) -> list[Any] | None:
+        if labels is None:
+            return None
+        return [label for label in _labels("missing", labels) if not pd.isna(label)]
+
+    if isinstance(missing, Mapping):
+        by_name = {str(name): labels for name, labels in missing.items()}
+        return {name: listed(by_name.get(name)) for name in names}
+    return dict.fromkeys(names, listed(missing))
+
+
+def _check_totals(tally: Tally) -> None:
+    total, *weight_totals = tally.totals.sum(axis=0)
+    if not len(tally.totals):
+        raise DataError("The data have no rows.")
+    if not 0 < total <= MOST_CASES:
+        raise DataError(
+            f"The counts add up to {total:.0f}; the total must be from 1 to {MOST_CASES:,}."
+        )
+    if not all(0 < weight < np.inf for weight in weight_totals):
+        raise DataError("The survey weights are all 0, or too extreme to square; rescale them.")
+
+
+def _unused_missing_labels(
+    request: Request,
+    sought: Mapping[str, list[Any] | None],
+    found: Mapping[str, Mapping[str, int]],
+) -> list[str]:
+    """A misspelt label leaves the real one as a level, so say which never matched."""
+    listed = {str(as_label(label)) for name in found for label in request.missing[name] or ()}
+    for name, labels in request.missing.items():  # less the codes that were found under a name
+        listed -= {
+            str(as_label(label)) for label in labels or () if label not in (sought[name] or ())
+        }
+    unused = sorted(listed.difference([""], *found.values()))
+    return [f"No cell holds the missing label {', '.join(map(repr, unused))}."] if unused else []

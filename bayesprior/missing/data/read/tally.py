@@ -1,0 +1,143 @@
+"""What every source is reduced to before its labels are read: raw answers with their totals."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ....core.errors import DataError, unknown_choice
+from ..labels import as_label, loose_key
+
+MOST_CASES = 2**53  # whole numbers are exact in a float up to here
+
+
+@dataclass(frozen=True)
+class Request:
+    """The columns to read, and by variable the labels that the user has listed, if any."""
+
+    variables: tuple[str, ...]
+    count: str | None = None
+    survey_weights: str | None = None
+    missing: Mapping[str, list[Any] | None] = field(default_factory=dict)
+    levels: Mapping[str, list[Any]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name, times in Counter(self.columns).items():
+            if times > 1:
+                raise DataError(f"The column {name!r} is named twice; name each column once.")
+
+    @property
+    def numbers(self) -> dict[str, str]:
+        """The numeric columns, by the keyword that named them."""
+        named = {"count": self.count, "survey_weights": self.survey_weights}
+        return {role: name for role, name in named.items() if name is not None}
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*self.variables, *self.numbers.values())
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Rows of raw answers, not necessarily distinct, each standing for some cases.
+
+    ``totals`` has one column (cases) or three (cases, weight, squared weight). A categorical column
+    of ``answers`` declares its levels. ``missing`` replaces the listed labels in a file, whose
+    codes may have names, and which may declare more.
+    """
+
+    answers: pd.DataFrame
+    totals: np.ndarray
+    notes: tuple[str, ...] = ()
+    missing: Mapping[str, list[Any] | None] = field(default_factory=dict)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        missing: dict[str, list[Any] | None] = {}
+        for part in parts:
+            for name, labels in part.missing.items():
+                known = missing.setdefault(name, None)
+                if labels is not None:
+                    missing[name] = list(dict.fromkeys([*(known or ()), *labels]))
+        notes = tuple(note for part in parts for note in part.notes)
+        parts = [part for part in parts if len(part.totals)] or parts[:1]
+        totals = np.concatenate([part.totals for part in parts])
+        return cls(stacked([part.answers for part in parts]), totals, notes, missing)
+
+
+def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """``pd.concat``, except that categories which differ are united, not dropped."""
+    whole = pd.concat(frames, ignore_index=True)
+    declared: dict[Hashable, dict[Any, None]] = defaultdict(dict)
+    for frame in frames if len(frames) > 1 else ():
+        for name, dtype in frame.dtypes.items():
+            if isinstance(dtype, pd.CategoricalDtype):
+                declared[name] |= dict.fromkeys(dtype.categories)
+    for name, categories in declared.items():
+        if not isinstance(whole[name].dtype, pd.CategoricalDtype):
+            categories |= dict.fromkeys(whole[name].dropna().unique())
+            whole[name] = pd.Categorical(whole[name], list(categories))
+    return whole
+
+
+def find_columns(header: Sequence[Hashable], wanted: Sequence[str]) -> list[int]:
+    """The position of each wanted column, ignoring case and spaces if no name is exact."""
+    exact, loose = defaultdict(list), defaultdict(list)
+    for position, found in enumerate(header):
+        exact[str(found)].append(position)
+        loose[loose_key(found)].append(position)
+    positions = []
+    for name in wanted:
+        matches = exact.get(str(name)) or loose.get(loose_key(name))
+        if not matches:
+            raise DataError(
+                unknown_choice("column", name, [found for found in header if found != ""])
+            )
+        if len(matches) > 1:
+            raise DataError(f"{len(matches)} columns are named {name!r}; rename all but one.")
+        if matches[0] in positions:
+            raise DataError(f"The column {name!r} is named twice; name each column once.")
+        positions.append(matches[0])
+    return positions
+
+
+def checked_totals(
+    columns: Mapping[str, pd.Series], request: Request, place: Callable[[int], str]
+) -> np.ndarray:
+    """``Tally.totals`` for single rows, from the columns of ``request.numbers``."""
+    numbers = {}
+    for role, column in columns.items():
+        if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind in "mM":
+            column = column.astype("string")  # pandas would make a number of a date
+        values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+        usable = np.isfinite(values) & (values >= 0)
+        if role == "count":
+            usable &= values == np.floor(values)
+        if not usable.all():
+            row = int(np.argmin(usable))
+            raise _bad_number(
+                role, request.numbers[role], place(row), column.iloc[row], values[row]
+            )
+        numbers[role] = values
+    counts = numbers.get("count", 1.0)
+    if (weights := numbers.get("survey_weights")) is None:
+        return np.column_stack([counts])
+    with np.errstate(over="ignore", invalid="ignore"):  # refused when the totals are checked
+        return np.column_stack(np.broadcast_arrays(counts, counts * weights, counts * weights**2))
+
+
+def _bad_number(role: str, column: str, row: str, value: Any, number: float) -> DataError:
+    """The error for an unusable count or survey weight."""
+    found = "blank" if pd.isna(value) or value == "" else repr(str(as_label(value)))
+    start = f"{column!r} is {found} in {row}, but "
+    if role == "survey_weights":
+        return DataError(start + "a survey weight must be a finite number, 0 or more.")
+    remedy = (
+        " For fractional weights use survey_weights=." if 0 < number < np.inf and number % 1 else ""
+    )
+    return DataError(
+        f"{start}a count must be a whole number, 0 or more, with no thousands separator.{remedy}"
+    )

@@ -1,0 +1,146 @@
+"""The cases among the rows of a text file or a sheet. Each line that is left out is reported."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .....core.errors import DataError
+from ..counting import count_patterns
+from ..tally import Request, Tally, find_columns
+from .grid import Block, Grid, trimmed
+from .non_cases import ROWS_COMPARED, Screen
+from .numbers import Numbers
+
+_RUNS_SHOWN = 8
+
+
+def tally_grid(grid: Grid, request: Request, header_rows: int | None) -> Tally:
+    positions = find_columns(grid.header.cells, request.columns)
+    variables = positions[: len(request.variables)]
+    screen, notes = Screen(grid, request, variables, header_rows), list[str]()
+    numbers = Numbers(grid, request, positions[len(variables) :])
+    blocks = _cases(grid, variables, header_rows, notes, screen)
+    parts = ((block.cells.select(variables), numbers.totals(block)) for block in blocks)
+    tally = count_patterns(parts, request)
+    numbers.finish()
+    screen.check_answers(tally)
+    return Tally(tally.answers, tally.totals, tuple(notes))
+
+
+def load_grid(grid: Grid, request: Request, header_rows: int | None) -> pd.DataFrame:
+    header, width = grid.header.cells, len(grid.header.cells)
+    screen = None
+    variables = []
+    if grid.header.names(request.variables) == len(request.variables) > 0:
+        variables = find_columns(header, request.variables)
+        screen = Screen(grid, request, variables, header_rows)
+    blocks = [Block.from_rows([], width, [], []), *_cases(grid, variables, header_rows, [], screen)]
+    order = np.argsort(np.concatenate([block.lines for block in blocks]))
+    frame = pa.concat_tables(block.cells for block in blocks).take(order).to_pandas()
+    return frame.mask(frame == "").set_axis(header, axis="columns")
+
+
+def _cases(
+    grid: Grid,
+    variables: Sequence[int],
+    header_rows: int | None,
+    notes: list[str],
+    screen: Screen | None,
+) -> Iterator[Block]:
+    """The rows that are cases, with any that are blank in every column last. Adds to ``notes``."""
+    in_header: list[int] = []
+    blank: list[int] = []
+    empty: list[int] = []
+    last = None
+    for block in _below_header(grid, header_rows, in_header):
+        empty += block.empty
+        rows = block.matching(dict.fromkeys(range(grid.header.width), ""))
+        if len(rows):
+            blank += block.lines[rows].tolist()
+            block = block.take(np.delete(np.arange(len(block.lines)), rows))
+        if len(block.lines):
+            if screen and last is None:
+                screen.check_top(block.take(np.arange(min(len(block.lines), ROWS_COMPARED))))
+            if screen:
+                screen.watch(block)
+            yield (last := block)
+    if last is None:
+        notes.append(f"{grid.name} has no cases.")
+    elif screen:
+        screen.check_bottom(last.take(np.arange(len(last.lines))[-ROWS_COMPARED:]))
+
+    if empty and len(grid.header.cells) == 1:
+        raise _ambiguous(grid, empty)
+    if blank and _blank_rows_are_cases(grid, variables, header_rows, blank):
+        notes.append(
+            f"Counted {_rows(blank)} blank in every column of {grid.name} as cases with no "
+            f"answers: {_listed(blank)}."
+        )
+        cells = pa.repeat("", len(blank))
+        names = list(map(str, range(len(grid.header.cells))))
+        yield Block(pa.table(dict.fromkeys(names, cells)), np.array(blank))
+    else:
+        empty = sorted(empty + blank)
+    skipped = {
+        "above the header": range(1, grid.header.line),
+        "as part of the header": in_header,
+        "as blank": empty,
+    }
+    notes += [f"Skipped {_listed(at)} of {grid.name}, {why}." for why, at in skipped.items() if at]
+
+
+def _below_header(grid: Grid, header_rows: int | None, in_header: list[int]) -> Iterator[Block]:
+    for block in grid.blocks():
+        left = (header_rows or 1) - 1 - len(in_header)
+        in_header += block.lines[:left].tolist()
+        yield Block(block.cells.slice(min(left, len(block.lines))), block.lines[left:], block.empty)
+
+
+def _blank_rows_are_cases(
+    grid: Grid, variables: Sequence[int], header_rows: int | None, blank: Sequence[int]
+) -> bool:
+    """No, if every other row fills a column that is not under study, such as an id.
+
+    Yes, if the file shows that any answer, and all but one of them, can go missing.
+    """
+    width = grid.header.width
+    if len(grid.header.cells) == 1 and not grid.is_sheet:  # written as "", so not spacing
+        return True
+    always_filled, has_lone_answer = np.ones(width, dtype=bool), False
+    for block in _below_header(grid, header_rows, []):
+        columns = block.cells.columns[:width]
+        filled = np.array([pc.not_equal(trimmed(one), "").to_numpy() for one in columns], bool)
+        answers = filled.sum(axis=0)
+        always_filled &= filled[:, answers > 0].all(axis=1)
+        has_lone_answer |= bool((answers == 1).any())
+    if np.delete(always_filled, list(variables)).any():
+        return False
+    if has_lone_answer and not always_filled.any() and not grid.is_sheet:
+        return True
+    raise _ambiguous(grid, blank)
+
+
+def _ambiguous(grid: Grid, lines: Sequence[int]) -> DataError:
+    return DataError(
+        f"{grid.name} has {_rows(lines)} blank in every column ({_listed(lines)}), which is "
+        "ambiguous: an empty row, or a case with no answers? Delete empty rows. For cases, write "
+        'a label such as ? in them and pass missing=["?"].'
+    )
+
+
+def _rows(lines: Sequence[int]) -> str:
+    return f"{len(lines):,} {'row' if len(lines) == 1 else 'rows'}"
+
+
+def _listed(lines: Sequence[int]) -> str:
+    """Such as "lines 1-3, 7"."""
+    breaks = np.flatnonzero(np.diff(lines) > 1)[:_RUNS_SHOWN] + 1
+    runs = np.split(np.asarray(lines), breaks)
+    text = ", ".join(
+        f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:_RUNS_SHOWN]
+    )
+    more = f" and {len(runs[-1]):,} more" if len(runs) > _RUNS_SHOWN else ""
+    return f"{'line' if len(lines) == 1 else 'lines'} {text}{more}"

@@ -1,0 +1,1 @@
+"""Bounds on a network's queries."""

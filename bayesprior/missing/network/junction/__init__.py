@@ -1,0 +1,1 @@
+"""Junction trees for many patterns of answers at once."""

@@ -1,0 +1,1 @@
+"""Data augmentation for a table."""

@@ -1,0 +1,1 @@
+"""From the candidates' evidence and posteriors to their mixture."""

@@ -1,0 +1,1 @@
+"""Making candidate models, and reading what they share."""

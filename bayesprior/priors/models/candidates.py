@@ -1,0 +1,184 @@
+"""New candidates from a model: the same likelihood under other priors."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.shape_utils import change_dist_size
+from pymc.distributions.transforms import Ordered
+from pymc.logprob.abstract import MeasurableOp
+from pymc.logprob.transforms import ChainedTransform
+from pymc.model.core import BaseModel
+from pymc.pytensorf import get_symbolic_rv_shapes
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
+
+from ...core.compat import LKJCholeskyCovRV, default_transform
+from ...core.errors import ModelError, unknown_choice
+from ...density.coordinates import is_discrete
+from ...density.model import bambi_models as bambi
+from ...density.model.editing import ModelEditor, parents_first
+from ..conjugate.mixture_prior import MixturePrior
+from .comparable import mark_copied_data
+from .graphs import parents, transform_steps, variable_shape
+
+
+def with_priors(model: pm.Model, /, **priors: Any) -> pm.Model:
+    """Copy a model, with other priors on some of its free variables.
+
+    Parameters
+    ----------
+    model : pymc.Model or bambi.Model
+        It is left as it is.
+    **priors
+        For each variable, an unnamed PyMC distribution (``pm.Cauchy.dist(0, 1)``, whose
+        parameters may be variables of the model), a PreliZ distribution, a ``bambi.Prior`` or a
+        `MixturePrior`. It is repeated to the variable's shape. A number or array fixes the variable
+        at that value, as in a point null hypothesis.
+
+    Returns
+    -------
+    pymc.Model
+        Each new prior has its own default transform. An ordered variable stays ordered. The copy
+        of a Bambi model gives draws that the original's ``predict`` can use.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> import bayesprior as bp
+    >>> with pm.Model() as normal:
+    ...     theta = pm.Normal("theta", 0, 1.48)
+    ...     x = pm.Normal("x", theta, 1, observed=4.5)
+    >>> cauchy = bp.with_priors(normal, theta=pm.Cauchy.dist(0, 1))
+    >>> cauchy["theta"].owner.op.name
+    'cauchy'
+    """
+    if not bambi.is_bambi_model(model):
+        return _edited(model, priors)
+    own = {name: prior for name, prior in priors.items() if bambi.is_bambi_prior(prior)}
+    rebuilt = bambi.with_bambi_priors(model, own)
+    others = {name: prior for name, prior in priors.items() if name not in own}
+    return bambi.as_reported(rebuilt, _edited(bambi.sampled_model(rebuilt), others))
+
+
+def _edited(model: pm.Model, priors: Mapping[str, Any]) -> pm.Model:
+    if not isinstance(model, BaseModel):
+        raise TypeError(f"with_priors needs a pm.Model, not {type(model).__name__}.")
+    free = {rv.name: rv for rv in model.free_RVs}
+    new = {}
+    for given, prior in priors.items():
+        name = given if given in free else bambi.sampled_name(model, model.name_for(given))
+        if name not in free:
+            raise ModelError(unknown_choice("free variable", given, free))
+        new[name] = _as_graph(model, name, prior)
+
+    reads = {
+        name: [parent.name for parent in parents(model, term)]
+        for name, term in (model.named_vars | new).items()
+        if name in new or term in model.basic_RVs
+    }
+    editor = ModelEditor(model)
+    for name in parents_first(reads):
+        if name in new:
+            _exchange(editor, model, free[name], new[name])
+    copy = editor.finish()
+    mark_copied_data(model, copy)
+    return copy
+
+
+def _as_graph(model: pm.Model, name: str, prior: Any) -> Variable:
+    if isinstance(prior, MixturePrior):
+        prior = prior.to_pymc()
+    elif hasattr(prior, "is_frozen"):
+        prior = _from_preliz(name, prior)
+    elif bambi.is_bambi_prior(prior):
+        prior = bambi.as_distribution(name, prior)
+    elif isinstance(prior, tuple) and prior and all(isinstance(x, Variable) for x in prior):
+        # LKJCholeskyCov.dist gives the factor, correlations and sds of one packed variable.
+        packed = next(filter(_is_random, ancestors(prior[:1])), None)
+        if packed is not None and isinstance(packed.owner.op, LKJCholeskyCovRV):
+            prior = packed
+    if not isinstance(prior, Variable):
+        value = np.asarray(prior)
+        if value.dtype.kind not in "biuf" or not np.isfinite(value).all():
+            raise TypeError(
+                f"The prior for {name!r} must be a distribution such as pm.Normal.dist(0, 1) or "
+                f"pz.Normal(0, 1), or finite numbers; found {prior!r}."
+            )
+        return pt.constant(value)
+    if not _is_random(prior) or prior in model.basic_RVs:
+        raise ModelError(
+            f"The prior for {name!r} must be an unnamed distribution, such as "
+            "pm.Normal.dist(0, 1). For a function of one, use pm.CustomDist.dist(dist=...)."
+        )
+    for read in ancestors([prior], blockers=model.free_RVs):
+        if read is not prior and _is_random(read) and read.name and read not in model.free_RVs:
+            raise ModelError(
+                f"The prior for {name!r} reads {read.name!r}, which is not a free variable of "
+                "this model. Take its parameters from the model that you pass, as model[name]."
+            )
+    return prior
+
+
+def _from_preliz(name: str, prior: Any) -> Variable:
+    """PreliZ's own conversion passes parameters by name, even where PyMC means another thing."""
+    family = type(prior).__name__
+    if not prior.is_frozen:
+        raise ModelError(f"The PreliZ distribution for {name!r} has parameters left unset.")
+    if not hasattr(pm, family):
+        raise ModelError(
+            f"PyMC has no {family} distribution for {name!r}. Choose another family, or write it "
+            "as pm.CustomDist.dist(dist=...)."
+        )
+    if family == "Mixture":
+        return pm.Mixture.dist(prior.weights, [_from_preliz(name, part) for part in prior.dist])
+    if family in ("Truncated", "Censored"):
+        limits = (None if np.isinf(x).all() else x for x in (prior.lower, prior.upper))
+        return getattr(pm, family).dist(_from_preliz(name, prior.dist), *limits)
+    if family == "AsymmetricLaplace":  # b is a scale in PreliZ, and a rate in PyMC
+        return pm.AsymmetricLaplace.dist(prior.kappa, prior.mu, 1 / prior.b)
+    if family == "Dirichlet":
+        return pm.Dirichlet.dist(prior.alpha)
+    if family == "MvNormal":
+        return pm.MvNormal.dist(prior.mu, prior.cov)
+    return getattr(pm, family).dist(**prior.params_dict)
+
+
+def _is_random(variable: Variable) -> bool:
+    return variable.owner is not None and isinstance(variable.owner.op, MeasurableOp)
+
+
+def _exchange(editor: ModelEditor, model: pm.Model, old: Variable, prior: Variable) -> None:
+    shape, new_shape = variable_shape(old), variable_shape(prior)
+    core = prior.owner.op.ndim_supp if prior.owner else 0
+    batch = len(shape) - core
+    fits = len(new_shape) <= len(shape) and all(
+        found == wanted or (found == 1 and axis >= core)
+        for axis, (found, wanted) in enumerate(zip(new_shape[::-1], shape[::-1], strict=False))
+    )
+    if not fits:
+        raise ModelError(f"{old.name!r} has shape {shape}, but its new prior has {new_shape}.")
+
+    # Lengths stay symbolic where they were, so that pm.set_data can still resize the variable.
+    (symbolic,) = get_symbolic_rv_shapes([old])
+    size = [
+        editor.adopt(symbolic[axis]) if length is None else length
+        for axis, length in enumerate(old.type.shape[:batch])
+    ]
+    if prior.owner is None:
+        if is_discrete(old) and np.any(prior.data % 1):
+            raise ModelError(f"{old.name!r} is discrete, so it cannot be fixed at {prior.data}.")
+        editor.fix(old.name, pt.broadcast_to(prior.astype(old.dtype), size).copy())
+        return
+    if is_discrete(old) and not is_discrete(prior):
+        raise ModelError(f"{old.name!r} is discrete, so its new prior must be discrete too.")
+
+    rv = change_dist_size(editor.adopt(prior), size)
+    steps = transform_steps(model.rvs_to_transforms[old])
+    ordering = [step for step in steps if isinstance(step, Ordered)]
+    transform = default_transform(rv.owner.op, rv)
+    if ordering:
+        transform = ChainedTransform([transform, *ordering]) if transform else ordering[0]
+    editor.set_prior(old.name, rv, transform, keep_start=bool(ordering))

@@ -1,0 +1,221 @@
+"""Whether candidates explain the same data, so that their evidence can be compared."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.censored import CensoredRV
+from pymc.distributions.custom import CustomSymbolicDistRV
+from pymc.distributions.distribution import DiracDeltaRV
+from pymc.distributions.mixture import MixtureRV
+from pymc.model.core import BaseModel
+from pytensor import scalar
+from pytensor.graph.basic import Variable
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.elemwise import Elemwise
+from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.shape import Shape, Shape_i
+
+from ...core.compat import HurdleRV, default_transform
+from ...core.errors import ModelError
+from ...density.coordinates import is_discrete
+from ...density.model.bambi_models import unwrapped
+from ...density.model.marks import marks_of
+from ..mixing.weights import Name
+from .graphs import constant_value, parents
+
+_ROUNDING = (scalar.Floor, scalar.Ceil, scalar.Trunc, scalar.RoundHalfToEven, scalar.Sign)
+_CLIPPING = (scalar.Clip, scalar.Maximum, scalar.Minimum)
+
+
+class _Observations(NamedTuple):
+    """Observed values, and the measure that their likelihood is a density for."""
+
+    values: np.ndarray
+    places: list[list[Any]]
+    has_mass: np.ndarray
+    surface: str
+
+
+def checked_candidates(candidates: Any) -> dict[Name, pm.Model]:
+    """The candidates as a dict, once their types are known to be right."""
+    if not isinstance(candidates, Mapping):
+        raise TypeError(
+            "candidates must be a dict of name to pm.Model, such as "
+            f"{{'normal': model_1, 'cauchy': model_2}}; found {type(candidates).__name__}."
+        )
+    if not candidates:
+        raise ValueError("There are no candidates; give at least one model.")
+    candidates = {name: unwrapped(model) for name, model in candidates.items()}
+    for name, model in candidates.items():
+        if not isinstance(model, BaseModel):
+            raise TypeError(
+                f"Candidate {name!r} is a {type(model).__name__}, not a pm.Model. "
+                "bp.with_priors(model, variable=prior) makes a candidate from a prior."
+            )
+    return {_plain_name(name): model for name, model in candidates.items()}
+
+
+def _plain_name(name: Any) -> Name:
+    if isinstance(name, tuple):
+        return tuple(map(_plain_name, name))
+    if isinstance(name, np.generic):
+        name = name.item()
+    if not isinstance(name, str | int | float) or name != name:
+        raise TypeError(f"A candidate's name must be text, a number or a tuple; found {name!r}.")
+    return name
+
+
+def review_notes(candidates: Mapping[Name, pm.Model]) -> list[str]:
+    """Let the models' makers refuse the comparison, or remark on it."""
+    reviews = dict.fromkeys(mark for model in candidates.values() for mark in marks_of(model))
+    return list(dict.fromkeys(note for review in reviews for note in review(candidates)))
+
+
+def check_same_data(candidates: Mapping[Name, pm.Model]) -> None:
+    """Raise unless all have the same observed values, with likelihoods in the same units."""
+    (first, model), *others = candidates.items()
+    expected = _observations(model)
+    for name, other in others:
+        found = _observations(other)
+        pair = f"candidates {first!r} and {name!r}"
+        for variable in expected | found:
+            if variable not in expected or variable not in found:
+                raise ModelError(
+                    f"Only one of {pair} observes {variable!r}. Evidence compares models of the "
+                    "same data: give them the same observed variables, under the same names."
+                )
+            _check_variable(variable, pair, expected[variable], found[variable])
+
+
+def mark_copied_data(original: pm.Model, copy: pm.Model) -> None:
+    """Record which ``pm.Data`` each of a copy's began as, for `check_copied_data`."""
+    for data in copy.data_vars:
+        if data.name in original.named_vars:
+            data.tag.origin = _origin(original[data.name])
+
+
+def _origin(data: Variable) -> str:
+    return getattr(data.tag, "origin", data.auto_name)
+
+
+def check_copied_data(candidates: Mapping[Name, pm.Model]) -> None:
+    """Raise if ``pm.set_data`` has given a model and its `with_priors` copy other covariates.
+
+    A single number that only priors read is a hyperparameter, and may differ.
+    """
+    seen: dict[str, tuple[Name, np.ndarray]] = {}
+    for name, model in candidates.items():
+        read = set(ancestors([*model.basic_RVs, *model.potentials]))
+        in_likelihood = {data for rv in model.observed_RVs for data in parents(model, rv)}
+        for data in (data for data in model.data_vars if data in read):
+            value = constant_value(data)
+            first, other = seen.setdefault(_origin(data), (name, value))
+            if not isinstance(value, np.ndarray) or np.array_equal(value, other, equal_nan=True):
+                continue
+            if data in in_likelihood or max(len(np.unique(x)) for x in (value, other)) > 1:
+                raise ModelError(
+                    f"The pm.Data {data.name!r} differs between candidates {first!r} and {name!r}, "
+                    "which with_priors made from one model: pm.set_data changes only the model "
+                    "that it is given. Call with_priors after it. To compare values on purpose, "
+                    "build each model by itself, or use sweep_prior."
+                )
+
+
+def _check_variable(variable: str, pair: str, one: _Observations, other: _Observations) -> None:
+    if not np.array_equal(one.values, other.values) or one.places != other.places:
+        raise ModelError(
+            f"The observed values of {variable!r} differ between {pair}. Evidence compares models "
+            "of the same data, on the same scale: to model log(y), use a LogNormal on y."
+        )
+    if not np.array_equal(one.has_mass, other.has_mass):
+        raise ModelError(
+            f"Of {pair}, one gives values of {variable!r} a probability and the other a density "
+            "(discrete, censored or hurdle against continuous), so their ratio would depend on "
+            "the units. Round or censor both alike; a discrete CustomDist needs dtype='int64'."
+        )
+    if one.surface != other.surface:
+        raise ModelError(
+            f"The likelihoods of {variable!r} in {pair} are densities on different spaces (such "
+            "as a simplex and all of space), so their ratio has no meaning."
+        )
+
+
+def _observations(model: pm.Model) -> dict[str, _Observations]:
+    found = {}
+    for rv in model.observed_RVs:
+        values = np.asarray(constant_value(model.rvs_to_values[rv]))
+        has_mass = _has_mass(model, rv, values)
+        found[rv.name] = _Observations(values, _places(model, rv), has_mass, surface(rv))
+    return found
+
+
+def _places(model: pm.Model, rv: Variable) -> list[list[Any]]:
+    """Where the values lie in an array that PyMC has split, to impute its NaN."""
+    whole = [term for term in model.deterministics if f"{term.name}_observed" == rv.name]
+    nodes = [v.owner for v in ancestors(whole, blockers=model.basic_RVs) if v.owner]
+    indices = [index for node in nodes if node.inputs[1:2] == [rv] for index in node.inputs[2:]]
+    return [constant_value(index).tolist() for index in indices]
+
+
+def surface(rv: Variable) -> str:
+    """Names the constraint that ties a variable's elements together, such as summing to 1."""
+    if is_discrete(rv) or not getattr(rv.owner.op, "ndim_supp", 0):
+        return ""
+    if isinstance(rv.owner.op, MixtureRV):
+        return surface(rv.owner.inputs[-1])
+    transform = default_transform(rv.owner.op, rv)
+    if transform is None or transform.ndim_supp == 0:
+        return ""
+    return f"{type(transform).__name__}{getattr(transform, 'zerosum_axes', '')}"
+
+
+def _has_mass(model: pm.Model, rv: Variable, values: np.ndarray) -> np.ndarray:
+    """Where the likelihood is a probability, not a density."""
+    atoms = _atoms(rv, set(model.basic_RVs) - {rv})
+    found = np.full(values.shape, atoms is None)
+    for atom in atoms or ():
+        if not set(model.basic_RVs) & set(ancestors([atom])):
+            at = constant_value(atom)
+            # The limits of a mixture's components may lie along a last axis of their own.
+            fits = at.ndim <= values.ndim
+            found |= values == at if fits else (values[..., None] == at).any(axis=-1)
+    return found
+
+
+def _atoms(variable: Variable, given: set[Variable]) -> list[Variable] | None:
+    """The values at which a random expression has a point mass; None if it has nothing else."""
+
+    # The shape of a random array is not itself random.
+    nodes = (v.owner for v in ancestors([variable], blockers=given) if v.owner)
+    fixed = given | {node.out for node in nodes if isinstance(node.op, Shape | Shape_i)}
+
+    def is_drawn(part: Variable) -> bool:
+        reads = ancestors([part], blockers=fixed)
+        return any(isinstance(v.type, RandomType) for v in reads) and hasattr(part, "dtype")
+
+    op, inputs = variable.owner.op, variable.owner.inputs
+    function = getattr(op, "scalar_op", None)
+    if is_discrete(variable) or isinstance(op, DiracDeltaRV) or isinstance(function, _ROUNDING):
+        return None
+    if isinstance(op, HurdleRV):
+        return [pt.constant(0)]
+    if isinstance(op, CustomSymbolicDistRV):
+        return _atoms(op.fgraph.bind(inputs)[variable.index], given)
+    drawn = {part: _atoms(part, given) for part in inputs if is_drawn(part)}
+    if drawn and all(atoms is None for atoms in drawn.values()):
+        return None
+    inner = [(part, atom) for part, atoms in drawn.items() for atom in atoms or ()]
+    if isinstance(op, CensoredRV) or isinstance(function, _CLIPPING):
+        return [*(atom for _, atom in inner), *(part for part in inputs if part not in drawn)]
+    if isinstance(op, Elemwise) and len(drawn) == 1:
+        return [op(*(atom if x is part else x for x in inputs)) for part, atom in inner]
+    return [atom for _, atom in inner]
+
+
+def observed_measure_reads(model: pm.Model, rv: Variable) -> set[Variable]:
+    """What an observed variable's values and censoring limits are computed from."""
+    limits = rv.owner.inputs[1:] if isinstance(rv.owner.op, CensoredRV) else []
+    return set(ancestors([model.rvs_to_values[rv], *limits], blockers=model.basic_RVs))

@@ -1,0 +1,148 @@
+"""What the candidates' graphs say before any fit: can they be compared, and what do they share?"""
+
+from collections.abc import Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import pymc as pm
+from pymc.distributions.transforms import Ordered
+from pytensor.graph.basic import Variable
+
+from ...core.errors import EvidenceError, ModelError, unknown_choice
+from ...density.coordinates import keeps_support
+from ...evidence.checks.audit import Target, audit
+from ..mixing.weights import Name
+from .comparable import check_copied_data, check_same_data, surface
+from .graphs import Fingerprints, lineage, transform_steps, variable_shape
+
+
+@contextmanager
+def blaming(name: object) -> Iterator[None]:
+    """Put the candidate's name on whatever goes wrong with it."""
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(f"Candidate {name!r}: {error}") from error
+    except EvidenceError as error:
+        raise EvidenceError(f"Candidate {name!r}: {error}", error.estimate) from error
+    except Exception as error:
+        raise EvidenceError(f"Candidate {name!r}: {type(error).__name__}: {error}") from error
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Comparable candidates, in order, each with its audit and the fingerprints of its terms."""
+
+    models: list[pm.Model]
+    targets: list[Target]
+    terms: list[dict[str, int]]
+    fingerprints: Fingerprints
+
+    def all_share(self, name: str, among: list[int] | None = None) -> bool:
+        """Whether a term is the same in all the candidates."""
+        return len({self.terms[k].get(name) for k in among or range(len(self.terms))}) == 1
+
+    def same_but_for_priors(self) -> list[list[int]]:
+        """Sets of two or more candidates whose posteriors differ by the ratio of their priors."""
+
+        def key(k: int) -> Hashable:
+            model = self.models[k]
+            rest = (*model.observed_RVs, *model.potentials, *model.deterministics)
+            spaces = frozenset(
+                (rv.name, rv.dtype, variable_shape(rv), surface(rv), _restriction(model, rv))
+                for rv in model.free_RVs
+            )
+            return spaces, frozenset((term.name, self.terms[k][term.name]) for term in rest)
+
+        return _sets(list(map(key, range(len(self.models)))))
+
+    def same_evidence(self) -> list[list[int]]:
+        """Sets of two or more candidates that differ only where the data cannot see."""
+
+        def key(k: int) -> Hashable:
+            model = self.models[k]
+            seen = [*model.observed_RVs, *model.potentials]
+            free = lineage(model, seen) if self.targets[k].normalised else model.free_RVs
+            terms = frozenset((term.name, self.terms[k][term.name]) for term in (*seen, *free))
+            return terms, frozenset((rv.name, _restriction(model, rv)) for rv in free)
+
+        return _sets(list(map(key, range(len(self.models)))))
+
+
+def survey(
+    models: Mapping[Name, pm.Model],
+    potentials: Mapping[str, str] | None,
+    seed: np.random.SeedSequence,
+) -> Survey:
+    """Audit the candidates, and raise unless their evidence can be compared."""
+    check_copied_data(models)
+    check_same_data(models)
+    roles = dict(potentials or {})
+    known = dict.fromkeys(term.name for model in models.values() for term in model.potentials)
+    for key in roles:
+        if key not in known:
+            problem = unknown_choice("Potential", key, known)
+            raise ModelError(problem if known else f"No candidate has the Potential {key!r}.")
+
+    targets = []
+    for (name, model), own_seed in zip(models.items(), seed.spawn(len(models)), strict=True):
+        own = {term.name: roles[term.name] for term in model.potentials if term.name in roles}
+        with blaming(name):
+            targets.append(audit(model, own, allow_improper=True, random_seed=own_seed))
+        check_same_improper((next(iter(models)), targets[0]), (name, targets[-1]))
+
+    fingerprints = Fingerprints()
+    terms = [fingerprints.of(model) for model in models.values()]
+    found = Survey(list(models.values()), targets, terms, fingerprints)
+    for key, role in roles.items():
+        if role == "likelihood" and not found.all_share(key):
+            raise ModelError(hidden_data_message(key))
+    return found
+
+
+def hidden_data_message(potential: str) -> str:
+    return (
+        f"The likelihood Potential {potential!r} differs between the candidates, and a Potential "
+        "does not show which of its numbers are data. Write it as "
+        "pm.CustomDist(name, *parameters, logp=..., observed=data)."
+    )
+
+
+def check_same_improper(one: tuple[object, Target], other: tuple[object, Target]) -> None:
+    """An improper prior's arbitrary constant cancels only if every candidate has that prior."""
+    ours, theirs = one[1].improper, other[1].improper
+    for variable in {**ours, **theirs}:
+        if ours.get(variable) != theirs.get(variable):
+            raise ModelError(
+                f"The prior of {variable!r} is improper, and candidates {one[0]!r} and "
+                f"{other[0]!r} do not share it, so their Bayes factor is arbitrary. Give it a "
+                "proper prior, or the same improper one in every candidate."
+            )
+
+
+def improper_notes(target: Target) -> list[str]:
+    if not target.improper:
+        return []
+    return [
+        f"All candidates share an improper prior on {', '.join(target.improper)}: only ratios of "
+        "evidence hold, so log_evidence has an arbitrary constant."
+    ]
+
+
+def _restriction(model: pm.Model, rv: Variable) -> Hashable:
+    """Identifies a transform that cuts down the variable's support."""
+    transform = model.rvs_to_transforms[rv]
+    if keeps_support(rv, transform):
+        return None
+    return tuple(
+        (Ordered, *vars(step).values()) if isinstance(step, Ordered) else step
+        for step in transform_steps(transform)
+    )
+
+
+def _sets(keys: list[Hashable]) -> list[list[int]]:
+    members: dict[Hashable, list[int]] = {}
+    for position, key in enumerate(keys):
+        members.setdefault(key, []).append(position)
+    return [group for group in members.values() if len(group) > 1]

@@ -1,0 +1,1 @@
+"""The evidence of many priors from the draws of a few."""
