@@ -17,7 +17,7 @@ from ..data.imputing import Completion
 from ..departures import Departure
 from ..dirichlet import TINY
 from .counts import Counts
-from .junction.random_kernel import augment
+from .junction.sampling import augment
 from .junction.tree import JunctionTree
 from .query import with_each_level
 from .structure import Structure
@@ -128,8 +128,8 @@ def imputation(counts: Counts, departures: Sequence[Departure]) -> Refit:
     def refit(tables: np.ndarray, values: Values, rng: np.random.Generator) -> np.ndarray:
         cases = completer.tree.at_roots(completer.divide(counts.mass, values, rng))
         cells, kept = completer.cells(tables, values), np.empty((1, structure.size))
-        program = completer.tree.program
-        augment(program, cells, cases, counts.prior, structure.row_offsets, rng, 1, kept)
+        schedule = completer.tree.schedule
+        augment(schedule, cells, cases, counts.prior, structure.row_offsets, rng, 1, kept)
         return kept[0]
 
     return refit

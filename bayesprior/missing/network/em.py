@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .junction.program import SMALLEST_CELL
+from .junction.tuning import SMALLEST_CELL
 from .structure import Structure
 
 Expect = Callable[[np.ndarray], tuple[float, np.ndarray]]

@@ -13,7 +13,7 @@ from ...core.threads import in_threads, pieces
 from ..dirichlet import TINY, dirichlet_draws
 from ..sampling import Run, sample_until_converged
 from .counts import Counts
-from .junction.random_kernel import augment
+from .junction.sampling import augment
 from .junction.tree import JunctionTree
 from .structure import Structure
 
@@ -55,7 +55,7 @@ def gibbs_draws(
 
                 def run_chain(chain: int, rows: slice = rows, sweeps: int = sweeps) -> None:
                     augment(
-                        tree.program,
+                        tree.schedule,
                         states[chain],
                         cases,
                         counts.prior,

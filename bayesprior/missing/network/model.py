@@ -18,8 +18,8 @@ from ..dirichlet import TINY
 from ..mechanisms import Mechanism
 from ..review import Review, canonical
 from .counts import Counts
-from .junction import kernel
-from .junction.program import Program
+from .junction import expectation
+from .junction.schedule import MessageSchedule
 from .junction.tree import JunctionTree
 from .naming import Names
 from .sticks import split
@@ -29,7 +29,7 @@ MOST_RATES = 10_000
 
 
 class LogLikelihood(Op):
-    """From the cells, the cases at the roots and a program: the log likelihood and the counts.
+    """From the cells, the cases at the roots and a schedule: the log likelihood and the counts.
 
     The derivative in a cell is its expected count over its value, so one pass gives both.
     """
@@ -56,8 +56,8 @@ class LogLikelihood(Op):
 def _log_likelihood(
     cells: np.ndarray, cases: np.ndarray, *parts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    program = Program(*parts)
-    value, counts = kernel.expect(program, 0, len(program.root_blocks) - 1, cells, cases)
+    schedule = MessageSchedule(*parts)
+    value, counts = expectation.expect(schedule, 0, len(schedule.root_blocks) - 1, cells, cases)
     return np.array(value), counts
 
 
@@ -118,7 +118,7 @@ def build_model(
         # The data are constant, so PyTensor does all the counting once, as it compiles.
         value = value.astype("float64")
         at_roots = pt.zeros(terms.shape[1])[terms.col].inc(value[terms.row])
-        answers = LogLikelihood()(pt.maximum(cells, TINY), at_roots, *tree.program)[0]
+        answers = LogLikelihood()(pt.maximum(cells, TINY), at_roots, *tree.schedule)[0]
         unanswered, answered = (
             pt.zeros((len(examples), blanks.shape[1]))[groups].inc(value[:, None] * mask)
             for mask in (blanks, ~blanks)

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import bayesprior as bp
-from bayesprior.missing.network.junction import random_kernel
+from bayesprior.missing.network.junction import sampling
 from bayesprior.missing.network.junction.tree import JunctionTree
 from tests.missing.network.brute import (
     codes_of,
@@ -58,7 +58,7 @@ def test_drawn_counts_average_to_the_expected_ones(most_cases):
     kept = np.empty((400, structure.size))
     for draw in kept:
         cells, cases = network.cells.copy(), tree.at_roots(counts)
-        random_kernel.augment(tree.program, cells, cases, prior, one_row, rng, 1, draw[None])
+        sampling.augment(tree.schedule, cells, cases, prior, one_row, rng, 1, draw[None])
     gap = kept.mean(axis=0) * expected.sum() - expected
     assert (np.abs(gap) < 5 * np.sqrt((2 * expected + 0.1) / len(kept))).all()
 

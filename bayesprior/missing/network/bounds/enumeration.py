@@ -35,7 +35,7 @@ def completed_tables(counts: Counts, nodes: Collection[int], most: int) -> np.nd
     totals = counts.cells.certain[None]
     for row, size in zip(incomplete[first], sizes, strict=True):
         added = _added_counts(counts, nodes, columns, counts.cases.codes[row])
-        totals = (totals[:, None] + _divisions(size, len(added)) @ added).reshape(
+        totals = (totals[:, None] + _compositions(size, len(added)) @ added).reshape(
             -1, structure.size
         )
     return structure.normalised(totals)
@@ -58,7 +58,7 @@ def _added_counts(
     return added
 
 
-def _divisions(cases: int, parts: int) -> np.ndarray:
-    """Every way (division, part) to divide equal cases, by stars and bars."""
-    bars = np.array(list(combinations(range(cases + parts - 1), parts - 1)))
-    return np.diff(bars, prepend=-1, append=cases + parts - 1) - 1
+def _compositions(cases: int, bins: int) -> np.ndarray:
+    """Every way (composition, bin) to divide equal cases among bins, by stars and bars."""
+    bars = np.array(list(combinations(range(cases + bins - 1), bins - 1)))
+    return np.diff(bars, prepend=-1, append=cases + bins - 1) - 1

@@ -18,11 +18,11 @@ from ..structure import Structure
 def margin_bounds(counts: Counts, query: Query) -> Interval | None:
     """Bounds (group, outcome), or None if no such family holds the query's variables."""
     structure = counts.structure
-    lineage = _lineage(structure, {*map(structure.position, query.variables)})
-    if lineage is None:
+    chain = _family_chain(structure, {*map(structure.position, query.variables)})
+    if chain is None:
         return None
-    names = [structure.nodes[member] for member in structure.families[lineage[-1]]]
-    least, most = query.select(_excess(counts, lineage), names)
+    names = [structure.nodes[member] for member in structure.families[chain[-1]]]
+    least, most = query.select(_excess(counts, chain), names)
     found = tally(counts.cases, query, np.zeros(query.shape), counts.mass)
 
     def others(excess: np.ndarray) -> np.ndarray:
@@ -38,31 +38,34 @@ def margin_bounds(counts: Counts, query: Query) -> Interval | None:
     )
 
 
-def _lineage(structure: Structure, members: set[int]) -> list[int] | None:
-    """From a root down, nodes whose families hold the next one's parents, and last ``members``."""
+def _family_chain(structure: Structure, members: set[int]) -> list[int] | None:
+    """Nodes from a root down, or None if there is no such chain.
+
+    Each node's family holds the next node's parents, and the last family holds ``members``.
+    """
     rank = {node: place for place, node in enumerate(structure.order)}
-    lineage = []
+    chain = []
     while members:
         node = max(members, key=rank.__getitem__)
         if not members.issubset(structure.families[node]):
             return None
-        lineage.append(node)
+        chain.append(node)
         members = set(structure.families[node][:-1])
-    return lineage[::-1]
+    return chain[::-1]
 
 
-def _excess(counts: Counts, lineage: list[int]) -> np.ndarray:
+def _excess(counts: Counts, chain: list[int]) -> np.ndarray:
     """The least and most (2, *family) by which the last family's mass can exceed its counts.
 
     A family's mass is its probability times the total of the root's counts and pseudo-counts.
     """
     structure = counts.structure
     shares = np.array([counts.cells.lower, counts.cells.upper])
-    excess = np.array([structure.table(counts.prior, lineage[0])] * 2)
-    for above, node in pairwise(lineage):
+    excess = np.array([structure.table(counts.prior, chain[0])] * 2)
+    for above, node in pairwise(chain):
         family, prior = structure.families[above], structure.table(counts.prior, node)
         kept = [1 + family.index(parent) for parent in structure.families[node][:-1]]
-        spare = np.einsum(excess, range(excess.ndim), [0, *kept]) - prior.sum(axis=-1)
-        handed = spare[:, None, ..., None] * structure.table(shares, node)
-        excess = prior + np.array([handed.min(axis=(0, 1)), handed.max(axis=(0, 1))])
+        row_excess = np.einsum(excess, range(excess.ndim), [0, *kept]) - prior.sum(axis=-1)
+        cell_excess = row_excess[:, None, ..., None] * structure.table(shares, node)
+        excess = prior + np.array([cell_excess.min(axis=(0, 1)), cell_excess.max(axis=(0, 1))])
     return excess

@@ -1,8 +1,13 @@
-"""From patterns of answers to the cliques that the kernel runs.
+"""From patterns of answers to a schedule of cliques, by bucket elimination.
 
-Each pattern gets the junction tree of its own unknown variables, by bucket elimination (Dechter
-1999). What was observed only picks a slice of each table, so the tree falls apart into small
-pieces, and a clique that an earlier pattern already has is not written again.
+Each pattern gets the junction tree of its own unknown variables. What was observed only picks a
+slice of each table, so the tree falls apart into small pieces. A clique that an earlier pattern
+already has is found in a hash table, and shared.
+
+References
+----------
+Dechter, R. (1999). Bucket elimination: a unifying framework for reasoning. Artificial
+Intelligence 113, 41-85.
 """
 
 from typing import NamedTuple
@@ -10,14 +15,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ....core.jit import compiled
-from .elimination import MOST_NEIGHBOURS
-from .program import CHUNK_CELLS
-from .program import HEADER as TAPE_HEADER
+from .schedule import HEADER as RECORD_HEADER
+from .tuning import BLOCK_ENTRIES, CHUNK_CELLS, MOST_NEIGHBOURS
 
-# A block is closed once its tape or its messages pass this many entries. Larger blocks share more
-# cliques; smaller ones give threads more to divide and stay in the processor's cache.
-_BLOCK_ENTRIES = 2**22
 _NONE = -1
+_FIBONACCI_HASH = 0x9E3779B97F4A7C15  # 2^64 over the golden ratio
 # A clique's draft: these fields, the sizes of its message's axes, and for each input its first
 # position, its stride along the summed variable and its stride along each axis.
 VARIABLE, LEVELS, INPUTS, AXES, HEADER = range(5)
@@ -26,20 +28,22 @@ VARIABLE, LEVELS, INPUTS, AXES, HEADER = range(5)
 class Factors(NamedTuple):
     """Tables, children before parents, and then any factors that weigh a blank's levels."""
 
-    tables: int
-    owners: np.ndarray
+    tables: int  # how many of the factors are tables
+    owners: np.ndarray  # the node that each factor belongs to
     starts: np.ndarray  # each factor's first cell, among the values
     scopes: np.ndarray  # where its members start in the next two arrays
     members: np.ndarray  # in the order of elimination
     strides: np.ndarray
 
 
-class Block(NamedTuple):
-    patterns: int  # how many were taken
-    tape: np.ndarray
-    layouts: np.ndarray
+class CliqueBlock(NamedTuple):
+    """The cliques of some consecutive patterns; see ``MessageSchedule`` for the arrays."""
+
+    patterns: int  # how many
     records: np.ndarray
-    values: int
+    layouts: np.ndarray
+    record_starts: np.ndarray
+    values: int  # how many cells and entries of messages
     term_counts: np.ndarray  # how many values multiply to each pattern's probability
     terms: np.ndarray  # their positions
 
@@ -52,8 +56,11 @@ def compile_block(
     factors: Factors,
     cells: int,
     skip_barren: bool,
-) -> Block:
-    """Compile the leading patterns of ``codes``, as many as make one block."""
+) -> CliqueBlock:
+    """Compile the leading patterns of ``codes``, as many as make one block.
+
+    A node is barren if neither it nor a descendant is observed; its table sums to 1.
+    """
     tables, owners, starts, scopes, members, strides = factors
     rank = np.zeros(len(shape), np.int64)
     for place, variable in enumerate(order):
@@ -71,24 +78,27 @@ def compile_block(
     axis_of = np.full(len(shape), _NONE)
     separator = np.empty(MOST_NEIGHBOURS, np.int64)
 
-    pattern_tape = (most_items + len(order)) * (HEADER + MOST_NEIGHBOURS)
-    most_cliques = min(len(codes) * len(order), _BLOCK_ENTRIES // (HEADER + 2) + len(order))
-    tape = np.empty(min(_BLOCK_ENTRIES, len(codes) * pattern_tape) + pattern_tape, np.int32)
-    records = np.zeros(most_cliques + 1, np.int64)
+    most_per_pattern = (most_items + len(order)) * (HEADER + MOST_NEIGHBOURS)
+    most_cliques = min(len(codes) * len(order), BLOCK_ENTRIES // (HEADER + 2) + len(order))
+    records = np.empty(
+        min(BLOCK_ENTRIES, len(codes) * most_per_pattern) + most_per_pattern, np.int32
+    )
+    record_starts = np.zeros(most_cliques + 1, np.int64)
     messages = np.empty(most_cliques, np.int32)
     slots = np.full(2 ** int(np.log2(most_cliques + 1) + 2), _NONE, np.int32)
-    terms = np.empty(min(len(codes) * most_items, 4 * _BLOCK_ENTRIES + most_items), np.int32)
+    terms = np.empty(min(len(codes) * most_items, 4 * BLOCK_ENTRIES + most_items), np.int32)
     term_counts = np.zeros(len(codes), np.int32)
 
     cliques = patterns = written_terms = 0
     values = cells
     while (
         patterns < len(codes)
-        and max(records[cliques], values - cells) < _BLOCK_ENTRIES
+        and max(record_starts[cliques], values - cells) < BLOCK_ENTRIES
         and written_terms + most_items <= len(terms)
     ):
         first_term = written_terms
         items = 0
+        # Slice each factor at the observed codes, and put it in its first unknown's bucket.
         for variable in range(len(shape)):
             needed[variable] = codes[patterns, variable] >= 0 or not skip_barren
         for factor in range(len(owners)):
@@ -113,6 +123,7 @@ def compile_block(
                 item_next[items], bucket[leader] = bucket[leader], items
                 items += 1
 
+        # Each bucket becomes a clique, whose message goes to the bucket of its first variable.
         for variable in order:
             if bucket[variable] == _NONE:
                 continue
@@ -133,33 +144,33 @@ def compile_block(
                 item = item_next[item]
 
             # Write the record after the last one; it stays only if it proves to be new.
-            record = records[cliques]
+            record = record_starts[cliques]
             size = 1
             for axis in range(axes):
                 member = separator[axis]
                 axis_of[member] = axis
-                tape[record + HEADER + axis] = shape[member]
+                records[record + HEADER + axis] = shape[member]
                 item_members[item_scope[items] + axis] = member
                 item_strides[item_scope[items] + axis] = size
                 size *= shape[member]
-            tape[record + VARIABLE], tape[record + LEVELS] = variable, shape[variable]
-            tape[record + INPUTS], tape[record + AXES] = inputs, axes
+            records[record + VARIABLE], records[record + LEVELS] = variable, shape[variable]
+            records[record + INPUTS], records[record + AXES] = inputs, axes
             end = record + HEADER + axes
             item, bucket[variable] = bucket[variable], _NONE
             while item != _NONE:
-                tape[end], tape[end + 1] = item_start[item], item_strides[item_scope[item]]
+                records[end], records[end + 1] = item_start[item], item_strides[item_scope[item]]
                 for axis in range(axes):
-                    tape[end + 2 + axis] = 0
+                    records[end + 2 + axis] = 0
                 for place in range(item_scope[item] + 1, item_scope[item + 1]):
-                    tape[end + 2 + axis_of[item_members[place]]] = item_strides[place]
+                    records[end + 2 + axis_of[item_members[place]]] = item_strides[place]
                 end += 2 + axes
                 item = item_next[item]
             for axis in range(axes):
                 axis_of[separator[axis]] = _NONE
 
-            slot = _find_slot(tape, records, slots, record, end)
+            slot = _find_slot(records, record_starts, slots, record, end)
             if slots[slot] == _NONE:
-                slots[slot], messages[cliques], records[cliques + 1] = cliques, values, end
+                slots[slot], messages[cliques], record_starts[cliques + 1] = cliques, values, end
                 cliques += 1
                 values += size
             if axes:
@@ -174,12 +185,12 @@ def compile_block(
         term_counts[patterns] = written_terms - first_term
         patterns += 1
 
-    tape, layouts, records = _lay_out(tape, records[:cliques], messages)
-    return Block(
+    records, layouts, record_starts = _lay_out(records, record_starts[:cliques], messages)
+    return CliqueBlock(
         patterns,
-        tape,
-        layouts,
         records,
+        layouts,
+        record_starts,
         values,
         term_counts[:patterns].copy(),
         terms[:written_terms].copy(),
@@ -190,14 +201,14 @@ def compile_block(
 def _lay_out(
     drafts: np.ndarray, starts: np.ndarray, messages: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Turn drafts into the kernel's tape, layouts and records; equal strides share a layout."""
-    all_inputs = key_room = 0
+    """Turn drafts into records, layouts and record starts. Equal strides share a layout."""
+    all_inputs = key_length = 0
     for draft in starts:
         all_inputs += drafts[draft + INPUTS]
-        key_room += drafts[draft + INPUTS] * (2 * drafts[draft + AXES] + 3)
-    tape = np.empty(TAPE_HEADER * len(starts) + 2 * all_inputs, np.int32)
-    records = np.empty(len(starts), np.int64)
-    keys, key_starts = np.empty(key_room, np.int32), np.zeros(all_inputs + 1, np.int64)
+        key_length += drafts[draft + INPUTS] * (2 * drafts[draft + AXES] + 3)
+    records = np.empty(RECORD_HEADER * len(starts) + 2 * all_inputs, np.int32)
+    record_starts = np.empty(len(starts), np.int64)
+    keys, key_starts = np.empty(key_length, np.int32), np.zeros(all_inputs + 1, np.int64)
     slots = np.full(2 ** int(np.log2(all_inputs + 1) + 2), _NONE, np.int32)
     layouts, layout_starts = [np.int32(0)], [0]
     layouts.clear()
@@ -211,10 +222,10 @@ def _lay_out(
                 entries, inner = entries * size, inner + 1
             else:
                 chunks *= size
-        records[clique] = record
+        record_starts[clique] = record
         for field in (drafts[draft + VARIABLE] + 0, levels + 0, inputs + 0, entries, chunks):
-            tape[record], record = field, record + 1
-        tape[record], record = messages[clique], record + 1
+            records[record], record = field, record + 1
+        records[record], record = messages[clique], record + 1
         for item in range(inputs):
             source = draft + HEADER + axes + item * (axes + 2)
             key = key_starts[len(layout_starts) - 1]
@@ -229,9 +240,9 @@ def _lay_out(
                 _append_offsets(layouts, keys[key + 1 : key + 3 + 2 * inner])
                 _append_offsets(layouts, keys[key + 3 + 2 * inner : end])
                 layout_starts.append(len(layouts))
-            tape[record], tape[record + 1] = drafts[source], layout_starts[slots[slot]]
+            records[record], records[record + 1] = drafts[source], layout_starts[slots[slot]]
             record += 2
-    return tape, np.array(layouts), records
+    return records, np.array(layouts), record_starts
 
 
 @compiled
@@ -248,17 +259,17 @@ def _append_offsets(offsets: list[np.int32], axes: np.ndarray) -> None:
 
 @compiled
 def _find_slot(
-    tape: np.ndarray, records: np.ndarray, slots: np.ndarray, start: int, end: int
+    records: np.ndarray, record_starts: np.ndarray, slots: np.ndarray, start: int, end: int
 ) -> int:
-    """The slot of the hash table that holds this record's twin, or else an empty one."""
+    """The slot of the hash table that holds an equal record, or else an empty one."""
     key = np.uint64(0)
     for place in range(start, end):
-        key = (key ^ np.uint64(tape[place])) * np.uint64(0x9E3779B97F4A7C15)
+        key = (key ^ np.uint64(records[place])) * np.uint64(_FIBONACCI_HASH)
     slot = int(key >> np.uint64(32)) & (len(slots) - 1)
     while slots[slot] != _NONE:
-        shift = records[slots[slot]] - start
+        shift = record_starts[slots[slot]] - start
         place = start
-        while place < end and tape[place] == tape[place + shift]:
+        while place < end and records[place] == records[place + shift]:
             place += 1
         if place == end:
             break

@@ -1,4 +1,10 @@
-"""The order in which unknown variables are summed out, which fixes the junction tree."""
+"""The order in which unknown variables are summed out: the minimum fill-in heuristic.
+
+References
+----------
+Kjaerulff, U. (1990). Triangulation of graphs: algorithms giving small total state space.
+Report R 90-09, Aalborg University.
+"""
 
 import heapq
 from collections.abc import Iterable, Sequence
@@ -7,9 +13,7 @@ from math import inf, prod
 
 from ....core.errors import DataError
 from ..structure import Structure
-
-MOST_CLIQUE_CELLS = 50_000_000
-MOST_NEIGHBOURS = MOST_CLIQUE_CELLS.bit_length()
+from .tuning import MOST_CLIQUE_CELLS, MOST_NEIGHBOURS
 
 
 class TreeTooLargeError(DataError):

@@ -9,10 +9,11 @@ from scipy import sparse
 from ....core.threads import in_threads
 from ...data.cases import MISSING
 from ..structure import Structure, strides_of
-from . import kernel, random_kernel
-from .compiler import Block, Factors, compile_block
+from . import expectation, sampling
+from .compiler import CliqueBlock, Factors, compile_block
 from .elimination import elimination_order
-from .program import CHUNK_CELLS, Program
+from .schedule import MessageSchedule
+from .tuning import BATCH_VALUES, CHUNK_CELLS
 
 
 class JunctionTree:
@@ -42,14 +43,14 @@ class JunctionTree:
         self.codes = np.array(codes, dtype=np.int16, order="C")
         self.codes[:, shape == 1] = 0
         order, factors, cells = self._factors(complete, tilts)
-        blocks: list[Block] = []
+        blocks: list[CliqueBlock] = []
         self._pattern_blocks = [0]
         while (done := self._pattern_blocks[-1]) < len(codes):
             blocks.append(
                 compile_block(self.codes[done:], shape, order, factors, cells, not complete)
             )
             self._pattern_blocks.append(done + blocks[-1].patterns)
-        self.program, self.terms = _link(blocks, max(structure.shape))
+        self.schedule, self.terms = _link(blocks, max(structure.shape))
 
     def _factors(
         self, complete: bool, tilts: Sequence[Sequence[int]]
@@ -79,7 +80,7 @@ class JunctionTree:
 
     @property
     def blocks(self) -> int:
-        return len(self.program.root_blocks) - 1
+        return len(self.schedule.root_blocks) - 1
 
     def at_roots(self, counts: np.ndarray) -> np.ndarray:
         """The cases at each root, given those of each pattern."""
@@ -91,24 +92,25 @@ class JunctionTree:
 
     def log_probabilities(self, draws: np.ndarray) -> np.ndarray:
         """The log probability (draw, pattern) of each pattern under each draw of the cells."""
-        step = max(1, 2**22 // max(len(self.program.roots), 1))
+        step = max(1, BATCH_VALUES // max(len(self.schedule.roots), 1))
 
-        def some(first: int) -> np.ndarray:
-            part = np.array(draws[first : first + step], order="C")
-            return (self.terms @ kernel.log_roots(self.program, part).T).T
+        def of_batch(first: int) -> np.ndarray:
+            batch = np.array(draws[first : first + step], order="C")
+            return (self.terms @ expectation.log_roots(self.schedule, batch).T).T
 
-        return np.concatenate(in_threads(some, range(0, len(draws), step), None))
+        return np.concatenate(in_threads(of_batch, range(0, len(draws), step), None))
 
     def expect(
         self, cells: np.ndarray, cases: np.ndarray, cores: int | None = None
     ) -> tuple[float, np.ndarray]:
         """The log likelihood and each cell's expected count, with ``cases`` at the roots."""
-        parts = in_threads(
-            lambda block: kernel.expect(self.program, block, block + 1, cells, cases),
+        by_block = in_threads(
+            lambda block: expectation.expect(self.schedule, block, block + 1, cells, cases),
             range(self.blocks),
             cores,
         )
-        return sum(part[0] for part in parts), np.sum([part[1] for part in parts], axis=0)
+        log_likelihoods, counts = zip(*by_block, strict=True)
+        return sum(log_likelihoods), np.sum(counts, axis=0)
 
     def draw_cases(
         self, cells: np.ndarray, patterns: np.ndarray, rng: np.random.Generator
@@ -120,26 +122,26 @@ class JunctionTree:
             chosen = blocks == block
             terms, filled = self.terms[patterns[chosen]], codes[chosen]
             offsets, roots = terms.indptr.astype(np.int64), terms.indices.astype(np.int64)
-            random_kernel.draw_cases(self.program, block, cells, offsets, roots, filled, rng)
+            sampling.draw_cases(self.schedule, block, cells, offsets, roots, filled, rng)
             codes[chosen] = filled
         return codes
 
 
-def _link(blocks: list[Block], most_levels: int) -> tuple[Program, sparse.csr_array]:
-    """Join blocks into a program, and a matrix (pattern, root) of which roots each pattern has."""
+def _link(blocks: list[CliqueBlock], most_levels: int) -> tuple[MessageSchedule, sparse.csr_array]:
+    """Join blocks into a schedule, and a matrix (pattern, root) of which roots each pattern has."""
     roots: list[np.ndarray] = []
     for block in blocks:
         used = np.zeros(block.values, dtype=bool)
         used[block.terms] = True
         block.terms[:] = (np.cumsum(used, dtype=np.int32) + (sum(map(len, roots)) - 1))[block.terms]
         roots.append(np.flatnonzero(used).astype(np.uint32))
-    tape_starts = _offsets(len(block.tape) for block in blocks)
-    program = Program(
-        np.concatenate([block.tape for block in blocks]),
+    block_starts = _offsets(len(block.records) for block in blocks)
+    schedule = MessageSchedule(
+        np.concatenate([block.records for block in blocks]),
         np.concatenate([block.layouts for block in blocks]),
         _offsets(len(block.layouts) for block in blocks),
-        np.concatenate([b.records + at for b, at in zip(blocks, tape_starts, strict=False)]),
-        _offsets(len(block.records) for block in blocks),
+        np.concatenate([b.record_starts + at for b, at in zip(blocks, block_starts, strict=False)]),
+        _offsets(len(block.record_starts) for block in blocks),
         np.concatenate(roots),
         _offsets(map(len, roots)),
         _integers([max(block.values for block in blocks), max(most_levels, CHUNK_CELLS)]),
@@ -152,9 +154,9 @@ def _link(blocks: list[Block], most_levels: int) -> tuple[Program, sparse.csr_ar
             terms,
             starts.astype(sparse.get_index_dtype(maxval=starts[-1])),
         ),
-        shape=(len(starts) - 1, len(program.roots)),
+        shape=(len(starts) - 1, len(schedule.roots)),
     )
-    return program, matrix
+    return schedule, matrix
 
 
 def _integers(values: Iterable[int]) -> np.ndarray:

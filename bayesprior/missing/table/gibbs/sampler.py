@@ -12,7 +12,8 @@ from ..exact import exact_draws
 from ..layout import Layout
 from ..patterns import bit_masks, strides
 from .kernel import advance
-from .moves import SMALL_PRIOR, Problem
+from .moves import FlatPosterior
+from .thresholds import SMALL_PRIOR
 
 _WARMUP = 200
 _EFFORTS = (1, 2, 6, 20, 80)
@@ -64,7 +65,7 @@ def gibbs_draws(
     return draws.reshape(sampling.size, -1), diagnostics
 
 
-def _problem(layout: Layout, kept: np.ndarray, expected: np.ndarray) -> Problem:
+def _problem(layout: Layout, kept: np.ndarray, expected: np.ndarray) -> FlatPosterior:
     patterns = layout.informative
     cells = (np.cumsum(kept) - 1)[patterns.cell]
     axes = [at for at in range(layout.block_ends[0], len(layout.shape)) if layout.shape[at] > 1]
@@ -76,7 +77,7 @@ def _problem(layout: Layout, kept: np.ndarray, expected: np.ndarray) -> Problem:
         (rates * patterns.missing[:, axes[:-1]].any(axis=1))[patterns.pattern]
     )
     sticky = sticky / (sticky + layout.known / expected)
-    return Problem(
+    return FlatPosterior(
         known=layout.known[kept],
         counts=patterns.counts,
         starts=patterns.starts,

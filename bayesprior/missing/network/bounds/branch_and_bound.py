@@ -1,9 +1,22 @@
 """The least value of a conditional expectation when each cell of the tables lies in an interval.
 
-Backward induction lets a row take other values in every context in which it is used, which can
-only lower the result, and Dinkelbach's iteration turns the ratio into a few such passes. Branch
-and bound then pins the rows whose contexts disagree most to their vertices. Whenever it stops, the
-lowest open branch is a guaranteed bound; where nothing disagrees, it is the exact minimum.
+Such tables make a credal network (Cozman 2000), whose extremes lie at vertices of the rows.
+
+1. Relax: backward induction lets a row take different values in each context in which it is used,
+   which can only lower the result.
+2. A conditional expectation is a ratio. Dinkelbach's (1967) iteration finds its minimum from a few
+   passes that minimise numerator - trial_ratio * denominator.
+3. Branch and bound (Land and Doig 1960) fixes at its vertices the row whose contexts disagree most.
+
+Whenever the search stops, the lowest open branch is a guaranteed bound; where no contexts
+disagree, it is the exact minimum.
+
+References
+----------
+Cozman, F. G. (2000). Credal networks. Artificial Intelligence 120, 199-233.
+Dinkelbach, W. (1967). On nonlinear fractional programming. Management Science 13, 492-498.
+Land, A. H. and Doig, A. G. (1960). An automatic method of solving discrete programming problems.
+Econometrica 28, 497-520.
 """
 
 import heapq
@@ -12,16 +25,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ....core.jit import compiled
+from .tuning import NARROWEST_INTERVAL, RATIO_TOLERANCE, SMALLEST_GAP
 
 # What a step does with its variable: sums it out by its table, weighs by its observed level, or
 # lets it take its worst level, to keep a layer small.
-SUM, WEIGH, RELAX = range(3)
+SUM, OBSERVED, RELAX = range(3)
 
-_LOG_ZERO = -1e30
-_TOLERANCE = 1e-11
+_LOG_ZERO = -1e30  # finite, so that the difference of two is a number
 
 
-class Plan(NamedTuple):
+class InductionPlan(NamedTuple):
     """Layers of entries: the first over the target's cells, and the last a single number."""
 
     kinds: np.ndarray
@@ -32,22 +45,22 @@ class Plan(NamedTuple):
     rows: np.ndarray  # and the first cell of its row, counted from the step's start
 
 
-class _State(NamedTuple):
+class _InductionState(NamedTuple):
     lower: np.ndarray
     upper: np.ndarray
     starts: np.ndarray  # each step's first cell, which depends on the evidence
     ratios: np.ndarray  # an entry is a fraction, held as its value and its log denominator
     log_weights: np.ndarray
     shares: np.ndarray  # the part of the last denominator that passes through each entry
-    slopes: np.ndarray  # by cell
-    attained: np.ndarray  # by a row's first cell
+    gradient: np.ndarray  # of the objective, by cell
+    attained: np.ndarray  # what a row adds to the objective, kept at its first cell
     scaled: np.ndarray  # these three serve one row at a time
     costs: np.ndarray
     choice: np.ndarray
 
 
 @compiled
-def _choose(
+def _cheapest_row(
     kind: int,
     levels: int,
     row: int,
@@ -56,16 +69,16 @@ def _choose(
     costs: np.ndarray,
     choice: np.ndarray,
 ) -> None:
-    """The row within its intervals that has the least total cost."""
-    if kind == WEIGH:
+    """Set ``choice`` to the row of least cost within its intervals: fill cheap levels first."""
+    if kind == OBSERVED:
         choice[0] = upper[row] if costs[0] < 0 else lower[row]
         return
-    spare = 1.0
+    unassigned = 1.0
     for level in range(levels):
         choice[level] = 0.0 if kind == RELAX else lower[row + level]
-        spare -= choice[level]
+        unassigned -= choice[level]
     last = -1
-    while spare > 0:
+    while unassigned > 0:
         cheapest = -1
         for level in range(levels):
             later = last < 0 or (costs[level], level) > (costs[last], last)
@@ -73,21 +86,30 @@ def _choose(
                 cheapest = level
         if cheapest < 0:
             return
-        added = spare if kind == RELAX else min(spare, upper[row + cheapest] - choice[cheapest])
+        added = (
+            unassigned
+            if kind == RELAX
+            else min(unassigned, upper[row + cheapest] - choice[cheapest])
+        )
         choice[cheapest] += added
-        spare -= added
+        unassigned -= added
         last = cheapest
 
 
 @compiled
-def _induct(plan: Plan, state: _State, level_sought: float, backwards: bool) -> None:
-    """Minimise numerator - level_sought * denominator; backwards, find how each row was used."""
-    lower, upper, starts, ratios, log_weights, shares, slopes, attained, scaled, costs, choice = (
+def _backward_induction(
+    plan: InductionPlan, state: _InductionState, trial_ratio: float, reverse: bool
+) -> None:
+    """Minimise numerator - trial_ratio * denominator, a layer at a time.
+
+    With ``reverse``, retrace that pass to accumulate ``shares``, ``gradient`` and ``attained``.
+    """
+    lower, upper, starts, ratios, log_weights, shares, gradient, attained, scaled, costs, choice = (
         state
     )
     steps = len(plan.kinds)
     for turn in range(steps):
-        step = steps - 1 - turn if backwards else turn
+        step = steps - 1 - turn if reverse else turn
         kind, levels, stride = plan.kinds[step], plan.levels[step], plan.source_strides[step]
         for entry in range(plan.layers[step], plan.layers[step + 1]):
             source, row = plan.sources[entry], starts[step] + plan.rows[entry]
@@ -97,13 +119,13 @@ def _induct(plan: Plan, state: _State, level_sought: float, backwards: bool) -> 
             for level in range(levels):
                 gap = log_weights[source + level * stride] - largest
                 scaled[level] = np.exp(gap) if gap < 0 else 1.0
-                costs[level] = scaled[level] * (ratios[source + level * stride] - level_sought)
-            _choose(kind, levels, row, lower, upper, costs, choice)
+                costs[level] = scaled[level] * (ratios[source + level * stride] - trial_ratio)
+            _cheapest_row(kind, levels, row, lower, upper, costs, choice)
             numerator = denominator = 0.0
             for level in range(levels):
                 denominator += choice[level] * scaled[level]
                 numerator += choice[level] * scaled[level] * ratios[source + level * stride]
-            if not backwards:
+            if not reverse:
                 ratios[entry] = numerator / denominator if denominator > 0 else 0.0
                 log_weights[entry] = max(largest + np.log(denominator), _LOG_ZERO)
             elif denominator > 0:
@@ -111,29 +133,36 @@ def _induct(plan: Plan, state: _State, level_sought: float, backwards: bool) -> 
                 for level in range(levels):
                     shares[source + level * stride] += share * choice[level] * scaled[level]
                     if kind != RELAX:
-                        slopes[row + level] += share * costs[level]
+                        gradient[row + level] += share * costs[level]
                         attained[row] += share * costs[level] * choice[level]
 
 
 @compiled
-def _relaxed_minimum(plan: Plan, state: _State, guess: float, top: float) -> tuple[float, int, int]:
-    """The relaxed minimum, and the step and row that disagree most (-1 if none does)."""
-    least, sought = np.inf, guess
+def _relaxed_minimum(
+    plan: InductionPlan, state: _InductionState, guess: float, upper_limit: float
+) -> tuple[float, int, int]:
+    """The relaxed minimum by Dinkelbach's iteration, and the step and row to branch on.
+
+    That row gains most from differing between its contexts; both are -1 if no row gains.
+    """
+    least, trial_ratio = np.inf, guess
     while True:
-        _induct(plan, state, sought, False)
-        if state.log_weights[-1] == _LOG_ZERO and least == np.inf and sought < top:
-            sought = top
-        elif state.log_weights[-1] > _LOG_ZERO and (least == np.inf or state.ratios[-1] < sought):
+        _backward_induction(plan, state, trial_ratio, False)
+        if state.log_weights[-1] == _LOG_ZERO and least == np.inf and trial_ratio < upper_limit:
+            trial_ratio = upper_limit
+        elif state.log_weights[-1] > _LOG_ZERO and (
+            least == np.inf or state.ratios[-1] < trial_ratio
+        ):
             least = state.ratios[-1]
-            sought = least - _TOLERANCE
+            trial_ratio = least - RATIO_TOLERANCE
         else:
             break
 
     state.shares.fill(0.0)
     state.shares[-1] = 1.0
-    _induct(plan, state, sought, True)
-    lower, upper, starts, _, _, _, slopes, attained, _, costs, choice = state
-    worst, worst_step, worst_row = 10 * _TOLERANCE, -1, -1
+    _backward_induction(plan, state, trial_ratio, True)
+    lower, upper, starts, _, _, _, gradient, attained, _, costs, choice = state
+    largest_gap, worst_step, worst_row = SMALLEST_GAP, -1, -1
     for step in range(len(plan.kinds)):
         kind, levels = plan.kinds[step], plan.levels[step]
         if kind == RELAX:
@@ -141,37 +170,44 @@ def _relaxed_minimum(plan: Plan, state: _State, guess: float, top: float) -> tup
         for entry in range(plan.layers[step], plan.layers[step + 1]):
             row = starts[step] + plan.rows[entry]
             for level in range(levels):
-                costs[level], slopes[row + level] = slopes[row + level], 0.0
-            _choose(kind, levels, row, lower, upper, costs, choice)
-            loss, attained[row] = -attained[row], 0.0
+                costs[level], gradient[row + level] = gradient[row + level], 0.0
+            _cheapest_row(kind, levels, row, lower, upper, costs, choice)
+            gap, attained[row] = -attained[row], 0.0
             for level in range(levels):
-                loss += choice[level] * costs[level]
-            if loss > worst:
-                worst, worst_step, worst_row = loss, step, row
+                gap += choice[level] * costs[level]
+            if gap > largest_gap:
+                largest_gap, worst_step, worst_row = gap, step, row
     return least, worst_step, worst_row
 
 
 @compiled
-def _pins(kind: int, levels: int, row: int, state: _State) -> list[tuple[int, float]]:
-    """Ways to fix one cell of a row, which between them keep all of its vertices."""
-    if kind == WEIGH:
+def _branches_of(
+    kind: int, levels: int, row: int, state: _InductionState
+) -> list[tuple[int, float]]:
+    """The branches of a row, each fixing one cell. Every vertex of the row is in some branch."""
+    if kind == OBSERVED:
         return [(row, state.lower[row]), (row, state.upper[row])]
     lowest, highest = state.lower[row : row + levels].sum(), state.upper[row : row + levels].sum()
-    pins = []
+    fixings = []
     for cell in range(row, row + levels):
         low, high = state.lower[cell], state.upper[cell]
         most, least = min(high, low + (1 - lowest)), max(low, high + (1 - highest))
-        if most - least > 1e-14:
-            pins.append((cell, most))
-    return pins
+        if most - least > NARROWEST_INTERVAL:
+            fixings.append((cell, most))
+    return fixings
 
 
 @compiled
 def _branch_and_bound(
-    plan: Plan, state: _State, lower: np.ndarray, upper: np.ndarray, top: float, effort: int
+    plan: InductionPlan,
+    state: _InductionState,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    upper_limit: float,
+    effort: int,
 ) -> float:
-    least, step, row = _relaxed_minimum(plan, state, top, top)
-    branches = [(-1, -1, 0.0)]  # each one's parent, and the cell it pins to a value
+    least, step, row = _relaxed_minimum(plan, state, upper_limit, upper_limit)
+    branches = [(-1, -1, 0.0)]  # each one's parent, and the cell that it fixes, with its value
     open_branches = [(least, 0, step, row)]
     while True:
         least, branch, step, row = heapq.heappop(open_branches)
@@ -181,12 +217,12 @@ def _branch_and_bound(
         while above:
             above, cell, value = branches[above]
             state.lower[cell] = state.upper[cell] = value
-        pins = _pins(plan.kinds[step], plan.levels[step], row, state)
-        if len(pins) == 0:
+        fixings = _branches_of(plan.kinds[step], plan.levels[step], row, state)
+        if len(fixings) == 0:
             heapq.heappush(open_branches, (least, 0, -1, -1))
-        for cell, value in pins:
+        for cell, value in fixings:
             state.lower[cell] = state.upper[cell] = value
-            found, step, row = _relaxed_minimum(plan, state, least, top)
+            found, step, row = _relaxed_minimum(plan, state, least, upper_limit)
             state.lower[cell], state.upper[cell] = lower[cell], upper[cell]
             heapq.heappush(open_branches, (found, len(branches), step, row))
             branches.append((branch, cell, value))
@@ -197,7 +233,7 @@ def _branch_and_bound(
 
 @compiled
 def least_ratios(
-    plan: Plan,
+    plan: InductionPlan,
     lower: np.ndarray,
     upper: np.ndarray,
     starts: np.ndarray,
@@ -210,7 +246,7 @@ def least_ratios(
     ``effort`` is how many entries one bound may visit, summed over its branches.
     """
     entries, levels = len(plan.rows), plan.levels.max()
-    state = _State(
+    state = _InductionState(
         lower.copy(),
         upper.copy(),
         np.empty(len(plan.kinds), np.int64),
@@ -231,6 +267,8 @@ def least_ratios(
             for cell in range(len(counted)):
                 state.ratios[cell] = functions[function, cell]
                 state.log_weights[cell] = 0.0 if counted[cell] else _LOG_ZERO
-            top = functions[function].max() + _TOLERANCE
-            least[case, function] = _branch_and_bound(plan, state, lower, upper, top, effort)
+            upper_limit = functions[function].max() + RATIO_TOLERANCE
+            least[case, function] = _branch_and_bound(
+                plan, state, lower, upper, upper_limit, effort
+            )
     return least
