@@ -162,3 +162,17 @@ def test_messages_name_the_flags_that_read_the_file(capsys):
     assert main([*command, "--encoding", "cp1252", "--header-rows", "3"]) == 0
     found = pd.read_csv("b.csv", index_col="y").loc["sí", ["lower", "upper"]]
     assert found.tolist() == pytest.approx([0.5, 0.75])
+
+
+def test_a_label_that_looks_like_a_keyword_is_not_made_a_flag(capsys):
+    Path("odd.csv").write_text("y,n\na,1\nb,about count=2\n")
+    assert main(["bounds", "odd.csv", "--target", "y", "--count", "n"]) == 1
+    assert "'about count=2'" in capsys.readouterr().err
+
+
+def test_a_remedy_is_spelt_for_python_or_for_the_shell(capsys):
+    Path("na.csv").write_text("y\na\nb\nNA\nno idea\n")
+    with pytest.raises(bp.DataError, match=r'pass missing=\["no idea", "NA"\];'):
+        bp.IncompleteTable("na.csv", ["y"], missing=["no idea"])
+    assert main(["bounds", "na.csv", "--target", "y", "--missing", "no idea"]) == 1
+    assert "pass --missing 'no idea' NA;" in capsys.readouterr().err

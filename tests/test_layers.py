@@ -15,7 +15,7 @@ LAYERS = [
     {"density"},
     {"evidence"},
     {"priors", "missing"},
-    {"cli", "overwriting", "loading", "plots", "__init__", "__main__"},
+    {"cli", "loading", "plots", "__init__", "__main__"},
 ]
 LAYER_OF = {part: level for level, parts in enumerate(LAYERS) for part in parts}
 TREES = {

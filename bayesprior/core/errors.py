@@ -1,10 +1,24 @@
 """The errors that bayesprior raises in place of a number it cannot stand behind."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
 _MOST_CHOICES_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Keyword:
+    """An argument that a message names, with the value to give it if there is one."""
+
+    name: str
+    value: Any = None
+
+    def __str__(self) -> str:
+        value = "" if self.value is None else json.dumps(self.value, ensure_ascii=False)
+        return f"{self.name}={value}"
 
 
 class BayesPriorError(Exception):
@@ -16,7 +30,16 @@ class ModelError(BayesPriorError, ValueError):
 
 
 class DataError(BayesPriorError, ValueError):
-    """The data are unreadable, ambiguous or past a stated limit."""
+    """The data are unreadable, ambiguous or past a stated limit.
+
+    It is made from pieces of text and ``Keyword``s, which the command line spells as its flags.
+    """
+
+    def message(self, spell: Callable[[Keyword], str] = str) -> str:
+        return "".join(spell(arg) if isinstance(arg, Keyword) else str(arg) for arg in self.args)
+
+    def __str__(self) -> str:
+        return self.message()
 
 
 class ConvergenceError(BayesPriorError):

@@ -15,8 +15,7 @@ from ..missing.incomplete import IncompleteData
 from ..missing.quantities import Shares
 from ..missing.query import Among, Given, Names, Query, entry_labels
 from ..missing.table.incomplete import IncompleteTable
-from .patterns import row_labels
-from .style import COLOURS, GREY, LIGHT_GREY, literal
+from .style import COLOURS, GREY, LIGHT_GREY, literal, row_labels
 
 _MOST_ROWS = 600
 _MARKERS = "osD^vP*Xh"
@@ -62,8 +61,8 @@ def plot_bounds(
     if any(set(quantity.index) != set(index) for quantity in quantities):
         raise DataError("The fits have different levels, so they cannot share a plot.")
 
-    ticks, pitch = row_labels(entry_labels(index))
-    height = 2 + len(index) * max(pitch, 0.15 * len(names) + 0.15) + 0.36 * (len(names) // 2)
+    ticks, row_inches = row_labels(entry_labels(index))
+    height = 2 + len(index) * max(row_inches, 0.15 * len(names) + 0.15) + 0.36 * (len(names) // 2)
     figure, axes = plt.subplots(figsize=(8.5, height), layout="constrained")
     thickness = 0.8 / len(names)
     rows = (

@@ -24,6 +24,7 @@ from .style import literal
 MOST_NODES = 500
 _FONT_SIZE = 8
 _SWEEPS = 12
+_TWO_SIDED_SWEEPS = 4  # the last sweeps heed parents and children together, which centres a node
 # Distances in inches.
 _LINE = 0.14
 _PADDING = 0.14
@@ -134,12 +135,20 @@ def _layers(graph: nx.DiGraph) -> tuple[list[list[Hashable]], list[list[Hashable
 def _positions(
     layers: list[list[Hashable]], routes: list[list[Hashable]], box: np.ndarray, along: int
 ) -> dict[Hashable, np.ndarray]:
-    """Move each member towards its neighbours, layer by layer (Sugiyama et al. 1981)."""
+    """Move each member towards the mean of its neighbours: the barycentre method.
+
+    References
+    ----------
+    Sugiyama, K., Tagawa, S. and Toda, M. (1981). Methods for visual understanding of hierarchical
+    system structures. IEEE Transactions on Systems, Man, and Cybernetics 11, 109-125.
+    """
     links = nx.DiGraph(link for route in routes for link in pairwise(route))
     across = {member: float(slot) for layer in layers for slot, member in enumerate(layer)}
     links.add_nodes_from(across)
     for sweep in range(_SWEEPS):
-        sides = [[links.pred], [links.succ]][sweep % 2] if sweep < _SWEEPS - 4 else []
+        sides = (
+            [[links.pred], [links.succ]][sweep % 2] if sweep < _SWEEPS - _TWO_SIDED_SWEEPS else []
+        )
         for layer in layers[:: -1 if sweep % 2 else 1]:
             wanted = {}
             for member in layer:

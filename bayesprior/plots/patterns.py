@@ -1,8 +1,5 @@
 """Which variables go unanswered together."""
 
-import textwrap
-from collections.abc import Iterable
-
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.colors import ListedColormap
@@ -12,18 +9,9 @@ from matplotlib.patches import Patch
 from ..core.settings import require_count
 from ..missing.data.cases import MISSING
 from ..missing.incomplete import IncompleteData
-from .style import COLOURS, GREY, LIGHT_GREY, literal
+from .style import COLOURS, GREY, LIGHT_GREY, row_labels
 
 _MOST_VARIABLES = 100
-
-
-def row_labels(texts: Iterable[str]) -> tuple[list[str], float]:
-    """Tick labels, with each comma-separated part kept short, and the inches that a row needs."""
-    labels = [
-        textwrap.fill(", ".join(literal(part, 45) for part in text.split(", ")), 48)
-        for text in texts
-    ]
-    return labels, 0.14 + 0.18 * max(label.count("\n") + 1 for label in labels)
 
 
 def plot_patterns(data: IncompleteData, most: int = 15) -> Figure:
@@ -53,16 +41,16 @@ def plot_patterns(data: IncompleteData, most: int = 15) -> Figure:
     lacking = np.array([cases.counts[column == MISSING].sum() for column in cases.codes.T])
     kept = np.sort(np.argsort(-lacking, kind="stable")[:_MOST_VARIABLES])
     missing = (shown.index.to_frame() == "missing").to_numpy().T[kept]
-    labels, pitch = row_labels(cases.variables[axis] for axis in kept)
+    labels, row_inches = row_labels(cases.variables[axis] for axis in kept)
 
     figure, panels = plt.subplot_mosaic(
         [["cases", "."], ["grid", "shares"]],
         figsize=(
             4.5 + 0.4 * len(shown) + 0.07 * min(max(map(len, labels)), 48),
-            3 + pitch * len(kept),
+            3 + row_inches * len(kept),
         ),
         width_ratios=[0.4 * len(shown) + 0.6, 2],
-        height_ratios=[1.6, pitch * len(kept) + 0.2],
+        height_ratios=[1.6, row_inches * len(kept) + 0.2],
         layout="constrained",
     )
     top, grid, side = panels["cases"], panels["grid"], panels["shares"]

@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 
 from ..priors.models.marginals import Marginal
 from ..priors.result import PriorSelection
-from .selection import MOST_SHOWN, curve_styles, legend_entries
-from .style import LIGHT_GREY, literal
+from .selection import MOST_SHOWN, curve_styles
+from .style import LIGHT_GREY, legend_entries, literal
 
 
 def plot_priors(

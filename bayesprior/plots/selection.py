@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from ..priors.models.marginals import Marginal
 from ..priors.result import PriorSelection
-from .style import COLOURS, GREY, LIGHT_GREY, line_style, literal
+from .style import COLOURS, GREY, LIGHT_GREY, legend_beside, line_style, literal
 
 MOST_SHOWN = 50
 _MOST_COLOURED = 6
@@ -46,8 +46,8 @@ def plot_selection(
     height = 1.5 + len(shown) * (0.36 if any("\n" in name for name in names) else 0.24)
     heights = [height, 3.5] if marginal else [height]
     figure = plt.figure(figsize=(9.5, sum(heights)), layout="constrained")
-    parts = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
-    weights, evidence = parts[0].subplots(1, 2, sharey=True)
+    subfigures = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
+    weights, evidence = subfigures[0].subplots(1, 2, sharey=True)
 
     weights.barh(places - 0.19, rows["weight"], 0.38, color=GREY, label="Before the data")
     weights.barh(places + 0.19, rows["posterior_weight"], 0.38, color=COLOURS[0], label="After")
@@ -72,10 +72,10 @@ def plot_selection(
     for axes in (weights, evidence):
         axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderpad=0)
     doubt = "" if selection.decisive else " (not decisive)"
-    parts[0].suptitle(f"Best prior: {literal(selection.label(selection.best), 70, 1)}{doubt}")
+    subfigures[0].suptitle(f"Best prior: {literal(selection.label(selection.best), 70, 1)}{doubt}")
 
     if marginal:
-        axes = parts[1].subplots()
+        axes = subfigures[1].subplots()
         for k, style in curve_styles(selection, shown.tolist()).items():
             _plot_density(axes, marginal.draws(k), style)
         style = {"color": "black", "linestyle": "--", "label": "Mixture", "zorder": 4}
@@ -89,7 +89,7 @@ def plot_selection(
 
 
 def curve_styles(selection: PriorSelection, shown: Sequence[int]) -> dict[int, dict[str, Any]]:
-    """Colours and labels for a few candidates, spread over a sweep or else the weightiest."""
+    """Colours and labels for a few candidates, spread over a sweep or else those of most weight."""
     if selection.swept:
         places = np.linspace(0, len(shown) - 1, min(len(shown), _MOST_COLOURED))
         coloured = [shown[round(place)] for place in places]
@@ -105,18 +105,6 @@ def curve_styles(selection: PriorSelection, shown: Sequence[int]) -> dict[int, d
     if rest:
         styles[rest[0]]["label"] = f"{len(rest)} more"
     return styles
-
-
-def legend_entries(axes: Axes) -> tuple[list[Any], list[str]]:
-    """Gathered outright, as Matplotlib would skip a candidate whose name starts with "_"."""
-    artists = [
-        a for a in (*axes.lines, *axes.collections) if not str(a.get_label()).startswith("_child")
-    ]
-    return artists, [str(artist.get_label()) for artist in artists]
-
-
-def legend_beside(axes: Axes) -> None:
-    axes.legend(*legend_entries(axes), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
 
 
 def _plot_density(axes: Axes, draws: np.ndarray, style: Mapping[str, Any]) -> None:

@@ -12,7 +12,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from ..missing.query import entry_labels, labelled_index
 from ..missing.table.sensitivity import Axis, Sensitivity
-from .style import COLOURS, GREY, literal
+from .style import COLOURS, GREY, LOG_SCALE_RATIO, literal
 
 _MOST_PANELS = 60
 _COLUMNS = 3
@@ -107,16 +107,12 @@ def _map(axes: Axes, result: Sensitivity, entry: int, width: int) -> dict[str, o
     axes.figure.colorbar(filled, label=literal(result.label, min(width, 42)))
 
     legend: dict[str, object] = {}
-    doubt = f"{100 * result.ci_prob:g}% interval reaches it"
-    lines: dict[str, Any] = {
-        "mean": ("Tipping points", "-"),
-        "ci_lower": (doubt, "--"),
-        "ci_upper": (doubt, "--"),
-    }
-    for column, (name, style) in lines.items():
+    for column in ("mean", "ci_lower", "ci_upper"):
         if centre is not None and np.nanmin(on_grid[column]) < centre < np.nanmax(on_grid[column]):
+            reaches = f"{100 * result.ci_prob:g}% interval reaches {centre:g}"
+            style: Any = "-" if column == "mean" else "--"
             axes.contour(x, y, on_grid[column], [centre], colors="black", linestyles=style)
-            name = name.replace("reaches it", f"reaches {centre:g}")
+            name = "Tipping points" if column == "mean" else reaches
             legend[name] = Line2D([], [], color="black", linestyle=style)
     if all(
         axis.kind == "odds" and axis.values.min() <= 1 <= axis.values.max() for axis in result.axes
@@ -142,7 +138,7 @@ def _label_axis(axes: Axes, side: str, axis: Axis, width: int) -> None:
     ticks = axes.xaxis if side == "x" else axes.yaxis
     ending = "going unanswered" if axis.kind == "odds" else "among non-respondents"
     ticks.set_label_text(literal(f"{axis.name} {ending}", width, lines=3))
-    if axis.kind == "odds" and axis.values.max() >= 20 * axis.values.min() > 0:
+    if axis.kind == "odds" and axis.values.max() >= LOG_SCALE_RATIO * axis.values.min() > 0:
         axes.set(**{f"{side}scale": "log"})
         if axis.values.max() < 100 * axis.values.min():  # there may be only one power of ten
             ticks.set_major_locator(LogLocator(subs=(1, 2, 5)))

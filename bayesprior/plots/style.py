@@ -1,6 +1,10 @@
-"""What all plots share: colours that colour-blind readers can tell apart, and literal labels."""
+"""What all plots share: colours that colour-blind readers can tell apart, labels and legends."""
 
 import textwrap
+from collections.abc import Iterable
+from typing import Any
+
+from matplotlib.axes import Axes
 
 from ..core.display import printable
 
@@ -8,6 +12,7 @@ from ..core.display import printable
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 GREY = "#999999"
 LIGHT_GREY = "#E3E3E3"
+LOG_SCALE_RATIO = 20  # over a wider range, a linear axis crowds the small values together
 _LINE_STYLES = ("-", "--", "-.", ":")
 
 
@@ -24,3 +29,24 @@ def literal(label: object, width: int = 32, lines: int = 2) -> str:
     if len(text) > most:  # cut the middle: long labels often differ only at the end
         text = f"{text[: most // 2 - 1]}…{text[-(most // 2 - 1) :]}"
     return textwrap.fill(text, width).replace("$", r"\$")
+
+
+def row_labels(texts: Iterable[str]) -> tuple[list[str], float]:
+    """Tick labels, with each comma-separated part kept short, and the inches that a row needs."""
+    labels = [
+        textwrap.fill(", ".join(literal(part, 45) for part in text.split(", ")), 48)
+        for text in texts
+    ]
+    return labels, 0.14 + 0.18 * max(label.count("\n") + 1 for label in labels)
+
+
+def legend_entries(axes: Axes) -> tuple[list[Any], list[str]]:
+    """The labelled artists. Matplotlib's own list skips any whose label starts with "_"."""
+    artists = [
+        a for a in (*axes.lines, *axes.collections) if not str(a.get_label()).startswith("_child")
+    ]
+    return artists, [str(artist.get_label()) for artist in artists]
+
+
+def legend_beside(axes: Axes) -> None:
+    axes.legend(*legend_entries(axes), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

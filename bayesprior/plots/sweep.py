@@ -9,10 +9,7 @@ from matplotlib.figure import Figure
 
 from ..priors.models.marginals import Marginal
 from ..priors.result import PriorSelection
-from .selection import legend_beside
-from .style import COLOURS, GREY, LIGHT_GREY, line_style, literal
-
-_LOG_SCALE_RATIO = 20
+from .style import COLOURS, GREY, LIGHT_GREY, LOG_SCALE_RATIO, legend_beside, line_style, literal
 
 
 def plot_sweep(
@@ -79,7 +76,7 @@ def plot_sweep(
         axes.ticklabel_format(axis="y", useOffset=False)
         if value == "log_evidence" or len(shown) == 1:
             legend_beside(axes)
-    if 0 < _LOG_SCALE_RATIO * table["x"].min() < table["x"].max():
+    if 0 < LOG_SCALE_RATIO * table["x"].min() < table["x"].max():
         axes.set_xscale("log")
     axes.set_xlabel(literal(selection.swept[0], 70))
     grid[0, 0].set_title("Along the sweep")

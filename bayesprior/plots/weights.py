@@ -13,8 +13,7 @@ from ..priors.mixing.scores import others
 from ..priors.mixing.weights import posterior_weights
 from ..priors.models.marginals import Marginal
 from ..priors.result import PriorSelection
-from .selection import legend_beside
-from .style import COLOURS, LIGHT_GREY, literal
+from .style import COLOURS, LIGHT_GREY, legend_beside, literal
 
 
 def plot_weights(
@@ -49,7 +48,7 @@ def plot_weights(
     rest, own = others(weights, k), np.eye(1, len(names), k)[0]
     rival = int(np.argmax(posterior_weights(rest, log_evidence)))
     switch = selection.switch_points().iloc[k]
-    # Strong evidence moves everything within a hair of 0 or 1, so add points around the switch.
+    # Under strong evidence the curves change only very near 0 or 1, so add points at the switch.
     x = np.union1d(np.linspace(0, 1, 201), expit(logit(switch) + np.linspace(-8, 8, 81)))
     after = np.array([posterior_weights(w * own + (1 - w) * rest, log_evidence) for w in x])
     ours, theirs = (literal(selection.label(names[n]), 28) for n in (k, rival))

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ...core.errors import DataError, unknown_choice
+from ...core.errors import DataError, Keyword, unknown_choice
 from .labels import Label, level_index
 
 MISSING = -1
@@ -86,7 +86,9 @@ class Cases:
             if len(self.levels[name]) == 1 and name not in declared:
                 raise DataError(
                     f"Every answer to {name!r} is {self.levels[name][0]!r}, so the data do not "
-                    "show what else a missing one could be. Declare its levels with levels=."
+                    "show what else a missing one could be. Declare its levels with ",
+                    Keyword("levels"),
+                    ".",
                 )
 
     def merged(self) -> Self:

@@ -12,11 +12,10 @@ from ...core.errors import DataError
 from .cases import MISSING, Cases
 from .labels import Label, find_level
 from .read import Files, encode, read_frame
-from .read.paths import format_suffix
+from .read.paths import LABELLED, PARQUET, format_suffix
 from .read.tally import find_columns
 
-_TYPED_FILES = (".parquet", ".pq", ".dta", ".sav", ".zsav")
-# Not 007 or a long id, which a number would not keep.
+# Text such as 007 or a long id is left out: as a number it would lose digits.
 _PLAIN_NUMBER = r"\s*(-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d{1,3})?)?\s*"
 
 
@@ -69,7 +68,7 @@ class Source:
 
     @classmethod
     def pinned(cls, data: Any, count: str | None, missing: Any) -> Self:
-        """Out of reach of later edits to a pandas frame, and of a change of working folder."""
+        """A source that later edits to a pandas frame, or a new working folder, do not change."""
         if isinstance(data, pd.DataFrame):
             data = data.copy(deep=False)  # free, as pandas copies on write
         elif isinstance(data, Files):
@@ -84,7 +83,7 @@ class Source:
         try:
             rows = self._read(cases)
         except DataError as error:
-            raise DataError(f"{changed} {error}") from None
+            raise DataError(f"{changed} ", *error.args) from None
         kept = rows.counts > 0
         found = Cases(cases.levels, rows.codes[kept], rows.counts[kept]).merged()
         if not (
@@ -105,7 +104,7 @@ class Source:
                 numbers = numbers.str.replace(",", ".")
             counts = pd.to_numeric(numbers, errors="coerce").fillna(0).to_numpy(np.int64)
         if isinstance(self.data, Files):  # a file may vary its spelling of a level
-            if any(format_suffix(path) not in _TYPED_FILES for path in self.data.paths()):
+            if any(format_suffix(path) not in PARQUET + LABELLED for path in self.data.paths()):
                 frame = frame.apply(_as_numbers)
             for column, own, labels in zip(columns, codes.T, cases.levels.values(), strict=True):
                 frame.isetitem(column, pd.Categorical.from_codes(own, list(labels)))

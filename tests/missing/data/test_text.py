@@ -154,21 +154,21 @@ def test_rows_do_not_depend_on_where_blocks_end(tmp_path_factory, rows, size, cr
     writer.writerows([("id", "x", "y"), *((i, *row) for i, row in enumerate(rows))])
     path.write_bytes(text.getvalue().encode())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "_BLOCK_CHARACTERS", size)
+        patch.setattr(delimited, "BLOCK_CHARACTERS", size)
         found = read_frame(path).fillna("")
     assert list(zip(found["x"], found["y"], strict=True)) == rows
 
 
 @pytest.fixture
 def blocks_read(monkeypatch):
-    read, plain = [], delimited._plain_block
+    read, plain = [], delimited._arrow_block
 
     def counted(text, line, header):
         read.append(line)
         return plain(text, line, header)
 
-    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 100)
-    monkeypatch.setattr(delimited, "_plain_block", counted)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 100)
+    monkeypatch.setattr(delimited, "_arrow_block", counted)
     return read
 
 
@@ -185,14 +185,14 @@ def test_lines_are_counted_across_blocks(write, blocks_read):
 
 
 def test_ctrl_c_stops_the_reading(write, blocks_read, monkeypatch):
-    plain = delimited._plain_block
+    plain = delimited._arrow_block
 
     def interrupted(*arguments):
         if len(blocks_read) == 3:
             _thread.interrupt_main()
         return plain(*arguments)
 
-    monkeypatch.setattr(delimited, "_plain_block", interrupted)
+    monkeypatch.setattr(delimited, "_arrow_block", interrupted)
     with pytest.raises(KeyboardInterrupt):
         read_cases(write("a,b\n" + "x,u\n" * 10_000), ["a"])
     assert len(blocks_read) <= 4
@@ -231,3 +231,12 @@ def test_formatting_makes_no_rows(write):
     cases = read_cases(path, ["x", "y"])
     assert (patterns(cases), cases.notes) == ({("a", "u"): 1}, ())
     assert warnings.filters == filters
+
+
+@pytest.mark.parametrize("block", [2, 100])
+@pytest.mark.parametrize("text", ["y\na\nb\n", "y\na\nb", "x,y\r\n1,a\r\n2,b\r\n", "x,y\n1,a\n2,b"])
+def test_a_final_ctrl_z_is_no_answer(tmp_path, monkeypatch, text, block):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", block)
+    (tmp_path / "dos.csv").write_bytes(text.encode() + b"\x1a")
+    cases = read_cases(tmp_path / "dos.csv", ["y"])
+    assert (cases.levels["y"], cases.total) == (("a", "b"), 2)

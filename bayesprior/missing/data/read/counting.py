@@ -6,13 +6,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .levels import MOST_LEVELS, check_level_count
-from .tally import Request, Tally
+from .levels import check_level_count
+from .tally import ColumnRequest, RawTally
+from .thresholds import MOST_LEVELS, SPARE_PATTERNS
 
-_SPARE_PATTERNS = 100_000  # held before equal ones of different blocks are joined
 
-
-def count_patterns(blocks: Iterable[tuple[pa.Table, np.ndarray | None]], request: Request) -> Tally:
+def count_patterns(
+    blocks: Iterable[tuple[pa.Table, np.ndarray | None]], request: ColumnRequest
+) -> RawTally:
     """Each block has a column for each variable, and its rows' totals unless each is one case."""
     keys = list(map(str, range(len(request.variables))))
     sums = ["cases", "weight", "squared"][: 1 if request.survey_weights is None else 3]
@@ -23,20 +24,20 @@ def count_patterns(blocks: Iterable[tuple[pa.Table, np.ndarray | None]], request
             values = np.ones(len(rows)) if totals is None else totals[:, position]
             rows = rows.append_column(name, pa.array(values))
         parts.append(_grouped([rows], keys, sums, request))
-        if sum(map(len, parts)) > 2 * len(parts[0]) + _SPARE_PATTERNS:
+        if sum(map(len, parts)) > 2 * len(parts[0]) + SPARE_PATTERNS:
             parts = [_grouped(parts, keys, sums, request)]
     if not parts:
         parts = [pa.table(dict.fromkeys(keys + sums, pa.array([], pa.float64())))]
     counted = _grouped(parts, keys, sums, request)
     answers = counted.select(keys).to_pandas(ignore_metadata=True, integer_object_nulls=True)
-    return Tally(
+    return RawTally(
         answers.set_axis(request.variables, axis="columns"),
         np.column_stack([counted[name].to_numpy() for name in sums]),
     )
 
 
 def _grouped(
-    parts: Sequence[pa.Table], keys: list[str], sums: list[str], request: Request
+    parts: Sequence[pa.Table], keys: list[str], sums: list[str], request: ColumnRequest
 ) -> pa.Table:
     # One thread adds the weights in the same order each time.
     groups = pa.concat_tables(parts).group_by(keys, use_threads=False)

@@ -17,21 +17,22 @@ import pyarrow as pa
 import pyarrow.csv
 
 from .paths import FileError, not_text, open_text
-from .text.grid import Block, Grid
-from .text.header import HEADER_WITHIN, Row, filled_width, find_header
+from .text.grid import CellGrid, RowBlock
+from .text.header import Row, filled_width, find_header
+from .thresholds import BLOCK_CHARACTERS, HEADER_WITHIN
 
 _SEPARATORS = ",;\t|"
-_BLOCK_CHARACTERS = 2**22  # bounds the memory, and the wait for Ctrl-C
+_END_OF_FILE = "\x1a"  # Ctrl-Z, which DOS programs write last
 
 
-def delimited_grid(path: Path, encoding: str | None, wanted: Sequence[str]) -> Grid:
+def delimited_grid(path: Path, encoding: str | None, wanted: Sequence[str]) -> CellGrid:
     with open_text(path, encoding) as file:
         top = list(islice(file, HEADER_WITHIN))
     if top and "\0" in top[0]:
         raise not_text(path, encoding)
     rows = chain.from_iterable(_top_rows(top, separator) for separator in _SEPARATORS)
     header = find_header(path.name, rows, wanted)
-    return Grid(path.name, header, partial(_blocks, path, encoding, header))
+    return CellGrid(path.name, header, partial(_blocks, path, encoding, header))
 
 
 def _top_rows(lines: Sequence[str], separator: str) -> Iterator[Row]:
@@ -42,20 +43,20 @@ def _top_rows(lines: Sequence[str], separator: str) -> Iterator[Row]:
             end = reader.line_num
 
 
-def _blocks(path: Path, encoding: str | None, header: Row) -> Iterator[Block]:
+def _blocks(path: Path, encoding: str | None, header: Row) -> Iterator[RowBlock]:
     with open_text(path, encoding) as file:
         top = list(islice(file, header.end))
         _require_closed_quotes(path.name, header.line, top[header.line - 1 :], header.separator)
         line = header.end + 1
-        while text := file.read(_BLOCK_CHARACTERS):
-            text = (text + file.readline()).removesuffix("\n") + "\n"
-            block, line = _plain_block(text, line, header) or _any_block(
+        while text := (file.read(BLOCK_CHARACTERS) + file.readline()).removesuffix(_END_OF_FILE):
+            text = text.removesuffix("\n") + "\n"
+            block, line = _arrow_block(text, line, header) or _csv_block(
                 path.name, text, file, line, header
             )
             yield block
 
 
-def _plain_block(text: str, line: int, header: Row) -> tuple[Block, int] | None:
+def _arrow_block(text: str, line: int, header: Row) -> tuple[RowBlock, int] | None:
     """The rows and the next line's number, or None unless each line is one row of full width."""
     width, lines = len(header.cells), text.count("\n")
     if '"' in text and (f'{header.separator} "' in text or '  "' in text or '\n "' in f"\n{text}"):
@@ -75,11 +76,11 @@ def _plain_block(text: str, line: int, header: Row) -> tuple[Block, int] | None:
         return None
     if len(cells) != lines + 1 or (width == 1 and (" \n" in text or "\t\n" in text)):
         return None
-    return Block(cells.slice(0, lines), np.arange(line, line + lines)), line + lines
+    return RowBlock(cells.slice(0, lines), np.arange(line, line + lines)), line + lines
 
 
-def _any_block(name: str, text: str, rest: TextIO, line: int, header: Row) -> tuple[Block, int]:
-    """As ``_plain_block``. A last row that runs past the text is finished from ``rest``."""
+def _csv_block(name: str, text: str, rest: TextIO, line: int, header: Row) -> tuple[RowBlock, int]:
+    """As ``_arrow_block``, for any text. A last row that runs past it is read from ``rest``."""
     stop, width, named = line + text.count("\n"), len(header.cells), header.width
     taken: list[str] = []
 
@@ -114,7 +115,7 @@ def _any_block(name: str, text: str, rest: TextIO, line: int, header: Row) -> tu
             lines.append(line)
         line += len(taken)
         taken.clear()
-    return Block.from_rows(rows, width, lines, empty), line
+    return RowBlock.from_rows(rows, width, lines, empty), line
 
 
 def _require_closed_quotes(name: str, line: int, lines: Sequence[str], separator: str) -> None:

@@ -9,17 +9,16 @@ from typing import Any
 from xml.etree.ElementTree import iterparse
 from zipfile import BadZipFile
 
-from ....core.errors import DataError
+from ....core.errors import DataError, Keyword
 from ....core.isolation import quiet
 from ..labels import loose_key
-from .tally import Request
-from .text.grid import Block, Grid
-from .text.header import HEADER_WITHIN, Row, find_header
+from .tally import ColumnRequest
+from .text.grid import CellGrid, RowBlock
+from .text.header import Row, find_header
+from .thresholds import HEADER_WITHIN, SHEET_BLOCK_CELLS
 
-_BLOCK_CELLS = 2**19
 
-
-def sheet_grid(path: Path, request: Request, header_rows: int | None) -> Grid:
+def sheet_grid(path: Path, request: ColumnRequest, header_rows: int | None) -> CellGrid:
     try:
         import openpyxl
     except ImportError:
@@ -33,12 +32,12 @@ def sheet_grid(path: Path, request: Request, header_rows: int | None) -> Grid:
             sheet, header = _find_sheet(path.name, workbook.worksheets, request.columns)
             rows = [row for row in _rows(sheet) if row.line > header.line]
             start = header.line + (header_rows or 1)
-            _refuse_false_cells(path.name, sheet, header, start, request)
+            _refuse_misleading_cells(path.name, sheet, header, start, request)
     except (BadZipFile, KeyError, SyntaxError, EOFError, zlib.error) as error:
         raise DataError(f"{path.name} is not an Excel workbook, or is damaged: {error}") from None
     width = max(len(row.cells) for row in [header, *rows])
     header = header._replace(cells=_padded(header.cells, width))
-    return Grid(path.name, header, lambda: _blocks(header, rows), is_sheet=True)
+    return CellGrid(path.name, header, lambda: _blocks(header, rows), is_sheet=True)
 
 
 def _rows(sheet: Any, last: int | None = None) -> Iterator[Row]:
@@ -54,7 +53,7 @@ def _rows(sheet: Any, last: int | None = None) -> Iterator[Row]:
 def _find_sheet(name: str, sheets: Sequence[Any], wanted: Sequence[str]) -> tuple[Any, Row]:
     tops = {sheet: list(_rows(sheet, HEADER_WITHIN)) for sheet in sheets}
     named = {
-        sheet: max(row.names(wanted) for row in top)
+        sheet: max(row.count_named(wanted) for row in top)
         for sheet, top in tops.items()
         if any(row.width for row in top)
     }
@@ -70,7 +69,9 @@ def _find_sheet(name: str, sheets: Sequence[Any], wanted: Sequence[str]) -> tupl
     return best[0], header._replace(cells=[cell.strip() for cell in header.cells])
 
 
-def _refuse_false_cells(name: str, sheet: Any, header: Row, start: int, request: Request) -> None:
+def _refuse_misleading_cells(
+    name: str, sheet: Any, header: Row, start: int, request: ColumnRequest
+) -> None:
     """Refuse cells from row ``start`` on that would pass for an answer or a blank.
 
     openpyxl's streaming reader shows neither formulas beside their values nor merged cells.
@@ -103,27 +104,32 @@ def _refuse_false_cells(name: str, sheet: Any, header: Row, start: int, request:
             for cell in element if line >= start else ():
                 column = coordinate_to_tuple(cell.get("r"))[1] if "r" in cell.attrib else column + 1
                 if column in listed and (fault := _fault(cell, listed[column])):
-                    raise DataError(f"Cell {get_column_letter(column)}{line} of {name} {fault}")
+                    raise DataError(f"Cell {get_column_letter(column)}{line} of {name} ", *fault)
             element.clear()
 
 
-def _fault(cell: Any, missing: set[Any]) -> str | None:
+def _fault(cell: Any, missing: set[Any]) -> list[str | Keyword]:
+    """What is wrong with a cell's XML element, as pieces of a message; empty if nothing is."""
     value = cell.findtext("{*}v")
     if cell.get("t") == "e" and loose_key(value) not in missing:
-        return f'holds the error {value}. Mend it; for an unknown answer, pass missing=["{value}"].'
+        return [
+            f"holds the error {value}. Mend it; for an unknown answer, pass ",
+            Keyword("missing", [value]),
+            ".",
+        ]
     is_empty_text = cell.get("t") == "str" and value is not None
     if not value and not is_empty_text and cell.find("{*}f") is not None:
-        return "holds a formula with no stored value. Open the file in Excel and save it again."
-    return None
+        return ["holds a formula with no stored value. Open the file in Excel and save it again."]
+    return []
 
 
 def _padded(cells: list[str], width: int) -> list[str]:
     return cells + [""] * (width - len(cells))
 
 
-def _blocks(header: Row, rows: Sequence[Row]) -> Iterator[Block]:
+def _blocks(header: Row, rows: Sequence[Row]) -> Iterator[RowBlock]:
     width, previous = len(header.cells), header.line
-    step = _BLOCK_CELLS // width
+    step = SHEET_BLOCK_CELLS // width
     for start in range(0, len(rows), step):
         cells, lines, empty = [], [], list[int]()
         for row in rows[start : start + step]:
@@ -133,4 +139,4 @@ def _blocks(header: Row, rows: Sequence[Row]) -> Iterator[Block]:
                 empty += range(previous + 2, row.line)
             cells.append(_padded(row.cells, width))
             lines.append(previous := row.line)
-        yield Block.from_rows(cells, width, lines, empty)
+        yield RowBlock.from_rows(cells, width, lines, empty)

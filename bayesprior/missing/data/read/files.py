@@ -6,19 +6,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from ....core.errors import DataError
+from ....core.errors import DataError, Keyword
 from .delimited import delimited_grid
 from .excel import sheet_grid
 from .labelled import load_labelled, refuse_bare_codes, shared_labels, tally_labelled
 from .parquet import load_parquet, tally_parquet
-from .paths import Files, format_suffix, is_gzipped
-from .tally import Request, Tally
-from .text.grid import Grid
+from .paths import EXCEL, LABELLED, PARQUET, Files, format_suffix, is_gzipped
+from .tally import ColumnRequest, RawTally
+from .text.grid import CellGrid
 from .text.rows import load_grid, tally_grid
 
-_PARQUET = (".parquet", ".pq")
-_EXCEL = (".xlsx", ".xlsm")
-_LABELLED = (".dta", ".sav", ".zsav")
 # Each format's name, and a function that makes a frame of it.
 _OTHER_FORMATS = {
     ".por": ("an SPSS portable file", "pyreadstat.read_por"),
@@ -39,31 +36,31 @@ _OTHER_FORMATS = {
 }
 
 
-def tally_files(files: Files, request: Request) -> Tally:
+def tally_files(files: Files, request: ColumnRequest) -> RawTally:
     paths = _readable(files)
     labels = shared_labels(_labelled(paths), request, files.encoding)
     tallies = []
     for path in paths:
-        if format_suffix(path) in _LABELLED:
+        if format_suffix(path) in LABELLED:
             tallies.append(tally_labelled(path, request, labels, files.encoding))
             continue
-        if format_suffix(path) in _PARQUET:
+        if format_suffix(path) in PARQUET:
             tally = tally_parquet(path, request)
         else:
             tally = tally_grid(_grid(path, files, request), request, files.header_rows)
         refuse_bare_codes(path, tally, labels)
         tallies.append(replace(tally, missing=request.missing))
-    return Tally.joined(tallies)
+    return RawTally.joined(tallies)
 
 
-def load_files(files: Files, request: Request) -> Iterator[pd.DataFrame]:
+def load_files(files: Files, request: ColumnRequest) -> Iterator[pd.DataFrame]:
     """Each file's rows. The requested columns may be absent."""
     paths = _readable(files)
     labels = shared_labels(_labelled(paths), request, files.encoding)
     for path in paths:
-        if format_suffix(path) in _LABELLED:
+        if format_suffix(path) in LABELLED:
             yield load_labelled(path, request, labels, files.encoding)
-        elif format_suffix(path) in _PARQUET:
+        elif format_suffix(path) in PARQUET:
             yield load_parquet(path, request, files.pattern)
         else:
             yield load_grid(_grid(path, files, request), request, files.header_rows)
@@ -79,18 +76,20 @@ def _readable(files: Files) -> list[Path]:
                 f"{path.name} is {kind}. Read it with {reader} and pass the frame, or save it as "
                 "CSV, Parquet, .xlsx, .dta or .sav."
             )
-        if is_gzipped(path) and suffix in _PARQUET + _EXCEL + _LABELLED:
+        if is_gzipped(path) and suffix in PARQUET + EXCEL + LABELLED:
             raise DataError(f"Unzip {path.name}: only CSV and TSV are read through gzip.")
-        if suffix in _PARQUET + _LABELLED and (files.header_rows or 1) > 1:
-            raise DataError(f"header_rows= is for CSV, TSV and Excel, which {path.name} is not.")
+        if suffix in PARQUET + LABELLED and (files.header_rows or 1) > 1:
+            raise DataError(
+                Keyword("header_rows"), f" is for CSV, TSV and Excel, which {path.name} is not."
+            )
     return paths
 
 
 def _labelled(paths: list[Path]) -> list[Path]:
-    return [path for path in paths if format_suffix(path) in _LABELLED]
+    return [path for path in paths if format_suffix(path) in LABELLED]
 
 
-def _grid(path: Path, files: Files, request: Request) -> Grid:
-    if format_suffix(path) in _EXCEL:
+def _grid(path: Path, files: Files, request: ColumnRequest) -> CellGrid:
+    if format_suffix(path) in EXCEL:
         return sheet_grid(path, request, files.header_rows)
     return delimited_grid(path, files.encoding, request.columns)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from .levels import check_level_count
-from .tally import Request, Tally, checked_totals, find_columns
+from .tally import ColumnRequest, RawTally, checked_totals, find_columns
 
 
 def library_of(data: object) -> str | None:
@@ -18,7 +18,7 @@ def library_of(data: object) -> str | None:
     return library if is_frame and library in ("polars", "dask") else None
 
 
-def tally_frame(frame: Any, request: Request) -> Tally:
+def tally_frame(frame: Any, request: ColumnRequest) -> RawTally:
     library = library_of(frame)
     header = frame.collect_schema().names() if library == "polars" else list(frame.columns)
     names = [header[position] for position in find_columns(header, request.columns)]
@@ -27,7 +27,7 @@ def tally_frame(frame: Any, request: Request) -> Tally:
 
         condense = dask.delayed(_condensed_tally)
         parts = [condense(part, request) for part in frame[names].to_delayed()]
-        return Tally.joined(dask.compute(*parts))
+        return RawTally.joined(dask.compute(*parts))
     if library == "polars":
         import polars as pl
 
@@ -47,17 +47,17 @@ def to_pandas(frame: Any) -> pd.DataFrame:
     return frame
 
 
-def tally_rows(rows: pd.DataFrame, request: Request) -> Tally:
+def tally_rows(rows: pd.DataFrame, request: ColumnRequest) -> RawTally:
     """Tally a frame whose columns are the requested ones, in order."""
     rows = rows.set_axis(request.columns, axis="columns")
     numbers = {role: rows[name] for role, name in request.numbers.items()}
     totals = np.ones((len(rows), 1))
     if numbers:
         totals = checked_totals(numbers, request, lambda row: f"row {rows.index[row]}")
-    return Tally(rows[list(request.variables)], totals)
+    return RawTally(rows[list(request.variables)], totals)
 
 
-def _condensed_tally(partition: pd.DataFrame, request: Request) -> Tally:
+def _condensed_tally(partition: pd.DataFrame, request: ColumnRequest) -> RawTally:
     """One row for each distinct pattern, so that only these leave a Dask worker."""
     tally = tally_rows(partition, request)
     answers = tally.answers.reset_index(drop=True)
@@ -65,4 +65,6 @@ def _condensed_tally(partition: pd.DataFrame, request: Request) -> Tally:
         check_level_count(name, answers[name].nunique(), name in request.levels, spellings=True)
     pattern = answers.groupby(list(answers), dropna=False, sort=False, observed=True).ngroup()
     _, first = np.unique(pattern, return_index=True)
-    return Tally(answers.iloc[first], pd.DataFrame(tally.totals).groupby(pattern).sum().to_numpy())
+    return RawTally(
+        answers.iloc[first], pd.DataFrame(tally.totals).groupby(pattern).sum().to_numpy()
+    )

@@ -13,12 +13,14 @@ import pandas as pd
 from ....core.errors import DataError
 from ..labels import Label, as_label, loose_key
 from .frames import tally_rows
-from .tally import Request, Tally, find_columns
+from .tally import ColumnRequest, RawTally, find_columns
 
 ValueLabels = Mapping[Hashable, Mapping[Any, str]]  # by the column's loose key, then by code
 
 
-def shared_labels(paths: Sequence[Path], request: Request, encoding: str | None) -> ValueLabels:
+def shared_labels(
+    paths: Sequence[Path], request: ColumnRequest, encoding: str | None
+) -> ValueLabels:
     """The variables' labels over all the files, for codes that one of them leaves unlabelled.
 
     Files may code the same labels differently. A code whose label has changed is refused.
@@ -33,7 +35,7 @@ def shared_labels(paths: Sequence[Path], request: Request, encoding: str | None)
             old, new = (set(map(loose_key, labels.values())) for labels in (known, own))
             for code in own.keys() & known.keys():
                 is_renamed = loose_key(own[code]) not in old and loose_key(known[code]) not in new
-                listed = _is_listed(code, _listed(request, name))
+                listed = _is_listed(code, _stated_missing(request, name))
                 if is_renamed and not (listed or _is_declared_missing(code, meta, name)):
                     raise DataError(
                         f"Code {as_label(code)} of {name!r} is {own[code]!r} in {path.name} but "
@@ -44,8 +46,8 @@ def shared_labels(paths: Sequence[Path], request: Request, encoding: str | None)
 
 
 def tally_labelled(
-    path: Path, request: Request, shared: ValueLabels, encoding: str | None
-) -> Tally:
+    path: Path, request: ColumnRequest, shared: ValueLabels, encoding: str | None
+) -> RawTally:
     header = _read(path, encoding, metadataonly=True)[1].column_names
     names = [header[position] for position in find_columns(header, request.columns)]
     rows, meta = _read(path, encoding, usecols=names)
@@ -53,7 +55,7 @@ def tally_labelled(
     missing = {}
     for variable, name in zip(request.variables, names, strict=False):
         listed = request.missing.get(variable)
-        rows[name], found = _named(rows[name], meta, shared, listed or ())
+        rows[name], found = _apply_labels(rows[name], meta, shared, listed or ())
         missing[variable] = found or (None if listed is None else [])
     for name in names[len(request.variables) :]:
         codes = rows[name].dropna().unique() if name in meta.missing_ranges else ()
@@ -62,7 +64,7 @@ def tally_labelled(
     return replace(tally_rows(rows, request), missing=missing)
 
 
-def refuse_bare_codes(path: Path, tally: Tally, shared: ValueLabels) -> None:
+def refuse_bare_codes(path: Path, tally: RawTally, shared: ValueLabels) -> None:
     """Refuse a file of another format whose codes would stand as levels beside their labels."""
     for name, column in tally.answers.items():
         if labels := shared[loose_key(name)]:
@@ -75,12 +77,12 @@ def refuse_bare_codes(path: Path, tally: Tally, shared: ValueLabels) -> None:
 
 
 def load_labelled(
-    path: Path, request: Request, shared: ValueLabels, encoding: str | None
+    path: Path, request: ColumnRequest, shared: ValueLabels, encoding: str | None
 ) -> pd.DataFrame:
     """The rows, with labels for codes and blanks for the codes that mean no answer."""
     rows, meta = _read(path, encoding)
     for name in rows:
-        column, missing = _named(rows[name], meta, shared, _listed(request, name))
+        column, missing = _apply_labels(rows[name], meta, shared, _stated_missing(request, name))
         if isinstance(column.dtype, pd.CategoricalDtype):
             unanswered = [label for label in column.cat.categories if label in missing]
             rows[name] = column.cat.remove_categories(unanswered)
@@ -117,7 +119,7 @@ def _own_labels(meta: Any, name: str) -> dict[Any, str]:
     }
 
 
-def _listed(request: Request, column: str) -> list[Any]:
+def _stated_missing(request: ColumnRequest, column: str) -> list[Any]:
     lists = (
         found for name, found in request.missing.items() if loose_key(name) == loose_key(column)
     )
@@ -137,7 +139,7 @@ def _is_declared_missing(code: Any, meta: Any, name: str) -> bool:
     )
 
 
-def _named(
+def _apply_labels(
     column: pd.Series, meta: Any, shared: ValueLabels, listed: Sequence[Any]
 ) -> tuple[pd.Series, list[Label]]:
     """The column with a distinct name for each code, and the names that mean no answer."""

@@ -1,6 +1,5 @@
 """From raw answers to levels: which cells are missing, and which spellings are one level."""
 
-import json
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -12,14 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ....core.errors import DataError
+from ....core.errors import DataError, Keyword
 from ..cases import CODE, MISSING
 from ..labels import Label, as_label, find_level, level_index, loose_key
-
-MOST_LEVELS = 1_000
-MOST_DECLARED_LEVELS = 30_000
-_SPELLINGS_PER_LEVEL = 10
-_FEWEST_IDS = 100
+from .thresholds import FEWEST_IDS, MOST_DECLARED_LEVELS, MOST_LEVELS, SPELLINGS_PER_LEVEL
 
 LOOKS_MISSING = frozenset(
     [
@@ -33,7 +28,7 @@ _GENOTYPE = re.compile(r"(?:([a-z])\1)+")
 
 
 @dataclass(frozen=True)
-class Reading:
+class ColumnRules:
     """How to read one column. ``missing`` is None when the user has not said."""
 
     name: str
@@ -42,7 +37,7 @@ class Reading:
     from_file: bool
 
 
-class Column(NamedTuple):
+class CodedColumn(NamedTuple):
     levels: tuple[Label, ...]
     codes: np.ndarray
     missing_labels: dict[str, int]
@@ -50,71 +45,72 @@ class Column(NamedTuple):
 
 
 def check_level_count(name: str, found: int, declared: bool, spellings: bool = False) -> None:
-    """Refuse too many levels. Raw ``spellings`` get room for those that will be merged."""
+    """Refuse too many levels. Raw ``spellings`` may be more, as some will be merged."""
     limit = MOST_DECLARED_LEVELS if declared else MOST_LEVELS
-    if found > limit * (_SPELLINGS_PER_LEVEL if spellings else 1):
+    if found > limit * (SPELLINGS_PER_LEVEL if spellings else 1):
         raise DataError(
             f"{name!r} has at least {found:,} different values; the limit is {MOST_LEVELS:,} "
-            f"levels, or {MOST_DECLARED_LEVELS:,} if declared with levels=. Leave out an id "
-            "column, and cut a continuous one into bands (pandas.cut)."
+            f"levels, or {MOST_DECLARED_LEVELS:,} if declared with ",
+            Keyword("levels"),
+            ". Leave out an id column, and cut a continuous one into bands (pandas.cut).",
         )
 
 
-def read_column(column: pd.Series, counts: np.ndarray, reading: Reading) -> Column:
+def read_column(column: pd.Series, counts: np.ndarray, rules: ColumnRules) -> CodedColumn:
     """Code one column of a tally."""
-    raw_codes, raw = _factorized(column, reading)
+    raw_codes, raw = _factorized(column, rules)
     blanks, *cells = np.bincount(raw_codes + 1, weights=counts, minlength=len(raw) + 1)
 
     missing_labels = Counter({"": int(blanks)})
     answers: dict[int, Label] = {}
-    no_answer = _missing_positions(raw, reading)
+    no_answer = _missing_positions(raw, rules)
     for position, label in enumerate(raw):
         if position in no_answer:
             missing_labels[no_answer[position]] += int(cells[position])
         else:
             answers[position] = label
     used = np.bincount(raw_codes + 1, minlength=len(raw) + 1)[1:] > 0
-    if reading.from_file:
-        _refuse_unexplained_tokens([answers[i] for i in answers if used[i]], reading)
+    if rules.from_file:
+        _refuse_unexplained_tokens([answers[i] for i in answers if used[i]], rules)
 
     notes: list[str] = []
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
-    if reading.levels is not None:
-        levels = _declared_levels(reading)
+    if rules.levels is not None:
+        levels = _declared_levels(rules)
         exact = {str(level): code for code, level in enumerate(levels)}
         level_of = {
             position: exact[str(label)]
             if str(label) in exact
-            else level_index(reading.name, levels, label)
+            else level_index(rules.name, levels, label)
             for position, label in answers.items()
             if used[position]
         }
     else:
-        levels, level_of, notes = _found_levels(answers, cells, reading, keep_order=is_categorical)
-        _refuse_unusable(reading.name, levels, [cells[position] for position in answers])
+        levels, level_of, notes = _found_levels(answers, cells, rules, keep_order=is_categorical)
+        _refuse_unusable(rules.name, levels, [cells[position] for position in answers])
 
     recode = np.full(len(raw) + 1, MISSING, dtype=CODE)  # a null's -1 reads the last entry
     recode[list(level_of)] = list(level_of.values())
-    return Column(levels, recode[raw_codes], dict(+missing_labels), notes)
+    return CodedColumn(levels, recode[raw_codes], dict(+missing_labels), notes)
 
 
-def _factorized(column: pd.Series, reading: Reading) -> tuple[np.ndarray, list[Label]]:
+def _factorized(column: pd.Series, rules: ColumnRules) -> tuple[np.ndarray, list[Label]]:
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes, values = column.cat.codes.to_numpy(np.intp), column.cat.categories
     else:
         try:
             codes, values = pd.factorize(column)
         except (TypeError, NotImplementedError) as error:
-            raise DataError(f"{reading.name!r} must hold one label in each cell: {error}") from None
-    check_level_count(reading.name, len(values), reading.levels is not None, spellings=True)
+            raise DataError(f"{rules.name!r} must hold one label in each cell: {error}") from None
+    check_level_count(rules.name, len(values), rules.levels is not None, spellings=True)
     return codes, [as_label(value) for value in values]
 
 
-def _missing_positions(raw: Sequence[Label], reading: Reading) -> dict[int, str]:
+def _missing_positions(raw: Sequence[Label], rules: ColumnRules) -> dict[int, str]:
     """The raw labels that mean no answer, each with the name it is reported under."""
     found = {i: "" for i, label in enumerate(raw) if not str(label).strip() or label != label}
-    for label in reading.missing or ():
-        if reading.from_file:
+    for label in rules.missing or ():
+        if rules.from_file:
             key = loose_key(label)
             matches = [i for i, other in enumerate(raw) if loose_key(other) == key]
         else:
@@ -125,66 +121,74 @@ def _missing_positions(raw: Sequence[Label], reading: Reading) -> dict[int, str]
     return found
 
 
-def _refuse_unexplained_tokens(answers: Iterable[Label], reading: Reading) -> None:
-    if reading.missing is not None and not reading.missing:
+def _refuse_unexplained_tokens(answers: Iterable[Label], rules: ColumnRules) -> None:
+    if rules.missing is not None and not rules.missing:
         return
     labels = {loose_key(label): str(label).strip() for label in answers}
-    explained = {loose_key(level) for level in reading.levels or ()}
+    explained = {loose_key(level) for level in rules.levels or ()}
     if "+" in labels:
         explained.add("-")
     tokens = [label for key, label in labels.items() if key in LOOKS_MISSING - explained]
     if not tokens:
         return
-    listed = [*map(str, reading.missing or ()), *sorted(tokens)]
-    as_answer = (
-        f"declare the column's levels with levels=, or give it missing={{{reading.name!r}: []}}"
-        if reading.missing
-        else "pass missing=[]"
-    )
+    listed = [*map(str, rules.missing or ()), *sorted(tokens)]
+    as_answer: list[str | Keyword] = ["pass ", Keyword("missing", [])]
+    if rules.missing:
+        as_answer = [
+            "declare the column's levels with ",
+            Keyword("levels"),
+            ", or give it ",
+            Keyword("missing", {rules.name: []}),
+        ]
     raise DataError(
-        f"{reading.name!r} holds {min(tokens)!r}, which may be an answer or the lack of one. "
-        f"If it means no answer, pass missing={json.dumps(listed, ensure_ascii=False)}; "
-        f"if it is an answer, {as_answer}."
+        f"{rules.name!r} holds {min(tokens)!r}, which may be an answer or the lack of one. "
+        "If it means no answer, pass ",
+        Keyword("missing", listed),
+        "; if it is an answer, ",
+        *as_answer,
+        ".",
     )
 
 
-def _declared_levels(reading: Reading) -> tuple[Label, ...]:
-    declared = [as_label(level) for level in reading.levels or ()]
-    check_level_count(reading.name, len(declared), declared=True)
+def _declared_levels(rules: ColumnRules) -> tuple[Label, ...]:
+    declared = [as_label(level) for level in rules.levels or ()]
+    check_level_count(rules.name, len(declared), declared=True)
     if not declared or len(set(map(str, declared))) < len(declared):
-        raise DataError(f"The levels of {reading.name!r} must be distinct labels; got {declared}.")
-    no_answer = _missing_positions(declared, reading)
+        raise DataError(f"The levels of {rules.name!r} must be distinct labels; got {declared}.")
+    no_answer = _missing_positions(declared, rules)
     if len(no_answer) == len(declared):
-        raise DataError(f"Every declared level of {reading.name!r} is also listed as missing.")
+        raise DataError(f"Every declared level of {rules.name!r} is also listed as missing.")
     return tuple(level for position, level in enumerate(declared) if position not in no_answer)
 
 
 def _found_levels(
-    answers: Mapping[int, Label], cells: Sequence[float], reading: Reading, keep_order: bool
+    answers: Mapping[int, Label], cells: Sequence[float], rules: ColumnRules, keep_order: bool
 ) -> tuple[tuple[Label, ...], dict[int, int], list[str]]:
     """Group the spellings of each level, and show it by the commonest."""
     groups: dict[Hashable, list[int]] = defaultdict(list)
     for position, label in answers.items():
-        groups[loose_key(label) if reading.from_file else str(label)].append(position)
+        groups[loose_key(label) if rules.from_file else str(label)].append(position)
 
     shown: dict[Hashable, Label] = {}
     notes = []
     for key, positions in groups.items():
         ranked = sorted(positions, key=lambda i: (-cells[i], str(answers[i])))
         shown[key] = answers[ranked[0]]
-        if not reading.from_file or not isinstance(shown[key], str):
+        if not rules.from_file or not isinstance(shown[key], str):
             continue
         texts = (unicodedata.normalize("NFC", str(answers[i])) for i in ranked)
         spellings = list(dict.fromkeys(" ".join(text.split()) for text in texts))
         shown[key] = spellings[0]
         if len(spellings) > 1 and _GENOTYPE.fullmatch(str(key)):
             raise DataError(
-                f"In {reading.name!r}, {spellings} differ only in letter case, as genotypes do. "
-                "Declare the levels with levels=, or make the spelling uniform."
+                f"In {rules.name!r}, {spellings} differ only in letter case, as genotypes do. "
+                "Declare the levels with ",
+                Keyword("levels"),
+                ", or make the spelling uniform.",
             )
         if len(spellings) > 1:
-            notes.append(f"In {reading.name}, {', '.join(map(repr, spellings))} are one level.")
-    if reading.from_file and all(_NUMBER.fullmatch(str(key)) for key in shown):
+            notes.append(f"In {rules.name}, {', '.join(map(repr, spellings))} are one level.")
+    if rules.from_file and all(_NUMBER.fullmatch(str(key)) for key in shown):
         shown = {key: float(str(key)) if "." in str(key) else int(str(key)) for key in shown}
 
     keys = list(shown) if keep_order else sorted(shown, key=lambda key: _sort_key(shown[key]))
@@ -199,14 +203,17 @@ def _sort_key(label: Label) -> tuple[Any, ...]:
 def _refuse_unusable(name: str, levels: Sequence[Label], cells: Sequence[float]) -> None:
     if not levels:
         raise DataError(
-            f"{name!r} has no observed value, so its levels are unknown. Declare them with "
-            "levels= or a pandas Categorical, or leave the column out."
+            f"{name!r} has no observed value, so its levels are unknown. Declare them with ",
+            Keyword("levels"),
+            " or a pandas Categorical, or leave the column out.",
         )
     check_level_count(name, len(levels), declared=False)
     seen, answered = np.count_nonzero(cells), sum(cells)
-    if seen >= _FEWEST_IDS and seen > answered / 2:
+    if seen >= FEWEST_IDS and seen > answered / 2:
         raise DataError(
             f"{name!r} has {seen:,} different values in {answered:,.0f} cases, like an id or a "
-            f"continuous column; from {_FEWEST_IDS} levels on, the limit is one level for every "
-            "two cases. Leave it out, cut it into bands (pandas.cut), or declare it with levels=."
+            f"continuous column; from {FEWEST_IDS} levels on, the limit is one level for every "
+            "two cases. Leave it out, cut it into bands (pandas.cut), or declare it with ",
+            Keyword("levels"),
+            ".",
         )

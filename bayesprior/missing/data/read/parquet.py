@@ -15,13 +15,13 @@ from ....core.errors import DataError
 from ..labels import loose_key
 from .counting import count_patterns
 from .levels import check_level_count
-from .tally import Request, Tally, checked_totals, find_columns
+from .tally import ColumnRequest, RawTally, checked_totals, find_columns
+from .thresholds import PARQUET_BLOCK_CELLS
 
-_BLOCK_CELLS = 2**21
 _NULL_FOLDERS = ("__HIVE_DEFAULT_PARTITION__", "NULL")
 
 
-def tally_parquet(path: Path, request: Request) -> Tally:
+def tally_parquet(path: Path, request: ColumnRequest) -> RawTally:
     with _refusing(path):
         schema = pq.read_schema(path)
         folders = _partitions(path, schema.names)
@@ -37,7 +37,7 @@ def tally_parquet(path: Path, request: Request) -> Tally:
 
         def blocks(file: pq.ParquetFile) -> Iterator[tuple[pa.Table, np.ndarray | None]]:
             start = 1
-            for batch in file.iter_batches(_BLOCK_CELLS // len(names), columns=stored):
+            for batch in file.iter_batches(PARQUET_BLOCK_CELLS // len(names), columns=stored):
                 columns = {
                     name: batch[name]
                     if name in stored
@@ -81,7 +81,7 @@ def tally_parquet(path: Path, request: Request) -> Tally:
     return replace(tally, answers=tally.answers.astype(dtypes), notes=notes)
 
 
-def load_parquet(path: Path, request: Request, pattern: Path) -> pd.DataFrame:
+def load_parquet(path: Path, request: ColumnRequest, pattern: Path) -> pd.DataFrame:
     """The rows, with the folders that are asked for or that vary within the glob as columns."""
     with _refusing(path), pq.ParquetFile(path) as file:
         frame = file.read().to_pandas()

@@ -8,20 +8,24 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
-from typing import Self, TextIO
+from typing import Any, Self, TextIO
 
-from ....core.errors import DataError
+from ....core.errors import DataError, Keyword
+
+PARQUET = (".parquet", ".pq")
+EXCEL = (".xlsx", ".xlsm")
+LABELLED = (".dta", ".sav", ".zsav")
 
 
 class FileError(DataError):
     """A fault at one line of a file, or one row of a sheet."""
 
-    def __init__(self, file: str, line: int, fault: str) -> None:
-        super().__init__(file, line, fault)
-        self.file, self.line, self.fault = file, line, fault
+    def __init__(self, file: str, line: int, *fault: str | Keyword) -> None:
+        super().__init__(f"Line {line} of {file} ", *fault)
+        self.file, self.line = file, line
 
-    def __str__(self) -> str:
-        return f"Line {self.line} of {self.file} {self.fault}"
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.file, self.line, *self.args[1:])
 
 
 @dataclass(frozen=True)
@@ -37,10 +41,12 @@ class Files:
         if rows is not None and (
             isinstance(rows, bool) or not isinstance(rows, Integral) or rows < 1
         ):
-            raise DataError(f"header_rows= must be a whole number, 1 or more; got {rows!r}.")
+            raise DataError(
+                Keyword("header_rows"), f" must be a whole number, 1 or more; got {rows!r}."
+            )
 
     def pinned(self) -> Self:
-        """The same files after a change of working folder."""
+        """An absolute pattern, which means the same files after a change of working folder."""
         path = self.pattern
         whole = path.absolute() if path.exists() else Path(glob.escape(str(Path.cwd())), path)
         return replace(self, pattern=whole)
@@ -75,7 +81,9 @@ def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
     try:
         "".encode(encoding or "utf-8")
     except (LookupError, TypeError):
-        raise DataError(f"encoding= must name a text encoding; got {encoding!r}.") from None
+        raise DataError(
+            Keyword("encoding"), f" must name a text encoding; got {encoding!r}."
+        ) from None
     try:
         with opener(path, "rt", encoding=encoding or "utf-8") as file:
             if file.read(1) != "\ufeff":
@@ -89,7 +97,10 @@ def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
 
 def not_text(path: Path, encoding: str | None) -> DataError:
     return DataError(
-        f"{path.name} is not text in the {encoding or 'UTF-8'} encoding. Name the one that it has: "
-        """encoding="cp1252" for Excel's CSV in Western Europe and the Americas, or """
-        """encoding="utf-16" for its Unicode Text."""
+        f"{path.name} is not text in the {encoding or 'UTF-8'} encoding. "
+        "Name the one that it has: ",
+        Keyword("encoding", "cp1252"),
+        " for Excel's CSV in Western Europe and the Americas, or ",
+        Keyword("encoding", "utf-16"),
+        " for its Unicode Text.",
     )

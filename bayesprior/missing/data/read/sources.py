@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ....core.errors import DataError, unknown_choice
+from ....core.errors import DataError, Keyword, unknown_choice
 from ..cases import CODE, Cases
 from ..labels import as_label, loose_key
 from .frames import library_of, tally_frame, to_pandas
-from .levels import Reading, read_column
+from .levels import ColumnRules, read_column
 from .paths import Files
-from .tally import MOST_CASES, Request, Tally, find_columns, stacked
+from .tally import ColumnRequest, RawTally, find_columns, stacked
+from .thresholds import MOST_CASES
 
 Missing = Iterable[Any] | Mapping[str, Any] | None
 
@@ -29,7 +30,9 @@ def as_source(data: Any, encoding: str | None = None, header_rows: int | None = 
             f"got {type(data).__name__}."
         )
     if header_rows not in (None, 1):
-        raise DataError("header_rows= is for files. Drop from a frame the rows that are no cases.")
+        raise DataError(
+            Keyword("header_rows"), " is for files. Drop from a frame the rows that are no cases."
+        )
     return data
 
 
@@ -47,12 +50,22 @@ def read_cases(
     if not names:
         raise DataError("Name at least one variable.")
     if not isinstance(levels, Mapping):
-        raise DataError(f"levels= must be a dict of each column's levels; got {levels!r}.")
+        raise DataError(
+            Keyword("levels"), f" must be a dict of each column's levels; got {levels!r}."
+        )
     for name in [*levels, *(missing if isinstance(missing, Mapping) else ())]:
         if str(name) not in names:
-            raise DataError(f"In levels= or missing=: {unknown_choice('variable', name, names)}")
-    declared = {str(name): _labels("levels", labels) for name, labels in levels.items()}
-    request = Request(names, count, survey_weights, _listed(missing, names), declared)
+            raise DataError(
+                "In ",
+                Keyword("levels"),
+                " or ",
+                Keyword("missing"),
+                f": {unknown_choice('variable', name, names)}",
+            )
+    declared = {str(name): _label_list("levels", labels) for name, labels in levels.items()}
+    request = ColumnRequest(
+        names, count, survey_weights, _missing_by_variable(missing, names), declared
+    )
 
     data = as_source(data)
     from_file = isinstance(data, Files)
@@ -69,8 +82,8 @@ def read_cases(
     codes = np.empty(tally.answers.shape, dtype=CODE, order="F")
     found, missing_labels, notes = {}, {}, list(tally.notes)
     for axis, name in enumerate(request.variables):
-        reading = Reading(name, no_answer[name], declared.get(name), from_file)
-        column = read_column(tally.answers[name], counts, reading)
+        rules = ColumnRules(name, no_answer[name], declared.get(name), from_file)
+        column = read_column(tally.answers[name], counts, rules)
         found[name], codes[:, axis], missing_labels[name] = column[:3]
         notes += column.notes
     notes += _unused_missing_labels(request, no_answer, missing_labels)
@@ -102,7 +115,9 @@ def read_frame(
     from .files import load_files
 
     declared = {name: list(labels) for name, labels in (levels or {}).items()}
-    request = Request(tuple(variables), count, None, _listed(missing, variables), declared)
+    request = ColumnRequest(
+        tuple(variables), count, None, _missing_by_variable(missing, variables), declared
+    )
     spelling = {loose_key(name): name for name in variables}
 
     def respelt(rows: pd.DataFrame) -> pd.DataFrame:
@@ -121,7 +136,7 @@ def encode(
     """Each row's codes among known levels, with ``MISSING`` for no answer."""
     codes = np.empty((len(frame), len(levels)), dtype=CODE)
     positions = find_columns(list(frame.columns), list(levels))
-    listed = _listed(missing, list(levels))
+    listed = _missing_by_variable(missing, list(levels))
     for axis, (name, position) in enumerate(zip(levels, positions, strict=True)):
         column = frame.iloc[:, position]
         # Any spelling of a missing label counts, as in a file, unless it is exactly a level.
@@ -130,8 +145,8 @@ def encode(
         spellings = [
             label for label in labels if loose_key(label) in keys and str(label) not in answers
         ]
-        reading = Reading(name, spellings, levels[name], from_file=False)
-        codes[:, axis] = read_column(column, np.ones(len(frame)), reading).codes
+        rules = ColumnRules(name, spellings, levels[name], from_file=False)
+        codes[:, axis] = read_column(column, np.ones(len(frame)), rules).codes
     return codes
 
 
@@ -139,23 +154,24 @@ def _as_list(labels: Any) -> list[Any]:
     return [labels] if isinstance(labels, str) or not isinstance(labels, Iterable) else list(labels)
 
 
-def _labels(keyword: str, stated: Any) -> list[Any]:
+def _label_list(keyword: str, stated: Any) -> list[Any]:
     labels = _as_list(stated)
     if isinstance(stated, Mapping) or any(map(pd.api.types.is_list_like, labels)):
         raise DataError(
-            f"{keyword}= takes a list of labels for a column, not {stated!r}. A label cannot "
-            "stand for other labels."
+            Keyword(keyword),
+            f" takes a list of labels for a column, not {stated!r}. A label cannot "
+            "stand for other labels.",
         )
     return labels
 
 
-def _listed(missing: Missing, names: Sequence[str]) -> dict[str, list[Any] | None]:
+def _missing_by_variable(missing: Missing, names: Sequence[str]) -> dict[str, list[Any] | None]:
     """Each variable's missing labels, or None where the user has not said."""
 
     def listed(labels: Any) -> list[Any] | None:
         if labels is None:
             return None
-        return [label for label in _labels("missing", labels) if not pd.isna(label)]
+        return [label for label in _label_list("missing", labels) if not pd.isna(label)]
 
     if isinstance(missing, Mapping):
         by_name = {str(name): labels for name, labels in missing.items()}
@@ -163,7 +179,7 @@ def _listed(missing: Missing, names: Sequence[str]) -> dict[str, list[Any] | Non
     return dict.fromkeys(names, listed(missing))
 
 
-def _check_totals(tally: Tally) -> None:
+def _check_totals(tally: RawTally) -> None:
     total, *weight_totals = tally.totals.sum(axis=0)
     if not len(tally.totals):
         raise DataError("The data have no rows.")
@@ -176,7 +192,7 @@ def _check_totals(tally: Tally) -> None:
 
 
 def _unused_missing_labels(
-    request: Request,
+    request: ColumnRequest,
     sought: Mapping[str, list[Any] | None],
     found: Mapping[str, Mapping[str, int]],
 ) -> list[str]:

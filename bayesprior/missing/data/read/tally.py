@@ -8,14 +8,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ....core.errors import DataError, unknown_choice
+from ....core.errors import DataError, Keyword, unknown_choice
 from ..labels import as_label, loose_key
-
-MOST_CASES = 2**53  # whole numbers are exact in a float up to here
 
 
 @dataclass(frozen=True)
-class Request:
+class ColumnRequest:
     """The columns to read, and by variable the labels that the user has listed, if any."""
 
     variables: tuple[str, ...]
@@ -27,7 +25,7 @@ class Request:
     def __post_init__(self) -> None:
         for name, times in Counter(self.columns).items():
             if times > 1:
-                raise DataError(f"The column {name!r} is named twice; name each column once.")
+                raise _named_twice(name)
 
     @property
     def numbers(self) -> dict[str, str]:
@@ -41,12 +39,12 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Tally:
+class RawTally:
     """Rows of raw answers, not necessarily distinct, each standing for some cases.
 
     ``totals`` has one column (cases) or three (cases, weight, squared weight). A categorical column
-    of ``answers`` declares its levels. ``missing`` replaces the listed labels in a file, whose
-    codes may have names, and which may declare more.
+    of ``answers`` declares its levels. ``missing`` holds a file's labels for no answer: the
+    user's, with codes replaced by their value labels, and those that the file itself declares.
     """
 
     answers: pd.DataFrame
@@ -99,15 +97,15 @@ def find_columns(header: Sequence[Hashable], wanted: Sequence[str]) -> list[int]
         if len(matches) > 1:
             raise DataError(f"{len(matches)} columns are named {name!r}; rename all but one.")
         if matches[0] in positions:
-            raise DataError(f"The column {name!r} is named twice; name each column once.")
+            raise _named_twice(name)
         positions.append(matches[0])
     return positions
 
 
 def checked_totals(
-    columns: Mapping[str, pd.Series], request: Request, place: Callable[[int], str]
+    columns: Mapping[str, pd.Series], request: ColumnRequest, place: Callable[[int], str]
 ) -> np.ndarray:
-    """``Tally.totals`` for single rows, from the columns of ``request.numbers``."""
+    """``RawTally.totals`` for single rows, from the columns of ``request.numbers``."""
     numbers = {}
     for role, column in columns.items():
         if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind in "mM":
@@ -135,9 +133,12 @@ def _bad_number(role: str, column: str, row: str, value: Any, number: float) -> 
     start = f"{column!r} is {found} in {row}, but "
     if role == "survey_weights":
         return DataError(start + "a survey weight must be a finite number, 0 or more.")
-    remedy = (
-        " For fractional weights use survey_weights=." if 0 < number < np.inf and number % 1 else ""
-    )
+    is_fraction = 0 < number < np.inf and number % 1
+    remedy = (" For fractional weights use ", Keyword("survey_weights"), ".") if is_fraction else ()
     return DataError(
-        f"{start}a count must be a whole number, 0 or more, with no thousands separator.{remedy}"
+        f"{start}a count must be a whole number, 0 or more, with no thousands separator.", *remedy
     )
+
+
+def _named_twice(column: str) -> DataError:
+    return DataError(f"The column {column!r} is named twice; name each column once.")

@@ -22,6 +22,7 @@ _TOKEN = re.compile(
 )
 # A property is free text up to a semicolon, so that // in it starts no comment.
 _PROPERTY = re.compile(r'(?:"[^"\n]*"|[^;])*+;')
+# A property that lacks its semicolon would take in the next statement, which this recognises.
 _SWALLOWED_STATEMENT = re.compile(
     r"""\btype\s+discrete\s*\[ | \bprobability\s*\([^)]*\)\s*\{
     | (?:\)|\btable|\bdefault) \s*+ [\d.][\d.eE+-]*+ (?:[\s,]++[\d.][\d.eE+-]*+)++ [\s,]*+;$""",
@@ -29,7 +30,7 @@ _SWALLOWED_STATEMENT = re.compile(
 )
 _PYAGRUM = "Load it with pyagrum.loadBN, and pass that as the structure or save it as BIF."
 _BNLEARN = "Convert it with bnlearn's read.dsc and write.bif."
-# How each begins, its suffixes, and what to do.
+# Each format's opening text, its suffixes, and the remedy.
 _OTHER_FORMATS = {
     "XDSL": (r"<.*<smile", (".xdsl",), _PYAGRUM),
     "XMLBIF": (r"<", (".xml", ".xmlbif", ".bifxml"), f"Give it the suffix .bifxml. {_PYAGRUM}"),
@@ -38,7 +39,7 @@ _OTHER_FORMATS = {
     "DSC": (r"belief\s+network", (".dsc",), _BNLEARN),
     "UAI": (r"BAYES\b", (".uai",), _PYAGRUM),
 }
-_CHARACTERS_TO_TELL_FORMAT = 1000
+_OPENING_CHARACTERS = 1000  # every other format has named itself by then
 
 
 def read_bif(path: str | PathLike[str], *, encoding: str | None = None) -> Network:
@@ -63,7 +64,7 @@ def read_bif(path: str | PathLike[str], *, encoding: str | None = None) -> Netwo
     ...     bp.read_bif(pathlib.Path(folder, "coin.bif")).levels
     {'coin': ('heads', 'tails')}
     """
-    reader = _Reader(path, encoding)
+    reader = _BifParser(path, encoding)
     structure = reader.structure()
     cells = [reader.table(structure, node).ravel() for node in range(len(structure.nodes))]
     return Network.from_cells(structure, np.concatenate(cells))
@@ -71,17 +72,17 @@ def read_bif(path: str | PathLike[str], *, encoding: str | None = None) -> Netwo
 
 def read_structure(path: str | PathLike[str]) -> Structure:
     """The nodes, levels and edges of a BIF file, whatever its numbers are."""
-    return _Reader(path, None).structure()
+    return _BifParser(path, None).structure()
 
 
 class _Token(NamedTuple):
     text: str
     line: int
     is_mark: bool
-    is_spaced: bool  # from the token before
+    follows_space: bool
 
 
-class _Entry(NamedTuple):
+class _TableStatement(NamedTuple):
     """One statement of a probability block."""
 
     head: str | tuple[str, ...]  # "table", "default" or the parents' labels
@@ -89,13 +90,13 @@ class _Entry(NamedTuple):
     line: int
 
 
-class _Block(NamedTuple):
+class _ProbabilityBlock(NamedTuple):
     parents: tuple[str, ...]
-    entries: list[_Entry]
+    entries: list[_TableStatement]
     line: int
 
 
-class _Reader:
+class _BifParser:
     def __init__(self, path: str | PathLike[str], encoding: str | None) -> None:
         self.path = Path(path).expanduser()
         if format_suffix(self.path) in (".rda", ".rds", ".rdata"):
@@ -107,7 +108,7 @@ class _Reader:
         self.position, self.line = 0, 1
         self.levels: dict[str, tuple[str, ...]] = {}
         self.declared_at: dict[str, int] = {}
-        self.blocks: dict[str, _Block] = {}
+        self.blocks: dict[str, _ProbabilityBlock] = {}
         self.tokens = self._scan()
         sections = {
             "network": self._network,
@@ -125,23 +126,23 @@ class _Reader:
         return DataError(f"{self.path.name}, line {line or self.line}: {message}")
 
     def _refuse_other_format(self) -> None:
-        start = self.text[:_CHARACTERS_TO_TELL_FORMAT].lstrip()
+        start = self.text[:_OPENING_CHARACTERS].lstrip()
         for name, (opening, suffixes, remedy) in _OTHER_FORMATS.items():
             if re.match(opening, start, re.DOTALL) or format_suffix(self.path) in suffixes:
                 raise DataError(f"{self.path.name} is in the {name} format, not BIF. {remedy}")
 
     def _scan(self) -> Iterator[_Token]:
-        is_spaced = False
+        follows_space = False
         while self.position < len(self.text):
             match = _TOKEN.match(self.text, self.position)
             if match is None:
                 raise self.fault("This comment is never closed.")
-            self._pass(match)
+            self._advance(match)
             if kind := match.lastgroup:
-                yield _Token(match[kind], self.line, kind == "mark", is_spaced)
-            is_spaced = kind in (None, "quoted")
+                yield _Token(match[kind], self.line, kind == "mark", follows_space)
+            follows_space = kind in (None, "quoted")
 
-    def _pass(self, match: re.Match[str]) -> None:
+    def _advance(self, match: re.Match[str]) -> None:
         self.position = match.end()
         if self.position < len(self.text):
             self.line += match[0].count("\n")
@@ -183,7 +184,7 @@ class _Reader:
             if not depth and mark == ",":
                 groups.append([])
                 continue
-            if words and not token.is_spaced:
+            if words and not token.follows_space:
                 words[-1] += token.text
             elif depth:
                 words[-1] += f" {token.text}"
@@ -206,7 +207,7 @@ class _Reader:
                 match = _PROPERTY.match(self.text, self.position)
                 if match is None or _SWALLOWED_STATEMENT.search(match[0]):
                     raise self.fault("This property does not end with ';'.")
-                self._pass(match)
+                self._advance(match)
             elif token.text != ";":
                 yield token
 
@@ -247,7 +248,7 @@ class _Reader:
             raise self.fault("Expected a node and its parents, each named once.")
         if family[0] in self.blocks:
             raise self.fault(f"{family[0]!r} has a second probability block.")
-        block = self.blocks[family[0]] = _Block(tuple(family[1:]), [], self.line)
+        block = self.blocks[family[0]] = _ProbabilityBlock(tuple(family[1:]), [], self.line)
         self._expect("{")
         for token in self._statements():
             head: str | tuple[str, ...] = token.text
@@ -255,7 +256,7 @@ class _Reader:
                 head = self._states_until(")", several=len(block.parents) > 1)
             elif token.text not in ("table", "default"):
                 raise self.fault(f"Expected '(', 'table' or 'default' but found {token.text!r}.")
-            block.entries.append(_Entry(head, self._joined_until(";").split(), token.line))
+            block.entries.append(_TableStatement(head, self._joined_until(";").split(), token.line))
 
     def structure(self) -> Structure:
         if not self.levels:
@@ -294,7 +295,7 @@ class _Reader:
             raise self.fault(f"{structure.describe_row(node, int(row))} is not given.", block.line)
         return table
 
-    def _row(self, block: _Block, entry: _Entry) -> np.ndarray:
+    def _row(self, block: _ProbabilityBlock, entry: _TableStatement) -> np.ndarray:
         if len(entry.head) != len(block.parents):
             message = f"Expected a state for each of {list(block.parents)}; found {entry.head}."
             raise self.fault(message, entry.line)
@@ -306,7 +307,7 @@ class _Reader:
             row = row * len(levels) + levels.index(label)
         return np.array([row])
 
-    def _numbers(self, entry: _Entry, expected: int) -> np.ndarray:
+    def _numbers(self, entry: _TableStatement, expected: int) -> np.ndarray:
         try:
             numbers = np.array([float(text) for text in entry.numbers])
         except ValueError as error:

@@ -12,7 +12,7 @@ from .header import Row
 _PADDING = " \t\n\xa0\ufeff"  # joining files leaves byte-order marks inside them
 
 
-class Block(NamedTuple):
+class RowBlock(NamedTuple):
     """Rows, the line of each, and the lines among them that hold no row."""
 
     cells: pa.Table
@@ -27,8 +27,8 @@ class Block(NamedTuple):
         cells = pa.table({str(i): pa.array(one, pa.string()) for i, one in enumerate(columns)})
         return cls(cells, np.array(lines, dtype=np.int64), empty)
 
-    def take(self, rows: np.ndarray) -> "Block":
-        return Block(self.cells.take(rows), self.lines[rows])
+    def take(self, rows: np.ndarray) -> "RowBlock":
+        return RowBlock(self.cells.take(rows), self.lines[rows])
 
     def rows(self) -> list[list[str]]:
         columns = [trimmed(column).to_pylist() for column in self.cells.columns]
@@ -46,12 +46,12 @@ class Block(NamedTuple):
         return rows
 
 
-class Grid(NamedTuple):
+class CellGrid(NamedTuple):
     """A header, and a function that reads the rows below it."""
 
     name: str
     header: Row
-    blocks: Callable[[], Iterator[Block]]
+    blocks: Callable[[], Iterator[RowBlock]]
     is_sheet: bool = False
 
 

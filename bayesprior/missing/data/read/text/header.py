@@ -7,8 +7,6 @@ from .....core.errors import DataError
 from ...labels import loose_key
 from ..paths import FileError
 
-HEADER_WITHIN = 100
-
 
 class Row(NamedTuple):
     """A row that may be the header. ``end`` is its last line: a quoted cell can hold several."""
@@ -22,7 +20,7 @@ class Row(NamedTuple):
     def width(self) -> int:
         return filled_width(self.cells)
 
-    def names(self, wanted: Iterable[str]) -> int:
+    def count_named(self, wanted: Iterable[str]) -> int:
         """How many of the wanted columns it names."""
         return len({*map(loose_key, self.cells)} & {*map(loose_key, wanted)})
 
@@ -37,7 +35,7 @@ def find_header(name: str, rows: Iterable[Row], wanted: Sequence[str]) -> Row:
     rows = sorted((row for row in rows if row.width), key=lambda row: (row.line, -len(row.cells)))
     if not rows:
         raise DataError(f"{name} is empty.")
-    named = [row.names(wanted) for row in rows]
+    named = [row.count_named(wanted) for row in rows]
     most = max(named)
     if not most:
         return max(rows, key=lambda row: sum(map(bool, row.cells)))
@@ -45,7 +43,8 @@ def find_header(name: str, rows: Iterable[Row], wanted: Sequence[str]) -> Row:
     if most < len(wanted):
         return header
 
-    # Either a title or an answer can spell a column's name.
+    # A title above the header, or an answer below it, may also spell a column's name. Refuse if a
+    # later row names as many, and is wider or leaves a full row above as a third possibility.
     full_above = [
         row
         for row in rows

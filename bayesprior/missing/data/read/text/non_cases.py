@@ -7,26 +7,29 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow.compute as pc
 
-from .....core.errors import DataError
+from .....core.errors import DataError, Keyword
 from ...labels import loose_key
 from ..levels import LOOKS_MISSING
 from ..paths import FileError
-from ..tally import Request, Tally
-from .grid import Block, Grid
+from ..tally import ColumnRequest, RawTally
+from ..thresholds import FEWEST_LABELS
+from .grid import CellGrid, RowBlock
 
-ROWS_COMPARED = 200
-_FEWEST_LABELS = 10  # among fewer, a label that comes only once is no surprise
 _TOTAL = r"(?i)^\s*(grand |sub-?)?(total|sum)s?:?\s*$"
 _NUMBER_OR_DATE = re.compile(r"[\W_]*\d[\d\WTZe]*")
 _QUALTRICS_MARK = '{"ImportId":'
 _SURVEYMONKEY_MARKS = {"Response", "Open-Ended Response"}
 
 
-class Screen:
-    """Looks at the rows of one file as they pass. ``variables`` are positions of columns."""
+class NonCaseChecks:
+    """Checks one file's rows as they are read. ``variables`` are positions of columns."""
 
     def __init__(
-        self, grid: Grid, request: Request, variables: Sequence[int], header_rows: int | None
+        self,
+        grid: CellGrid,
+        request: ColumnRequest,
+        variables: Sequence[int],
+        header_rows: int | None,
     ) -> None:
         self.grid, self.request, self.header_rows = grid, request, header_rows
         self.variables = variables
@@ -36,7 +39,7 @@ class Screen:
         self.repeated_headers: list[int] = []
         self.unanswered_totals: list[int] = []
 
-    def check_top(self, top: Block) -> None:
+    def check_top(self, top: RowBlock) -> None:
         """Refuse a header that goes on below the row of names."""
         rows, known = top.rows(), self.header_rows or 1
         for position, row in enumerate(rows[:2]):
@@ -44,8 +47,9 @@ class Screen:
                 raise FileError(
                     self.grid.name,
                     int(top.lines[position]),
-                    "ends the header of a Qualtrics export, and is no case. "
-                    f"Pass header_rows={known + position + 1}.",
+                    "ends the header of a Qualtrics export, and is no case. Pass ",
+                    Keyword("header_rows", known + position + 1),
+                    ".",
                 )
         if self.header_rows is not None:
             return
@@ -63,11 +67,14 @@ class Screen:
                 self.grid.name,
                 int(top.lines[0]),
                 f"holds {odd[0]!r}, unlike the rows below: it looks like units, questions or more "
-                "of the header. If so pass header_rows=2 (the rows of the header, from the one "
-                "with the names); if it is a case, pass header_rows=1.",
+                "of the header. If so pass ",
+                Keyword("header_rows", 2),
+                " (the rows of the header, from the one with the names); if it is a case, pass ",
+                Keyword("header_rows", 1),
+                ".",
             )
 
-    def check_bottom(self, bottom: Block) -> None:
+    def check_bottom(self, bottom: RowBlock) -> None:
         """Refuse a footnote: a last row with one cell, which is unlike those above it."""
         *rest, last = bottom.rows()
         (position, note), *others = ((i, cell) for i, cell in enumerate(last) if cell)
@@ -82,10 +89,13 @@ class Screen:
                 self.grid.name,
                 int(bottom.lines[-1]),
                 f"holds only {note!r}, and looks like a footnote. Delete it; if that is an "
-                "answer, declare the column's levels with levels=.",
+                "answer, declare the column's levels with ",
+                Keyword("levels"),
+                ".",
             )
 
-    def watch(self, block: Block) -> None:
+    def note_suspects(self, block: RowBlock) -> None:
+        """Note the lines that repeat the header, or say Total and answer nothing."""
         header = self.grid.header.cells
         if len(header) > 1:
             self.repeated_headers += block.lines[block.matching(dict(enumerate(header)))].tolist()
@@ -97,7 +107,7 @@ class Screen:
                     marked |= pc.match_substring_regex(column, _TOTAL).to_numpy()
             self.unanswered_totals += unanswered.lines[marked].tolist()
 
-    def check_answers(self, tally: Tally) -> None:
+    def check_answers(self, tally: RawTally) -> None:
         """Refuse totals and repeated headers, unless such words are answers in other rows too."""
         name, request = self.grid.name, self.request
         if len(self.unanswered_totals) == 1:
@@ -114,8 +124,9 @@ class Screen:
             ):
                 raise DataError(
                     f"{name} seems to have a row of totals: {variable!r} holds {totals[0]!r}. "
-                    "Delete the row; if that is an answer, declare the column's levels with "
-                    "levels=."
+                    "Delete the row; if that is an answer, declare the column's levels with ",
+                    Keyword("levels"),
+                    ".",
                 )
             if self.repeated_headers:
                 echoes = [label for label in labels if loose_key(label) in names]
@@ -124,7 +135,9 @@ class Screen:
         if self.repeated_headers and only_there and not names <= self.explained:
             raise DataError(
                 f"The header of {name} is repeated at line {self.repeated_headers[0]}. Delete the "
-                "repeats; if those are answers, declare the columns' levels with levels=."
+                "repeats; if those are answers, declare the columns' levels with ",
+                Keyword("levels"),
+                ".",
             )
 
     def _fits(self, cell: str, others: Sequence[str]) -> bool | None:
@@ -140,6 +153,6 @@ class Screen:
         numbers = sum(n for text, n in seen.items() if _NUMBER_OR_DATE.fullmatch(text))
         if numbers > max(seen.total() / 2, 1):
             return bool(_NUMBER_OR_DATE.fullmatch(cell))
-        if seen.total() >= _FEWEST_LABELS and min(seen.values()) > 1:
+        if seen.total() >= FEWEST_LABELS and min(seen.values()) > 1:
             return loose_key(cell) in map(loose_key, seen)
         return None

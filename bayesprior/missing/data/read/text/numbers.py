@@ -8,17 +8,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .....core.errors import DataError
-from ..tally import Request, checked_totals
-from .grid import Block, Grid, trimmed
+from ..tally import ColumnRequest, checked_totals
+from .grid import CellGrid, RowBlock, trimmed
 
 _WHOLE_THOUSANDS = r"^[1-9]\d{0,2}[.,]000$"  # two, or two thousand?
 _POINTED_THOUSANDS = r"^[1-9]\d{0,2}\.\d{3}$"
 
 
-class Numbers:
+class NumberColumns:
     """Reads the columns of ``request.numbers``, at ``positions``, from one file's blocks."""
 
-    def __init__(self, grid: Grid, request: Request, positions: Sequence[int]) -> None:
+    def __init__(self, grid: CellGrid, request: ColumnRequest, positions: Sequence[int]) -> None:
         self.name, self.request = grid.name, request
         self.positions = dict(zip(request.numbers, positions, strict=True))
         self.decimal_comma = grid.header.separator == ";"
@@ -26,7 +26,7 @@ class Numbers:
         self.ambiguous_weight: DataError | None = None
         self.has_decimal_point = False
 
-    def totals(self, block: Block) -> np.ndarray | None:
+    def totals(self, block: RowBlock) -> np.ndarray | None:
         if not self.positions:
             return None
         columns = {role: self._column(block, role) for role in self.positions}
@@ -34,12 +34,12 @@ class Numbers:
         self.rows_before += len(block.lines)
         return totals
 
-    def finish(self) -> None:
-        """Where commas are decimal, 1.250 is over a thousand, unless other weights deny it."""
+    def refuse_ambiguous_weight(self) -> None:
+        """Refuse a weight such as 1.250 between semicolons, unless another has a decimal point."""
         if self.ambiguous_weight and not self.has_decimal_point:
             raise self.ambiguous_weight
 
-    def _column(self, block: Block, role: str) -> pd.Series:
+    def _column(self, block: RowBlock, role: str) -> pd.Series:
         text = trimmed(block.cells.column(self.positions[role]))
         if role == "count":
             if error := self._ambiguous(
@@ -59,7 +59,7 @@ class Numbers:
         except pa.ArrowInvalid:  # checked_totals finds the row
             return text.to_pandas()
 
-    def _ambiguous(self, block: Block, role: str, marked: pa.ChunkedArray) -> DataError | None:
+    def _ambiguous(self, block: RowBlock, role: str, marked: pa.ChunkedArray) -> DataError | None:
         if (row := pc.index(marked, True).as_py()) < 0:
             return None
         cell = block.cells.column(self.positions[role])[row].as_py()
@@ -69,5 +69,5 @@ class Numbers:
             f"ambiguous. Write it with {form} and no thousands separator."
         )
 
-    def _place(self, block: Block, row: int) -> str:
+    def _place(self, block: RowBlock, row: int) -> str:
         return f"data row {self.rows_before + row + 1} of {self.name} (line {block.lines[row]})"

@@ -7,49 +7,53 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .....core.errors import DataError
+from .....core.errors import DataError, Keyword
 from ..counting import count_patterns
-from ..tally import Request, Tally, find_columns
-from .grid import Block, Grid, trimmed
-from .non_cases import ROWS_COMPARED, Screen
-from .numbers import Numbers
+from ..tally import ColumnRequest, RawTally, find_columns
+from ..thresholds import ROWS_COMPARED
+from .grid import CellGrid, RowBlock, trimmed
+from .non_cases import NonCaseChecks
+from .numbers import NumberColumns
 
 _RUNS_SHOWN = 8
 
 
-def tally_grid(grid: Grid, request: Request, header_rows: int | None) -> Tally:
+def tally_grid(grid: CellGrid, request: ColumnRequest, header_rows: int | None) -> RawTally:
     positions = find_columns(grid.header.cells, request.columns)
     variables = positions[: len(request.variables)]
-    screen, notes = Screen(grid, request, variables, header_rows), list[str]()
-    numbers = Numbers(grid, request, positions[len(variables) :])
-    blocks = _cases(grid, variables, header_rows, notes, screen)
+    checks, notes = NonCaseChecks(grid, request, variables, header_rows), list[str]()
+    numbers = NumberColumns(grid, request, positions[len(variables) :])
+    blocks = _cases(grid, variables, header_rows, notes, checks)
     parts = ((block.cells.select(variables), numbers.totals(block)) for block in blocks)
     tally = count_patterns(parts, request)
-    numbers.finish()
-    screen.check_answers(tally)
-    return Tally(tally.answers, tally.totals, tuple(notes))
+    numbers.refuse_ambiguous_weight()
+    checks.check_answers(tally)
+    return RawTally(tally.answers, tally.totals, tuple(notes))
 
 
-def load_grid(grid: Grid, request: Request, header_rows: int | None) -> pd.DataFrame:
+def load_grid(grid: CellGrid, request: ColumnRequest, header_rows: int | None) -> pd.DataFrame:
     header, width = grid.header.cells, len(grid.header.cells)
-    screen = None
+    checks = None
     variables = []
-    if grid.header.names(request.variables) == len(request.variables) > 0:
+    if grid.header.count_named(request.variables) == len(request.variables) > 0:
         variables = find_columns(header, request.variables)
-        screen = Screen(grid, request, variables, header_rows)
-    blocks = [Block.from_rows([], width, [], []), *_cases(grid, variables, header_rows, [], screen)]
+        checks = NonCaseChecks(grid, request, variables, header_rows)
+    blocks = [
+        RowBlock.from_rows([], width, [], []),
+        *_cases(grid, variables, header_rows, [], checks),
+    ]
     order = np.argsort(np.concatenate([block.lines for block in blocks]))
     frame = pa.concat_tables(block.cells for block in blocks).take(order).to_pandas()
     return frame.mask(frame == "").set_axis(header, axis="columns")
 
 
 def _cases(
-    grid: Grid,
+    grid: CellGrid,
     variables: Sequence[int],
     header_rows: int | None,
     notes: list[str],
-    screen: Screen | None,
-) -> Iterator[Block]:
+    checks: NonCaseChecks | None,
+) -> Iterator[RowBlock]:
     """The rows that are cases, with any that are blank in every column last. Adds to ``notes``."""
     in_header: list[int] = []
     blank: list[int] = []
@@ -62,26 +66,26 @@ def _cases(
             blank += block.lines[rows].tolist()
             block = block.take(np.delete(np.arange(len(block.lines)), rows))
         if len(block.lines):
-            if screen and last is None:
-                screen.check_top(block.take(np.arange(min(len(block.lines), ROWS_COMPARED))))
-            if screen:
-                screen.watch(block)
+            if checks and last is None:
+                checks.check_top(block.take(np.arange(min(len(block.lines), ROWS_COMPARED))))
+            if checks:
+                checks.note_suspects(block)
             yield (last := block)
     if last is None:
         notes.append(f"{grid.name} has no cases.")
-    elif screen:
-        screen.check_bottom(last.take(np.arange(len(last.lines))[-ROWS_COMPARED:]))
+    elif checks:
+        checks.check_bottom(last.take(np.arange(len(last.lines))[-ROWS_COMPARED:]))
 
     if empty and len(grid.header.cells) == 1:
         raise _ambiguous(grid, empty)
     if blank and _blank_rows_are_cases(grid, variables, header_rows, blank):
         notes.append(
-            f"Counted {_rows(blank)} blank in every column of {grid.name} as cases with no "
-            f"answers: {_listed(blank)}."
+            f"Counted {_row_count(blank)} blank in every column of {grid.name} as cases with no "
+            f"answers: {_line_ranges(blank)}."
         )
         cells = pa.repeat("", len(blank))
         names = list(map(str, range(len(grid.header.cells))))
-        yield Block(pa.table(dict.fromkeys(names, cells)), np.array(blank))
+        yield RowBlock(pa.table(dict.fromkeys(names, cells)), np.array(blank))
     else:
         empty = sorted(empty + blank)
     skipped = {
@@ -89,22 +93,29 @@ def _cases(
         "as part of the header": in_header,
         "as blank": empty,
     }
-    notes += [f"Skipped {_listed(at)} of {grid.name}, {why}." for why, at in skipped.items() if at]
+    notes += [
+        f"Skipped {_line_ranges(at)} of {grid.name}, {why}." for why, at in skipped.items() if at
+    ]
 
 
-def _below_header(grid: Grid, header_rows: int | None, in_header: list[int]) -> Iterator[Block]:
+def _below_header(
+    grid: CellGrid, header_rows: int | None, in_header: list[int]
+) -> Iterator[RowBlock]:
     for block in grid.blocks():
         left = (header_rows or 1) - 1 - len(in_header)
         in_header += block.lines[:left].tolist()
-        yield Block(block.cells.slice(min(left, len(block.lines))), block.lines[left:], block.empty)
+        yield RowBlock(
+            block.cells.slice(min(left, len(block.lines))), block.lines[left:], block.empty
+        )
 
 
 def _blank_rows_are_cases(
-    grid: Grid, variables: Sequence[int], header_rows: int | None, blank: Sequence[int]
+    grid: CellGrid, variables: Sequence[int], header_rows: int | None, blank: Sequence[int]
 ) -> bool:
-    """No, if every other row fills a column that is not under study, such as an id.
+    """Whether rows blank in every column are cases with no answers, and not spacing.
 
-    Yes, if the file shows that any answer, and all but one of them, can go missing.
+    They are spacing if every other row fills a column that is not under study, such as an id. They
+    are cases if every column has other blanks and some row has one answer. Otherwise, raise.
     """
     width = grid.header.width
     if len(grid.header.cells) == 1 and not grid.is_sheet:  # written as "", so not spacing
@@ -123,19 +134,21 @@ def _blank_rows_are_cases(
     raise _ambiguous(grid, blank)
 
 
-def _ambiguous(grid: Grid, lines: Sequence[int]) -> DataError:
+def _ambiguous(grid: CellGrid, lines: Sequence[int]) -> DataError:
     return DataError(
-        f"{grid.name} has {_rows(lines)} blank in every column ({_listed(lines)}), which is "
-        "ambiguous: an empty row, or a case with no answers? Delete empty rows. For cases, write "
-        'a label such as ? in them and pass missing=["?"].'
+        f"{grid.name} has {_row_count(lines)} blank in every column ({_line_ranges(lines)}), "
+        "which is ambiguous: an empty row, or a case with no answers? Delete empty rows. "
+        "For cases, write a label such as ? in them and pass ",
+        Keyword("missing", ["?"]),
+        ".",
     )
 
 
-def _rows(lines: Sequence[int]) -> str:
+def _row_count(lines: Sequence[int]) -> str:
     return f"{len(lines):,} {'row' if len(lines) == 1 else 'rows'}"
 
 
-def _listed(lines: Sequence[int]) -> str:
+def _line_ranges(lines: Sequence[int]) -> str:
     """Such as "lines 1-3, 7"."""
     breaks = np.flatnonzero(np.diff(lines) > 1)[:_RUNS_SHOWN] + 1
     runs = np.split(np.asarray(lines), breaks)

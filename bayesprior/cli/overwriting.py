@@ -1,5 +1,6 @@
 """Whether a command's output would take the place of one of its inputs."""
 
+import argparse
 import glob
 import os
 import re
@@ -9,6 +10,24 @@ from contextlib import contextmanager
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
+
+
+def outputs_of(options: argparse.Namespace) -> list[Path]:
+    return [path for path in (options.out, options.plot) if path]
+
+
+def protect_inputs(options: argparse.Namespace) -> None:
+    """Raise if an output is the input, would match its glob, or is the other output."""
+    source = Path(options.file).expanduser()
+    for output in outputs_of(options):
+        if is_same_file(output, source):
+            raise ValueError(f"{output} is the input file; write the result somewhere else.")
+        if not source.exists() and is_matched(output, source):
+            raise ValueError(
+                f"{output} matches the input {options.file}; write the result somewhere else."
+            )
+    if options.out and options.plot and is_same_file(options.out, options.plot):
+        raise ValueError(f"--out and --plot are the same file, {options.out.resolve()}.")
 
 
 def is_same_file(one: Path, other: Path) -> bool:
