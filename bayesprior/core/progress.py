@@ -11,6 +11,13 @@ _QUIET_SECONDS = 1.0
 Advance = Callable[[float, str], None]
 """Called with the steps just finished, and a word on what runs now."""
 
+Status = Callable[[str], None]
+"""Called often, with a word on what runs now."""
+
+
+def silent(status: str) -> None:
+    pass
+
 
 @contextmanager
 def progress(title: str, total: float | None, enabled: bool) -> Iterator[Advance]:

@@ -1,7 +1,8 @@
 """Everything derived from a model's structure, built on demand and kept for the next call."""
 
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,14 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.variable import TensorConstant
 
 from ..core.isolation import graph_work
+from .graph_tools import digest, equal_weights, exponents, substitute, total
 from .numba_backend import Kernel
 from .numpy_backend.interpreter import Program
-from .terms import Terms, digest, substitute, total
+from .terms import Terms
 
+_SHORT_AXIS = 32
 _STABLE = ["ShapeOpt", "local_check_parameter_to_ninf_switch", "canonicalize", "stabilize"]
-_blueprints: LRUCache[Hashable, "Blueprint"] = LRUCache(32)
+_caches: LRUCache[Hashable, "GraphCache"] = LRUCache(32)
 
 
 def is_adjustable(value: Any) -> bool:
@@ -27,16 +30,16 @@ def is_adjustable(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.kind == "f"
 
 
-def blueprint_for(terms: Terms, data: Sequence[Any]) -> "Blueprint":
+def cached_graphs(terms: Terms, data: Sequence[Any]) -> "GraphCache":
     """The key is the whole graph with its constants, so no edit to a model can go unnoticed."""
     key = terms.key(), tuple(v.shape if is_adjustable(v) else digest(v) for v in data)
-    exact_key = key, tuple(map(digest, data)) if key not in _blueprints else None
-    blueprint = _blueprints.get(key) or _blueprints.get(exact_key) or Blueprint(terms, data)
-    _blueprints[exact_key if blueprint.sized_by_data else key] = blueprint
-    return blueprint
+    exact_key = key, tuple(map(digest, data)) if key not in _caches else None
+    cache = _caches.get(key) or _caches.get(exact_key) or GraphCache(terms, data)
+    _caches[exact_key if cache.sized_by_data else key] = cache
+    return cache
 
 
-class Blueprint:
+class GraphCache:
     """A model's graphs with all shapes fixed, and the programs that evaluate them."""
 
     def __init__(self, terms: Terms, data: Sequence[Any]) -> None:
@@ -71,7 +74,10 @@ class Blueprint:
         ends = np.cumsum([0, *map(math.prod, self.shapes.values())]).tolist()
         self.columns = dict(zip(self.shapes, map(slice, ends, ends[1:]), strict=True))
         self.size = ends[-1]
-        self._kept: dict[Hashable, Any] = {}
+        self.audited_data: set[Hashable] = set()
+        """Digests of the data with which the model has passed its audit."""
+        self._programs: dict[tuple[Variable, ...], Program] = {}
+        self._priors: dict[tuple[str, ...], Program] = {}
 
     def _value_shapes(self, terms: Terms, data: Sequence[Any]) -> dict[str, tuple[int, ...]]:
         known = {slot: pt.constant(value) for slot, value in self.given(data).items()}
@@ -92,7 +98,7 @@ class Blueprint:
         return {s: value for s, value in zip(self._slots, data, strict=True) if s is not None}
 
     def unpack(self, points: np.ndarray) -> dict[Variable, np.ndarray]:
-        if self.size < 32:
+        if self.size < _SHORT_AXIS:
             # NumPy's inner loops then run along the batch, and not along a short axis.
             points = np.asfortranarray(points)
         return {
@@ -100,48 +106,71 @@ class Blueprint:
             for point, columns in zip(self.points, self.columns.values(), strict=True)
         }
 
-    def keep(self, key: Hashable, build: Callable[[], Any]) -> Any:
-        if key not in self._kept:
+    def program(self, *graphs: Variable) -> Program:
+        """Evaluate any graphs of the points, as they are written."""
+        if graphs not in self._programs:
             with graph_work():
-                if key not in self._kept:
-                    self._kept[key] = build()
-        return self._kept[key]
-
-    def program(self, group: str) -> Program:
-        """Evaluate one group of graphs, term by term."""
-        return self.keep(group, lambda: Program(list(self.terms.groups()[group].values())))
-
-    def _summed(self, group: str) -> Variable:
-        terms = list(self.terms.groups()[group].values())
-        return self.keep(("sum", group), lambda: _stabilised([total(terms)])[0])
-
-    def summed(self, *groups: str) -> Program:
-        """Evaluate the total of each group, in a numerically stable form."""
-        return self.keep(groups, lambda: Program([self._summed(group) for group in groups]))
+                self._programs[graphs] = Program(graphs)
+        return self._programs[graphs]
 
     def prior_of(self, names: tuple[str, ...]) -> Program:
-        graphs = [self.terms.prior[name] for name in names]
-        return self.keep(("prior of", names), lambda: Program(_stabilised([total(graphs)])))
+        """The log prior of some variables, given their parents."""
+        if names not in self._priors:
+            self._priors[names] = Program([_stable_total(self.terms.prior[n] for n in names)])
+        return self._priors[names]
 
+    @cached_property
+    def log_prior(self) -> Program:
+        return self.prior_of(tuple(self.terms.prior))
+
+    @cached_property
+    def log_likelihood(self) -> Program:
+        return Program([_stable_total(self.terms.likelihood.values())])
+
+    @cached_property
+    def log_density(self) -> Program:
+        """The log prior and the log likelihood."""
+        return Program([*self.log_prior.outputs, *self.log_likelihood.outputs])
+
+    @cached_property
     def gradient(self) -> Program | None:
-        """The log prior, log likelihood and the gradient of their sum, if there is one."""
+        """The log prior, the log likelihood and the gradient of their sum, if there is one."""
+        if "rounded" in self.terms.transform_names.values():
+            return None
+        sums = self.log_density.outputs
+        try:
+            with graph_work():
+                gradients = pt.grad(total(sums), self.points, disconnected_inputs="ignore")
+        except (NotImplementedError, NullTypeGradError):
+            return None
+        return Program(_stabilised([*sums, *gradients]))
 
-        def build() -> Program | None:
-            if "rounded" in self.terms.transform_names.values():
-                return None
-            sums = self.summed("prior", "likelihood").outputs
-            try:
-                slopes = pt.grad(total(sums), self.points, disconnected_inputs="ignore")
-            except (NotImplementedError, NullTypeGradError):
-                return None
-            return Program(_stabilised([*sums, *slopes]))
-
-        return self.keep("gradient", build)
-
+    @cached_property
     def kernel(self) -> Kernel:
-        program = self.gradient() or self.summed("prior", "likelihood")
-        return self.keep("kernel", lambda: Kernel(self.points, program.outputs))
+        with graph_work():
+            return Kernel(self.points, (self.gradient or self.log_density).outputs)
+
+    @cached_property
+    def even_draws(self) -> dict[str, Variable]:
+        """Draws that visit all parts of a mixture equally."""
+        with graph_work():
+            return {name: equal_weights(draw) for name, draw in self.terms.draws.items()}
+
+    @cached_property
+    def exponentiated(self) -> list[str]:
+        """The variables whose coordinates the model exponentiates."""
+        found = exponents([*self.terms.prior.values(), *self.terms.likelihood.values()])
+        return [
+            name for name, point in zip(self.shapes, self.points, strict=True) if point in found
+        ]
+
+
+def _stable_total(terms: Iterable[Variable]) -> Variable:
+    with graph_work():
+        return _stabilised([total(list(terms))])[0]
 
 
 def _stabilised(graphs: list[Variable]) -> list[Variable]:
-    return list(rewrite_graph(graphs, include=_STABLE, clone=True))
+    """Rewrite graphs as PyMC does before it compiles them, so that they do not overflow."""
+    with graph_work():
+        return list(rewrite_graph(graphs, include=_STABLE, clone=True))

@@ -3,8 +3,9 @@
 import numpy as np
 
 from . import reference
+from .graph_tools import is_random, total
 from .log_density import Density
-from .terms import is_random, total
+from .prior_draws import prior_draws
 
 _MOST_POINTS = 16
 _LEAST_POINTS = 2
@@ -23,13 +24,13 @@ def check_density(density: Density, points: np.ndarray) -> None:
     named = terms.values | {n: g for n, g in terms.deterministics.items() if not is_random(g)}
     graphs |= {f"the value of {name!r}": graph for name, graph in named.items()}
     found = dict(zip((_PRIOR, _LIKELIHOOD), density.split(rows), strict=True))
-    values = density.values(rows, deterministics=True)
+    values = density.values(rows, named)
     found |= {f"the value of {name!r}": values[name] for name in named}
 
-    program = density.blueprint.summed("prior", "likelihood")
+    program = density.graphs.log_density
     stable = dict(zip((_PRIOR, _LIKELIHOOD), program.outputs, strict=True))
     for i, row in enumerate(rows):
-        given = _inputs(density, row)
+        given = density.inputs_at(row)
 
         def rewritten(name: str, given: dict = given) -> np.ndarray:
             return reference.evaluate([stable.get(name, graphs[name])], given)[0]
@@ -37,11 +38,15 @@ def check_density(density: Density, points: np.ndarray) -> None:
         reference.check_agreement({n: x[i] for n, x in found.items()}, graphs, given, rewritten)
 
 
+def check_at_prior_draws(density: Density) -> None:
+    check_density(density, prior_draws(density, _MOST_POINTS, np.random.default_rng(0)).points)
+
+
 def rounding_error(density: Density, points: np.ndarray) -> float:
     """The error that floating point leaves in the log density at a typical one of the points."""
     graph = total([*density.source.prior.values(), *density.source.likelihood.values()])
     errors = [
-        reference.rounding_error(graph, _inputs(density, row))
+        reference.rounding_error(graph, density.inputs_at(row))
         for row in _spread_over(points, density)[:_LEAST_POINTS]
     ]
     return float(min(filter(np.isfinite, errors), default=0))
@@ -49,15 +54,5 @@ def rounding_error(density: Density, points: np.ndarray) -> float:
 
 def _spread_over(points: np.ndarray, density: Density) -> np.ndarray:
     rows = points.reshape(int(np.prod(points.shape[:-1])), density.size)
-    count = int(np.clip(_ENTRIES // density.work, _LEAST_POINTS, _MOST_POINTS))
+    count = int(np.clip(_ENTRIES // density.cost, _LEAST_POINTS, _MOST_POINTS))
     return rows[:: max(1, len(rows) // count)][: count if density.size else 1]
-
-
-def _inputs(density: Density, row: np.ndarray) -> dict:
-    """One point and the data, as inputs of the model's own graphs and of the blueprint's."""
-    blueprint = density.blueprint
-    arrays = {point: batch[0, ...] for point, batch in blueprint.unpack(row[None]).items()}
-    own = zip(density.source.points.values(), arrays.values(), strict=True)
-    return (
-        {point: x.astype(point.dtype) for point, x in own} | arrays | density.data | density.given
-    )

@@ -1,44 +1,38 @@
 """Unconstrained draws as a labelled ArviZ tree."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 import numpy as np
 import xarray as xr
 from pytensor.graph import Constant
 from pytensor.graph.traversal import ancestors
 
-from .numpy_backend.interpreter import Program
-from .terms import is_random
-
-if TYPE_CHECKING:
-    from .log_density import Density
+from .graph_tools import is_random
+from .log_density import Density
 
 MOST_VALUES = 50_000_000
 """A Deterministic with more values than this, over all draws, is left out."""
 
 
-def build_idata(
-    density: "Density", points: np.ndarray, sample_stats: Mapping[str, np.ndarray]
+def to_idata(
+    density: Density, points: np.ndarray, sample_stats: Mapping[str, np.ndarray]
 ) -> xr.DataTree:
-    parts = density.parts
-    graphs = density.blueprint.terms.deterministics
+    """Label draws of shape (chain, draw, size) as ArviZ expects."""
+    variables = density.variables
+    graphs = density.graphs.terms.deterministics
     count = points.shape[0] * points.shape[1]
-    examples = density.run(density.blueprint.program("deterministics"), points[:1, :1])
-    kept = tuple(
-        name
-        for name, example in zip(graphs, examples, strict=True)
-        if example.size * count <= MOST_VALUES and not is_random(graphs[name])
-    )
-    program = density.blueprint.keep(("named", kept), lambda: Program([graphs[n] for n in kept]))
-    posterior = density.values(points) | dict(zip(kept, density.run(program, points), strict=True))
+    examples = density.values(points[:1, :1], graphs)
+    kept = [
+        n for n in graphs if examples[n].size * count <= MOST_VALUES and not is_random(graphs[n])
+    ]
+    posterior = density.values(points, [*density.columns, *kept])
 
-    in_observed = set(ancestors(parts.observed.values()))
+    in_observed = set(ancestors(variables.observed.values()))
     constants = {
         variable.name: np.array(
             variable.data if isinstance(variable, Constant) else density.data[variable]
         )
-        for variable in parts.data
+        for variable in variables.data
         if variable not in in_observed
     }
     stats = dict(sample_stats)
@@ -46,13 +40,13 @@ def build_idata(
         stats["lp"] = density.log_density(points)
 
     def labelled(arrays: Mapping[str, np.ndarray], leading: tuple[str, ...]) -> xr.Dataset:
-        variables, coords = {}, {}
+        labelled_arrays, coords = {}, {}
         for name, array in arrays.items():
-            dims = (*leading, *parts.dims_of(name, array.ndim - len(leading)))
-            variables[name] = (dims, array)
+            dims = (*leading, *variables.dims_of(name, array.ndim - len(leading)))
+            labelled_arrays[name] = (dims, array)
             for dim, length in zip(dims, array.shape, strict=True):
-                coords[dim] = parts.labels_of(dim, length).to_numpy()
-        return xr.Dataset(variables, coords, attrs={"inference_library": "bayesprior"})
+                coords[dim] = variables.labels_of(dim, length).to_numpy()
+        return xr.Dataset(labelled_arrays, coords, attrs={"inference_library": "bayesprior"})
 
     groups = {
         "posterior": labelled(posterior, ("chain", "draw")).assign_coords(

@@ -1,22 +1,26 @@
 """A model's unnormalised log posterior, as a function of a flat, unconstrained point."""
 
-import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import cloudpickle
 import numpy as np
-import xarray as xr
 from pytensor.compile import SharedVariable
+from pytensor.graph import Variable
 
 from ..core.errors import ModelError, unknown_choice
-from .graph_cache import blueprint_for, is_adjustable
-from .idata import build_idata
-from .model.variables import Parts, graph_work
+from ..core.isolation import graph_work
+from .graph_cache import cached_graphs, is_adjustable
+from .model.families import FLAT, families, is_normalised
+from .model.variables import ModelVariables
 from .numba_backend import BoundKernel
 from .numpy_backend.interpreter import Program
+from .reference import entries
 from .terms import Terms
+
+_COMPILING_WORK = 2e9
+"""What NumPy gets through in the several seconds that compiling takes."""
 
 
 class Density:
@@ -27,55 +31,104 @@ class Density:
     """
 
     def __init__(
-        self, parts: Parts, data: Mapping[Any, Any] | None = None, native: bool = False
+        self, variables: ModelVariables, data: Mapping[Any, Any] | None = None, native: bool = False
     ) -> None:
-        self.parts = parts
+        self.variables = variables
         self.native = native
         self.cores: int | None = None
         with graph_work():
-            terms = self.source = Terms.of(parts, native)
+            terms = self.source = Terms.of(variables, native)
             """The model's own graphs, which no cache has touched."""
             self._shared = terms.shared()
-            changeable = [v for v in (*self._shared, *parts.data) if isinstance(v, SharedVariable)]
+            changeable = [
+                v for v in (*self._shared, *variables.data) if isinstance(v, SharedVariable)
+            ]
             data = data or {}
             self.data = {v: data[v] if v in data else v.get_value() for v in changeable}
-            self.blueprint = blueprint_for(terms, [self.data[v] for v in self._shared])
-        self.size: int = self.blueprint.size
+            self.graphs = cached_graphs(terms, [self.data[v] for v in self._shared])
+        self.size: int = self.graphs.size
 
     def __reduce__(self) -> tuple:
-        return _restore, (cloudpickle.dumps((self.parts, self.data, self.native)),)
+        return _restore, (cloudpickle.dumps((self.variables, self.data, self.native)),)
 
     @cached_property
     def given(self) -> dict[Any, np.ndarray]:
-        return self.blueprint.given([self.data[variable] for variable in self._shared])
+        return self.graphs.given([self.data[variable] for variable in self._shared])
 
     @property
+    def columns(self) -> dict[str, slice]:
+        """Where each free variable's coordinates lie in a point."""
+        return self.graphs.columns
+
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """The shape of each free variable's value."""
+        return self.graphs.value_shapes
+
+    def mask(self, names: Iterable[str]) -> np.ndarray:
+        """Which coordinates belong to these variables."""
+        flags = np.zeros(self.size, bool)
+        for name in names:
+            flags[self.columns[name]] = True
+        return flags
+
+    @cached_property
     def discrete(self) -> np.ndarray:
         """Which coordinates are rounded to give an integer variable."""
-        flags = np.zeros(self.size, bool)
-        for name, columns in self.blueprint.columns.items():
-            flags[columns] = self.blueprint.terms.transform_names[name] == "rounded"
-        return flags
+        return self.mask(n for n, kind in self.source.transform_names.items() if kind == "rounded")
+
+    @property
+    def exponentiated(self) -> np.ndarray:
+        """Which coordinates are logarithms or logits."""
+        return self.mask(self.graphs.exponentiated) & ~self.discrete
+
+    @property
+    def maybe_improper(self) -> np.ndarray:
+        """Which coordinates have a flat or a custom prior."""
+        free = self.variables.free
+        return self.mask(rv.name for rv in free if families(rv, self.variables) & {*FLAT, "Custom"})
+
+    @cached_property
+    def normalised(self) -> set[str]:
+        """The variables whose priors are known to integrate to 1."""
+        with graph_work():
+            return {rv.name for rv in self.variables.free if is_normalised(rv, self.variables)}
 
     @property
     def differentiable(self) -> bool:
-        return self.blueprint.gradient() is not None
+        return self.graphs.gradient is not None
 
     @property
     def observed(self) -> dict[str, np.ndarray]:
-        arrays = self.blueprint.program("observed").fixed(self.given)
-        return dict(zip(self.blueprint.terms.observed, map(np.array, arrays), strict=True))
+        graphs = self.graphs.terms.observed
+        arrays = self.graphs.program(*graphs.values()).fixed(self.given)
+        return dict(zip(graphs, map(np.array, arrays), strict=True))
+
+    @cached_property
+    def cost(self) -> int:
+        """The array entries in one evaluation of the model as it was written."""
+        terms = self.source
+        graphs = [*terms.prior.values(), *terms.likelihood.values()]
+        return 1 + entries(graphs, terms.points.values(), self.inputs_at(np.zeros(self.size)))
 
     @property
-    def work(self) -> int:
-        """Roughly the nanoseconds that NumPy needs for one point."""
-        program = self.blueprint.summed("prior", "likelihood")
-        if not program.work:
-            self.run(program, np.zeros((1, self.size)))
-        return program.work + 1
+    def _work(self) -> int:
+        """Roughly the nanoseconds that NumPy needs for one point. It only picks the backend."""
+        if not self.graphs.log_density.work:
+            self.run(self.graphs.log_density, np.zeros((1, self.size)))
+        return self.graphs.log_density.work + 1
+
+    def compiling_pays(self, evaluations: float) -> bool:
+        return self._work * evaluations > _COMPILING_WORK
+
+    def inputs_at(self, point: np.ndarray) -> dict[Variable, Any]:
+        """One point and the data, as inputs of the model's own graphs and of the cached ones."""
+        arrays = {x: batch[0, ...] for x, batch in self.graphs.unpack(point[None]).items()}
+        own = zip(self.source.points.values(), arrays.values(), strict=True)
+        return {x: array.astype(x.dtype) for x, array in own} | arrays | self.data | self.given
 
     def name_of(self, column: int) -> str:
-        return next(name for name, part in self.blueprint.columns.items() if column < part.stop)
+        return next(name for name, part in self.columns.items() if column < part.stop)
 
     def with_data(self, values: Mapping[str, Any]) -> "Density":
         """The same density with other values of its ``pm.Data``."""
@@ -92,12 +145,12 @@ class Density:
                 )
             same_structure &= is_adjustable(new) and new.shape == data[variable].shape
             data[variable] = new
-        if self.blueprint.sized_by_data or not same_structure:
-            return Density(self.parts, data, self.native)
+        if self.graphs.sized_by_data or not same_structure:
+            return Density(self.variables, data, self.native)
         return self._twin(data=data)
 
-    def compiled(self, cores: int | None) -> "Density":
-        return self._twin(cores=cores or os.cpu_count())
+    def compiled(self, cores: int) -> "Density":
+        return self._twin(cores=cores)
 
     def _twin(self, **changes: Any) -> "Density":
         twin = object.__new__(Density)
@@ -107,12 +160,15 @@ class Density:
 
     @cached_property
     def kernel(self) -> BoundKernel:
-        return self.blueprint.kernel().bind(self.given)
+        return self.graphs.kernel.bind(self.given)
+
+    def evaluate(self, graphs: Sequence[Variable], points: np.ndarray) -> list[np.ndarray]:
+        """Evaluate any graphs that are built on ``graphs.terms``."""
+        return self.run(self.graphs.program(*graphs), points)
 
     def run(self, program: Program, points: np.ndarray) -> list[np.ndarray]:
-        """Evaluate any graphs of this density's blueprint."""
         rows = self._rows(points)
-        results = program(self.blueprint.unpack(rows), self.given, len(rows))
+        results = program(self.graphs.unpack(rows), self.given, len(rows))
         return [result.reshape(points.shape[:-1] + result.shape[1:]) for result in results]
 
     def _rows(self, points: np.ndarray) -> np.ndarray:
@@ -121,10 +177,12 @@ class Density:
     def split(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the log prior, with its Jacobian, and the log likelihood."""
         if self.cores:
-            *terms, _ = self.kernel(self._rows(points), False, self.work, self.cores)
+            *terms, _ = self.kernel(self._rows(points), False, self._work, self.cores)
         else:
-            terms = self.run(self.blueprint.summed("prior", "likelihood"), points)
-        prior, likelihood = (_finite_or_zero(term).reshape(points.shape[:-1]) for term in terms)
+            terms = self.run(self.graphs.log_density, points)
+        prior, likelihood = (
+            _finite_or_minus_infinity(term).reshape(points.shape[:-1]) for term in terms
+        )
         return prior, likelihood
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
@@ -132,51 +190,41 @@ class Density:
             return np.add(*self.split(points))
 
     def log_prior(self, points: np.ndarray) -> np.ndarray:
-        return _finite_or_zero(self.run(self.blueprint.summed("prior"), points)[0])
+        return _finite_or_minus_infinity(self.run(self.graphs.log_prior, points)[0])
 
     def log_likelihood(self, points: np.ndarray) -> np.ndarray:
-        return _finite_or_zero(self.run(self.blueprint.summed("likelihood"), points)[0])
+        return _finite_or_minus_infinity(self.run(self.graphs.log_likelihood, points)[0])
 
     def with_gradient(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the log density and its gradient at each row."""
         if self.cores:
-            prior, likelihood, slopes = self.kernel(rows, True, self.work, self.cores)
+            prior, likelihood, gradients = self.kernel(rows, True, self._work, self.cores)
         else:
-            prior, likelihood, *pieces = self.run(
-                self.blueprint.keep("gradient", self.blueprint.gradient), rows
-            )
-            slopes = np.hstack([piece.reshape(len(rows), -1) for piece in pieces])
+            prior, likelihood, *pieces = self.run(cast(Program, self.graphs.gradient), rows)
+            gradients = np.hstack([piece.reshape(len(rows), -1) for piece in pieces])
         with np.errstate(all="ignore"):
-            return _finite_or_zero(prior + likelihood), slopes
+            return _finite_or_minus_infinity(prior + likelihood), gradients
 
-    def values(self, points: np.ndarray, deterministics: bool = False) -> dict[str, np.ndarray]:
-        """The free variables on their own scale, and optionally the Deterministics."""
-        found: dict[str, np.ndarray] = {}
-        for group in ("values", "deterministics")[: 1 + deterministics]:
-            arrays = self.run(self.blueprint.program(group), points)
-            found |= dict(zip(self.blueprint.terms.groups()[group], arrays, strict=True))
-        return found
+    def values(self, points: np.ndarray, names: Iterable[str] | None = None) -> dict[str, Any]:
+        """The free variables on their own scale, or any of them and of the Deterministics."""
+        graphs = self.graphs.terms.values | self.graphs.terms.deterministics
+        names = list(self.columns if names is None else names)
+        return dict(zip(names, self.evaluate([graphs[n] for n in names], points), strict=True))
 
     def points(self, values: Mapping[str, Any]) -> np.ndarray:
         """Invert ``values``. What lies outside the support, or on its edge, is not finite."""
-        blueprint, batched, leading = self.blueprint, {}, ()
-        for name, holder in blueprint.terms.holders.items():
-            array, shape = np.asarray(values[name], holder.dtype), blueprint.value_shapes[name]
+        cache, batched, leading = self.graphs, {}, ()
+        for name, holder in cache.terms.holders.items():
+            array, shape = np.asarray(values[name], holder.dtype), cache.value_shapes[name]
             leading = array.shape[: array.ndim - len(shape)]
             batched[holder] = array.reshape(int(np.prod(leading)), *shape)
         count = int(np.prod(leading))
-        pieces = blueprint.program("inverses")(batched, self.given, count)
+        pieces = cache.program(*cache.terms.inverses.values())(batched, self.given, count)
         rows = np.hstack([np.empty((count, 0)), *(piece.reshape(count, -1) for piece in pieces)])
         return rows.reshape(*leading, self.size)
 
-    def to_idata(
-        self, points: np.ndarray, sample_stats: Mapping[str, np.ndarray] | None = None
-    ) -> xr.DataTree:
-        """Label draws of shape (chain, draw, size) as ArviZ expects."""
-        return build_idata(self, points, sample_stats or {})
 
-
-def _finite_or_zero(log_density: np.ndarray) -> np.ndarray:
+def _finite_or_minus_infinity(log_density: np.ndarray) -> np.ndarray:
     """Far out in the tails, overflow gives NaN or infinity where the density is nil."""
     return np.where(np.isfinite(log_density), log_density, -np.inf)
 

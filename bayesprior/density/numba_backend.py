@@ -8,6 +8,7 @@ import hashlib
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -24,8 +25,8 @@ from pytensor.tensor.type import DenseTensorType
 from ..core.compat import CACHED_SRC_FUNCTIONS, compile_numba_function_src
 from ..core.isolation import graph_work
 from ..core.jit import compiled
+from .graph_tools import structure, substitute
 from .numpy_backend.interpreter import Program
-from .terms import structure, substitute
 
 # The signature that nutpie calls: (size, point, gradient, log density, table) -> status.
 # A size of 0 asks for the log prior and log likelihood too, after the log density.
@@ -47,6 +48,8 @@ def log_density(size, point, gradient, result, table):
 {stores}
     return 0 if np.isfinite(total) else 4
 """
+# Cached code holds this file's helpers, and imports them by its name.
+_OWN_CODE = __name__ + Path(__file__).read_text(encoding="utf-8")
 _SIMPLE_NUMBERS = (0, 0.5, 1, 2, np.inf)
 _WORK_A_THREAD = 50_000
 # Python sees Ctrl-C only between calls of machine code, so each is kept to about 0.1 s.
@@ -63,7 +66,7 @@ def _pointer(context: Any, address: Any) -> tuple[Any, Callable]:
 
 
 @intrinsic
-def _call(context: Any, at: Any, size: Any, x: Any, slope: Any, out: Any, table: Any) -> Any:
+def _call(context: Any, at: Any, size: Any, x: Any, gradient: Any, out: Any, table: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         kind = ir.FunctionType(ir.IntType(64), [ir.IntType(64)] * 5)
         return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), arguments[1:])
@@ -82,10 +85,10 @@ def _store(address: int, values: np.ndarray) -> float:
 
 
 @compiled
-def _loop(at: int, table: int, points: np.ndarray, slopes: np.ndarray, out: np.ndarray) -> None:
+def _loop(at: int, table: int, points: np.ndarray, gradients: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(points)):
-        slope = slopes[i % len(slopes)]
-        _call(at, 0, points[i].ctypes.data, slope.ctypes.data, out[i].ctypes.data, table)
+        gradient = gradients[i % len(gradients)]
+        _call(at, 0, points[i].ctypes.data, gradient.ctypes.data, out[i].ctypes.data, table)
 
 
 class Kernel:
@@ -124,9 +127,9 @@ class BoundKernel:
 
         def run(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             out = np.full((len(rows), 3), np.nan)
-            slopes = np.zeros((len(rows) if gradient else 1, rows.shape[1]))
-            _loop(self.function.address, self.table.ctypes.data, rows, slopes, out)
-            return out, slopes
+            gradients = np.zeros((len(rows) if gradient else 1, rows.shape[1]))
+            _loop(self.function.address, self.table.ctypes.data, rows, gradients, out)
+            return out, gradients
 
         points = np.require(points, float, ["C", "W"])
         threads = min(cores, len(points), len(points) * work // _WORK_A_THREAD)
@@ -137,8 +140,8 @@ class BoundKernel:
         else:
             with ThreadPoolExecutor(threads) as pool:
                 results = list(pool.map(run, pieces))
-        out, slopes = map(np.concatenate, zip(*results, strict=True))
-        return out[:, 1], out[:, 2], slopes
+        out, gradients = map(np.concatenate, zip(*results, strict=True))
+        return out[:, 1], out[:, 2], gradients
 
 
 def _fixed_inputs(points: Sequence[Variable], outputs: Sequence[Variable]) -> list[Variable]:
@@ -193,7 +196,7 @@ def _source(shapes: Sequence[tuple[int, ...]], arrays: Sequence[Any], gradient: 
 def _compile(inputs: Sequence[Variable], outputs: Sequence[Variable], source: str) -> Any:
     inner = pytensor.function(inputs, outputs, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
     graph_key = CACHED_SRC_FUNCTIONS.get(inner.py_func)
-    key = graph_key and hashlib.sha256((graph_key + source).encode()).hexdigest()
+    key = graph_key and hashlib.sha256((graph_key + source + _OWN_CODE).encode()).hexdigest()
     names = {"inner": inner, "np": np, "carray": numba.carray, "pointer": _pointer, "store": _store}
     function = compile_numba_function_src(source, "log_density", globals() | names, cache_key=key)
     return numba.cfunc(_SIGNATURE, cache=key is not None)(function)

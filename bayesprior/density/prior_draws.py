@@ -1,20 +1,17 @@
 """Unconstrained draws from the prior, or from as much of it as can be drawn from."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
-import pytensor.tensor as pt
-from pymc.distributions.mixture import MixtureRV
 from pytensor.graph import Variable
 
+from ..core.isolation import graph_work
 from .log_density import Density
-from .model.families import FLAT, families, is_normalised
-from .model.variables import graph_work
-from .numpy_backend.interpreter import Program
+from .model.families import FLAT, families
 
 _WITHOUT_SAMPLER = {*FLAT, "CAR", "PartialObserved"}
-_LEAST_VALID_SHARE = 0.05
+_LEAST_VALID_SHARE = 0.05  # with fewer valid draws, reusing them would repeat each too often
+_TRIAL_DRAWS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,14 +30,26 @@ class PriorDraws:
     @property
     def whole(self) -> bool:
         """Whether the distribution drawn from is the prior itself."""
-        return not (self.guessed or self.density.parts.prior_potentials)
+        return not (self.guessed or self.density.variables.prior_potentials)
+
+    @property
+    def orphaned(self) -> list[str]:
+        """Those whose stand-in ignores their parents, and would miss any funnel that they make."""
+        variables = self.density.variables
+        return [
+            rv.name
+            for rv in variables.free
+            if rv.name in self.guessed
+            and "PartialObserved" not in families(rv, variables)
+            and len(variables.upstream(rv).intersection(variables.free)) > 1
+        ]
 
     def log_density(self, rows: np.ndarray) -> np.ndarray:
-        blueprint = self.density.blueprint
-        drawn = tuple(name for name in blueprint.columns if name not in self.guessed)
-        [total] = self.density.run(blueprint.prior_of(drawn), rows)
+        cache = self.density.graphs
+        drawn = tuple(name for name in cache.columns if name not in self.guessed)
+        [total] = self.density.run(cache.prior_of(drawn), rows)
         for name in self.guessed:
-            total = total + _log_stand_in(rows[:, blueprint.columns[name]]).sum(axis=1)
+            total = total + _log_stand_in(rows[:, cache.columns[name]]).sum(axis=1)
         return np.where(np.isfinite(total), total, -np.inf)
 
 
@@ -56,28 +65,24 @@ def prior_draws(
     density: Density, count: int, rng: np.random.Generator, spread: bool = False
 ) -> PriorDraws:
     """Draw each variable given its parents; ``spread`` visits all parts of a mixture equally."""
-    blueprint, terms, parts = density.blueprint, density.blueprint.terms, density.parts
+    cache, terms, variables = density.graphs, density.graphs.terms, density.variables
     known: dict[Variable, np.ndarray] = {}
     columns, guessed, exact = [np.empty((count, 0))], [], True
 
-    def run(group: str, name: str, rng: np.random.Generator | None = None) -> np.ndarray:
-        evened = spread and group == "draws"
-        graph = terms.groups()[group][name]
-        program = blueprint.keep(
-            (group, name, evened), lambda: Program([equal_weights(graph) if evened else graph])
-        )
-        return program(known, density.given, count, rng)[0]
+    def run(graph: Variable, rng: np.random.Generator | None = None) -> np.ndarray:
+        return cache.program(graph)(known, density.given, count, rng)[0]
 
     def draw(rv: Variable) -> np.ndarray:
-        if families(rv, parts) & _WITHOUT_SAMPLER:
+        if families(rv, variables) & _WITHOUT_SAMPLER:
             raise NotImplementedError
         if rv.name in terms.point_draws:
-            return run("point_draws", rv.name, rng)
-        value = run("draws", rv.name, rng).reshape(count, *blueprint.value_shapes[rv.name])
-        known[terms.holders[rv.name]] = _in_order(value, parts.transforms[rv])
-        return run("inverses", rv.name)
+            return run(terms.point_draws[rv.name], rng)
+        graph = (cache.even_draws if spread else terms.draws)[rv.name]
+        value = run(graph, rng).reshape(count, *cache.value_shapes[rv.name])
+        known[terms.holders[rv.name]] = _in_order(value, variables.transforms[rv])
+        return run(terms.inverses[rv.name])
 
-    for rv, point in zip(parts.free, blueprint.points, strict=True):
+    for rv, point in zip(variables.free, cache.points, strict=True):
         try:
             with graph_work():
                 draws = draw(rv).astype(float).reshape(count, -1)
@@ -89,8 +94,7 @@ def prior_draws(
             guessed.append(rv.name)
             draws = _stand_in(draws.shape, rng)
         else:
-            normalised = blueprint.keep(("normalised", rv.name), partial(is_normalised, rv, parts))
-            exact = exact and normalised and bool(valid.all())
+            exact = exact and rv.name in density.normalised and bool(valid.all())
             for column in np.flatnonzero(~valid.all(axis=0)):
                 good = valid[:, column]
                 draws[~good, column] = rng.choice(draws[good, column], count - good.sum())
@@ -98,8 +102,13 @@ def prior_draws(
                 draws += rng.uniform(-0.5, 0.5, draws.shape)
         columns.append(draws)
         known[point] = draws.reshape(count, *point.type.shape)
-        known[terms.holders[rv.name]] = run("values", rv.name)
+        known[terms.holders[rv.name]] = run(terms.values[rv.name])
     return PriorDraws(density, np.hstack(columns), tuple(guessed), exact)
+
+
+def stood_in_for(density: Density) -> tuple[str, ...]:
+    """The variables that cannot be drawn from their prior."""
+    return prior_draws(density, _TRIAL_DRAWS, np.random.default_rng(0)).guessed
 
 
 def _in_order(values: np.ndarray, transform: object) -> np.ndarray:
@@ -107,18 +116,3 @@ def _in_order(values: np.ndarray, transform: object) -> np.ndarray:
         if getattr(link, "name", None) == "ordered":
             return np.sort(values)[..., :: 1 if link.ascending else -1]
     return values
-
-
-def equal_weights(draw: Variable) -> Variable:
-    """A draw from a mixture with its weights made equal; any other draw as it is."""
-    if not isinstance(draw.owner.op, MixtureRV):
-        return draw
-    rng, weights, *components = draw.owner.inputs
-    equal = pt.ones_like(weights) / weights.shape[-1]
-    return draw.owner.clone_with_new_inputs([rng, equal, *components]).outputs[draw.index]
-
-
-def typical_range(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A centre and a positive scale for each coordinate, which heavy tails do not upset."""
-    low, centre, high = np.quantile(points, [0.16, 0.5, 0.84], axis=0)
-    return centre, np.where(high > low, (high - low) / 2, 1.0)

@@ -3,7 +3,8 @@
 It is slow, and shares no arithmetic with the batch rules or the compiled code that it checks.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.conditional.op import IfElse
 from pytensor.graph import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
-from pytensor.tensor.elemwise import CAReduce, Elemwise
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
 from pytensor.tensor.random.type import RandomType
 
 from ..core.errors import EvidenceError
@@ -66,6 +67,26 @@ def evaluate(
             results = step(node, inputs)
         values.update(zip(node.outputs, results, strict=True))
     return [value_of(variable) for variable in outputs]
+
+
+def entries(
+    outputs: Sequence[Variable], points: Collection[Variable], given: Mapping[Variable, Any]
+) -> int:
+    """The array entries that are computed afresh for each point."""
+    fixed: set[Variable] = set()
+    varying, sizes = set(points), []
+    for node in toposort(outputs):
+        (varying if varying.intersection(node.inputs) else fixed).update(node.outputs)
+
+    def counting(node: Apply, inputs: list[Any]) -> list[Any]:
+        results = perform(node, inputs)
+        if node.outputs[0] not in fixed and not isinstance(node.op, DimShuffle):
+            sizes.append(np.size(results[0]))
+        return results
+
+    with graph_work(), np.errstate(all="ignore"), suppress(AssertionError, ValueError, IndexError):
+        evaluate(outputs, given, counting)
+    return int(sum(sizes))
 
 
 def rounding_error(graph: Variable, given: Mapping[Variable, Any]) -> np.ndarray:

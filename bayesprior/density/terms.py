@@ -1,24 +1,20 @@
 """The terms of a model's log density, as graphs of its unconstrained coordinates."""
 
-import hashlib
-import pickle
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
-import numpy as np
-import pytensor.tensor as pt
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.compile import SharedVariable
-from pytensor.graph import Constant, Variable, graph_replace
-from pytensor.graph.traversal import ancestors, toposort
+from pytensor.graph import Variable
+from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 
 from ..core.errors import ModelError
 from .coordinates import Coordinates, coordinates, transformed
+from .graph_tools import structure, substitute
 from .model.repairs import repaired
-from .model.variables import Parts
+from .model.variables import ModelVariables
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +38,11 @@ class Terms:
     observed: dict[str, Variable]
 
     @classmethod
-    def of(cls, parts: Parts, native: bool = False) -> "Terms":
+    def of(cls, variables: ModelVariables, native: bool = False) -> "Terms":
         """Derive the graphs; ``native`` keeps PyMC's own coordinates."""
-        holders = {rv: rv.type(name=rv.name) for rv in parts.free}
-        given = {**holders, **parts.observed}
-        logps = log_densities(given, parts.observed)
+        holders = {rv: rv.type(name=rv.name) for rv in variables.free}
+        given = {**holders, **variables.observed}
+        logps = log_densities(given, variables.observed)
 
         maps: dict[str, Coordinates] = {}
         values: dict[Variable, Variable] = {}
@@ -54,9 +50,9 @@ class Terms:
         for rv, holder in holders.items():
             inputs = replace_rvs_by_values(rv.owner.inputs, rvs_to_values=given)
             if native:
-                own = transformed(parts.transforms[rv], holder, inputs)
+                own = transformed(variables.transforms[rv], holder, inputs)
             else:
-                own = coordinates(rv, parts.transforms[rv], holder, inputs)
+                own = coordinates(rv, variables.transforms[rv], holder, inputs)
             maps[rv.name] = own
             draws[rv.name] = rv.owner.clone_with_new_inputs(inputs).outputs[rv.index]
             value = holder.type.filter_variable(own.value.astype(holder.dtype))
@@ -65,8 +61,8 @@ class Terms:
                 logps[rv.name] + own.log_jacobian if own.log_density is None else own.log_density
             )
 
-        potentials = [*parts.prior_potentials, *parts.likelihood_potentials]
-        derived = [*potentials, *parts.deterministics]
+        potentials = [*variables.prior_potentials, *variables.likelihood_potentials]
+        derived = [*potentials, *variables.deterministics]
         graphs = replace_rvs_by_values(derived, rvs_to_values=given) if derived else []
         graphs[: len(potentials)] = [graph.sum() for graph in graphs[: len(potentials)]]
         named = logps | {v.name: graph for v, graph in zip(derived, graphs, strict=True)}
@@ -83,10 +79,10 @@ class Terms:
             inverses={name: own.inverse for name, own in maps.items()},
             draws=draws,
             point_draws={name: own.draw for name, own in maps.items() if own.draw is not None},
-            prior=pick(*parts.prior_potentials, *parts.free),
-            likelihood=pick(*parts.observed, *parts.likelihood_potentials),
-            deterministics=pick(*parts.deterministics),
-            observed={rv.name: value for rv, value in parts.observed.items()},
+            prior=pick(*variables.prior_potentials, *variables.free),
+            likelihood=pick(*variables.observed, *variables.likelihood_potentials),
+            deterministics=pick(*variables.deterministics),
+            observed={rv.name: value for rv, value in variables.observed.items()},
         )
 
     def groups(self) -> dict[str, dict[str, Variable]]:
@@ -129,47 +125,3 @@ def elementwise_log_densities(
     except (NotImplementedError, RuntimeError) as error:
         raise ModelError(f"PyMC cannot derive the model's log density: {error}") from error
     return {rv.name: logps[distinct[rv]] for rv in given}
-
-
-def total(graphs: Sequence[Variable]) -> Variable:
-    return sum(graphs, start=pt.constant(0.0, dtype="float64"))
-
-
-def substitute(graphs: Sequence[Variable], replacements: dict) -> list[Variable]:
-    if not replacements or not graphs:
-        return list(graphs)
-    replaced = graph_replace(list(graphs), replacements, strict=False)
-    return [replacements.get(old, new) for old, new in zip(graphs, replaced, strict=True)]
-
-
-def digest(array: Any) -> Hashable:
-    if not isinstance(array, np.ndarray):
-        return pickle.dumps(array)
-    return array.dtype.str, array.shape, hashlib.sha1(np.ascontiguousarray(array).data).digest()
-
-
-def structure(outputs: Sequence[Variable], inputs: Sequence[Variable]) -> Hashable:
-    """A key that two graphs share only if they compute the same function of their inputs."""
-    keys: dict[Variable, Hashable] = {v: ("input", i, v.type) for i, v in enumerate(inputs)}
-
-    def key(variable: Variable) -> Hashable:
-        if variable not in keys:
-            if isinstance(variable.type, RandomType):
-                keys[variable] = "generator"
-            elif not isinstance(variable, Constant):
-                keys[variable] = variable
-            elif isinstance(variable.data, np.ndarray):
-                keys[variable] = digest(variable.data)
-            else:
-                keys[variable] = variable.signature()
-        return keys[variable]
-
-    steps = []
-    for position, node in enumerate(toposort(outputs, blockers=inputs)):
-        steps.append((node.op, *map(key, node.inputs)))
-        keys.update({output: (position, output.index) for output in node.outputs})
-    return tuple(steps), tuple(map(key, outputs))
-
-
-def is_random(graph: Variable) -> bool:
-    return any(isinstance(variable.type, RandomType) for variable in ancestors([graph]))

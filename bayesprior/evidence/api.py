@@ -1,17 +1,16 @@
 """The public entry point: one model to its evidence."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import pymc as pm
 import xarray as xr
 
 from ..core.progress import progress
-from ..core.settings import generator
 from ..density.model.bambi_models import built, is_bambi_model, with_sampled_draws
 from .checks.audit import audit
-from .estimator import Estimator, check_settings
-from .integral import Settings
+from .estimator import estimate, parse_settings
 from .result import Evidence
 
 
@@ -74,14 +73,12 @@ def log_evidence(
     >>> round(bp.log_evidence(model).value, 4)
     -4.0447
     """
-    check_settings(method, Settings(tolerance, draws, chains, cores))
-    rng = generator(random_seed)
+    settings = parse_settings(
+        method, random_seed, tolerance=tolerance, draws=draws, chains=chains, cores=cores
+    )
     if is_bambi_model(model):
         model = built(model)
         idata = with_sampled_draws(model, idata)
     with progress("Evidence", None, progressbar) as advance:
-        target = audit(model, potentials, random_seed=rng)
-        estimator = Estimator(
-            target, method, idata, tolerance, draws, chains, cores, rng, lambda s: advance(0, s)
-        )
-    return estimator.evidence()
+        audited = audit(model, potentials, random_seed=settings.rng)
+        return estimate(audited, method, settings, idata, partial(advance, 0)).evidence()

@@ -12,22 +12,22 @@ from pytensor.graph import Variable
 from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 from scipy.special import log_softmax
 
+from ..core.isolation import graph_work
+from ..core.resampling import categorical
+from ..density.graph_tools import substitute
 from ..density.log_density import Density
-from ..density.model.variables import graph_work
 from ..density.numpy_backend.interpreter import Program
 from ..density.prior_draws import prior_draws
-from ..density.terms import elementwise_log_densities, substitute
-from .algorithms.t_mixture import pick
-from .integral import Fault, Integral
+from ..density.terms import elementwise_log_densities
+from . import policy
+from .faults import Fault, FaultKind
+from .integral import Integral
 
-_MOST_LEVELS = 16
-_CHECKED_POINTS = 200
-_PROBED_POINTS = 8
 _TABLE = "log density by level and site"
 
 
 @dataclass(frozen=True, eq=False)
-class Summed:
+class Marginalisation:
     """``reduced`` is ``whole`` summed over the indicators in ``columns``."""
 
     whole: Density
@@ -38,9 +38,15 @@ class Summed:
         """An integral of the reduced density, with indicators drawn for its points."""
         points = np.array([self._completed(chain, rng) for chain in integral.points])
         stats, faults = integral.sample_stats, integral.faults
-        if not faults and not self.is_exact_at(points[0, :_CHECKED_POINTS], rng):
+        if not faults and not self.is_exact_at(points[0, : policy.CHECKED_POINTS], rng):
             name = self.whole.name_of(self.columns.start)
-            faults = (Fault(f"the entries of {name!r} interact in the posterior", False),)
+            faults = (
+                Fault(
+                    FaultKind.POOR_MIXING,
+                    f"the entries of {name!r} interact in the posterior",
+                    False,
+                ),
+            )
         if "lp" in stats:
             stats = stats | {"lp": self.whole.log_density(points)}
         return replace(integral, points=points, sample_stats=stats, faults=faults)
@@ -60,54 +66,56 @@ class Summed:
 
     def _conditionals(self, rest: np.ndarray) -> np.ndarray:
         """Log probabilities (level, point, site)."""
-        table = self.reduced.values(rest, deterministics=True)[_TABLE].swapaxes(0, 1)
+        table = self.reduced.values(rest, [_TABLE])[_TABLE].swapaxes(0, 1)
         with np.errstate(all="ignore"):
             return log_softmax(np.where(np.isnan(table), -np.inf, table), axis=0)
 
     def _completed(self, rest: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        levels = pick(np.exp(self._conditionals(rest)), rng)
+        levels = categorical(np.exp(self._conditionals(rest)), rng)
         before, after = np.hsplit(rest, [self.columns.start])
         return np.hstack([before, levels + rng.uniform(-0.5, 0.5, levels.shape), after])
 
 
-def summed_out(density: Density, rng: np.random.Generator) -> Summed | None:
+def marginalised(density: Density, rng: np.random.Generator) -> Marginalisation | None:
     """The density without the largest variable that can be summed out, if any can."""
-    parts, columns = density.parts, density.blueprint.columns
-    unknowns = [*parts.free, *parts.prior_potentials, *parts.likelihood_potentials]
+    variables, columns = density.variables, density.columns
+    unknowns = [*variables.free, *variables.prior_potentials, *variables.likelihood_potentials]
     indicators = [
         rv
-        for rv in parts.free
+        for rv in variables.free
         if isinstance(rv.owner.op, BernoulliRV | CategoricalRV)
-        and not any(rv in parts.upstream(other) for other in unknowns if other is not rv)
+        and not any(rv in variables.upstream(other) for other in unknowns if other is not rv)
     ]
     for rv in sorted(indicators, key=lambda rv: columns[rv.name].start - columns[rv.name].stop):
-        rows = prior_draws(density, _CHECKED_POINTS, rng).points
+        rows = prior_draws(density, policy.CHECKED_POINTS, rng).points
         with graph_work():
-            reduced = _without(density, rv, density.values(rows[:_PROBED_POINTS]))
-        if reduced and (found := Summed(density, reduced, columns[rv.name])).is_exact_at(rows, rng):
+            reduced = _without(density, rv, density.values(rows[: policy.PROBED_POINTS]))
+        if reduced and (found := Marginalisation(density, reduced, columns[rv.name])).is_exact_at(
+            rows, rng
+        ):
             return found
     return None
 
 
 def _without(density: Density, indicator: Variable, probes: dict) -> Density | None:
     """The sum, on the guess that the indicators are independent given the rest."""
-    parts, shape = density.parts, density.blueprint.value_shapes[indicator.name]
-    holders = {rv: rv.type(name=rv.name) for rv in parts.free}
+    variables, shape = density.variables, density.shapes[indicator.name]
+    holders = {rv: rv.type(name=rv.name) for rv in variables.free}
     held, sites = holders[indicator], int(np.prod(shape))
-    children = [rv for rv in parts.observed if indicator in parts.upstream(rv)]
-    logps = elementwise_log_densities({**holders, **parts.observed}, parts.observed)
+    children = [rv for rv in variables.observed if indicator in variables.upstream(rv)]
+    logps = elementwise_log_densities({**holders, **variables.observed}, variables.observed)
     terms = pt.concatenate([logps[rv.name].ravel() for rv in (indicator, *children)])
 
     def evaluate(graph: Variable, levels: np.ndarray) -> np.ndarray:
         batched = {holder: probes[rv.name] for rv, holder in holders.items()}
         batched[held] = np.broadcast_to(levels.reshape(shape), batched[held].shape)
-        return np.nan_to_num(Program([graph])(batched, density.data, _PROBED_POINTS)[0])
+        return np.nan_to_num(Program([graph])(batched, density.data, policy.PROBED_POINTS)[0])
 
     zeros, count = np.zeros(sites, held.dtype), 2
     if isinstance(indicator.owner.op, CategoricalRV):
         [chances] = substitute([indicator.owner.inputs[-1]], holders)
         count = evaluate(chances, zeros).shape[-1]
-    if count > _MOST_LEVELS:
+    if count > policy.MOST_LEVELS:
         return None
 
     # Setting the sites whose number has some bit shows that bit of each term's site.
@@ -130,10 +138,10 @@ def _without(density: Density, indicator: Variable, probes: dict) -> Density | N
     table = pt.stack(by_level).copy(name=_TABLE)
     potential = pt.logsumexp(table, axis=0).copy(name=indicator.name)
     reduced = replace(
-        parts,
-        free=tuple(rv for rv in parts.free if rv is not indicator),
-        observed={rv: value for rv, value in parts.observed.items() if rv not in children},
-        likelihood_potentials=(*parts.likelihood_potentials, potential),
+        variables,
+        free=tuple(rv for rv in variables.free if rv is not indicator),
+        observed={rv: value for rv, value in variables.observed.items() if rv not in children},
+        likelihood_potentials=(*variables.likelihood_potentials, potential),
         deterministics=(table,),
     )
     return Density(reduced, density.data, density.native)

@@ -1,31 +1,24 @@
-"""What every method returns, and the settings that they share."""
+"""What every method returns."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-Report = Callable[[str], None]
-
-
-class Fault(NamedTuple):
-    """A reason not to trust an estimate."""
-
-    message: str
-    more_draws_may_help: bool = True
-
-
-class Settings(NamedTuple):
-    tolerance: float = 0.05
-    draws: int = 1000
-    chains: int = 4
-    cores: int | None = None
+from .faults import Fault, FaultKind
 
 
 @dataclass(frozen=True, eq=False)
 class Integral:
-    """The log integral of a density, with draws from it of shape (chain, draw, size)."""
+    """The log integral of a density, with draws from it of shape (chain, draw, size).
+
+    Attributes
+    ----------
+    effort : int
+        The multiple of the requested draws that was taken.
+    rounding : float
+        The part of ``se`` that floating point causes, which no more draws reduce.
+    """
 
     method: str
     value: float
@@ -36,4 +29,14 @@ class Integral:
     faults: tuple[Fault, ...] = ()
     effort: int = 1
     rounding: float = 0.0
-    """The part of ``se`` that floating point causes, which no more draws reduce."""
+
+    @classmethod
+    def failed(cls, method: str, points: np.ndarray, *faults: Fault) -> "Integral":
+        return cls(method, np.nan, np.inf, points, faults=faults)
+
+    def noting(self, *faults: Fault, **diagnostics: Any) -> "Integral":
+        faults = (*self.faults, *faults)
+        return replace(self, faults=faults, diagnostics=self.diagnostics | diagnostics)
+
+    def has(self, kind: FaultKind) -> bool:
+        return any(fault.kind is kind for fault in self.faults)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from ..evidence.checks.audit import Target
+from ..evidence.checks.audit import AuditedModel
 from .fitter import Fitter, Options, child_seed
 from .mixing.posteriors import Fitted, Posterior
 from .mixing.scores import Scores
@@ -27,7 +27,7 @@ def check_count(count: int) -> None:
         )
 
 
-def worth_pooling(reuse: bool | None, options: Options, target: Target, count: int) -> bool:
+def worth_pooling(reuse: bool | None, options: Options, target: AuditedModel, count: int) -> bool:
     """Whether to look for reuse among so many candidates like this one."""
     if options.method == "laplace" or target.density.size == 0 or count < 2:
         return False

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..core.progress import Advance
+from ..core.progress import Advance, Status, silent
 from ..core.settings import generator
-from ..evidence.checks.audit import Target
-from ..evidence.estimator import Estimator, check_settings
-from ..evidence.integral import Settings
+from ..evidence.checks.audit import AuditedModel
+from ..evidence.estimator import Estimate, estimate, parse_settings
 from ..evidence.result import Evidence
 from .mixing.weights import Name
 from .models.comparison import blaming
@@ -29,7 +28,7 @@ class Options:
     cores: int | None
 
     def __post_init__(self) -> None:
-        check_settings(self.method, Settings(self.tolerance, self.draws, self.chains, self.cores))
+        parse_settings(**asdict(self))
 
 
 def seed_sequence(random_seed: Any) -> np.random.SeedSequence:
@@ -47,7 +46,7 @@ class Fitter:
     def __init__(
         self,
         names: Sequence[Name],
-        target: Callable[[int], Target],
+        target: Callable[[int], AuditedModel],
         options: Options,
         seed: np.random.SeedSequence,
         executor: Executor | None,
@@ -55,7 +54,7 @@ class Fitter:
     ) -> None:
         self.names, self.options, self.advance = names, options, advance
         self._target, self._seed, self._executor = target, seed, executor
-        self._estimators: dict[int, Estimator] = {}
+        self._estimators: dict[int, Estimate] = {}
         self.evidence: dict[int, Evidence] = {}
         self.spent: set[int] = set()
         """The candidates whose budget of draws is used up."""
@@ -71,7 +70,7 @@ class Fitter:
         """Draw more for some fitted candidates, aiming at these standard errors."""
         self._run({k: partial(_refine, self._estimators[k], se) for k, se in errors.items()}, 0)
 
-    def _run(self, jobs: Mapping[int, Callable[..., tuple[Estimator, bool]]], steps: int) -> None:
+    def _run(self, jobs: Mapping[int, Callable[..., tuple[Estimate, bool]]], steps: int) -> None:
         submit = self._executor.submit if self._executor else None
         futures = {k: submit(job) for k, job in jobs.items()} if submit else {}
         try:
@@ -93,10 +92,12 @@ class Fitter:
 
 
 def _fit(
-    target: Target, options: Options, seed: np.random.SeedSequence, report: Any = None
-) -> tuple[Estimator, bool]:
-    return Estimator(target, **asdict(options), random_seed=seed, report=report), True
+    target: AuditedModel, options: Options, seed: np.random.SeedSequence, report: Status = silent
+) -> tuple[Estimate, bool]:
+    settings = parse_settings(random_seed=seed, **asdict(options))
+    return estimate(target, options.method, settings, status=report), True
 
 
-def _refine(estimator: Estimator, se: float, report: Any = None) -> tuple[Estimator, bool]:
-    return estimator, estimator.refine(se, report=report)
+def _refine(estimator: Estimate, se: float, report: Status = silent) -> tuple[Estimate, bool]:
+    better = estimator.refined(se, report)
+    return better, better.se <= se

@@ -14,7 +14,7 @@ from scipy.special import expit
 from ..core.display import Report, Reported
 from ..core.errors import unknown_choice
 from ..core.saving import write_result
-from ..evidence.checks.audit import Target
+from ..evidence.checks.audit import AuditedModel
 from ..evidence.result import Evidence
 from .mixing import stored
 from .mixing.mixture_draws import AsGiven, blend, labels, restate, shared_variables
@@ -85,7 +85,7 @@ class PriorSelection(Reported):
     _seed: int
     swept: tuple[str, ...] = ()
     _given: AsGiven | None = None
-    _target: Callable[[int], Target] | None = None
+    _target: Callable[[int], AuditedModel] | None = None
 
     @property
     def best(self) -> Any:

@@ -12,7 +12,7 @@ import pymc as pm
 from numpy.typing import ArrayLike
 
 from ..core.progress import progress
-from ..evidence.checks.audit import Target
+from ..evidence.checks.audit import AuditedModel
 from .engine import Engine, check_count, worth_pooling
 from .fitter import Fitter, Options, seed_sequence
 from .mixing.weights import Weights, normalised
@@ -119,7 +119,7 @@ def _checked_axes(grid: Mapping[str, ArrayLike]) -> dict[str, list[float]]:
     return {name: values.tolist() for name, values in axes.items()}
 
 
-def _target_at(varied: Varied, points: list[Any], k: int) -> Target:
+def _target_at(varied: Varied, points: list[Any], k: int) -> AuditedModel:
     return varied.target(points[k])
 
 

@@ -10,6 +10,7 @@ import xarray as xr
 from scipy import optimize, stats
 
 import bayesprior as bp
+from bayesprior.density.idata import to_idata
 from bayesprior.density.model.bambi_models import with_sampled_draws
 from bayesprior.evidence.checks.audit import audit
 from bayesprior.evidence.supplied import read_draws
@@ -121,7 +122,7 @@ def test_any_point_means_the_same_to_bambi(name):
     as_sampled = read_draws(density, with_sampled_draws(model, raw))
     np.testing.assert_allclose(as_sampled.points, supplied.points, atol=1e-9)
 
-    ours = density.to_idata(supplied.points)
+    ours = to_idata(density, supplied.points, {})
     for variable in set(fit.posterior.data_vars) - ({"p"} if name == "ordinal" else set()):
         draws = fit.posterior[variable]
         xr.testing.assert_allclose(ours.posterior[variable].transpose(*draws.dims), draws)

@@ -9,7 +9,7 @@ from pytensor.compile.ops import wrap_py
 from scipy import stats
 
 from bayesprior.density.log_density import Density
-from bayesprior.density.model.variables import Parts
+from bayesprior.density.model.variables import ModelVariables
 from bayesprior.density.numpy_backend.interpreter import Program
 from bayesprior.density.prior_draws import prior_draws
 from tests import problems
@@ -49,7 +49,9 @@ def test_batches_equal_single_points(name):
 
 
 def test_compiled_density_equals_numpy_and_scipy():
-    density = Density(Parts.of(problems.eight_schools().model, None)).with_data({"scale": 2.0})
+    density = Density(ModelVariables.of(problems.eight_schools().model, None)).with_data(
+        {"scale": 2.0}
+    )
     points = np.random.default_rng(0).normal(size=(3000, density.size))
     values = density.values(points)
     prior = stats.norm.logpdf(values["mu"], 0, 5) + stats.norm.logpdf(values["z"]).sum(axis=1)
@@ -65,7 +67,9 @@ def test_one_invalid_point_spoils_only_itself():
     with pm.Model(check_bounds=False) as model:
         pm.Normal("y", 0, pm.Normal("sigma"), observed=[1.0, 2.0])
     with model:
-        likelihood = Density(Parts.of(model, None)).log_likelihood(np.array([[1.0], [-1.0]]))
+        likelihood = Density(ModelVariables.of(model, None)).log_likelihood(
+            np.array([[1.0], [-1.0]])
+        )
     np.testing.assert_allclose(likelihood, [stats.norm.logpdf([1, 2]).sum(), -np.inf])
 
 
@@ -86,7 +90,7 @@ def test_prior_draws_follow_the_density(name):
     """Under any smooth density the gradient of its log has mean zero."""
     with pm.Model() as model:
         DRAWN[name]()
-    density = Density(Parts.of(model, None))
+    density = Density(ModelVariables.of(model, None))
     draws = prior_draws(density, 20_000, np.random.default_rng(0))
     assert draws.exact and draws.whole
     slopes = density.with_gradient(draws.points)[1]

@@ -10,9 +10,9 @@ from pytensor.conditional.op import ifelse
 from scipy import integrate, sparse, stats
 
 import bayesprior as bp
-from bayesprior.density import numba_backend as kernel
+from bayesprior.density import numba_backend
 from bayesprior.density.log_density import Density
-from bayesprior.density.model.variables import Parts
+from bayesprior.density.model.variables import ModelVariables
 from bayesprior.density.numpy_backend import batch_rules
 from tests.evidence.checking import assert_evidence
 
@@ -88,19 +88,19 @@ def test_compiled_code_follows_the_length_of_filtered_data(monkeypatch):
     points = np.array([[0.3], [-1.0]])
     for y in ([0.5, -999, -999, 1.5], [0.5, 2.5, -999, 1.5], [0.5, -999, -999, -999]):
         y = np.array(y)
-        density = Density(Parts.of(coded(y), {"y": "likelihood"})).compiled(1)
+        density = Density(ModelVariables.of(coded(y), {"y": "likelihood"})).compiled(1)
         expected = stats.norm.logpdf(y[y > -999], points).sum(axis=1)
         np.testing.assert_allclose(density.split(points)[1], expected)
 
 
 def test_stale_code_gives_no_number(monkeypatch):
-    first, bind = [], kernel.Kernel.bind
+    first, bind = [], numba_backend.Kernel.bind
 
     def stale(self, given):
         first.append(bind(self, given))
         return first[0]
 
-    monkeypatch.setattr(kernel.Kernel, "bind", stale)
+    monkeypatch.setattr(numba_backend.Kernel, "bind", stale)
     options = {"method": "bridge", "potentials": {"y": "likelihood"}, "random_seed": 1}
     bp.log_evidence(coded(np.array([0.5, -999, -999, 1.5])), **options)
     with pytest.raises(bp.EvidenceError, match="disagree on the log likelihood"):
@@ -125,7 +125,7 @@ def test_over_thirty_arrays_compile():
         mu = pm.Normal("mu")
         for i, pair in enumerate(y):
             pm.Potential(f"y{i}", -((mu - pair) ** 2).sum())
-    density = Density(Parts.of(model, {f"y{i}": "likelihood" for i in range(35)}))
+    density = Density(ModelVariables.of(model, {f"y{i}": "likelihood" for i in range(35)}))
     assert density.compiled(1).split(np.array([[0.2]]))[1] == pytest.approx(-((y - 0.2) ** 2).sum())
 
 

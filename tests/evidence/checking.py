@@ -1,4 +1,10 @@
 import bayesprior as bp
+from bayesprior.core.settings import Settings
+from bayesprior.evidence.estimator import estimate
+
+
+def estimated(audited):
+    return estimate(audited, "auto", Settings.parse(random_seed=1))
 
 
 def assert_evidence(model, truth, rounding=1e-7, most_se=0.05, **options):

@@ -7,6 +7,7 @@ import xarray as xr
 from scipy import stats
 
 import bayesprior as bp
+from bayesprior.density.idata import to_idata
 from bayesprior.evidence.checks.audit import audit
 from tests import problems
 from tests.evidence.checking import assert_evidence
@@ -127,7 +128,7 @@ def test_dimensions_are_matched_by_name_and_label(dims):
         backwards = {dim: [1, 0] for dim in group.dims if dim not in ("chain", "draw")}
         return group.isel(backwards).transpose(*list(group.dims)[::-1])
 
-    idata = density.to_idata(points).map_over_datasets(shuffled)
+    idata = to_idata(density, points, {}).map_over_datasets(shuffled)
     truth = stats.norm.logpdf(y, 0, 2**0.5).sum()
     evidence = assert_evidence(model, truth, idata=idata, method="bridge")
     np.testing.assert_array_equal(evidence.idata.posterior["theta"], points.reshape(4, 500, 2, 2))

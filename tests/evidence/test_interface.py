@@ -12,10 +12,9 @@ from scipy import stats
 
 import bayesprior as bp
 from bayesprior.evidence.checks.audit import audit
-from bayesprior.evidence.diagnostics import pareto_k
-from bayesprior.evidence.estimator import Estimator
+from bayesprior.evidence.checks.draws import pareto_k
 from tests import problems
-from tests.evidence.checking import assert_evidence
+from tests.evidence.checking import assert_evidence, estimated
 
 METHODS = ["quadrature", "bridge", "smc", "laplace"]
 Y = np.array([1.0, -2.0])
@@ -107,7 +106,7 @@ def test_changed_data_are_audited_again():
 
 def test_other_data_leave_the_model_alone(model):
     target = audit(model).with_data({"scale": 2})
-    assert Estimator(pickle.loads(pickle.dumps(target))).value == pytest.approx(truth(scale=2))
+    assert estimated(pickle.loads(pickle.dumps(target))).value == pytest.approx(truth(scale=2))
     assert model["scale"].get_value() == 1
     with pytest.raises(bp.ModelError, match="Did you mean 'scale'"):
         target.with_data({"scal": 2})
@@ -128,9 +127,10 @@ def test_unreachable_tolerance_raises_with_the_estimate(model):
 
 def test_refining_goes_on_after_pickling():
     model, value = problems.eight_schools()
-    estimator = Estimator(audit(model), random_seed=1)
+    estimator = estimated(audit(model))
     copy, goal = pickle.loads(pickle.dumps(estimator)), estimator.se / 1.5
-    assert estimator.refine(goal) and copy.refine(goal)
+    estimator, copy = estimator.refined(goal), copy.refined(goal)
+    assert estimator.se <= goal
     assert copy.value == estimator.value == pytest.approx(value, abs=4 * goal)
 
 

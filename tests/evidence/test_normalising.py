@@ -9,9 +9,8 @@ from scipy import integrate, special, stats
 
 import bayesprior as bp
 from bayesprior.evidence.checks.audit import audit
-from bayesprior.evidence.estimator import Estimator
 from tests import problems
-from tests.evidence.checking import assert_evidence
+from tests.evidence.checking import assert_evidence, estimated
 
 RING = np.roll(np.eye(4, dtype=int), 1, axis=0) + np.roll(np.eye(4, dtype=int), -1, axis=0)
 
@@ -264,7 +263,7 @@ def test_refused_likelihood(kind):
 def test_sleep_bayes_factor_with_a_shared_improper_prior():
     targets = [audit(problems.sleep(effect).model, allow_improper=True) for effect in (True, False)]
     assert targets[0].improper == targets[1].improper != {}
-    effect, none = (Estimator(target).value for target in targets)
+    effect, none = (estimated(target).value for target in targets)
     assert np.exp(effect - none) == pytest.approx(problems.SLEEP_BAYES_FACTOR, rel=1e-6)
 
 
@@ -307,4 +306,4 @@ def improper_posterior(kind):
 )
 def test_improper_posterior_is_refused(kind):
     with pytest.raises((bp.ModelError, bp.EvidenceError), match="'theta'"):
-        Estimator(audit(improper_posterior(kind), allow_improper=True), random_seed=1)
+        estimated(audit(improper_posterior(kind), allow_improper=True))

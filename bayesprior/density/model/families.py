@@ -11,7 +11,7 @@ from pytensor.tensor.random.op import RNGConsumerOp
 
 from ...core.compat import default_transform
 from ..coordinates import is_discrete, keeps_support
-from .variables import Parts
+from .variables import ModelVariables
 
 _LIBRARIES = ("pymc.distributions.", "pytensor.tensor.random.")
 NORMALISED = frozenset(
@@ -39,9 +39,9 @@ def family(op: Op) -> str:
     return kind.__name__.strip("_").removesuffix("RV")
 
 
-def families(rv: Variable, parts: Parts) -> set[str]:
+def families(rv: Variable, variables: ModelVariables) -> set[str]:
     """The family of a variable and of the distributions nested in it, but not of its parents."""
-    parents = {*parts.free, *parts.observed} - {rv}
+    parents = {*variables.free, *variables.observed} - {rv}
     return {family(op) for op in _distributions([rv], parents)}
 
 
@@ -57,7 +57,7 @@ def _distributions(outputs: list[Variable], parents: Collection[Variable]) -> It
             yield from _distributions(op.inner_outputs, ())
 
 
-def has_point_mass(rv: Variable, parts: Parts) -> bool:
+def has_point_mass(rv: Variable, variables: ModelVariables) -> bool:
     if is_discrete(rv):
         return False
     op = rv.owner.op
@@ -69,10 +69,10 @@ def has_point_mass(rv: Variable, parts: Parts) -> bool:
                 random = [any(_distributions([each], ())) for each in chosen]
                 if any(random) and not (len(random) > 1 and all(random)):
                     return True
-    return bool(families(rv, parts) & _POINT_MASSES)
+    return bool(families(rv, variables) & _POINT_MASSES)
 
 
-def is_normalised(rv: Variable, parts: Parts) -> bool:
+def is_normalised(rv: Variable, variables: ModelVariables) -> bool:
     """Whether a prior is known to integrate to 1 over the values that its transform reaches."""
     if (
         family(rv.owner.op) == "PartialObserved"
@@ -82,4 +82,4 @@ def is_normalised(rv: Variable, parts: Parts) -> bool:
         spread = rv.owner.inputs[-1]
         if not isinstance(default_transform(spread.owner.op, spread), LogTransform):
             return False
-    return families(rv, parts) <= NORMALISED and keeps_support(rv, parts.transforms[rv])
+    return families(rv, variables) <= NORMALISED and keeps_support(rv, variables.transforms[rv])

@@ -12,7 +12,6 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.type import TensorType
 
 from ...core.errors import ModelError, unknown_choice
-from ...core.isolation import graph_work as graph_work
 from .bambi_models import unwrapped
 
 ROLES = ("prior", "likelihood")
@@ -27,7 +26,7 @@ def pymc_model(model: Any) -> pm.Model:
 
 
 @dataclass(frozen=True, eq=False)
-class Parts:
+class ModelVariables:
     """The variables of a model. Graphs are immutable, so later edits to the model miss it."""
 
     free: tuple[Variable, ...]
@@ -41,7 +40,7 @@ class Parts:
     coords: Mapping[str, Any]
 
     @classmethod
-    def of(cls, model: pm.Model, potentials: Mapping[str, str] | None) -> "Parts":
+    def of(cls, model: pm.Model, potentials: Mapping[str, str] | None) -> "ModelVariables":
         roles = _roles(model, potentials or {})
         for rv in model.basic_RVs:
             if not isinstance(rv.type, TensorType):
@@ -81,7 +80,7 @@ class Parts:
         """The random variables of the model that a variable depends on, and itself."""
         return {variable} | set(ancestors([variable])).intersection([*self.free, *self.observed])
 
-    def prior_of(self, members: set[Variable]) -> "Parts":
+    def prior_of(self, members: set[Variable]) -> "ModelVariables":
         """The prior of some variables and Potentials, which include all of their parents."""
         return replace(
             self,

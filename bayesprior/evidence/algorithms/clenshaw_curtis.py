@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import chebyshev
 
-_DEGREE = 16
-_MOST_ROUNDS = 70
-_MOST_PANELS = 400_000
-_SUBDIVISIONS = 64
+from .. import policy
+
+_DEGREE = 16  # of the polynomial on each interval, whose last coefficients measure the error
+_SUBDIVISIONS = 64  # of an interval, when its distribution function is inverted
 
 
 def _rule(degree: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -25,10 +25,10 @@ _MIDPOINTS = (np.arange(_SUBDIVISIONS) + 0.5) / _SUBDIVISIONS
 _TO_MIDPOINTS = chebyshev.chebvander(2 * _MIDPOINTS - 1, _DEGREE) @ _TO_COEFFICIENTS
 
 LogIntegrand = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""Takes the line of each panel and positions (panel, node)."""
+"""Takes the line of each interval and positions (interval, node)."""
 
 
-class Panels(NamedTuple):
+class Intervals(NamedTuple):
     """Intervals, in order along each line, with the log integrand at their nodes."""
 
     line: np.ndarray
@@ -36,15 +36,15 @@ class Panels(NamedTuple):
     width: np.ndarray
     logs: np.ndarray
 
-    def select(self, rows: np.ndarray) -> "Panels":
-        return Panels(*(field[rows] for field in self))
+    def select(self, rows: np.ndarray) -> "Intervals":
+        return Intervals(*(field[rows] for field in self))
 
     @property
     def positions(self) -> np.ndarray:
         return self.left[:, None] + self.width[:, None] * NODES
 
     def measured(self, lines: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each line's highest log value, and each panel's integral and error relative to that."""
+        """Each line's top log value, and each interval's integral and error relative to that."""
         top = np.full(lines, -1e300)
         np.maximum.at(top, self.line, self.logs.max(axis=1))
         values = np.exp(self.logs - top[self.line, None])
@@ -68,9 +68,9 @@ class Panels(NamedTuple):
         return np.interp(levels * cumulative[-1], cumulative, edges)
 
 
-def joined(pieces: list[Panels]) -> Panels:
-    panels = Panels(*map(np.concatenate, zip(*pieces, strict=True)))
-    return panels.select(np.lexsort((panels.left, panels.line)))
+def joined(pieces: list[Intervals]) -> Intervals:
+    intervals = Intervals(*map(np.concatenate, zip(*pieces, strict=True)))
+    return intervals.select(np.lexsort((intervals.left, intervals.line)))
 
 
 def integrate_lines(
@@ -79,49 +79,54 @@ def integrate_lines(
     lines: int,
     tolerance: float,
     best: float = -np.inf,
-) -> Panels:
-    """Halve panels until all are accurate. Lines far below ``best`` or others get less care."""
+) -> Intervals:
+    """Halve intervals until all are accurate. Lines far below ``best`` or others get less care."""
 
-    def evaluated(line: np.ndarray, left: np.ndarray, width: np.ndarray) -> Panels:
+    def evaluated(line: np.ndarray, left: np.ndarray, width: np.ndarray) -> Intervals:
         logs = log_integrand(line, left[:, None] + width[:, None] * NODES)
-        return Panels(line, left, width, np.where(logs > -1e300, logs, -np.inf))
+        return Intervals(line, left, width, np.where(logs > -1e300, logs, -np.inf))
 
     line = np.repeat(np.arange(lines), len(edges) - 1)
-    panels = evaluated(line, np.tile(edges[:-1], lines), np.tile(np.diff(edges), lines))
+    intervals = evaluated(line, np.tile(edges[:-1], lines), np.tile(np.diff(edges), lines))
     finished = []
-    for _ in range(_MOST_ROUNDS):
-        top, integrals, errors = panels.measured(lines)
+    for _ in range(policy.MOST_BISECTIONS):
+        top, integrals, errors = intervals.measured(lines)
         best = max(best, top.max())
         # Rounding limits how well a huge log density can be known.
-        allowed = (tolerance + 1e-14 * np.abs(top)) * np.bincount(panels.line, integrals, lines)
-        split = (errors > allowed[panels.line]) & (top[panels.line] > best - 60)
-        split |= _may_hide_a_peak(panels, best)
-        split &= panels.width > 1e-14 * np.maximum(np.abs(panels.left), 1e-3)
-        if not split.any() or len(split) > _MOST_PANELS // (50 if lines == 1 else 1):
+        allowed = (tolerance + 1e-14 * np.abs(top)) * np.bincount(intervals.line, integrals, lines)
+        split = (errors > allowed[intervals.line]) & (
+            top[intervals.line] > best - policy.NEGLIGIBLE_LINE
+        )
+        split |= _may_hide_a_peak(intervals, best)
+        split &= intervals.width > 1e-14 * np.maximum(np.abs(intervals.left), 1e-3)
+        most = policy.MOST_INTERVALS_ON_A_LINE if lines == 1 else policy.MOST_INTERVALS
+        if not split.any() or len(split) > most:
             break
-        unfinished = np.isin(panels.line, panels.line[split])
-        finished.append(panels.select(~unfinished))
-        line, left, width, _ = panels.select(split)
+        unfinished = np.isin(intervals.line, intervals.line[split])
+        finished.append(intervals.select(~unfinished))
+        line, left, width, _ = intervals.select(split)
         halves = evaluated(
             np.tile(line, 2), np.append(left, left + width / 2), np.tile(width / 2, 2)
         )
-        panels = joined([panels.select(unfinished & ~split), halves])
-    return joined([*finished, panels])
+        intervals = joined([intervals.select(unfinished & ~split), halves])
+    return joined([*finished, intervals])
 
 
-def _may_hide_a_peak(panels: Panels, best: float) -> np.ndarray:
-    """Flag the panels around a node that stands well above a neighbour and below neither.
+def _may_hide_a_peak(intervals: Intervals, best: float) -> np.ndarray:
+    """Flag the intervals around a node that stands well above a neighbour and below neither.
 
     On the log scale even a very narrow peak shows from afar, as such a node.
     """
-    logs = panels.logs[:, :-1].ravel()
-    line = np.repeat(panels.line, _DEGREE)
+    logs = intervals.logs[:, :-1].ravel()
+    line = np.repeat(intervals.line, _DEGREE)
     with np.errstate(invalid="ignore", over="ignore"):
         rise, fall = logs[1:-1] - logs[:-2], logs[1:-1] - logs[2:]
         drop = np.maximum(*(np.where(np.isfinite(side), side, 0) for side in (rise, fall)))
         summit = (rise >= 0) & (fall >= 0) & (line[:-2] == line[2:])
-        summit &= (drop > 1 + 1e-12 * np.abs(logs[1:-1])) & (logs[1:-1] + 2 * drop > best - 200)
+        summit &= (drop > 1 + 1e-12 * np.abs(logs[1:-1])) & (
+            logs[1:-1] + 2 * drop > best - policy.HIDDEN_PEAK_REACH
+        )
     nodes = 1 + np.flatnonzero(summit)
-    flags = np.zeros(len(panels.line), bool)
+    flags = np.zeros(len(intervals.line), bool)
     flags[nodes // _DEGREE] = flags[(nodes - 1) // _DEGREE] = True
     return flags

@@ -1,102 +1,85 @@
-"""A search for the posterior's peaks, from starts spread over the prior and beyond it."""
+"""A search for a density's modes, by climbing from many starts.
+
+References
+----------
+Good (1953). The population frequencies of species and the estimation of population parameters.
+Biometrika 40, 237-264. (What was seen once measures what was never seen.)
+"""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...core.errors import EvidenceError
-from ...density.log_density import Density
-from ...density.prior_draws import prior_draws, typical_range
-from ..integral import Fault
-from .lbfgs import climb
-from .t_mixture import Mixture, Student, log_sum, matrix_root
+from .. import policy
+from .arrays import LogDensity, WithGradient, log_sum
+from .laplace import Peak, laplace
+from .lbfgs import lbfgs
+from .t_mixture import TMixture
 
-_NEGLIGIBLE = 1e-6
-_SEARCH_ROUNDS = (1, 3, 12)
-_MOST_PEAKS = 300
+_ALONG_THE_WAY = np.array([0.05, 0.3, 0.5, 0.7, 0.95])[:, None, None]
 
 
 @dataclass(frozen=True, eq=False)
-class Peak:
-    """A local maximum. It is ``regular`` if it is smooth and the search converged on it."""
+class ModeSearch:
+    """The starts, from the highest down, and the peaks that matter.
 
-    point: np.ndarray
-    height: float
-    root: np.ndarray
-    regular: bool
-    visits: int = 0
+    It is ``complete`` unless there seem to be more modes than it found.
+    """
 
-    @property
-    def log_mass(self) -> float:
-        """Laplace's approximation to the integral over the peak."""
-        log_volume = np.log(np.diag(self.root)).sum() + len(self.point) / 2 * np.log(2 * np.pi)
-        return float(self.height + log_volume)
-
-    def student(self, dof: float) -> Student:
-        return Student(self.point, self.root, dof)
-
-
-@dataclass(frozen=True, eq=False)
-class Survey:
-    """Prior draws from the most to the least probable a posteriori, and the peaks that matter."""
-
-    pool: np.ndarray
-    guessed: tuple[str, ...]
+    starts: np.ndarray
     peaks: list[Peak]
-    faults: tuple[Fault, ...] = ()
+    complete: bool = True
 
     @property
     def modes(self) -> list[Peak]:
         return [peak for peak in self.peaks if peak.regular]
 
-    def mixture(self, dof: float, evenness: float = 0.5) -> Mixture:
-        """The modes, weighted by a blend of their masses and equal shares."""
+    def mixture(self, dof: float, evenness: float = 0.5) -> TMixture:
+        """Around the modes, with weights between their masses and equal shares."""
         weights = (1 - evenness) * _shares(self.modes) + evenness / len(self.modes)
-        return Mixture.of([mode.student(dof) for mode in self.modes], weights.tolist())
+        return TMixture.of([mode.student(dof) for mode in self.modes], weights.tolist())
+
+    def mixture_if_several(self) -> TMixture | None:
+        return self.mixture(policy.STARTING_DOF) if len(self.modes) > 1 else None
 
 
-def survey(density: Density, rng: np.random.Generator) -> Survey:
-    prior = prior_draws(density, int(np.clip(5e6 / density.work, 200, 2000)), rng, spread=True)
-    pool = prior.points
-    centre, scale = typical_range(pool)
-    wider = centre + (pool - centre)[: len(pool) // 4] * rng.choice([3, 10], (len(pool) // 4, 1))
-    heights = density.log_density(pool := np.vstack([pool, wider]))
-    pool = pool[np.argsort(-heights)[: np.isfinite(heights).sum()]]
-    if not len(pool):
-        raise EvidenceError(
-            f"The posterior density is zero at each of {len(heights)} draws from the prior. Check "
-            "that the data lie in the likelihood's support; `model.debug()` names the term."
-        )
-    if not density.differentiable:
-        return Survey(pool, prior.guessed, [])
+def search_modes(
+    log_density: LogDensity,
+    with_gradient: WithGradient,
+    starts: np.ndarray,
+    scale: np.ndarray,
+    count: int,
+    rng: np.random.Generator,
+) -> ModeSearch:
+    """Climb from ``count`` of the starts, and from more while some mode has been reached once.
 
-    def scaled(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        height, slope = density.with_gradient(rows * scale)
+    The starts come from the highest down, and ``scale`` is the spread of each coordinate.
+    """
+
+    def scaled(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        values, gradients = with_gradient(x * scale)
         with np.errstate(over="ignore"):
-            return height, slope * scale
+            return values, gradients * scale
 
-    count = 64 if density.work < 1e5 else 16
-    starts = np.vstack([pool[: count // 4], rng.permutation(pool[count // 4 :])])
+    waiting = np.vstack([starts[: count // 4], rng.permutation(starts[count // 4 :])])
     peaks: list[Peak] = []
-    faults: tuple[Fault, ...] = ()
-    for multiple in _SEARCH_ROUNDS:
-        batch, starts = np.split(starts, [count * multiple])
+    complete = True
+    for multiple in policy.SEARCH_ROUNDS:
+        batch, waiting = np.split(waiting, [count * multiple])
         if not len(batch):
             break
-        ends, heights, stopped = climb(scaled, batch / scale)
-        peaks = _distinct_peaks(density, peaks, ends * scale, heights, stopped, scale)
+        ends, values, stopped = lbfgs(scaled, batch / scale)
+        peaks = _with_ends(log_density, with_gradient, peaks, ends * scale, values, stopped, scale)
         modes = _that_matter(peaks)
-        # Modes reached only once suggest others never reached (Good 1953).
         lone = np.array([mode.visits == 1 for mode in modes], bool)
-        faults = ()
+        complete = (
+            lone.sum() <= policy.MOST_LONE_MODES
+            or _shares(modes)[lone].sum() <= policy.MOST_LONE_MASS
+        )
         if not lone.any() or len(modes) < 2:
             break
-        if lone.sum() > 2 and _shares(modes)[lone].sum() > 0.02:
-            message = f"the posterior has more modes than the {len(modes)} that a search could list"
-            faults = (Fault(message, more_draws_may_help=False),)
-    return Survey(
-        pool, prior.guessed, [*_that_matter(peaks), *(p for p in peaks if not p.regular)], faults
-    )
+    irregular = [peak for peak in peaks if not peak.regular]
+    return ModeSearch(starts, [*_that_matter(peaks), *irregular], bool(complete))
 
 
 def _shares(modes: list[Peak]) -> np.ndarray:
@@ -106,81 +89,50 @@ def _shares(modes: list[Peak]) -> np.ndarray:
 
 def _that_matter(peaks: list[Peak]) -> list[Peak]:
     modes = sorted((peak for peak in peaks if peak.regular), key=lambda peak: -peak.log_mass)
-    return [mode for mode in modes if mode.log_mass > modes[0].log_mass + np.log(_NEGLIGIBLE)]
+    return [m for m in modes if m.log_mass > modes[0].log_mass + np.log(policy.NEGLIGIBLE_MODE)]
 
 
-def _distinct_peaks(
-    density: Density,
+def _with_ends(
+    log_density: LogDensity,
+    with_gradient: WithGradient,
     known: list[Peak],
     ends: np.ndarray,
-    heights: np.ndarray,
+    values: np.ndarray,
     stopped: np.ndarray,
     scale: np.ndarray,
 ) -> list[Peak]:
-    """Add to the known peaks, assigning each end to a peak from which no valley parts it."""
-    waiting = np.argsort(-heights)[: np.isfinite(heights).sum()]
-    peaks: list[Peak] = []
+    """Add the ends of some climbs to the known peaks. An end joins one if no valley parts them."""
+    waiting = np.argsort(-values)[: np.isfinite(values).sum()]
 
-    def claim(peak: Peak) -> Peak:
+    def with_neighbours(peak: Peak) -> Peak:
         nonlocal waiting
-        fractions = np.array([0.05, 0.3, 0.5, 0.7, 0.95])[:, None, None]
-        path = density.log_density(ends[waiting] + fractions * (peak.point - ends[waiting]))
-        slack = 1e-3 + 1e-12 * np.abs(heights[waiting])
-        joined = np.minimum(path.min(axis=0), peak.height) > heights[waiting] - slack
+        if not len(waiting):
+            return peak
+        between = log_density(ends[waiting] + _ALONG_THE_WAY * (peak.point - ends[waiting]))
+        rounding = 1e-3 + 1e-12 * np.abs(values[waiting])
+        joined = np.minimum(between.min(axis=0), peak.log_density) > values[waiting] - rounding
         waiting = waiting[~joined]
         return replace(peak, visits=peak.visits + int(joined.sum()))
 
-    for peak in known:
-        peaks.append(claim(peak) if len(waiting) else peak)
-    while len(waiting) and len(peaks) < _MOST_PEAKS:
+    peaks = list(map(with_neighbours, known))
+    # A peak this far down is negligible even if it is a million times wider in every direction.
+    depth = 40 + 15 * len(scale)
+    while len(waiting) and len(peaks) < policy.MOST_PEAKS:
         first, waiting = waiting[0], waiting[1:]
-        best = max((peak.height for peak in peaks if peak.regular), default=-np.inf)
-        failures = sum(not peak.regular for peak in peaks)
-        if heights[first] < best - 40 - 15 * density.size or failures >= (
-            8 if stopped[first] else 3
-        ):
+        best = max((peak.log_density for peak in peaks if peak.regular), default=-np.inf)
+        irregular = sum(not peak.regular for peak in peaks)
+        if values[first] < best - depth or irregular >= policy.MOST_IRREGULAR_PEAKS[stopped[first]]:
             continue
-        peak = _polish(density, ends[first], scale)
-        twins = (i for i, p in enumerate(peaks) if p.regular and _coincide(peak, p))
+        peak = laplace(log_density, with_gradient, ends[first], scale)
+        twins = (i for i, other in enumerate(peaks) if other.regular and _coincide(peak, other))
         if (twin := next(twins, None)) is not None:
             peaks[twin] = replace(peaks[twin], visits=peaks[twin].visits + 1)
-        elif len(waiting):
-            peaks.append(claim(replace(peak, visits=1)))
         else:
-            peaks.append(replace(peak, visits=1))
+            peaks.append(with_neighbours(replace(peak, visits=1)))
     return peaks
 
 
 def _coincide(a: Peak, b: Peak) -> bool:
-    return abs(a.height - b.height) < 0.1 and b.student(3).squared_distance(a.point[None])[0] < 0.1
-
-
-def _polish(density: Density, point: np.ndarray, scale: np.ndarray) -> Peak:
-    """Finish with Newton's method, on a Hessian from differences of the gradient."""
-    size = len(point)
-    width = 1e-3 * scale
-    for attempt in range(10 if size < 200 else 4):
-        offsets = np.diag(np.maximum(1e-3 * width, 1e-12 * np.abs(point)))
-        heights, slopes = density.with_gradient(
-            point + np.vstack([np.zeros(size), offsets, -offsets])
-        )
-        with np.errstate(all="ignore"):
-            precision = (slopes[1 + size :] - slopes[1 : 1 + size]) / (2 * offsets.sum(axis=1))[
-                :, None
-            ]
-            width = np.fmin(np.abs(np.diag(precision)) ** -0.5, 1e6 * scale)
-            precision = (precision + precision.T) / 2 * np.outer(width, width)
-        if not (np.isfinite(precision).all() and np.isfinite(heights).all()):
-            return Peak(point, heights[0], np.diag(0.1 * scale), regular=False)
-        values, vectors = np.linalg.eigh(precision)
-        half = width[:, None] * vectors * np.maximum(np.abs(values), 1e-12) ** -0.5
-        step = half @ (slopes[0] @ half)
-        remaining = step @ slopes[0]
-        peak = Peak(
-            point, heights[0], matrix_root(half @ half.T), values[0] > 1e-11 and remaining < 1e-2
-        )
-        if attempt and remaining < 1e-8:
-            break
-        trials = point + np.append(0.25 ** np.arange(6), 0)[:, None] * step
-        point = trials[np.argmax(density.log_density(trials))]
-    return peak
+    """Whether two peaks are as high, and within a third of a standard deviation."""
+    distance = b.student(3).squared_distance(a.point[None])[0]
+    return abs(a.log_density - b.log_density) < 0.1 and distance < 0.1

@@ -1,36 +1,55 @@
-"""Adaptive quadrature in one dimension, and iterated in two."""
+"""Adaptive quadrature over the whole line, and iterated over the plane, with draws.
 
+Each coordinate is written as centre + scale * sinh(t), so that a bounded range of t covers any
+tail. `clenshaw_curtis` does the integrals in t.
+
+References
+----------
+Clenshaw and Curtis (1960). A method for numerical integration on an automatic computer.
+Numerische Mathematik 2, 197-205.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from ...density.log_density import Density
-from ...density.prior_draws import prior_draws, typical_range
-from ..checks.properness import InfiniteIntegralError
-from ..integral import Fault, Integral, Report, Settings
-from .clenshaw_curtis import WEIGHTS, Panels, integrate_lines
+from ...core.resampling import systematic
+from .. import policy
+from .arrays import LogDensity, typical_range
+from .clenshaw_curtis import WEIGHTS, Intervals, integrate_lines
 
-_FAR, _END = 50.0, 70.0
-_COSTLY = 20_000
-_MOST_EVALUATIONS = 5e6
-"""Several times what the hardest smooth integrands take. A singular one would never finish."""
-_MOST_ERROR = 1e-4
-"""Panels are halved until they are far more exact, unless they meet a singularity."""
+_FAR, _END = 50.0, 70.0  # values of t, about 1e21 and 1e30 scales from the centre
+
+# The first intervals: so many quantiles of the guiding draws, and these values of t on each side.
+_FIRST_INTERVALS = {
+    "line": (64, [*np.arange(0.125, 6, 0.125), 8.0, 12.0, 20.0, 32.0]),
+    "plane": (11, [2.0, 3.5, 6.0, 16.0]),
+    "costly line": (8, [4.0]),
+    "costly plane": (3, [4.0]),
+}
 
 
-class _OutOfBudgetError(Exception):
+class Quadrature(NamedTuple):
+    """The log integral, its relative error, draws, and each axis's share of it at infinity."""
+
+    value: float
+    error: float
+    draws: np.ndarray
+    far_shares: list[float]
+
+
+class _OutOfPointsError(Exception):
     pass
 
 
-class _Axis(NamedTuple):
-    """The coordinate is centre + scale * sinh(t), so that t up to 70 covers any tail."""
-
+class _SinhAxis(NamedTuple):
     centre: float
     scale: float
     edges: np.ndarray
 
     @classmethod
-    def over(cls, draws: np.ndarray, quantiles: int, spacing: list[float]) -> "_Axis":
+    def over(cls, draws: np.ndarray, quantiles: int, spacing: list[float]) -> "_SinhAxis":
         centre, scale = map(float, typical_range(draws))
         marks = np.quantile(draws, (np.arange(quantiles) + 0.5) / quantiles, method="nearest")
         outwards = np.array([*spacing, _FAR, _END])
@@ -40,41 +59,47 @@ class _Axis(NamedTuple):
     def at(self, t: np.ndarray) -> np.ndarray:
         return self.centre + self.scale * np.sinh(t)
 
-    def log_stretch(self, t: np.ndarray) -> np.ndarray:
+    def log_jacobian(self, t: np.ndarray) -> np.ndarray:
         return np.log(self.scale * np.cosh(t))
 
 
 def quadrature(
-    density: Density, settings: Settings, rng: np.random.Generator, report: Report
-) -> Integral:
-    # The grid has a seed of its own, so that the value is the same in every run.
-    pool = prior_draws(density, 2000, np.random.default_rng(0), spread=True).points
-    if density.work > _COSTLY:
-        plan = (8 if density.size == 1 else 3), [4.0]
-    elif density.size == 1:
-        plan = 64, [*np.arange(0.125, 6, 0.125), 8.0, 12.0, 20.0, 32.0]
-    else:
-        plan = 11, [2.0, 3.5, 6.0, 16.0]
-    axes = [_Axis.over(draws, *plan) for draws in pool.T]
-    count = settings.chains * settings.draws
-    solve = _one_dimension if density.size == 1 else _two_dimensions
-    report("quadrature")
-    try:
-        value, error, t, far_shares = solve(density, axes, count, rng, report)
-    except _OutOfBudgetError:
-        value, error, t, far_shares = np.nan, np.inf, [np.zeros(count)] * 2, [0.0]
+    log_density: LogDensity,
+    guide: np.ndarray,
+    count: int,
+    rng: np.random.Generator,
+    costly: bool = False,
+) -> Quadrature:
+    """Integrate in one or two dimensions, and take ``count`` draws.
 
-    if max(far_shares) > 1e-3:
-        raise InfiniteIntegralError.along(density.name_of(int(np.argmax(far_shares))))
-    points = np.column_stack([axis.at(column) for axis, column in zip(axes, t, strict=True)])
-    points = rng.permutation(points).reshape(settings.chains, settings.draws, density.size)
-    se = float(error + sum(far_shares) + 1e-14 * (1 + abs(value)))
-    faults: tuple[Fault, ...] = ()
-    if value == -np.inf:
-        faults = (Fault("the density is zero at every node", False),)
-    elif density.size == 2 and error > _MOST_ERROR:
-        faults = (Fault("the density is too sharp or too rough for the grid", False),)
-    return Integral("quadrature", value, se, points, faults=faults)
+    The quantiles of ``guide``, such as draws from the prior, place the first intervals. A
+    ``costly`` density gets fewer. If the points run out, the value is NaN.
+    """
+    size = guide.shape[1]
+    kind = "costly " * costly + ("line" if size == 1 else "plane")
+    axes = [_SinhAxis.over(column, *_FIRST_INTERVALS[kind]) for column in guide.T]
+    evaluations = 0
+
+    def in_t(*t: np.ndarray) -> np.ndarray:
+        nonlocal evaluations
+        if (evaluations := evaluations + np.broadcast(*t).size) > policy.MOST_GRID_POINTS:
+            raise _OutOfPointsError
+        pairs = list(zip(axes, t, strict=True))
+        total = log_density(np.stack(np.broadcast_arrays(*(a.at(x) for a, x in pairs)), axis=-1))
+        for axis, x in pairs:
+            total = total + axis.log_jacobian(x)
+        return total
+
+    try:
+        if size == 1:
+            found = _on_line(in_t, axes[0].edges, count, rng)
+        else:
+            edges = [axis.edges for axis in axes]
+            found = _on_plane(in_t, edges, policy.GRID_TOLERANCES[kind], count, rng)
+    except _OutOfPointsError:
+        found = Quadrature(np.nan, np.inf, np.zeros((size, count)), [0.0])
+    draws = np.column_stack([axis.at(t) for axis, t in zip(axes, found.draws, strict=True)])
+    return found._replace(draws=rng.permutation(draws))
 
 
 def _levels(count: int, rng: np.random.Generator) -> np.ndarray:
@@ -82,78 +107,74 @@ def _levels(count: int, rng: np.random.Generator) -> np.ndarray:
     return (np.arange(count) + rng.random(count)) / count
 
 
-def _far_shares(panels: Panels, lines: int) -> np.ndarray:
-    integrals = panels.measured(lines)[1]
-    far = np.abs(panels.left + panels.width / 2) > _FAR
-    totals = np.bincount(panels.line, integrals, lines) + 1e-300
-    return np.bincount(panels.line, integrals * far, lines) / totals
+def _far_shares(intervals: Intervals, lines: int) -> np.ndarray:
+    integrals = intervals.measured(lines)[1]
+    far = np.abs(intervals.left + intervals.width / 2) > _FAR
+    totals = np.bincount(intervals.line, integrals, lines) + 1e-300
+    return np.bincount(intervals.line, integrals * far, lines) / totals
 
 
-def _one_dimension(
-    density: Density, axes: list[_Axis], count: int, rng: np.random.Generator, report: Report
-) -> tuple[float, float, list[np.ndarray], list[float]]:
-    [axis] = axes
-
-    def log_integrand(line: np.ndarray, t: np.ndarray) -> np.ndarray:
-        report("quadrature")
-        return density.log_density(axis.at(t)[..., None]) + axis.log_stretch(t)
-
-    panels = integrate_lines(log_integrand, axis.edges, 1, 1e-10)
-    [value], [error] = panels.log_integrals(1)
-    t = panels.quantiles(_levels(count, rng)) if np.isfinite(value) else np.zeros(count)
-    return float(value), error, [t], [_far_shares(panels, 1)[0]]
+def _on_line(
+    in_t: Callable[..., np.ndarray], edges: np.ndarray, count: int, rng: np.random.Generator
+) -> Quadrature:
+    intervals = integrate_lines(lambda _, t: in_t(t), edges, 1, policy.GRID_TOLERANCES["line"])
+    [value], [error] = intervals.log_integrals(1)
+    t = intervals.quantiles(_levels(count, rng)) if np.isfinite(value) else np.zeros(count)
+    return Quadrature(float(value), error, t[None], [_far_shares(intervals, 1)[0]])
 
 
-def _two_dimensions(
-    density: Density, axes: list[_Axis], count: int, rng: np.random.Generator, report: Report
-) -> tuple[float, float, list[np.ndarray], list[float]]:
-    outer, inner = axes
-    tolerance = 1e-5 if density.work > _COSTLY else 1e-8
-    # For each outer node: the inner panels of its batch, its line there, its error and far share.
-    slices: dict[float, tuple[Panels, int, float, float]] = {}
-    best, evaluations = -np.inf, 0
+class _InnerLine(NamedTuple):
+    """The integral over the second axis at one node of the first."""
 
-    def log_joint(s: np.ndarray, t: np.ndarray) -> np.ndarray:
-        nonlocal evaluations
-        if (evaluations := evaluations + np.broadcast(s, t).size) > _MOST_EVALUATIONS:
-            raise _OutOfBudgetError
-        points = np.stack(np.broadcast_arrays(outer.at(s), inner.at(t)), axis=-1)
-        return density.log_density(points) + outer.log_stretch(s) + inner.log_stretch(t)
+    batch: Intervals
+    line: int
+    error: float
+    far_share: float
+
+    @property
+    def intervals(self) -> Intervals:
+        rows = np.searchsorted(self.batch.line, [self.line, self.line + 1])
+        return self.batch.select(np.arange(*rows))
+
+
+def _on_plane(
+    in_t: Callable[..., np.ndarray],
+    edges: list[np.ndarray],
+    tolerance: float,
+    count: int,
+    rng: np.random.Generator,
+) -> Quadrature:
+    inner: dict[float, _InnerLine] = {}
+    best = -np.inf
 
     def log_marginal(_: np.ndarray, positions: np.ndarray) -> np.ndarray:
         nonlocal best
-        report("quadrature")
         s = positions.ravel()
-        panels = integrate_lines(
-            lambda line, t: log_joint(s[line, None], t), inner.edges, len(s), tolerance / 10, best
+        batch = integrate_lines(
+            lambda line, t: in_t(s[line, None], t), edges[1], len(s), tolerance / 10, best
         )
-        best = max(best, panels.logs.max())
-        logs, errors = panels.log_integrals(len(s))
-        for line, record in enumerate(zip(errors, _far_shares(panels, len(s)), strict=True)):
-            slices[s[line]] = (panels, line, *record)
+        best = max(best, batch.logs.max())
+        logs, errors = batch.log_integrals(len(s))
+        for line, far_share in enumerate(_far_shares(batch, len(s))):
+            inner[s[line]] = _InnerLine(batch, line, errors[line], far_share)
         return logs.reshape(positions.shape)
 
-    marginal = integrate_lines(log_marginal, outer.edges, 1, tolerance)
-    [value], [error] = marginal.log_integrals(1)
+    outer = integrate_lines(log_marginal, edges[0], 1, tolerance)
+    [value], [error] = outer.log_integrals(1)
     if not np.isfinite(value):
-        return -np.inf, np.inf, [np.zeros(count)] * 2, [0.0, 0.0]
-    nodes = marginal.positions.ravel()
-    shares = (marginal.width[:, None] * WEIGHTS * np.exp(marginal.logs - value)).ravel()
-    inner_error, inner_far = shares @ np.array([slices[node][2:] for node in nodes])
+        return Quadrature(-np.inf, np.inf, np.zeros((2, count)), [0.0, 0.0])
+    nodes = outer.positions.ravel()
+    shares = (outer.width[:, None] * WEIGHTS * np.exp(outer.logs - value)).ravel()
+    inner_error, inner_far = shares @ [(inner[s].error, inner[s].far_share) for s in nodes]
 
     # Draw on the lines that were integrated, then let a Metropolis step fill the gaps between them.
-    chosen = np.searchsorted(shares.cumsum(), _levels(count, rng) * shares.sum()).clip(
-        max=len(nodes) - 1
-    )
+    chosen = systematic(shares, count, rng)
     s, t = nodes[chosen], np.empty(count)
     for node, size in zip(*np.unique(s, return_counts=True), strict=True):
-        panels, line = slices[node][:2]
-        own = panels.select(np.arange(*np.searchsorted(panels.line, [line, line + 1])))
-        t[s == node] = own.quantiles(_levels(size, rng))
-    gaps = np.repeat(marginal.width, len(WEIGHTS))[chosen] * WEIGHTS[chosen % len(WEIGHTS)]
+        t[s == node] = inner[node].intervals.quantiles(_levels(size, rng))
+    gaps = (outer.width[:, None] * WEIGHTS).ravel()[chosen]
     moved = s + gaps * rng.uniform(-0.5, 0.5, count)
     with np.errstate(invalid="ignore"):
-        s = np.where(
-            -rng.standard_exponential(count) < log_joint(moved, t) - log_joint(s, t), moved, s
-        )
-    return float(value), error + inner_error, [s, t], [_far_shares(marginal, 1)[0], inner_far]
+        s = np.where(-rng.standard_exponential(count) < in_t(moved, t) - in_t(s, t), moved, s)
+    far_shares = [_far_shares(outer, 1)[0], inner_far]
+    return Quadrature(float(value), error + inner_error, np.array([s, t]), far_shares)

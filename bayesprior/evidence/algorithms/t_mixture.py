@@ -1,4 +1,12 @@
-"""Mixtures of Student t distributions, fitted to draws: the proposals of the bridge and SMC."""
+"""Mixtures of Student t distributions, and their fit to draws by EM.
+
+References
+----------
+Peel and McLachlan (2000). Robust mixture modelling using the t distribution. Statistics and
+Computing 10, 339-348.
+Hesterberg (1995). Weighted average importance sampling and defensive mixture distributions.
+Technometrics 37, 185-194.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,31 +16,13 @@ from math import lgamma
 import numpy as np
 from scipy.linalg import lapack
 
-from ...density.prior_draws import typical_range
-
-NEARLY_NORMAL = 1e4
-_DEGREES_OF_FREEDOM = (3.0, 8.0, 20.0, 60.0, NEARLY_NORMAL)
-_DEFENSIVE_SHARE = 0.04
-_MOST_COMPONENTS = 6
-_MOST_LEVELS = 16
-
-
-def log_sum(logs: np.ndarray) -> np.ndarray:
-    """Log of the sum over the first axis; several times quicker than SciPy's on small arrays."""
-    top = logs.max(axis=0)
-    top = np.where(np.isfinite(top), top, 0)
-    with np.errstate(divide="ignore"):
-        return top + np.log(np.exp(logs - top).sum(axis=0))
-
-
-def pick(probabilities: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Draw an index along the first axis, for each entry of the others."""
-    below = np.cumsum(probabilities[:-1], axis=0) < rng.random(probabilities.shape[1:])
-    return below.sum(axis=0)
+from ...core.resampling import categorical
+from .. import policy
+from .arrays import log_sum, typical_range
 
 
 @dataclass(frozen=True, eq=False)
-class Student:
+class StudentT:
     """A multivariate t distribution with scale matrix ``root @ root.T``."""
 
     mean: np.ndarray
@@ -66,8 +56,8 @@ class Student:
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return self.mean + self._noise(self.dof / rng.chisquare(self.dof, count), rng)
 
-    def nudge(self, x: np.ndarray, step: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """A Crank-Nicolson move that leaves this distribution unchanged."""
+    def pcn_step(self, x: np.ndarray, step: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """A preconditioned Crank-Nicolson (pCN) step, which leaves this distribution unchanged."""
         variances = self.dof + self.squared_distance(x)
         variances /= rng.chisquare(self.dof + len(self.mean), len(x))
         kept = np.sqrt(1 - step**2)[:, None] * (x - self.mean)
@@ -75,24 +65,24 @@ class Student:
 
 
 @dataclass(frozen=True, eq=False)
-class Component:
-    """A t distribution, times independent categorical ones for the coordinates in ``sites``."""
+class TComponent:
+    """A t distribution, times independent categorical ones for the ``tabulated`` coordinates."""
 
-    student: Student
-    sites: np.ndarray
+    student: StudentT
+    tabulated: np.ndarray
     lowest: np.ndarray
     table: np.ndarray
-    """Probabilities (level, site) of the integers from ``lowest`` upwards."""
+    """Probabilities (level, coordinate) of the integers from ``lowest`` upwards."""
 
     @classmethod
-    def smooth(cls, student: Student) -> "Component":
+    def smooth(cls, student: StudentT) -> "TComponent":
         return cls(student, np.zeros(len(student.mean), bool), np.empty(0), np.empty((0, 0)))
 
-    def rest(self, x: np.ndarray) -> np.ndarray:
-        return x[:, ~self.sites] if self.table.size else x
+    def continuous(self, x: np.ndarray) -> np.ndarray:
+        return x[:, ~self.tabulated] if self.table.size else x
 
     def levels(self, x: np.ndarray) -> np.ndarray:
-        return np.floor(x[:, self.sites] + 0.5) - self.lowest
+        return np.floor(x[:, self.tabulated] + 0.5) - self.lowest
 
     def log_mass(self, x: np.ndarray) -> np.ndarray | float:
         if not self.table.size:
@@ -104,36 +94,36 @@ class Component:
         return np.where(index == levels, logs, -np.inf).sum(axis=1)
 
     def log_density(self, x: np.ndarray) -> np.ndarray:
-        return self.student.log_density(self.rest(x)) + self.log_mass(x)
+        return self.student.log_density(self.continuous(x)) + self.log_mass(x)
 
-    def _joined(self, rest: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def _joined(self, continuous: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         if not self.table.size:
-            return rest
-        x = np.empty((len(rest), len(self.sites)))
-        shape = (len(self.table), len(rest), len(self.lowest))
-        levels = pick(np.broadcast_to(self.table[:, None], shape), rng)
-        x[:, self.sites] = self.lowest + levels + rng.uniform(-0.5, 0.5, levels.shape)
-        x[:, ~self.sites] = rest
+            return continuous
+        x = np.empty((len(continuous), len(self.tabulated)))
+        shape = (len(self.table), len(continuous), len(self.lowest))
+        levels = categorical(np.broadcast_to(self.table[:, None], shape), rng)
+        x[:, self.tabulated] = self.lowest + levels + rng.uniform(-0.5, 0.5, levels.shape)
+        x[:, ~self.tabulated] = continuous
         return x
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
         return self._joined(self.student.draw(count, rng), rng)
 
-    def nudge(self, x: np.ndarray, step: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        moved = self._joined(self.student.nudge(self.rest(x), step, rng), rng)
+    def pcn_step(self, x: np.ndarray, step: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        moved = self._joined(self.student.pcn_step(self.continuous(x), step, rng), rng)
         if not self.table.size:
             return moved
-        return np.where(self.sites & (rng.random(x.shape) > step[:, None] ** 2), x, moved)
+        return np.where(self.tabulated & (rng.random(x.shape) > step[:, None] ** 2), x, moved)
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture:
+class TMixture:
     weights: np.ndarray
-    components: Sequence[Component]
+    components: Sequence[TComponent]
 
     @classmethod
-    def of(cls, students: Sequence[Student], weights: Sequence[float] = (1.0,)) -> "Mixture":
-        return cls(np.array(weights), [Component.smooth(student) for student in students])
+    def of(cls, students: Sequence[StudentT], weights: Sequence[float] = (1.0,)) -> "TMixture":
+        return cls(np.array(weights), [TComponent.smooth(student) for student in students])
 
     def log_joint(self, x: np.ndarray) -> np.ndarray:
         """Log weight plus log density, by (component, point)."""
@@ -146,62 +136,87 @@ class Mixture:
 
     def draw(self, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Draw a point from each of the components listed."""
-        x = np.empty((len(labels), len(self.components[0].sites)))
+        x = np.empty((len(labels), len(self.components[0].tabulated)))
         for label, component in enumerate(self.components):
             rows = labels == label
             x[rows] = component.draw(int(rows.sum()), rng)
         return x
 
-    def labels(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return rng.choice(len(self.weights), count, p=self.weights)
+    def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return self.draw(rng.choice(len(self.weights), count, p=self.weights), rng)
 
-    def defended(self, x: np.ndarray) -> "Mixture":
+    def stratified(self, count: int) -> tuple["TMixture", np.ndarray]:
+        """Fixed numbers of draws from the components, and the mixture in just those shares."""
+        counts = np.maximum(2, np.round(count * self.weights)).astype(int)
+        return replace(self, weights=counts / counts.sum()), np.arange(len(counts)).repeat(counts)
+
+    def pcn_step(
+        self, x: np.ndarray, labels: np.ndarray, steps: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Move each point within the component listed for it."""
+        moved = np.empty_like(x)
+        for label, component in enumerate(self.components):
+            rows = labels == label
+            moved[rows] = component.pcn_step(x[rows], steps[rows], rng)
+        return moved
+
+    @property
+    def centre_of_symmetry(self) -> np.ndarray | None:
+        """The mean that all the components share, if they do."""
+        first = self.components[0].student.mean
+        if all(not c.table.size and c.student.mean is first for c in self.components):
+            return first
+        return None
+
+    def defended(self, x: np.ndarray) -> "TMixture":
         """Add a wide, heavy-tailed component, so that no region is out of reach."""
-        first = self.components[0]
+        first, heaviest = self.components[0], policy.DEGREES_OF_FREEDOM[0]
         if len(self.components) == 1 and not first.table.size:
-            wide = replace(first.student, root=1.5 * first.student.root, dof=3.0)
+            wide = replace(
+                first.student, root=policy.DEFENSIVE_WIDTH * first.student.root, dof=heaviest
+            )
         else:
-            wide = enclosing(x)
-        weights = np.append(self.weights * (1 - _DEFENSIVE_SHARE), _DEFENSIVE_SHARE)
-        return Mixture(weights, [*self.components, Component.smooth(wide)])
-
-
-def enclosing(x: np.ndarray) -> Student:
-    centre, scale = typical_range(x)
-    return Student(centre, np.diag(1.5 * scale), 3.0)
+            centre, scale = typical_range(x)
+            wide = StudentT(centre, np.diag(policy.DEFENSIVE_WIDTH * scale), heaviest)
+        weights = np.append(self.weights * (1 - policy.DEFENSIVE_SHARE), policy.DEFENSIVE_SHARE)
+        return TMixture(weights, [*self.components, TComponent.smooth(wide)])
 
 
 def matrix_root(covariance: np.ndarray) -> np.ndarray:
     return np.linalg.cholesky(covariance + np.diag(1e-12 * covariance.diagonal() + 1e-300))
 
 
-def components_affordable(count: int, size: int) -> int:
-    return int(np.clip(count // (size * (size + 3) + 100), 1, _MOST_COMPONENTS))
+def affordable_components(count: int, size: int) -> int:
+    return int(
+        np.clip(count // (size * (size + 3) + policy.DRAWS_A_COMPONENT), 1, policy.MOST_COMPONENTS)
+    )
 
 
-def first_guess(x: np.ndarray, count: int, rng: np.random.Generator) -> Mixture:
+def first_guess(x: np.ndarray, count: int, rng: np.random.Generator) -> TMixture:
     centre, scale = typical_range(x)
     if count == 1:
-        return Mixture.of([Student(centre, np.diag(scale), 8.0)])
+        return TMixture.of([StudentT(centre, np.diag(scale), policy.STARTING_DOF)])
     means = (centre + x[rng.choice(len(x), count, replace=False)]) / 2
-    # Unequal widths let EM tell the neck of a funnel from its mouth.
-    widths = np.geomspace(0.6, 1.3, count)
-    students = [Student(m, np.diag(w * scale), 8.0) for m, w in zip(means, widths, strict=True)]
-    return Mixture.of(students, [1 / count] * count)
+    widths = np.geomspace(*policy.COMPONENT_WIDTHS, count)
+    students = [
+        StudentT(m, np.diag(w * scale), policy.STARTING_DOF)
+        for m, w in zip(means, widths, strict=True)
+    ]
+    return TMixture.of(students, [1 / count] * count)
 
 
-def fit(x: np.ndarray, discrete: np.ndarray, start: Mixture, rounds: int) -> Mixture:
-    """Improve a mixture by EM (Peel and McLachlan 2000), choosing each component's tails."""
+def fit_by_em(x: np.ndarray, discrete: np.ndarray, start: TMixture, rounds: int) -> TMixture:
+    """Improve a mixture by EM, choosing each component's tails."""
     integers = np.floor(x + 0.5)
-    sites = discrete & (np.ptp(integers, axis=0) < _MOST_LEVELS - 2)
-    levels = integers[:, sites] - integers[:, sites].min(axis=0) + 1
+    tabulated = discrete & (np.ptp(integers, axis=0) < policy.MOST_LEVELS - 2)
+    levels = integers[:, tabulated] - integers[:, tabulated].min(axis=0) + 1
     indicators = np.array(
         [levels == level for level in range(int(levels.max(initial=-2)) + 2)], float
     )
-    lowest = integers[:, sites].min(axis=0) - 1
+    lowest = integers[:, tabulated].min(axis=0) - 1
     # Stored by column, arithmetic runs along the draws, which is several times quicker.
     x = np.asfortranarray(x)
-    rest = np.asfortranarray(x[:, ~sites])
+    continuous = np.asfortranarray(x[:, ~tabulated])
 
     mixture = start
     for _ in range(rounds):
@@ -209,56 +224,45 @@ def fit(x: np.ndarray, discrete: np.ndarray, start: Mixture, rounds: int) -> Mix
         shares = np.nan_to_num(np.exp(log_joint - np.nan_to_num(log_sum(log_joint))))
         components = []
         for share, old in zip(shares, mixture.components, strict=True):
-            student = _refit(_marginal(old, ~sites, x), rest, share)
-            table = _frequencies(indicators, share) if sites.any() else old.table[:0, :0]
-            components.append(Component(student, sites, lowest, table))
+            student = _refit(_marginal(old, ~tabulated, x), continuous, share)
+            table = _frequencies(indicators, share) if tabulated.any() else old.table[:0, :0]
+            components.append(TComponent(student, tabulated, lowest, table))
         weights = shares.sum(axis=1) + 1
-        mixture = Mixture(weights / weights.sum(), components)
+        mixture = TMixture(weights / weights.sum(), components)
     return mixture
 
 
-def _marginal(old: Component, smooth: np.ndarray, x: np.ndarray) -> Student:
-    """The component's t distribution on other coordinates, when the set of sites has changed."""
-    if np.array_equal(smooth, ~old.sites):
+def _marginal(old: TComponent, smooth: np.ndarray, x: np.ndarray) -> StudentT:
+    """The component's t distribution on other coordinates, once others are tabulated."""
+    if np.array_equal(smooth, ~old.tabulated):
         return old.student
     mean, scale = typical_range(x)
-    mean[~old.sites], scale[~old.sites] = old.student.mean, np.linalg.norm(old.student.root, axis=1)
-    return Student(mean[smooth], np.diag(scale[smooth]), old.student.dof)
+    mean[~old.tabulated], scale[~old.tabulated] = (
+        old.student.mean,
+        np.linalg.norm(old.student.root, axis=1),
+    )
+    return StudentT(mean[smooth], np.diag(scale[smooth]), old.student.dof)
 
 
 def _frequencies(indicators: np.ndarray, share: np.ndarray) -> np.ndarray:
-    # Levels that no draw took are mostly impossible, and with many sites their weight adds up.
-    counts = share @ indicators + np.where(indicators.any(axis=1), 1.0, 0.01)
+    counts = share @ indicators + np.where(indicators.any(axis=1), 1.0, policy.UNSEEN_LEVEL_COUNT)
     return counts / counts.sum(axis=0)
 
 
-def _refit(old: Student, x: np.ndarray, share: np.ndarray) -> Student:
+def _refit(old: StudentT, x: np.ndarray, share: np.ndarray) -> StudentT:
     size = x.shape[1]
     if not size:
         return old
-    pull = share * (old.dof + size) / (old.dof + old.squared_distance(x))
+    weight = share * (old.dof + size) / (old.dof + old.squared_distance(x))
     # A little weight on the old fit keeps a component with few points from collapsing.
-    anchor = 1.0 + max(0.0, 3 * size - share.sum())
-    mean = (pull @ x + anchor * old.mean) / (pull.sum() + anchor)
-    weighted = np.sqrt(pull)[:, None] * (x - mean)
-    scatter = weighted.T @ weighted + anchor * old.root @ old.root.T
-    student = Student(mean, matrix_root(scatter / (pull.sum() + anchor)), old.dof)
-    # A few hundred points are enough to choose the tails.
-    some = slice(None, None, max(1, len(x) // 400))
+    prior_weight = 1.0 + max(0.0, 3 * size - share.sum())
+    mean = (weight @ x + prior_weight * old.mean) / (weight.sum() + prior_weight)
+    weighted = np.sqrt(weight)[:, None] * (x - mean)
+    scatter = weighted.T @ weighted + prior_weight * old.root @ old.root.T
+    student = StudentT(mean, matrix_root(scatter / (weight.sum() + prior_weight)), old.dof)
+    some = slice(None, None, max(1, len(x) // policy.DRAWS_FOR_TAILS))
     distances = student.squared_distance(x[some])
-    dof = max(_DEGREES_OF_FREEDOM, key=lambda v: share[some] @ student.log_density_at(distances, v))
+    dof = max(
+        policy.DEGREES_OF_FREEDOM, key=lambda v: share[some] @ student.log_density_at(distances, v)
+    )
     return replace(student, dof=dof)
-
-
-def fit_by_scores(x: np.ndarray, slopes: np.ndarray) -> Mixture:
-    """The Gaussian nearest in Fisher divergence, from draws and gradients.
-
-    Its covariance is the geometric mean of that of the draws and the inverse of that of the
-    gradients. Near a Gaussian target their sampling errors cancel.
-    """
-    root = matrix_root(np.atleast_2d(np.cov(x.T)))
-    values, vectors = np.linalg.eigh(np.atleast_2d(np.cov((slopes @ root).T)))
-    half = root @ vectors * values.clip(1e-2, 1e2) ** -0.25
-    covariance = half @ half.T
-    mean = x.mean(axis=0) + covariance @ slopes.mean(axis=0)
-    return Mixture.of([Student(mean, matrix_root(covariance), NEARLY_NORMAL)])

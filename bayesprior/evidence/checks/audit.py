@@ -13,24 +13,26 @@ from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
 from ...core.errors import EvidenceError, ModelError
-from ...core.settings import generator
+from ...core.isolation import graph_work
+from ...core.progress import silent
+from ...core.settings import Settings, generator
 from ...density.coordinates import is_discrete
-from ...density.guard import check_density
+from ...density.graph_tools import digest, is_random
+from ...density.guard import check_at_prior_draws
 from ...density.log_density import Density
 from ...density.model.families import FLAT, families, has_point_mass, is_normalised
 from ...density.model.marks import marks_of
-from ...density.model.variables import Parts, graph_work, pymc_model
-from ...density.prior_draws import prior_draws
-from ...density.terms import digest, is_random
-from ..controller import Integrator
-from ..integral import Integral, Settings
+from ...density.model.variables import ModelVariables, pymc_model
+from ..controller import integrate
+from ..integral import Integral
+from ..integrand import Integrand
 from .covariates import check_covariates
 from .properness import InfiniteIntegralError
 from .validity import check_validity
 
 
 @dataclass(frozen=True, eq=False)
-class Target:
+class AuditedModel:
     """An audited model.
 
     Attributes
@@ -58,7 +60,7 @@ class Target:
     def log_prior_constant_se(self) -> float:
         return float(np.linalg.norm([integral.se for _, integral in self.constants]))
 
-    def with_data(self, values: Mapping[str, Any], random_seed: Any = None) -> "Target":
+    def with_data(self, values: Mapping[str, Any], random_seed: Any = None) -> "AuditedModel":
         """Audit the same model with other values of its ``pm.Data``."""
         return _audit(self.density.with_data(values), self.allow_improper, random_seed)
 
@@ -69,50 +71,50 @@ def audit(
     *,
     allow_improper: bool = False,
     random_seed: Any = None,
-) -> Target:
+) -> AuditedModel:
     """Raise ``ModelError`` unless the model has an evidence, or one up to an improper prior."""
     model = pymc_model(model)
     for mark in marks_of(model):
         if mark.refusal:
             raise ModelError(mark.refusal)
-    parts = Parts.of(model, potentials)
+    variables = ModelVariables.of(model, potentials)
     with graph_work():
-        _check_observed(model, parts)
-        _check_free(parts)
-        check_covariates(parts)
-    return _audit(Density(parts), allow_improper, random_seed)
+        _check_observed(model, variables)
+        _check_free(variables)
+        check_covariates(variables)
+    return _audit(Density(variables), allow_improper, random_seed)
 
 
-def _check_observed(model: pm.Model, parts: Parts) -> None:
-    for term in (*parts.observed, *model.potentials):
-        ops = [v.owner.op for v in ancestors([term, parts.observed.get(term, term)]) if v.owner]
+def _check_observed(model: pm.Model, variables: ModelVariables) -> None:
+    for term in (*variables.observed, *model.potentials):
+        ops = [v.owner.op for v in ancestors([term, variables.observed.get(term, term)]) if v.owner]
         if any(isinstance(op, MinibatchOp | MinibatchRandomVariable) for op in ops):
             raise ModelError(
                 f"{term.name!r} uses a minibatch or `total_size`, which only estimates its log "
                 "density. Give it the full data."
             )
-    for rv in parts.observed:
+    for rv in variables.observed:
         if model.rvs_to_transforms.get(rv) is not None:
             raise ModelError(
                 f"The observed {rv.name!r} has a transform, which makes PyMC read its data on "
                 "another scale. Remove the transform."
             )
-        if unusable := families(rv, parts) & {*FLAT, "ICAR"}:
+        if unusable := families(rv, variables) & {*FLAT, "ICAR"}:
             raise ModelError(
                 f"The likelihood of {rv.name!r} is built on {min(unusable)}, which does not "
                 "integrate to 1. Use a proper distribution."
             )
-        if families(rv, parts) >= {"Custom", "CAR"}:
+        if families(rv, variables) >= {"Custom", "CAR"}:
             raise ModelError(
                 f"The likelihood of {rv.name!r} wraps CAR, whose constant PyMC omits, in a custom "
                 "distribution. Use `pm.CAR` directly, or in `pm.Mixture`."
             )
 
 
-def _check_free(parts: Parts) -> None:
-    for rv in parts.free:
-        nested = families(rv, parts)
-        if has_point_mass(rv, parts):
+def _check_free(variables: ModelVariables) -> None:
+    for rv in variables.free:
+        nested = families(rv, variables)
+        if has_point_mass(rv, variables):
             raise ModelError(
                 f"The prior of {rv.name!r} has a point mass, which an integral loses. Make the "
                 "point and the continuous part separate candidates of `select_prior`, or switch "
@@ -135,19 +137,17 @@ def _check_free(parts: Parts) -> None:
             )
 
 
-def _audit(density: Density, allow_improper: bool, random_seed: Any) -> Target:
+def _audit(density: Density, allow_improper: bool, random_seed: Any) -> AuditedModel:
     _check_not_random(density)
     # The verdict depends on nothing but the graphs and the data, so it holds for the next call too.
-    key = tuple(map(digest, density.given.values()))
-    checked = density.blueprint.keep("valid for", set)
-    if key not in checked:
+    if (key := tuple(map(digest, density.given.values()))) not in density.graphs.audited_data:
         check_validity(density)
-        check_density(density, prior_draws(density, 16, np.random.default_rng(0)).points)
-        checked.add(key)
+        check_at_prior_draws(density)
+        density.graphs.audited_data.add(key)
 
     rng = generator(random_seed)
     constants, improper = [], {}
-    for block, names in _unnormalised_blocks(density.parts):
+    for block, names in _unnormalised_blocks(density.variables):
         prior = Density(block, density.data)
         integral = _prior_integral(prior, names, rng)
         if integral is not None:
@@ -160,12 +160,12 @@ def _audit(density: Density, allow_improper: bool, random_seed: Any) -> Target:
                 "undefined. Give it a proper prior. If all candidates share this one, "
                 "`select_prior` can still compare them."
             )
-    return Target(density, tuple(constants), improper, allow_improper)
+    return AuditedModel(density, tuple(constants), improper, allow_improper)
 
 
 def _check_not_random(density: Density) -> None:
-    terms = density.blueprint.terms
-    if any(map(is_random, density.blueprint.summed("prior", "likelihood").outputs)):
+    terms = density.graphs.terms
+    if any(map(is_random, density.graphs.log_density.outputs)):
         name = next(n for n, term in (terms.likelihood | terms.prior).items() if is_random(term))
         raise ModelError(
             f"The log density of {name!r} is itself random, as with a Simulator or a `.dist()` "
@@ -173,24 +173,24 @@ def _check_not_random(density: Density) -> None:
         )
 
 
-def _unnormalised_blocks(parts: Parts) -> list[tuple[Parts, list[str]]]:
+def _unnormalised_blocks(variables: ModelVariables) -> list[tuple[ModelVariables, list[str]]]:
     """Independent parts of the prior that need a constant, each with the variables to blame.
 
     A normalised variable matters only as a parent of one that is not: otherwise it integrates out.
     """
     with graph_work():
-        suspects = [rv for rv in parts.free if not is_normalised(rv, parts)]
+        suspects = [rv for rv in variables.free if not is_normalised(rv, variables)]
     links = nx.Graph()
-    for term in (*suspects, *parts.prior_potentials):
-        links.add_edges_from((term, parent) for parent in parts.upstream(term))
+    for term in (*suspects, *variables.prior_potentials):
+        links.add_edges_from((term, parent) for parent in variables.upstream(term))
     blocks = []
     for members in nx.connected_components(links):
-        if observed := [rv for rv in parts.observed if rv in members]:
+        if observed := [rv for rv in variables.observed if rv in members]:
             raise ModelError(
                 f"A prior that needs normalising depends on the observed {observed[0].name!r}, so "
                 "its constant is not defined. Use the data themselves in its place."
             )
-        block = parts.prior_of(members)
+        block = variables.prior_of(members)
         blamed: list[Variable] = [
             rv for rv in block.free if rv in suspects or block.prior_potentials
         ]
@@ -200,12 +200,13 @@ def _unnormalised_blocks(parts: Parts) -> list[tuple[Parts, list[str]]]:
 
 def _prior_integral(prior: Density, names: list[str], rng: np.random.Generator) -> Integral | None:
     """Integrate a part of the prior as if it were a posterior. None means that it is improper."""
-    parts = prior.parts
-    constrained = set().union(*map(parts.upstream, parts.prior_potentials))
-    if any(families(rv, parts) & FLAT and rv not in constrained for rv in parts.free):
+    variables = prior.variables
+    constrained = set().union(*map(variables.upstream, variables.prior_potentials))
+    if any(families(rv, variables) & FLAT and rv not in constrained for rv in variables.free):
         return None
     try:
-        integral = Integrator(prior, Settings(), rng, proper=False).first("auto", lambda _: None)
+        integrand = Integrand(prior, Settings.parse(random_seed=rng), proper=False)
+        integral = integrate(integrand, "auto", silent).integral
     except InfiniteIntegralError:
         return None
     if integral.faults:
@@ -219,11 +220,11 @@ def _prior_integral(prior: Density, names: list[str], rng: np.random.Generator) 
 
 def _description(prior: Density) -> Hashable:
     """Identify an improper prior by its values, however it was spelt."""
-    names = sorted(prior.blueprint.columns)
+    names = sorted(prior.columns)
     probes = np.empty((48, prior.size))
     rng = np.random.default_rng(0)
     for name in names:
-        columns = prior.blueprint.columns[name]
+        columns = prior.columns[name]
         probes[:, columns] = rng.normal(size=probes[:, columns].shape)
     probes *= np.geomspace(0.01, 1e4, len(probes))[:, None]
     # Bounds are part of a transform, and only its values show them.

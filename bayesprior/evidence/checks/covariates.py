@@ -10,17 +10,17 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.type import DenseTensorType
 
 from ...core.errors import ModelError
+from ...density.graph_tools import is_random
 from ...density.model.editing import substitute
-from ...density.model.variables import Parts
-from ...density.terms import is_random
+from ...density.model.variables import ModelVariables
 
 
-def check_covariates(parts: Parts) -> None:
+def check_covariates(variables: ModelVariables) -> None:
     """Refuse a NaN that reaches a parameter. One that the model masks or fills is no fault."""
-    random = [*parts.free, *parts.observed]
-    for term in (*random, *parts.prior_potentials, *parts.likelihood_potentials):
+    random = [*variables.free, *variables.observed]
+    for term in (*random, *variables.prior_potentials, *variables.likelihood_potentials):
         starts = term.owner.inputs if term in random else [term]
-        observed = [parts.observed[term]] if term in parts.observed else []
+        observed = [variables.observed[term]] if term in variables.observed else []
         graph = list(ancestors([*starts, *observed], blockers=random))
         for leaf in graph:
             stored = _float_values(leaf)

@@ -13,56 +13,73 @@ import numpy as np
 
 from ...density.log_density import Density
 from ...density.prior_draws import prior_draws
-from ..algorithms.modes import Survey
-from ..algorithms.t_mixture import Mixture
+from .. import policy
+from ..algorithms.laplace import Peak
+from ..algorithms.t_mixture import TMixture
+from ..faults import Fault, FaultKind
+from ..integral import Integral
 
-_TOP_SHARE = 0.02
-_SURPRISE = 100
 
-
-def missed_mass(
+def check_missed_mass(
+    integral: Integral,
     density: Density,
-    proposal: Mixture,
+    proposal: TMixture,
     x: np.ndarray,
-    heights: np.ndarray,
-    found: Survey,
-    value: float,
+    at_x: np.ndarray,
+    peaks: list[Peak],
     rng: np.random.Generator,
-) -> tuple[float, int]:
-    """Return a lower bound on the mass, relative to ``value``, and the coordinate most to blame."""
-    ratios = heights - proposal.log_density(x)
+) -> Integral:
+    """Add a lower bound on the missed mass to the error. ``x`` did not train the proposal."""
+    log_ratios, share = at_x - proposal.log_density(x), policy.TOP_SHARE
     # Each level, with the most mass that chance alone would leave above it.
     levels = [
-        (ratios.max(), 5 / len(x)),
-        (np.quantile(ratios, 1 - _TOP_SHARE), _TOP_SHARE + 5 * np.sqrt(_TOP_SHARE / len(x))),
+        (log_ratios.max(), policy.CHANCE_ERRORS / len(x)),
+        (
+            np.quantile(log_ratios, 1 - share),
+            share + policy.CHANCE_ERRORS * (share / len(x)) ** 0.5,
+        ),
     ]
-    missed, column = 0.0, 0
-    for rows, log_probe in _probes(density, proposal, found, rng):
-        height = density.log_density(rows)
+    mass, column = 0.0, 0
+    for probes, log_probe in _probes(density, proposal, peaks, rng):
+        values = density.log_density(probes)
         with np.errstate(invalid="ignore"):
-            ratio = np.where(np.isfinite(log_probe), height - proposal.log_density(rows), -np.inf)
-            weights = np.exp(np.minimum(height - log_probe - value, 50))
+            ratio = np.where(np.isfinite(log_probe), values - proposal.log_density(probes), -np.inf)
+            weights = np.exp(np.minimum(values - log_probe - integral.value, 50))
         for level, allowed in levels:
             terms = np.where(ratio > level, weights, 0)
             # The first bound needs several hits; the second, Markov's, only one of great weight.
-            bound = terms.mean() - 2 * terms.std() / np.sqrt(len(terms)) - allowed
-            if (bound := max(bound, terms.mean() / _SURPRISE - allowed)) > missed:
-                distance = (rows[np.argmax(terms)] - x.mean(axis=0)) / x.std(axis=0)
-                missed, column = float(bound), int(np.argmax(np.abs(distance)))
-    return missed, column
+            bound = terms.mean() - 2 * terms.std() / np.sqrt(len(terms))
+            if (bound := max(bound, terms.mean() / policy.MARKOV_ODDS) - allowed) > mass:
+                distance = (probes[np.argmax(terms)] - x.mean(axis=0)) / x.std(axis=0)
+                mass, column = float(bound), int(np.argmax(np.abs(distance)))
+    return with_missed_mass(integral, mass, density.name_of(column))
+
+
+def with_missed_mass(integral: Integral, mass: float, name: str) -> Integral:
+    integral = replace(integral, se=float(np.hypot(integral.se, min(mass, 1.0))))
+    integral = integral.noting(missed_mass=max(mass, integral.diagnostics.get("missed_mass", 0)))
+    if mass <= policy.MOST_MISSED_MASS:
+        return integral
+    message = (
+        f"the draws miss a region, at other values of {name!r}, that holds about "
+        f"{mass / (1 + mass):.0%} of the posterior"
+    )
+    curable = mass < policy.HOPELESS_MISSED_MASS
+    return integral.noting(Fault(FaultKind.MISSED_MASS, message, curable))
 
 
 def _probes(
-    density: Density, proposal: Mixture, found: Survey, rng: np.random.Generator
+    density: Density, proposal: TMixture, peaks: list[Peak], rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Draws with their log densities: around the peaks, beyond the proposal, and from the prior."""
-    count = 256 if density.work > 2000 else 2000
+    count = policy.PROBES if density.cost < policy.CHEAP else policy.COSTLY_PROBES
     wide = proposal.components[-1].student
-    groups = [[peak.student(5.0) for peak in found.peaks], [replace(wide, root=2 * wide.root)]]
-    for students in filter(None, groups):
-        mixture = Mixture.of(students, [1 / len(students)] * len(students))
-        rows = mixture.draw(np.arange(count + 32 * len(students)) % len(students), rng)
-        yield rows, mixture.log_density(rows)
+    around_peaks = [peak.student(policy.MODE_DOF) for peak in peaks]
+    for students in filter(None, [around_peaks, [replace(wide, root=2 * wide.root)]]):
+        mixture = TMixture.of(students, [1 / len(students)] * len(students))
+        components = np.arange(count + policy.PROBES_A_PEAK * len(students)) % len(students)
+        probes = mixture.draw(components, rng)
+        yield probes, mixture.log_density(probes)
     prior = prior_draws(density, count, rng)
     if prior.exact:
         yield prior.points, prior.log_density(prior.points)

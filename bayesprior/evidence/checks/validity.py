@@ -10,11 +10,9 @@ from pytensor.graph.traversal import ancestors
 
 from ...core.errors import ModelError
 from ...density.log_density import Density
-from ...density.numpy_backend.interpreter import Program
 from ...density.prior_draws import prior_draws
+from .. import policy
 
-_MOST_DRAWS = 4000
-_WORK = 2e7
 # Past these arguments a function rounds to the edge of its range, which is no fault of the model.
 _SATURATES_AT = {scalar.Exp: 30, scalar.Sigmoid: 30, scalar.Softplus: 30, scalar.Tanh: 15}
 _SATURATES_AT |= {scalar.Erf: 5, scalar.Erfc: 5, scalar.Gamma: 100}
@@ -25,9 +23,9 @@ def check_validity(density: Density) -> None:
 
     PyMC gives such points a density of zero, which silently cuts the prior without renormalising.
     """
-    terms = density.blueprint.terms
-    points = prior_draws(density, _MOST_DRAWS, np.random.default_rng(0)).points
-    for potential in density.parts.prior_potentials:
+    terms = density.graphs.terms
+    points = prior_draws(density, policy.VALIDITY_DRAWS, np.random.default_rng(0)).points
+    for potential in density.variables.prior_potentials:
         [log_density] = _evaluate(density, [terms.prior[potential.name]], points)
         points = points[log_density != -np.inf]
 
@@ -51,12 +49,8 @@ def _conditions(term: Variable) -> Iterator[tuple[str, Variable]]:
                 yield variable.owner.op.msg, condition
 
 
-def _program(density: Density, graphs: list[Variable]) -> Program:
-    return density.blueprint.keep(("graphs", *graphs), lambda: Program(graphs))
-
-
 def _evaluate(density: Density, graphs: list[Variable], points: np.ndarray) -> list[np.ndarray]:
-    return density.run(_program(density, graphs), points) if len(points) else [np.empty(0)]
+    return density.evaluate(graphs, points) if len(points) else [np.empty(0)]
 
 
 def _sample(density: Density, graph: Variable, points: np.ndarray) -> np.ndarray:
@@ -64,8 +58,8 @@ def _sample(density: Density, graph: Variable, points: np.ndarray) -> np.ndarray
     if not len(points):
         return np.empty(0, bool)
     _evaluate(density, [graph], points[:1])
-    count = max(16, int(_WORK / (1 + _program(density, [graph]).work)))
-    return _evaluate(density, [graph], points[:count])[0]
+    count = int(policy.VALIDITY_COST / (1 + density.graphs.program(graph).work))
+    return _evaluate(density, [graph], points[: max(count, policy.LEAST_VALIDITY_DRAWS)])[0]
 
 
 def _refuse_if(
@@ -73,19 +67,18 @@ def _refuse_if(
 ) -> None:
     if not bad.any():
         return
-    suspects = points[: len(bad)][bad][:200]
+    suspects = points[: len(bad)][bad][: policy.MOST_SUSPECTS]
     genuine = np.ones(len(suspects), bool)
     for variable in ancestors([graph]):
         op = variable.owner and getattr(variable.owner.op, "scalar_op", None)
         if type(op) in _SATURATES_AT:
             [argument] = _evaluate(density, [variable.owner.inputs[0]], suspects)
-            genuine &= ~(np.abs(argument) > _SATURATES_AT[type(op)]).reshape(len(suspects), -1).any(
-                1
-            )
+            saturated = np.abs(argument) > _SATURATES_AT[type(op)]
+            genuine &= ~saturated.reshape(len(suspects), -1).any(axis=1)
     if genuine.sum() < 2:
         return
     upstream = set(ancestors([graph]))
-    pairs = zip(density.blueprint.shapes, density.blueprint.points, strict=True)
+    pairs = zip(density.graphs.shapes, density.graphs.points, strict=True)
     parents = ", ".join(
         repr(other) for other, point in pairs if point in upstream and other != name
     )

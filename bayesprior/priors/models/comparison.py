@@ -11,7 +11,7 @@ from pytensor.graph.basic import Variable
 
 from ...core.errors import EvidenceError, ModelError, unknown_choice
 from ...density.coordinates import keeps_support
-from ...evidence.checks.audit import Target, audit
+from ...evidence.checks.audit import AuditedModel, audit
 from ..mixing.weights import Name
 from .comparable import check_copied_data, check_same_data, surface
 from .graphs import Fingerprints, lineage, transform_steps, variable_shape
@@ -35,7 +35,7 @@ class Survey:
     """Comparable candidates, in order, each with its audit and the fingerprints of its terms."""
 
     models: list[pm.Model]
-    targets: list[Target]
+    targets: list[AuditedModel]
     terms: list[dict[str, int]]
     fingerprints: Fingerprints
 
@@ -109,7 +109,9 @@ def hidden_data_message(potential: str) -> str:
     )
 
 
-def check_same_improper(one: tuple[object, Target], other: tuple[object, Target]) -> None:
+def check_same_improper(
+    one: tuple[object, AuditedModel], other: tuple[object, AuditedModel]
+) -> None:
     """An improper prior's arbitrary constant cancels only if every candidate has that prior."""
     ours, theirs = one[1].improper, other[1].improper
     for variable in {**ours, **theirs}:
@@ -121,7 +123,7 @@ def check_same_improper(one: tuple[object, Target], other: tuple[object, Target]
             )
 
 
-def improper_notes(target: Target) -> list[str]:
+def improper_notes(target: AuditedModel) -> list[str]:
     if not target.improper:
         return []
     return [

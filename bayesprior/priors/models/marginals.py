@@ -11,10 +11,10 @@ from pytensor.tensor import TensorVariable
 from scipy.ndimage import gaussian_filter1d
 
 from ...core.errors import ModelError, unknown_choice
-from ...density.model.variables import graph_work
+from ...core.isolation import graph_work
 from ...density.numpy_backend.interpreter import Program
 from ...density.prior_draws import prior_draws
-from ...evidence.checks.audit import Target
+from ...evidence.checks.audit import AuditedModel
 from ..mixing.mixture_draws import shared_variables
 from ..mixing.posteriors import everywhere
 from ..result import PriorSelection
@@ -96,7 +96,7 @@ class Marginal:
             ]
         )
         density = targets[0].density
-        if density.size == 1 and list(density.blueprint.columns) == [self.name]:
+        if density.size == 1 and list(density.columns) == [self.name]:
             values = grid.reshape(-1, *[1] * len(self.position))
             log_likelihood = density.log_likelihood(density.points({self.name: values}))
             return grid, densities, np.exp(log_likelihood - log_likelihood.max())
@@ -113,23 +113,22 @@ class Marginal:
         likelihood[seen] = _smooth(ratio, grid)[seen] / _smooth(seen * 1.0, grid)[seen]
         return grid, densities, likelihood / np.nanmax(likelihood)
 
-    def _prior_draws(self, target: Target) -> tuple[np.ndarray, bool]:
+    def _prior_draws(self, target: AuditedModel) -> tuple[np.ndarray, bool]:
         density = target.density
         count = min(_PRIOR_DRAWS, _PRIOR_VALUES // max(density.size, 1))
         drawn = prior_draws(density, count, np.random.default_rng(0))
-        is_derived = self.name not in density.blueprint.columns
-        values = density.values(drawn.points, deterministics=is_derived)[self.name]
+        values = density.values(drawn.points, [self.name])[self.name]
         return values[:, *self.position], drawn.exact and drawn.whole
 
     def _prior_density(
-        self, k: int, target: Target, grid: np.ndarray, draws: np.ndarray, exact: bool
+        self, k: int, target: AuditedModel, grid: np.ndarray, draws: np.ndarray, exact: bool
     ) -> np.ndarray:
         density = target.density
-        rv = next((rv for rv in density.parts.free if rv.name == self.name), None)
-        is_altered = any(self.name in block.blueprint.columns for block, _ in target.constants)
-        is_root = isinstance(rv, TensorVariable) and density.parts.upstream(rv) == {rv}
+        rv = next((rv for rv in density.variables.free if rv.name == self.name), None)
+        is_altered = any(self.name in block.columns for block, _ in target.constants)
+        is_root = isinstance(rv, TensorVariable) and density.variables.upstream(rv) == {rv}
         if rv is not None and is_root and not is_altered and rv.owner.op.ndim_supp == 0:
-            holder, shape = rv.type(), density.blueprint.value_shapes[self.name]
+            holder, shape = rv.type(), density.shapes[self.name]
             with graph_work():
                 program = Program([pm.logp(rv, holder, warn_rvs=False)])
             values = np.broadcast_to(grid.reshape(-1, *[1] * len(shape)), (len(grid), *shape))

@@ -19,8 +19,7 @@ from ...core.errors import ModelError, unknown_choice
 from ...density.coordinates import is_discrete, keeps_support
 from ...density.model.bambi_models import with_hyperparameters
 from ...density.model.variables import pymc_model
-from ...density.numpy_backend.interpreter import Program
-from ...evidence.checks.audit import Target, audit
+from ...evidence.checks.audit import AuditedModel, audit
 from ..mixing.mixture_draws import AsGiven
 from ..mixing.posteriors import Places, Variant
 from ..reuse.prior_terms import PriorTerms, Values
@@ -35,14 +34,14 @@ Point = Mapping[str, float]
 class Varied:
     """An audited model, and the present values of the pm.Data to vary."""
 
-    base: Target
+    base: AuditedModel
     data: Mapping[str, np.ndarray]
     seed: int
 
     def filled(self, point: Point) -> dict[str, np.ndarray]:
         return {name: np.full_like(self.data[name], value) for name, value in point.items()}
 
-    def target(self, point: Point) -> Target:
+    def target(self, point: Point) -> AuditedModel:
         """The audited model at these values."""
         target = self.base.with_data(self.filled(point), random_seed=self.seed)
         check_same_improper(("as given", self.base), (dict(point), target))
@@ -53,11 +52,7 @@ class Varied:
     ) -> Values:
         """Some Deterministics at these values, from draws of the free variables."""
         density = self.base.density.with_data(self.filled(point))
-        blueprint = density.blueprint
-        graphs = [blueprint.terms.deterministics[name] for name in names]
-        program = blueprint.keep(("named", tuple(names)), lambda: Program(graphs))
-        points = density.points({name: free(name) for name in blueprint.columns})
-        return dict(zip(names, density.run(program, points), strict=True))
+        return density.values(density.points({n: free(n) for n in density.columns}), names)
 
 
 class Swept:

@@ -13,12 +13,12 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 from pytensor.tensor.random.type import RandomType
 
+from ...core.isolation import graph_work
+from ...density.graph_tools import equal_weights, total
 from ...density.model.editing import substitute
-from ...density.model.variables import graph_work
 from ...density.numpy_backend.interpreter import Program
-from ...density.prior_draws import equal_weights
 from ...density.reference import check_agreement
-from ...density.terms import log_densities, total
+from ...density.terms import log_densities
 from ..models.graphs import lineage
 
 Values = dict[str, np.ndarray]

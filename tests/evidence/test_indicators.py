@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 import bayesprior as bp
-from bayesprior.evidence import controller as integrate
+from bayesprior.evidence import controller
 from tests.evidence import applied
 from tests.evidence.checking import assert_evidence
 
@@ -56,7 +56,7 @@ def test_too_many_indicators_that_interact_are_refused():
 
 @pytest.mark.parametrize("seed", range(2))
 def test_smc_keeps_up_with_indicators_that_are_not_summed(monkeypatch, seed):
-    monkeypatch.setattr(integrate, "summed_out", lambda *arguments: None)
+    monkeypatch.setattr(controller, "marginalised", lambda *arguments: None)
     assert_evidence(*applied.occupancy(12), random_seed=seed)
 
 

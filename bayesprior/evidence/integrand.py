@@ -1,0 +1,60 @@
+"""A density to integrate, with what every method on it shares: compiled code, and its modes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..core.errors import EvidenceError
+from ..core.settings import Settings
+from ..density.guard import check_at_prior_draws
+from ..density.log_density import Density
+from ..density.prior_draws import prior_draws
+from . import policy
+from .algorithms.arrays import typical_range
+from .algorithms.modes import ModeSearch, search_modes
+from .checks.properness import check_spikes
+
+
+@dataclass(frozen=True, eq=False)
+class Integrand:
+    """``proper`` is whether the prior is known to be so."""
+
+    density: Density
+    settings: Settings
+    proper: bool
+
+    @cached_property
+    def compiled(self) -> Density:
+        density = self.density.compiled(self.settings.cores)
+        check_at_prior_draws(density)
+        return density
+
+    def fastest_for(self, job: str, effort: int = 1) -> Density:
+        """The density, compiled if the evaluations of such a job would repay it."""
+        pays = self.density.compiling_pays(policy.EVALUATIONS[job] * effort)
+        return self.compiled if pays else self.density
+
+    @cached_property
+    def search(self) -> ModeSearch:
+        """The peaks, from starts spread over the prior and beyond it."""
+        density, rng = self.fastest_for("search"), self.settings.rng
+        count = int(np.clip(policy.SEARCH_COST / density.cost, *policy.SEARCH_DRAWS))
+        starts = prior_draws(density, count, rng, spread=True).points
+        centre, scale = typical_range(starts)
+        outwards = (starts - centre)[: count // 4] * rng.choice(policy.WIDENINGS, (count // 4, 1))
+        values = density.log_density(starts := np.vstack([starts, centre + outwards]))
+        starts = starts[np.argsort(-values)[: np.isfinite(values).sum()]]
+        if not len(starts):
+            raise EvidenceError(
+                f"The posterior density is zero at each of {len(values)} draws from the prior. "
+                "Check that the data lie in the likelihood's support; `model.debug()` names the "
+                "term."
+            )
+        if not density.differentiable:
+            return ModeSearch(starts, [])
+        costly = density.cost >= policy.VERY_COSTLY
+        count = policy.COSTLY_SEARCH_STARTS if costly else policy.SEARCH_STARTS
+        found = search_modes(density.log_density, density.with_gradient, starts, scale, count, rng)
+        check_spikes(density, found, every_scale=not self.proper)
+        return found

@@ -1,0 +1,185 @@
+"""Every threshold of the evidence, with its reason. The algorithms hold none of their own.
+
+A cost is ``Density.cost``: the array entries in one evaluation of the model as it was written. It
+depends on neither the machine nor the backend, so making the package faster changes no estimate.
+"""
+
+# Which method runs, and for how long
+
+LEAST_DRAWS = 100
+"""In each chain. Fewer cannot be split to fit a proposal and to check it."""
+MOST_EFFORT = 16
+"""The largest multiple of the requested draws that any one run takes."""
+TRIAL_EFFORT = 4
+"""SMC's first try stops here, since NUTS is by then the better use of the time."""
+EFFORT_MARGIN = 1.3
+"""A second run aims this far past the draws that the error asks for, to spare a third."""
+EFFORT_AFTER_FAULT = 4
+"""The growth in draws where a check other than the error failed, and gives no target."""
+CHEAP = 2500
+"""Up to this cost, the 1e5 evaluations of SMC or of a 2-D grid take less than compiling NUTS."""
+COSTLY = 20_000
+"""Beyond this cost, grids and searches use fewer points."""
+SMALL_DIMENSION = 25
+"""Up to here, a mixture fitted to SMC's particles is a good independence proposal."""
+MOST_SMC_DIMENSION = 100
+"""Beyond this, more particles do not rescue SMC, so it gets one try."""
+MOST_DISCRETE = 30
+"""With more integer unknowns, SMC was seen to miss the posterior without a sign."""
+SKEWED = 0.25
+"""The bridge's error times the root of its draws stays below this on a near-normal posterior."""
+RESTART_FROM_MODES = 0.002
+"""Missed mass at which SMC starts again with particles placed around the modes."""
+EVALUATIONS = {"quadrature 1": 1e3, "quadrature 2": 3e5, "smc": 1e5, "search": 2e4}
+"""Roughly what each job takes, from which the density decides whether compiling pays."""
+CONFIRMING_ERRORS = 4
+"""Standard errors within which new draws must confirm supplied ones of unknown origin."""
+LEAST_SUPPLIED_DRAWS, LEAST_DRAWS_A_DIMENSION = 20, 4
+"""With fewer in a chain, or in all, half of the draws cannot give a covariance matrix."""
+
+# When an estimate is refused
+
+MOST_PARETO_K = 0.7
+"""Above this, a sample mean converges too slowly to trust its error (Vehtari et al. 2024)."""
+LEAST_TERMS, LEAST_HEAVY_TERMS = 100, 400
+"""Effective terms in the bridge's sums. They are bounded, so a heavy tail only asks for more."""
+MOST_MISSED_MASS = 0.01
+"""Lowers the log evidence by a fifth of the default tolerance."""
+HOPELESS_MISSED_MASS, HOPELESS_R_HAT = 0.05, 1.5
+"""Past these the draws lack a whole mode, which more of the same will not find."""
+TEMPERING_GAP, TEMPERING_GAP_ERRORS = 0.05, 5
+"""How far SMC's two estimates may part: a constant, and standard errors from a few islands."""
+MOST_GRID_ERROR = 1e-4
+"""Quadrature gets far below this, unless it meets a singularity."""
+MOST_MASS_AT_INFINITY = 1e-3
+"""Share of the integral beyond 1e21 prior scales that shows it to be infinite."""
+
+# Proposals
+
+DEGREES_OF_FREEDOM = (3.0, 8.0, 20.0, 60.0, 1e4)
+"""The tails that EM chooses among, from the heaviest with a variance to the normal."""
+STARTING_DOF = 8.0
+"""Heavy enough that EM's first round is not led by outliers."""
+DEFENSIVE_SHARE, DEFENSIVE_WIDTH = 0.04, 1.5
+"""A wide component bounds the weights in the tails, and wastes few draws."""
+MOST_COMPONENTS, DRAWS_A_COMPONENT = 6, 100
+"""More components cost more than they gain. Each needs these draws, and two for each parameter."""
+COMPONENT_WIDTHS = (0.6, 1.3)
+"""Unequal starting widths let EM tell the neck of a funnel from its mouth."""
+MOST_LEVELS = 16
+"""An integer with more values is nearly continuous, and costly to tabulate or to sum out."""
+UNSEEN_LEVEL_COUNT = 0.01
+"""Levels that no draw took are mostly impossible, and over many integers their weight adds up."""
+DRAWS_FOR_TAILS = 400
+"""Enough to choose the degrees of freedom."""
+NEARLY_EXACT, WORTH_A_MIXTURE = 0.03, 0.15
+"""Variances of the log ratio below which no other proposal, and no mixture, is tried."""
+TRAINING_SHARE = 0.75
+"""The rest of the draws judge the kinds of proposal."""
+MOST_SCORE_CORRECTION = 100
+"""Gradients at an edge or a kink must not rescale the draws' covariance beyond its root."""
+LEAST_PROPOSED, CHEAP_PROPOSED = 1000, 3
+"""Draws from each proposal, and their multiple where evaluations cost next to nothing."""
+
+# Sequential Monte Carlo
+
+SURVIVING_SHARE = 0.5
+"""The relative effective size after each rise in temperature; the usual choice."""
+MOST_STAGES = 300
+"""A path this long is not approaching any posterior."""
+SHORT_PATH = 8
+"""Stages beyond which the particles may have lost a tail on the way."""
+RENEWALS, MOST_MOVES, STICKY_MOVES = 1.5, 25, 6
+"""Times that a stage replaces the average particle, its moves, and their multiple in a funnel."""
+MOST_MEMORY, MOST_FINAL_MEMORY = 0.5, 0.05
+"""Covariance of a particle's log ratio with its start. More was seen to thin out the tails."""
+TARGET_ACCEPTANCE = 0.3
+"""Near the optimum for random-walk moves."""
+INTEGER_SWEEPS = 3
+"""Steps of one that each integer tries in a stage."""
+SETTLING_ROUNDS, SETTLING_LAG, SETTLING_TAIL = 30, 4, 0.03
+"""Most rounds of extra moves, rounds between the particles compared, and the tail compared."""
+MODE_DOF = 5.0
+"""Tails of the draws placed around a mode, whose curvature may understate its width."""
+
+# NUTS
+
+TUNING, CAREFUL_TUNING = (400, 0.85), (1000, 0.97)
+"""Tuning steps and target acceptance of a first run, and of any later one."""
+STARTS = 16
+"""Starting points from the prior, and as many around the modes."""
+
+# Quadrature
+
+GRID_TOLERANCES = {"line": 1e-10, "plane": 1e-8, "costly plane": 1e-5}
+"""Relative errors sought: the best that each reaches in about a second."""
+MOST_GRID_POINTS = 5e6
+"""Several times what the hardest smooth integrands take. A singular one would never finish."""
+MOST_BISECTIONS = 70
+"""An interval is by then as narrow as floating point allows."""
+MOST_INTERVALS, MOST_INTERVALS_ON_A_LINE = 400_000, 8000
+"""Keep memory within about 100 MB where noise makes every interval look rough."""
+NEGLIGIBLE_LINE, HIDDEN_PEAK_REACH = 60, 200
+"""Log distances below the best value at which a line, and a possible peak, cease to matter."""
+GUIDE_DRAWS = 2000
+"""Prior draws whose quantiles place the first intervals."""
+
+# The search for modes
+
+SEARCH_DRAWS, SEARCH_COST = (200, 2000), 5e6
+"""The least and most prior draws screened for starts, and the cost spent between those."""
+WIDENINGS = (3, 10)
+"""A quarter of the draws are also moved this far out, for data in conflict with the prior."""
+SEARCH_STARTS, COSTLY_SEARCH_STARTS, VERY_COSTLY = 64, 16, 1e5
+"""Climbs in a first round, and in a model whose cost is past the last figure."""
+SEARCH_ROUNDS = (1, 3, 12)
+"""Multiples of those climbs. Later rounds run only while some mode has been reached just once."""
+MOST_LONE_MODES, MOST_LONE_MASS = 2, 0.02
+"""More modes reached only once, with more mass, mean that others were never reached."""
+NEGLIGIBLE_MODE = 1e-6
+"""Mass, relative to the greatest mode's, that no tolerance could notice."""
+MOST_PEAKS = 300
+"""Each costs a Hessian."""
+MOST_IRREGULAR_PEAKS = {True: 8, False: 3}
+"""By whether the climb stopped. Ends along one ridge or funnel tell nothing new."""
+LBFGS_MEMORY, LBFGS_STEPS, LBFGS_FIRST_STEP = 5, 200, 0.05
+"""Enough to get near a peak, which Newton's method finishes. The step is in prior scales."""
+
+# Missed mass
+
+TOP_SHARE = 0.02
+"""The draws with the highest ratio to the proposal, whose region is measured from outside."""
+CHANCE_ERRORS = 5
+"""Draws, or their standard errors, that chance alone could leave in such a region."""
+MARKOV_ODDS = 100
+"""By Markov's inequality, an estimate exceeds this multiple of its mean once in so many times."""
+PROBES, COSTLY_PROBES, PROBES_A_PEAK = 2000, 256, 32
+"""Draws from each outside distribution."""
+
+# Whether an evidence exists
+
+VALIDITY_DRAWS, LEAST_VALIDITY_DRAWS, VALIDITY_COST = 4000, 16, 2e7
+"""Prior draws searched for invalid parameters: a rarer region costs the evidence under 0.001."""
+MOST_SUSPECTS = 200
+"""Doubtful points examined more closely."""
+MOST_RIDGES = 12
+"""Coordinates followed outwards; each takes several climbs."""
+NEAR_OVERFLOW = 300.0
+"""A logarithm whose square overflows soon after."""
+RUNAWAY = 6.0
+"""A climb that moves a log scale this far may be in a spike; mass that falls this far has ended."""
+SPIKE_STEP, LEAST_SPIKE_STEPS = 2.0, 5
+"""Steps in a log scale, short enough to stay on a ridge, and the fewest that show a trend."""
+UNRESOLVED = 0.003
+"""The rounding error of a log density at which a level spike and a falling one look alike."""
+LEVEL = 0.1
+"""A log mass that falls less over two steps, or a doubling of the distance, is not falling."""
+RIDGE_DROP = 4
+"""A ridge is endless if, far out, its log mass is still within this of the peak's."""
+
+# Indicators and supplied draws
+
+CHECKED_POINTS, PROBED_POINTS = 200, 8
+"""Points at which a sum over indicators is verified, and at which their observations are found."""
+DRAWS_COMPARED = 100
+"""Supplied draws whose stored log density is recomputed."""
