@@ -1,10 +1,19 @@
 """Opening any saved result."""
 
 from os import PathLike
+from pkgutil import resolve_name
 from typing import Any
 
 from .core.errors import DataError
 from .core.saving import damaged, read_result
+
+# Given by name, so that opening a table's fit does not import PyMC.
+_READERS = {
+    "evidence": "bayesprior:Evidence.from_saved",
+    "selection": "bayesprior:PriorSelection.from_saved",
+    "network": "bayesprior:Network.from_saved",
+    "fit": "bayesprior.missing.results.restore:fit_from_saved",
+}
 
 
 def load(path: str | PathLike[str]) -> Any:
@@ -16,23 +25,9 @@ def load(path: str | PathLike[str]) -> Any:
         Whichever was saved.
     """
     kind, header, trees = read_result(path)
-    if kind == "fit":
-        from .missing.fit import fit_from_saved
-
-        fit = fit_from_saved(header, trees)
-        if fit._has_lost_numbers():
-            raise damaged(path)
-        return fit
-    if kind == "selection":
-        from .priors.result import PriorSelection
-
-        return PriorSelection.from_saved(header, trees)
-    if kind == "evidence":
-        from .evidence.result import Evidence
-
-        return Evidence.from_saved(header, trees)
-    if kind == "network":
-        from .missing.network.network import network_from_saved
-
-        return network_from_saved(header, trees)
-    raise DataError(f"{path} holds a result of the unknown kind {kind!r}. Upgrade bayesprior.")
+    if kind not in _READERS:
+        raise DataError(f"{path} holds a result of the unknown kind {kind!r}. Upgrade bayesprior.")
+    result = resolve_name(_READERS[kind])(header, trees)
+    if result._is_damaged():
+        raise damaged(path)
+    return result

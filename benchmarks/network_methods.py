@@ -11,7 +11,7 @@ import bayesprior as bp
 from benchmarks import harness
 from benchmarks import network_problems as problems
 
-QUICK = ["complete_case", "collapse", "em", "laplace", "gibbs"]
+QUICK = ["complete_case", "family_collapse", "em", "laplace", "gibbs"]
 PEERS = ["pyAgrum", "pgmpy"]
 # Network, rows, share missing, mechanism, and the methods that end within about a minute.
 GRID = [

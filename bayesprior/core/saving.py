@@ -11,11 +11,12 @@ import json
 import os
 import shutil
 import tempfile
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,24 @@ FORMAT_VERSION = 1
 _CHECKSUM_TAG = b"bayesprior sha256 "
 _TRAILER_BYTES = len(_CHECKSUM_TAG) + hashlib.sha256().digest_size
 _BLOCK_BYTES = 2**20
+
+
+class Saveable(ABC):
+    """A result with ``save``. The table in ``loading`` names the reader of each ``_saved_kind``."""
+
+    _saved_kind: ClassVar[str]
+
+    @abstractmethod
+    def to_saved(self) -> "tuple[dict[str, Any], dict[str, xr.DataTree]]":
+        """A JSON header and named trees, from which the reader rebuilds the result."""
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the result to one netCDF file, which ``bayesprior.load`` reads."""
+        write_result(path, self._saved_kind, *self.to_saved())
+
+    def _is_damaged(self) -> bool:
+        """Whether a loaded result holds impossible values. The earliest files have no checksum."""
+        return False
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from os import PathLike
 from types import MappingProxyType
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 import xarray as xr
 
 from ..core.display import Report, Reported
-from ..core.saving import write_result
+from ..core.saving import Saveable
 
 _SHOWN = {
     "draws": "{} draws",
@@ -22,7 +21,7 @@ _SHOWN = {
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Evidence(Reported):
+class Evidence(Reported, Saveable):
     """The log marginal likelihood of a model, with its error and posterior draws.
 
     Attributes
@@ -52,9 +51,7 @@ class Evidence(Reported):
     def __reduce__(self) -> tuple:
         return Evidence, (self.value, self.se, self.method, dict(self.diagnostics), self.idata)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the result to a netCDF file, which ``bayesprior.load`` reads."""
-        write_result(path, "evidence", *self.to_saved())
+    _saved_kind = "evidence"
 
     def to_saved(self) -> tuple[dict[str, Any], dict[str, xr.DataTree]]:
         header = {"value": self.value, "se": self.se, "method": self.method}

@@ -1,5 +1,7 @@
 """What the missing answers leave open: the extremes of a posterior mean over all completions.
 
+References
+----------
 Ramoni, M. and Sebastiani, P. (2001). Robust learning with missing data. Machine Learning 45.
 """
 
@@ -11,9 +13,8 @@ import numpy as np
 
 from ..core.errors import DataError
 from .data.cases import MISSING, Cases
+from .policy import MOST_CROSSTAB_CELLS
 from .query import Query
-
-MAX_SLOTS = 50_000_000
 
 Interval = tuple[np.ndarray, np.ndarray]
 
@@ -139,10 +140,10 @@ def _slots(cases: Cases, query: Query, mass: np.ndarray) -> np.ndarray:
     """
     names = (*query.by, *query.target)
     shape = (2, *(len(cases.levels[name]) + 1 for name in names))
-    if (size := math.prod(shape)) > MAX_SLOTS:
+    if (size := math.prod(shape)) > MOST_CROSSTAB_CELLS:
         raise DataError(
             f"Bounds over {len(names)} variables need {size:,} counts and the limit is "
-            f"{MAX_SLOTS:,}. Ask about fewer variables at a time."
+            f"{MOST_CROSSTAB_CELLS:,}. Ask about fewer variables at a time."
         )
 
     def column(name: str) -> np.ndarray:

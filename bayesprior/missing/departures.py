@@ -1,14 +1,25 @@
-"""How the non-respondents to one variable differ from MAR, as arrays over the data's levels."""
+"""What MNAR's odds and shares do, and the one parser of them.
+
+A fit first finds the posterior under MAR. In each draw, a case that lacks a variable then takes
+level k with probability proportional to
+
+- MAR's probability of k for that case, times ``odds[k]``, if odds were stated; or
+- ``shares[k]``, whatever MAR says, if shares were stated.
+
+Recorded answers stay as they are, so odds of 1 give MAR, and the data never update a prior on the
+odds. ``table/completion.py`` and ``network/completion.py`` do this arithmetic.
+"""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from ..core.errors import DataError, ModelError
 from ..core.isolation import graph_work
+from .data.cases import MISSING, Cases
 from .dirichlet import dirichlet_draws
 
 Kind = Literal["odds", "shares"]
@@ -106,6 +117,65 @@ class Departure:
                 "pm.LogNormal.dist(mu, sigma)."
             )
         return draws
+
+
+class StatedValue(NamedTuple):
+    """One number or prior as the user gave it, with the labels of its group and its levels."""
+
+    group: tuple[Any, ...]
+    levels: tuple[Any, ...]
+    value: Any
+
+
+def parse_departure(
+    cases: Cases, variable: str, kind: Kind, by: tuple[str, ...], entries: Iterable[StatedValue]
+) -> tuple[Departure, list[tuple[Any, ...]]]:
+    """Check stated values against the data, for ``MNAR`` and for a sensitivity analysis alike.
+
+    Returns the departure, and each entry's index into its values. An unnamed level has odds of 1,
+    or a share of NaN, which stands for its part of whatever the named levels leave.
+    """
+    blank_groups = _groups_of_blanks(cases, variable, by)
+    shape = [len(cases.levels[name]) for name in (*by, variable)]
+    values, named = np.full(shape, 1.0 if kind == "odds" else np.nan), np.zeros(shape, dtype=bool)
+    priors, places = {}, []
+    for group_labels, levels, value in entries:
+        group = tuple(map(cases.level_index, by, group_labels))
+        columns = [cases.level_index(variable, level) for level in levels]
+        places.append((*group, columns))
+        for column in columns:
+            if named[*group, column]:
+                label = cases.levels[variable][column]
+                raise DataError(f"The {kind} of {variable!r} name {label} twice.")
+            named[*group, column] = True
+            values[*group, column] = np.nan if is_prior(value) else value
+            if is_prior(value):
+                priors[*group, column] = value
+    if kind == "shares":
+        for group in sorted(set(map(tuple, blank_groups.tolist()))):
+            if not named[group].any():
+                labels = {name: cases.levels[name][at] for name, at in zip(by, group, strict=True)}
+                raise DataError(f"The shares of {variable!r} need a row for the group {labels}.")
+    return Departure(variable, kind, by, values, priors), places
+
+
+def _groups_of_blanks(cases: Cases, variable: str, by: Sequence[str]) -> np.ndarray:
+    """The groups of the cases that lack a variable, which must all be known."""
+    lacking = cases.codes[cases.codes[:, cases.axis(variable)] == MISSING]
+    if not len(lacking):
+        raise DataError(
+            f"{variable!r} has no missing values, so odds or shares for it would change nothing. "
+            f"The variables with missing values are {list(cases.incomplete)}; "
+            "missing= names the labels that mean no answer."
+        )
+    groups = lacking[:, [cases.axis(name) for name in by]]
+    for name, column in zip(by, groups.T, strict=True):
+        if (column == MISSING).any():
+            raise DataError(
+                f"The odds or shares of {variable!r} cannot differ by {name!r}: "
+                "some cases lack both, so their group is unknown."
+            )
+    return groups
 
 
 def is_prior(value: Any) -> bool:

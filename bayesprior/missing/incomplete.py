@@ -8,20 +8,21 @@ import numpy as np
 import pandas as pd
 
 from ..core.display import Reported
-from ..core.errors import DataError, unknown_choice
-from ..core.settings import RandomSeed, generator, require_count
-from .averaged import AveragedFit, average_fits, named_mechanisms
+from ..core.errors import DataError
+from ..core.settings import RandomSeed, Settings, generator, require_count
 from .bounds import Interval, Tally
 from .data.cases import MISSING, Cases, distinct_rows
 from .data.imputing import Completion, Source
 from .data.labels import Label
-from .fit import Fit
 from .mechanisms import Mechanism, as_mechanism
+from .pipeline import FitEngine, FitPlan, run_pipeline
 from .quantities import Contrast, Lead, Quantity, Shares
 from .query import Among, Given, Names, Query
+from .results.averaged import AveragedFit, mixture_choices, named_mechanisms
+from .results.fit import Arrays, Fit
 
 
-class IncompleteData(Reported, ABC):
+class IncompleteData[F: Fit](Reported, ABC):
     """Categorical cases with missing answers, and a Dirichlet prior for a model of them.
 
     Attributes
@@ -37,18 +38,24 @@ class IncompleteData(Reported, ABC):
         self._source = None if source is None else Source.pinned(source, count, missing)
         self._missing = missing if self._source is None else self._source.missing
 
+    @property
     @abstractmethod
-    def fit(
-        self,
-        mechanism: Mechanism | None = None,
-        method: str = "auto",
-        *,
-        draws: int = 1000,
-        chains: int = 4,
-        cores: int | None = None,
-        random_seed: RandomSeed = None,
-        progressbar: bool = True,
-    ) -> Fit: ...
+    def _engine(self) -> FitEngine[Any, Any]: ...
+
+    @abstractmethod
+    def _as_fit(self, plan: FitPlan, posterior: Any) -> F:
+        """The result of ``fit``, from what the engine returned."""
+
+    @classmethod
+    @abstractmethod
+    def _restored_fit(
+        cls, cases: Cases, header: Mapping[str, Any], arrays: Arrays, **fields: Any
+    ) -> F:
+        """Rebuild the data and a saved fit. ``fields`` holds those of ``Fit``, except ``data``."""
+
+    @classmethod
+    def _average_type(cls) -> type[AveragedFit]:
+        return AveragedFit
 
     @abstractmethod
     def _tally(self, query: Query) -> Tally | None:
@@ -151,6 +158,47 @@ class IncompleteData(Reported, ABC):
         query = self._query(target, given, among)
         return self._bounds(Contrast.parse(query, level, between, measure))
 
+    def fit(
+        self,
+        mechanism: Mechanism | None = None,
+        method: str = "auto",
+        *,
+        draws: int = 1000,
+        chains: int = 4,
+        cores: int | None = None,
+        random_seed: RandomSeed = None,
+        progressbar: bool = True,
+    ) -> F:
+        """The posterior under an assumption about why answers are missing.
+
+        Parameters
+        ----------
+        mechanism : MCAR, MAR or MNAR, default MAR()
+        method : str
+            ``"auto"`` is ``"exact"`` where the posterior has a closed form: in a table, with one
+            incomplete variable or dropout; in a network, when no blank has a recorded descendant.
+            Otherwise it is ``"gibbs"``, or with survey weights ``"weighted_gibbs"`` in a table
+            and ``"nuts"`` in a network. The others are ``"collapse"``, ``"imputation"``,
+            ``"laplace"``, ``"smc"``, ``"complete_case"`` and, in a network, ``"family_collapse"``.
+        draws, chains, cores, random_seed, progressbar
+            As in ``pm.sample``. The result does not depend on ``cores``.
+
+        Raises
+        ------
+        ConvergenceError
+            If the chains still fail the R-hat and effective sample size checks after more steps.
+
+        Examples
+        --------
+        >>> import bayesprior as bp
+        >>> table = bp.IncompleteTable(bp.datasets.chile(), ["sex", "vote"], count="count")
+        >>> fit = table.fit(bp.MNAR(odds={"vote": {"N": 3}}), random_seed=1)
+        >>> print(fit.method, fit.summary("vote").loc["N", "mean"].round(2))
+        exact 0.53
+        """
+        settings = Settings.parse(draws, chains, cores, random_seed, progressbar)
+        return self._as_fit(*run_pipeline(self._engine, as_mechanism(mechanism), method, settings))
+
     def average(
         self,
         mechanisms: Mapping[str, Mechanism] | Sequence[Mechanism],
@@ -186,7 +234,7 @@ class IncompleteData(Reported, ABC):
             name: self.fit(mechanism, method, random_seed=rng, **options)
             for name, mechanism in named.items()
         }
-        return average_fits(fits, belief, rng)
+        return self._average_type()._mix(fits, belief, mixture_choices(fits, belief, rng))
 
     def impute(
         self, mechanism: Mechanism | None = None, copies: int = 5, *, random_seed: RandomSeed = None
@@ -237,12 +285,3 @@ class IncompleteData(Reported, ABC):
         frame = pd.DataFrame({"lower": lower, "upper": upper}, index=quantity.index)
         frame.attrs["sharp"] = tally is not None
         return frame if tally is not None else frame.assign(kind="outer")
-
-
-def require_method(method: str, obstacles: Mapping[str, str | None]) -> None:
-    """Refuse a method, given what stops each from serving this fit (None if nothing does)."""
-    if method not in obstacles:
-        raise ValueError(unknown_choice("method", method, obstacles))
-    if obstacles[method]:
-        able = ", ".join(repr(name) for name, obstacle in obstacles.items() if not obstacle)
-        raise ValueError(f"method={method!r} {obstacles[method]}. These can: {able}.")

@@ -1,8 +1,13 @@
-"""Assumptions about why answers are missing (Rubin 1976)."""
+"""Assumptions about why answers are missing (Rubin 1976).
+
+References
+----------
+Rubin (1976). Inference and missing data. Biometrika 63.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -11,12 +16,19 @@ import pandas as pd
 
 from ..core.display import printable
 from ..core.errors import DataError
-from .data.cases import MISSING, Cases
+from .data.cases import Cases
 from .data.labels import Label, as_label
-from .departures import Departure, Kind, SavedPrior, describe_prior, is_prior
+from .departures import (
+    Departure,
+    Kind,
+    SavedPrior,
+    StatedValue,
+    describe_prior,
+    is_prior,
+    parse_departure,
+)
+from .policy import SUM_TOLERANCE
 from .query import Names, as_names
-
-_SUM_TOLERANCE = 0.011  # lets through shares that were rounded to whole percentages
 
 
 class Mechanism:
@@ -160,10 +172,10 @@ class MNAR(Mechanism):
         object.__setattr__(self, "strength", float(strength))
 
     def __repr__(self) -> str:
-        parts = [_describe(statement) for statement in self.statements]
+        clauses = [_describe(statement) for statement in self.statements]
         if math.isfinite(self.strength):
-            parts.append(f"strength {self.strength:g}")
-        return printable(f"MNAR({'; '.join(parts)})")
+            clauses.append(f"strength {self.strength:g}")
+        return printable(f"MNAR({'; '.join(clauses)})")
 
     def departures(self, cases: Cases) -> tuple[Departure, ...]:
         return tuple(_resolve(statement, self.strength, cases) for statement in self.statements)
@@ -205,23 +217,14 @@ def as_mechanism(mechanism: Mechanism | None) -> Mechanism:
     return mechanism
 
 
-def require_recorded(cases: Cases, variable: str, by: Sequence[str]) -> np.ndarray:
-    """Return the groups of the cases that lack a variable, which must all be known."""
-    lacking = cases.codes[cases.codes[:, cases.axis(variable)] == MISSING]
-    if not len(lacking):
-        raise DataError(
-            f"{variable!r} has no missing values, so odds or shares for it would change nothing. "
-            f"The variables with missing values are {list(cases.incomplete)}; "
-            "missing= names the labels that mean no answer."
-        )
-    groups = lacking[:, [cases.axis(name) for name in by]]
-    for name, column in zip(by, groups.T, strict=True):
-        if (column == MISSING).any():
-            raise DataError(
-                f"The odds or shares of {variable!r} cannot differ by {name!r}: "
-                "some cases lack both, so their group is unknown."
-            )
-    return groups
+def effective_departures(mechanism: Mechanism, cases: Cases) -> tuple[Departure, ...]:
+    """A mechanism's departures from MAR, without odds that are the same for every level."""
+    mechanism.depends_on(cases)  # refuses a wrong MAR(on=...)
+    return tuple(
+        departure
+        for departure in mechanism.departures(cases)
+        if departure.kind == "shares" or np.ptp(departure.values, axis=-1).any()
+    )
 
 
 def _statements(kind: Kind, stated: Mapping[str, Any] | None) -> list[Statement]:
@@ -268,35 +271,27 @@ def _checked_row(kind: Kind, variable: str, row: Sequence[Any]) -> tuple[Any, ..
                 f"The {kind} of {variable!r} must be finite numbers of at least 0{priors}; "
                 f"got {value!r}."
             )
-    if kind == "shares" and abs(sum(row) - 1) > _SUM_TOLERANCE:
+    if kind == "shares" and abs(sum(row) - 1) > SUM_TOLERANCE:
         raise ValueError(f"The shares of {variable!r} must sum to 1; they sum to {sum(row):g}.")
     return tuple(float(value) if isinstance(value, Real) else value for value in row)
 
 
 def _resolve(statement: Statement, strength: float, cases: Cases) -> Departure:
-    variable, kind, by = statement.variable, statement.kind, statement.by
-    lacking = require_recorded(cases, variable, by)
-    columns = [cases.level_index(variable, level) for level in statement.levels]
-    groups = [tuple(map(cases.level_index, by, group)) for group in statement.groups]
-    if len(set(columns)) < len(columns) or len(set(groups)) < len(groups):
-        raise DataError(f"The {kind} of {variable!r} name a level or a group twice.")
-    values = np.ones([len(cases.levels[name]) for name in (*by, variable)])
-    priors = {}
-    for group, row in zip(groups, statement.rows, strict=True):
-        values[group] = kind == "odds"
-        for column, value in zip(columns, row, strict=True):
-            values[*group, column] = np.nan if is_prior(value) else value
-            if is_prior(value):
-                priors[*group, column] = value
-    if (values == 0).all(axis=-1).any():
-        raise DataError(f"The odds of {variable!r} cannot be 0 for every level.")
-    if kind == "odds":
-        return Departure(variable, kind, by, values, priors)
-    if unstated := set(map(tuple, lacking.tolist())) - set(groups):
-        named = {name: cases.levels[name][at] for name, at in zip(by, min(unstated), strict=True)}
-        raise DataError(f"The shares of {variable!r} need a row for the group {named}.")
-    values /= values.sum(axis=-1, keepdims=True)
-    return Departure(variable, kind, by, values, strength=strength)
+    entries = [
+        StatedValue(group, (level,), value)
+        for group, row in zip(statement.groups, statement.rows, strict=True)
+        for level, value in zip(statement.levels, row, strict=True)
+    ]
+    departure, _ = parse_departure(cases, statement.variable, statement.kind, statement.by, entries)
+    if departure.kind == "odds":
+        if (departure.values == 0).all(axis=-1).any():
+            raise DataError(f"The odds of {departure.variable!r} cannot be 0 for every level.")
+        return departure
+    # The stated shares sum to 1, which leaves none for the other levels. A group with no row has
+    # no blanks, so any shares will do there.
+    unnamed = np.isnan(departure.values)
+    shares = np.where(unnamed, unnamed.all(axis=-1, keepdims=True), departure.values)
+    return replace(departure, values=shares / shares.sum(axis=-1, keepdims=True), strength=strength)
 
 
 def _describe(statement: Statement) -> str:

@@ -222,11 +222,13 @@ class Contrast(Quantity):
     def gradient(self, shares: np.ndarray, entry: int) -> np.ndarray:
         gradient = np.zeros_like(shares)
         for sign, groups in zip((1, -1), self._groups, strict=True):
-            slope = 1.0
+            derivative = 1.0
             if self.measure != "difference":
                 yes, no = self._for_and_against(shares[..., groups[entry], :])
-                slope = self.of(shares)[..., entry] / (yes if self.measure == "ratio" else yes * no)
-            gradient[..., groups[entry], self.outcome] = sign * slope
+                derivative = self.of(shares)[..., entry] / (
+                    yes if self.measure == "ratio" else yes * no
+                )
+            gradient[..., groups[entry], self.outcome] = sign * derivative
         return gradient
 
     def sharp_bounds(self, tally: Tally) -> Interval:

@@ -10,12 +10,11 @@ import pandas as pd
 
 from ..core.errors import DataError, unknown_choice
 from .data.labels import Label, level_index
+from .policy import MOST_QUERY_ENTRIES
 
 Names = str | Sequence[str]
 Given = Names | Mapping[str, Any] | None
 Among = Sequence[Any] | None
-
-MAX_ENTRIES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -64,9 +63,10 @@ class Query:
             fixed = {name: level_index(name, levels[name], label) for name, label in pairs}
         by = () if fixed else givens
         query = cls(levels, targets, by, fixed, _parse_among(levels, targets, among))
-        if (entries := math.prod(query.shape)) > MAX_ENTRIES:
+        if (entries := math.prod(query.shape)) > MOST_QUERY_ENTRIES:
             raise DataError(
-                f"The answer would have {entries:,} entries and the limit is {MAX_ENTRIES:,}. "
+                f"The answer would have {entries:,} entries and the limit "
+                f"is {MOST_QUERY_ENTRIES:,}. "
                 "Ask about fewer variables, or hold some at one level with given={name: level}."
             )
         return query
@@ -159,16 +159,6 @@ def unused_name(name: str, taken: Iterable[str]) -> str:
     while name in taken:
         name += "_"
     return name
-
-
-def dimension_names(variables: Sequence[str], reserved: Iterable[str] = ()) -> dict[str, str]:
-    """Names for the variables that a DataTree or a PyMC model accepts beside ``reserved``."""
-    taken = {"chain", "draw", "sample", "__sample__", *reserved}
-    names = {name: name for name in variables if name not in taken and "/" not in name}
-    for name in variables:
-        if name not in names:
-            names[name] = unused_name(name.replace("/", "_"), {*taken, *names.values()})
-    return {name: names[name] for name in variables}
 
 
 def _parse_among(

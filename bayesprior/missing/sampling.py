@@ -1,4 +1,4 @@
-"""Run a sampler until its chains pass the checks, or refuse."""
+"""SamplerRun a sampler until its chains pass the checks, or refuse."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -12,14 +12,13 @@ from ..core.errors import ConvergenceError
 from ..core.isolation import graph_work
 from ..core.progress import progress
 from ..core.settings import Settings
+from .policy import FEWEST_CHECKED_DRAWS
 
 if TYPE_CHECKING:
     import xarray as xr
 
-_FEWEST_CHECKED_DRAWS = 50
 
-
-class Run[T](NamedTuple):
+class SamplerRun[T](NamedTuple):
     """One attempt: its result, and the draws (chain, draw, quantity) that it is judged by."""
 
     result: T
@@ -28,8 +27,8 @@ class Run[T](NamedTuple):
 
 
 def sample_until_converged[T](
-    run: Callable[[int], Run[T]],
-    sampling: Settings,
+    run: Callable[[int], SamplerRun[T]],
+    settings: Settings,
     method: str,
     remedy: str,
     efforts: Sequence[int] = (1, 4, 16, 64),
@@ -38,11 +37,11 @@ def sample_until_converged[T](
 
     ``run`` should take ``effort`` times as many steps and thin them, so that memory stays fixed.
     """
-    if sampling.draws < _FEWEST_CHECKED_DRAWS:
+    if settings.draws < FEWEST_CHECKED_DRAWS:
         raise ValueError(
-            f"method={method!r} needs {_FEWEST_CHECKED_DRAWS} or more draws to check its chains."
+            f"method={method!r} needs {FEWEST_CHECKED_DRAWS} or more draws to check its chains."
         )
-    with progress(f"Sampling by {method}", None, sampling.progressbar) as advance:
+    with progress(f"Sampling by {method}", None, settings.progressbar) as advance:
         for effort in efforts:
             result, monitored, divergent_share = run(effort)
             diagnostics = diagnose(monitored, divergent_share)
@@ -53,14 +52,14 @@ def sample_until_converged[T](
             del result, monitored  # so that two attempts are never held at once
             advance(1, f"{diagnostics}; drawing more")
     raise ConvergenceError(
-        f"method={method!r} did not converge in {effort * sampling.draws:,} steps a chain: "
+        f"method={method!r} did not converge in {effort * settings.draws:,} steps a chain: "
         f"{diagnostics} (needed: R-hat up to {MOST_R_HAT}, effective sample size {LEAST_ESS}, "
         f"at most {MOST_DIVERGENT_SHARE:.1%} divergent). {remedy}"
     )
 
 
 def sample_nuts(
-    model: Any, monitor: Sequence[str], sampling: Settings, remedy: str
+    model: Any, monitor: Sequence[str], settings: Settings, remedy: str
 ) -> "tuple[xr.DataTree, Convergence]":
     """Sample a model quietly with nutpie until the variables named in ``monitor`` converge."""
     import nutpie
@@ -70,50 +69,50 @@ def sample_nuts(
         compiled = nutpie.compile_pymc_model(model)
     target_accept = {1: 0.9, 3: 0.98, 9: 0.995}
 
-    def run(effort: int) -> Run[xr.DataTree]:
+    def run(effort: int) -> SamplerRun[xr.DataTree]:
         trace = nutpie.sample(
             compiled,
-            draws=sampling.draws * effort,
+            draws=settings.draws * effort,
             tune=500 + 250 * effort,
-            chains=sampling.chains,
-            cores=sampling.cores,
-            seed=sampling.seed(),
+            chains=settings.chains,
+            cores=settings.cores,
+            seed=settings.seed(),
             target_accept=target_accept[effort],
             save_warmup=False,
             progress_bar=False,
         )
-        if trace["posterior"].sizes["draw"] < sampling.draws * effort:
+        if trace["posterior"].sizes["draw"] < settings.draws * effort:
             raise KeyboardInterrupt  # nutpie swallows it and returns the draws so far
         divergent_share = float(trace["sample_stats"]["diverging"].mean())
         groups = {name: trace[name].to_dataset() for name in ("posterior", "sample_stats")}
-        trace = thinned(groups, sampling.draws, effort)
-        return Run(trace, monitored_draws(trace, monitor), divergent_share)
+        trace = thinned(groups, settings.draws, effort)
+        return SamplerRun(trace, monitored_draws(trace, monitor), divergent_share)
 
-    return sample_until_converged(run, sampling, "nuts", remedy, tuple(target_accept))
+    return sample_until_converged(run, settings, "nuts", remedy, tuple(target_accept))
 
 
 def sample_smc(
-    model: Any, monitor: Sequence[str], sampling: Settings, remedy: str
+    model: Any, monitor: Sequence[str], settings: Settings, remedy: str
 ) -> "tuple[xr.DataTree, Convergence]":
     """Sample a model quietly by ``pm.sample_smc`` until its independent runs agree."""
     import pymc as pm
 
-    def run(effort: int) -> "Run[xr.DataTree]":
-        particles = 2 * sampling.draws * effort
+    def run(effort: int) -> "SamplerRun[xr.DataTree]":
+        particles = 2 * settings.draws * effort
         with _quiet():
             trace = pm.sample_smc(
                 particles,
                 model=model,
-                chains=sampling.chains,
+                chains=settings.chains,
                 cores=1,
-                random_seed=sampling.seed(),
+                random_seed=settings.seed(),
                 progressbar=False,
                 compute_convergence_checks=False,
             )
-        trace = thinned({"posterior": trace["posterior"].to_dataset()}, sampling.draws, 2 * effort)
-        return Run(trace, monitored_draws(trace, monitor))
+        trace = thinned({"posterior": trace["posterior"].to_dataset()}, settings.draws, 2 * effort)
+        return SamplerRun(trace, monitored_draws(trace, monitor))
 
-    return sample_until_converged(run, sampling, "smc", remedy, (1, 4))
+    return sample_until_converged(run, settings, "smc", remedy, (1, 4))
 
 
 @contextmanager

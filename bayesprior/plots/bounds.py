@@ -9,11 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..core.errors import DataError
-from ..missing.compare import named_fits
-from ..missing.fit import Fit
-from ..missing.incomplete import IncompleteData
 from ..missing.quantities import Shares
 from ..missing.query import Among, Given, Names, Query, entry_labels
+from ..missing.results.compare import named_fits
+from ..missing.results.fit import Fit, FittedData
 from ..missing.table.incomplete import IncompleteTable
 from .style import COLOURS, GREY, LIGHT_GREY, literal, row_labels
 
@@ -45,7 +44,7 @@ def plot_bounds(
     >>> fits = {"MAR": table.fit(), "shy No": table.fit(bp.MNAR(odds={"vote": {"N": 3}}))}
     >>> figure = bp.plot_bounds(fits, "vote", given="sex")
     """
-    sources: list[IncompleteData]
+    sources: list[FittedData]
     if isinstance(fits, IncompleteTable):
         sources, names = [fits], ["EM estimate under MAR"]
     else:

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from ..missing.query import entry_labels, labelled_index
-from ..missing.table.sensitivity import Axis, Sensitivity
+from ..missing.sensitivity import Axis, Sensitivity
 from .style import COLOURS, GREY, LOG_SCALE_RATIO, literal
 
 _MOST_PANELS = 60

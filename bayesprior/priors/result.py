@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +12,7 @@ from scipy.special import expit
 
 from ..core.display import Report, Reported
 from ..core.errors import unknown_choice
-from ..core.saving import write_result
+from ..core.saving import Saveable
 from ..evidence.checks.audit import AuditedModel
 from ..evidence.result import Evidence
 from .mixing import stored
@@ -50,7 +49,7 @@ class Fits(Mapping[Name, Evidence]):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class PriorSelection(Reported):
+class PriorSelection(Reported, Saveable):
     """Candidate priors weighed by their evidence; made by `select_prior` and `sweep_prior`.
 
     Attributes
@@ -203,12 +202,13 @@ class PriorSelection(Reported):
         low, high = reached.min(dim), reached.max(dim)
         return (low, high) if low.ndim else (float(low), float(high))
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write everything to one netCDF file, which `load` reads."""
+    _saved_kind = "selection"
+
+    def to_saved(self) -> tuple[dict[str, Any], dict[str, xr.DataTree]]:
         header, trees = stored.pack(self._scores, self._posteriors)
         header |= {"names": self.names, "notes": self.notes, "swept": self.swept}
         header |= {"weights": self._weights, "seed": self._seed, "given": self._given}
-        write_result(path, "selection", header, trees)
+        return header, trees
 
     @classmethod
     def from_saved(cls, header: Mapping[str, Any], trees: Mapping[str, xr.DataTree]) -> Self:

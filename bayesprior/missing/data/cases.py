@@ -106,22 +106,6 @@ class Cases:
             squared_weights=None if self.squared_weights is None else total(self.squared_weights),
         )
 
-    @cached_property
-    def effective_counts(self) -> np.ndarray:
-        """The counts that a likelihood may use.
-
-        Survey weights are scaled to Kish's effective sample size within each configuration of
-        the always-observed variables. The shares of those configurations must come from
-        ``weights``, which this scaling does not preserve.
-        """
-        if self.weights is None or self.squared_weights is None:
-            return self.counts
-        axes = [self.axis(name) for name in self.always_observed]
-        _, group = distinct_rows(self.codes[:, axes], [self.shape[axis] for axis in axes])
-        squares = np.bincount(group, self.squared_weights)
-        scale = np.bincount(group, self.weights) / np.where(squares > 0, squares, 1)
-        return self.weights * scale[group]
-
     def missing_report(self) -> pd.DataFrame:
         """How many cells were taken as missing, by variable and label."""
         rows = [

@@ -1,4 +1,4 @@
-"""Completing the cases from the MAR fit, as a mechanism's odds and shares direct, and refitting.
+"""Applies odds and shares to a network: completes the cases from the MAR fit, and refits.
 
 A blank with shares is filled first, from them alone. The other blanks follow their conditional
 distribution under the MAR tables, times their odds.
@@ -16,13 +16,12 @@ from ..data.cases import MISSING, distinct_rows
 from ..data.imputing import Completion
 from ..departures import Departure
 from ..dirichlet import TINY
+from ..policy import MOST_EXPANDED_CELLS
 from .counts import Counts
 from .junction.sampling import augment
 from .junction.tree import JunctionTree
 from .query import with_each_level
 from .structure import Structure
-
-MOST_EXPANDED_CELLS = 500_000_000
 
 Values = Sequence[np.ndarray]
 """One draw of each departure's odds or shares."""
@@ -30,7 +29,7 @@ Values = Sequence[np.ndarray]
 Refit = Callable[[np.ndarray, Values, np.random.Generator], np.ndarray]
 
 
-class Completer:
+class NetworkCompleter:
     """Patterns compiled for completion, with one copy for each way that shares can fill them."""
 
     def __init__(
@@ -70,10 +69,10 @@ class Completer:
         for place, blank, groups in self._splits:
             shares = values[place][groups]
             if rng is None:
-                parts = mass[blank, None] * shares
+                divided = mass[blank, None] * shares
             else:
-                parts = rng.multinomial(mass[blank].astype(np.int64), shares)
-            mass = np.concatenate([mass[~blank], parts], axis=None)
+                divided = rng.multinomial(mass[blank].astype(np.int64), shares)
+            mass = np.concatenate([mass[~blank], divided], axis=None)
         return mass
 
     def expected_counts(self, tables: np.ndarray, mass: np.ndarray, values: Values) -> np.ndarray:
@@ -93,13 +92,13 @@ class Shift:
         columns = [structure.position(departure.variable) for departure in departures]
         moved = cases.codes[:, columns].min(axis=1) == MISSING
         self.counts = counts
-        self.plain = Completer(structure, cases.codes[moved], ())
-        self.departed = Completer(structure, cases.codes[moved], departures)
+        self.plain = NetworkCompleter(structure, cases.codes[moved], ())
+        self.departed = NetworkCompleter(structure, cases.codes[moved], departures)
         self.mass = counts.mass[moved]
         self.sizes = cases.counts[moved]
         unmoved = counts.prior.copy()
         if not moved.all():
-            others = Completer(structure, cases.codes[~moved], ())
+            others = NetworkCompleter(structure, cases.codes[~moved], ())
             unmoved += others.expected_counts(centre, counts.mass[~moved], ())
         self.unmoved = np.add.reduceat(unmoved, structure.row_offsets[:-1])
 
@@ -108,9 +107,9 @@ class Shift:
     ) -> np.ndarray:
         structure, mass, unmoved = self.counts.structure, self.mass, self.unmoved
         if rng is not None:  # how many go unanswered is uncertain too
-            worth = self.counts.worth[structure.row_offsets[:-1]]
+            effective_ratio = self.counts.effective_ratio[structure.row_offsets[:-1]]
             mass = mass * rng.standard_gamma(self.sizes) / self.sizes
-            unmoved = rng.standard_gamma(unmoved * worth) / worth
+            unmoved = rng.standard_gamma(unmoved * effective_ratio) / effective_ratio
         before = self.plain.expected_counts(tables, mass, ())
         after = self.departed.expected_counts(tables, mass, values)
         totals = np.repeat(unmoved, structure.row_sizes) + structure.row_totals(before)
@@ -123,7 +122,7 @@ class Shift:
 def imputation(counts: Counts, departures: Sequence[Departure]) -> Refit:
     """Complete every case at random, then draw from the posterior of the completed data."""
     structure = counts.structure
-    completer = Completer(structure, counts.cases.codes, departures)
+    completer = NetworkCompleter(structure, counts.cases.codes, departures)
 
     def refit(tables: np.ndarray, values: Values, rng: np.random.Generator) -> np.ndarray:
         cases = completer.tree.at_roots(completer.divide(counts.mass, values, rng))
@@ -135,23 +134,23 @@ def imputation(counts: Counts, departures: Sequence[Departure]) -> Refit:
     return refit
 
 
-def refit_draws(refit: Refit, draws: np.ndarray, values: Values, sampling: Settings) -> None:
+def refit_draws(refit: Refit, draws: np.ndarray, values: Values, settings: Settings) -> None:
     """Refit every draw in place, each with its own draw (chain, draw, ...) of the values."""
-    rngs = sampling.rng.spawn(sampling.chains)
-    with progress("Completing the cases", sampling.draws, sampling.progressbar) as advance:
-        for some, _ in pieces(sampling.draws, 1):
+    rngs = settings.rng.spawn(settings.chains)
+    with progress("Completing the cases", settings.draws, settings.progressbar) as advance:
+        for some, _ in pieces(settings.draws, 1):
 
             def run_chain(chain: int, some: slice = some) -> None:
                 for draw in range(some.start, some.stop):
                     own = [drawn[chain, draw] for drawn in values]
                     draws[chain, draw] = refit(draws[chain, draw], own, rngs[chain])
 
-            in_threads(run_chain, range(sampling.chains), sampling.cores)
+            in_threads(run_chain, range(settings.chains), settings.cores)
             advance(some.stop - some.start, "")
 
 
 def complete_rows(
-    completer: Completer,
+    completer: NetworkCompleter,
     tables: np.ndarray,
     values: Values,
     counts: np.ndarray,

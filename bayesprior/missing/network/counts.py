@@ -1,5 +1,7 @@
 """What the cases say about each table by counting alone: its bounds and its collapsed estimate.
 
+References
+----------
 Ramoni, M. and Sebastiani, P. (2001). Robust learning with missing data. Machine Learning 45.
 """
 
@@ -13,8 +15,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.errors import DataError
-from ..bounds import MAX_SLOTS, Tally, tally
+from ..bounds import Tally, tally
 from ..data.cases import MISSING, Cases
+from ..data.design import case_weight, overall_case_weight
+from ..policy import MOST_CROSSTAB_CELLS
 from ..query import Query
 from .frames import table_array
 from .query import select_cells
@@ -55,7 +59,7 @@ class Counts:
     ----------
     mass : ndarray (pattern,)
         Counts, or survey weights scaled to the whole sample's effective size (Kish 1965).
-    worth : ndarray (cell,)
+    effective_ratio : ndarray (cell,)
         The effective cases in one unit of mass, from Kish's size within the cell's row. Only
         spreads are scaled by it, so estimates keep the weighted totals. 1 without weights.
     prior : ndarray (cell,)
@@ -64,22 +68,24 @@ class Counts:
 
     def __init__(self, structure: Structure, cases: Cases, stated_prior: np.ndarray) -> None:
         for node, name in enumerate(structure.nodes):
-            if (slots := math.prod(n + 1 for n in structure.table_shape(node))) > MAX_SLOTS // 2:
+            if (
+                slots := math.prod(n + 1 for n in structure.table_shape(node))
+            ) > MOST_CROSSTAB_CELLS // 2:
                 raise DataError(
                     f"The table of {name!r}, with {len(structure.parents[name])} parents, has "
                     f"{slots:,} cells when a blank counts as a level; the limit is "
-                    f"{MAX_SLOTS // 2:,}. Remove edges into it, or merge levels."
+                    f"{MOST_CROSSTAB_CELLS // 2:,}. Remove edges into it, or merge levels."
                 )
         self.structure = structure
         self.cases = replace(cases, codes=np.asfortranarray(cases.codes))  # read by column
         self.stated_prior = stated_prior
-        self.mass, self.worth = cases.counts, np.ones(structure.size)
+        self.mass, self.effective_ratio = cases.counts, np.ones(structure.size)
         if cases.weights is not None and cases.squared_weights is not None:
-            scale = cases.weights.sum() / cases.squared_weights.sum()
+            scale = 1 / overall_case_weight(cases)
             self.mass = scale * cases.weights
             totals, squares = map(self._in_rows, (self.mass, scale**2 * cases.squared_weights))
-            np.divide(totals, squares, out=self.worth, where=squares > 0)
-        self.prior = stated_prior / self.worth
+            self.effective_ratio = 1 / case_weight(totals, squares)
+        self.prior = stated_prior / self.effective_ratio
 
     def _in_rows(self, mass: np.ndarray) -> np.ndarray:
         """For each cell, the mass of the patterns that are known to be in its row."""
@@ -98,12 +104,12 @@ class Counts:
         return tally(self.cases, query, prior, self.mass if mass is None else mass)
 
     def _count(self, mass: np.ndarray) -> CellCounts:
-        parts = []
+        by_node = []
         for node, name in enumerate(self.structure.nodes):
             query = Query.parse(self.structure.levels, name, self.structure.parents[name])
             found = self.tally(node, query, mass)
-            parts.append(np.reshape([found.yes, found.up, *found.share_bounds()], (4, -1)))
-        return CellCounts(*np.concatenate(parts, axis=1))
+            by_node.append(np.reshape([found.yes, found.up, *found.share_bounds()], (4, -1)))
+        return CellCounts(*np.concatenate(by_node, axis=1))
 
     @cached_property
     def cells(self) -> CellCounts:
@@ -124,7 +130,7 @@ class Counts:
         return np.rint(self.structure.row_totals(counted)).astype(np.int64)
 
     def collapsed(self) -> np.ndarray:
-        """Bound and Collapse under MAR, as Dirichlet parameters in units of mass.
+        """Bound and Collapse in each family alone, as Dirichlet parameters in units of mass.
 
         The mean mixes the extreme distributions, which give all possible cases to one level, in
         the shares of the complete families. Only those count towards the precision.

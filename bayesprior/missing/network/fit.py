@@ -1,38 +1,49 @@
 """The posterior of a network: draws of its tables, and the queries that they answer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from ...core.display import Report
-from ..averaged import AveragedFit, mixed_draws
 from ..bounds import complete_cases
-from ..data.cases import Cases
 from ..data.read import as_source
-from ..departures import Departure
 from ..dirichlet import beta_interval, matched_beta, tails
-from ..fit import Arrays, Fit, Moments, lacks_mass
-from ..mechanisms import Mechanism
+from ..mechanisms import Mechanism, effective_departures
+from ..pipeline import FitPlan
+from ..policy import ROW_EFFORT
 from ..query import Among, Given, Names, Query
+from ..results.averaged import AveragedFit, mixed_draws
+from ..results.fit import Arrays, Fit, FittedData, Moments, lacks_mass
 from ..sampling import monitored_draws
-from . import naming
 from .bounds.outer import propagated_bounds
 from .completion import Shift
+from .counts import Counts
+from .engine import NetworkEngine, NetworkPosterior
+from .naming import NetworkNaming
 from .network import Network, read_only
-from .posterior import Posterior
 from .query import predictions, read_evidence, select_cells, shares_of, table_asked
 from .structure import Structure
 
-if TYPE_CHECKING:
-    from .incomplete import IncompleteNetwork
 
-_ROW_EFFORT = 10_000  # a tenth of a query's, because a frame has many rows
+class FittedNetwork(FittedData, Protocol):
+    """What a fit asks of its ``IncompleteNetwork``."""
+
+    structure: Structure
+    _counts: Counts
+    _missing: Any
+
+    @property
+    def _engine(self) -> NetworkEngine: ...
+
+    def widths(self) -> pd.Series: ...
+
+    def _asks_for_all(self, target: Names | None, given: Given, among: Among) -> bool: ...
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -47,7 +58,7 @@ class NetworkFit(Fit):
         The posterior in closed form, where its rows are independent Dirichlet distributions.
     """
 
-    data: "IncompleteNetwork"
+    data: FittedNetwork
     mechanism: Mechanism
     cells: np.ndarray
     concentration: np.ndarray | None
@@ -58,6 +69,8 @@ class NetworkFit(Fit):
     def network(self) -> Network:
         """The network whose tables are the posterior means."""
         structure = self.data.structure
+        if self._is_centred_on_em:
+            return Network.from_cells(structure, self.data._engine.mode)
         mean = self.cells.mean(axis=(0, 1)) if self.concentration is None else self.concentration
         return Network.from_cells(structure, structure.normalised(mean))
 
@@ -160,7 +173,7 @@ class NetworkFit(Fit):
             [structure.position(target)],
             codes,
             range(len(levels)),
-            effort=_ROW_EFFORT,
+            effort=ROW_EFFORT,
         )
         chosen = frame["prediction"].cat.codes.to_numpy()[:, None] == np.arange(len(levels))
         frame.insert(1, "decided", lower[chosen] > upper.max(axis=1, where=~chosen, initial=0))
@@ -180,17 +193,26 @@ class NetworkFit(Fit):
     def _modal_cells(self) -> np.ndarray:
         if self.method == "complete_case":
             return self.network.cells
-        mode = self.data._estimator.mode
-        if not (departures := self.mechanism.departures(self.data.cases)):
+        mode = self.data._engine.mode
+        if not (departures := effective_departures(self.mechanism, self.data.cases)):
             return mode
-        names = _departure_names(self.data.structure, departures)
+        names = map(NetworkNaming(self.data.structure).name, departures)
         centres = [
             np.median(self.idata["posterior"][name], axis=(0, 1)) if one.priors else one.values
             for name, one in zip(names, departures, strict=True)
         ]
         return Shift(self.data._counts, departures, mode)(mode, centres, None)
 
+    @cached_property
+    def _is_centred_on_em(self) -> bool:
+        """Whether the mean is EM's estimate, so that the draws give only the spread."""
+        if self.method != "collapse" or self.concentration is not None:
+            return False
+        return not effective_departures(self.mechanism, self.data.cases)
+
     def _moments(self, query: Query) -> Moments | None:
+        if self._is_centred_on_em:
+            return Moments(self._mode(query), self._shares(query).var(axis=(0, 1)), is_beta=True)
         node = table_asked(self.data.structure, query)
         if node is None or self.concentration is None:
             return None
@@ -213,9 +235,11 @@ class NetworkFit(Fit):
             "means over each table. summary() lists every cell.",
             *self._notes(),
         ]
-        if self.method == "collapse" and self.data._estimator.blanks_link_tables:
-            notes.append("With missing parents collapse is an approximation; the default is not.")
-        if unnamed := [structure.nodes[node] for node in self.data._estimator.unnamed]:
+        # The earliest saved fits give the name "collapse" to the counts by family.
+        by_family = self.method == "collapse" and self.concentration is not None
+        if (by_family or self.method == "family_collapse") and self.data._engine.blanks_link_tables:
+            notes.append("With missing parents family_collapse is biased; the default is not.")
+        if unnamed := [structure.nodes[node] for node in self.data._engine.unnamed]:
             notes.append(
                 f"Never recorded: {', '.join(unnamed)}. The order of the levels is arbitrary, "
                 "and is the same in every draw and in em()."
@@ -225,18 +249,11 @@ class NetworkFit(Fit):
         title = f"{self._title()}; {self.data.cases.total:,} cases"
         return Report(title, table, [*notes, self.data.cases.missing_note()])
 
-    def _averaged(self, *common: Any, **fields: Any) -> AveragedFit:
-        from .averaged import AveragedNetworkFit
-
-        cells = mixed_draws([fit.cells for fit in fields["fits"].values()], fields["choices"])
-        fields |= {"cells": read_only(cells), "concentration": None}
-        return AveragedNetworkFit(*common, **fields)
-
-    def _has_lost_numbers(self) -> bool:
+    def _is_damaged(self) -> bool:
         structure = self.data.structure
         tables = (structure.table(self.cells, node) for node in range(len(structure.nodes)))
         return (
-            super()._has_lost_numbers()
+            super()._is_damaged()
             or any(lacks_mass(table, (-1,)) for table in tables)
             or (self.concentration is not None and not self.concentration.all())
         )
@@ -251,32 +268,49 @@ class NetworkFit(Fit):
         }
         return {"parents": dict(self.data.structure.parents), "missing": labels}, arrays
 
+
+@dataclass(frozen=True, repr=False, eq=False)
+class AveragedNetworkFit(AveragedFit, NetworkFit):
+    """An ``AveragedFit`` with the methods of a ``NetworkFit``."""
+
+    data: FittedNetwork
+    fits: dict[str, NetworkFit]
+
+    @cached_property
+    def network(self) -> Network:
+        """The network whose tables are the posterior means."""
+        return Network.from_cells(self.data.structure, self._cell_moments()[0])
+
+    def _cell_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        components = [fit._cell_moments() for fit in self.fits.values()]
+        mean = self._average([own for own, _ in components])
+        return mean, self._average([variance + (own - mean) ** 2 for own, variance in components])
+
     @classmethod
-    def _from_saved(
-        cls, cases: Cases, header: Mapping[str, Any], arrays: Arrays, **fields: Any
-    ) -> "NetworkFit":
-        from .incomplete import IncompleteNetwork
-
-        structure = Structure.from_lists(cases.levels, header["parents"])
-        data = IncompleteNetwork._from_cases(cases, structure, arrays["prior"], header["missing"])
-        tables = map(naming.Names(structure).table, structure.nodes)
-        cells = read_only(monitored_draws(fields["idata"], list(tables)))
-        return cls(data, cells=cells, concentration=arrays.get("concentration"), **fields)
+    def _extra_fields(cls, fits: Mapping[str, Any], choices: np.ndarray) -> dict[str, Any]:
+        cells = mixed_draws([fit.cells for fit in fits.values()], choices)
+        return {"cells": read_only(cells), "concentration": None}
 
 
-def network_fit(data: "IncompleteNetwork", mechanism: Mechanism, found: Posterior) -> NetworkFit:
+def restored_fit(
+    data: FittedNetwork, concentration: np.ndarray | None, **fields: Any
+) -> NetworkFit:
+    tables = map(NetworkNaming(data.structure).table, data.structure.nodes)
+    cells = read_only(monitored_draws(fields["idata"], list(tables)))
+    return NetworkFit(data, cells=cells, concentration=concentration, **fields)
+
+
+def network_fit(data: FittedNetwork, plan: FitPlan, found: NetworkPosterior) -> NetworkFit:
     """Label a posterior's draws. The variables of ``idata`` are views of one array."""
-    structure, names = data.structure, naming.Names(data.structure)
+    structure, names = data.structure, NetworkNaming(data.structure)
     cells, sample = read_only(found.draws), ("chain", "draw")
     variables = {
         names.table(name): ((*sample, *names.table_dims(name)), structure.table(cells, node))
         for node, name in enumerate(structure.nodes)
     }
-    departures = mechanism.departures(data.cases)
-    labels = _departure_names(structure, departures)
-    for name, departure, values in zip(labels, departures, found.values, strict=True):
+    for departure, values in zip(plan.departures, found.values, strict=True):
         if departure.is_random:
-            variables[name] = ((*sample, *(names.dims[axis] for axis in departure.axes)), values)
+            variables[names.name(departure)] = ((*sample, *names.dims_of(departure.axes)), values)
     coords = {"chain": np.arange(cells.shape[0]), "draw": np.arange(cells.shape[1]), **names.coords}
     groups = {"posterior": xr.Dataset(variables, coords)}
     if found.trace is not None:
@@ -286,7 +320,7 @@ def network_fit(data: "IncompleteNetwork", mechanism: Mechanism, found: Posterio
             groups["sample_stats"] = found.trace["sample_stats"].to_dataset()
     idata = xr.DataTree.from_dict(groups)
     return NetworkFit(
-        data, mechanism, found.method, idata, found.diagnostics, cells, found.concentration
+        data, plan.mechanism, found.method, idata, found.diagnostics, cells, found.concentration
     )
 
 
@@ -296,11 +330,6 @@ def reaching_edges(summary: pd.DataFrame) -> pd.DataFrame:
     summary.loc[at_zero, "ci_lower"] = 0.0
     summary.loc[at_one, "ci_upper"] = 1.0
     return summary
-
-
-def _departure_names(structure: Structure, departures: Sequence[Departure]) -> list[str]:
-    names = naming.Names(structure)
-    return [names.new(f"{one.kind}_{names.dims[one.variable]}") for one in departures]
 
 
 def _beta_moments(mass: np.ndarray, total: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -4,21 +4,25 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from ...core.display import Report
 from ...core.errors import ModelError
-from ...core.settings import RandomSeed, Settings, require_count
+from ...core.settings import Settings, require_count
 from ..bounds import Interval, Tally
 from ..data.cases import MISSING, Cases
 from ..data.imputing import Completion
 from ..data.read import as_source, read_cases
 from ..incomplete import IncompleteData
-from ..mechanisms import MAR, MNAR, Mechanism, as_mechanism
+from ..mechanisms import MAR, MNAR, Mechanism, as_mechanism, effective_departures
+from ..pipeline import FitPlan, run_pipeline
+from ..policy import FEWEST_IMPUTING_DRAWS
 from ..query import Among, Given, Names, Query
+from ..results.averaged import AveragedFit
+from ..results.fit import Arrays
 from .bif.reader import read_structure
 from .counts import Counts, pseudo_counts
 from .network import EMNetwork, Network
@@ -27,13 +31,11 @@ from .structure import Structure, levels_from, parents_from
 
 # Whatever needs numba, xarray or PyMC is imported where it is used, so that bounds start fast.
 if TYPE_CHECKING:
+    from .engine import NetworkEngine, NetworkPosterior
     from .fit import NetworkFit
-    from .posterior import Estimator
-
-_FEWEST_IMPUTING_DRAWS = 250
 
 
-class IncompleteNetwork(IncompleteData):
+class IncompleteNetwork(IncompleteData["NetworkFit"]):
     """Cases with missing answers, and a Bayesian network whose tables are to be learnt from them.
 
     Parameters
@@ -113,13 +115,21 @@ class IncompleteNetwork(IncompleteData):
         self._counts = Counts(self.structure, cases, pseudo_counts(self.structure, prior))
 
     @classmethod
-    def _from_cases(
-        cls, cases: Cases, structure: Structure, prior: np.ndarray, missing: Any
-    ) -> Self:
-        network = cls.__new__(cls)
-        IncompleteData.__init__(network, cases, missing=cases.stated_missing or missing)
-        network.structure, network._counts = structure, Counts(structure, cases, prior)
-        return network
+    def _restored_fit(
+        cls, cases: Cases, header: Mapping[str, Any], arrays: Arrays, **fields: Any
+    ) -> "NetworkFit":
+        from .fit import restored_fit
+
+        network, structure = cls.__new__(cls), Structure.from_lists(cases.levels, header["parents"])
+        IncompleteData.__init__(network, cases, missing=cases.stated_missing or header["missing"])
+        network.structure, network._counts = structure, Counts(structure, cases, arrays["prior"])
+        return restored_fit(network, arrays.get("concentration"), **fields)
+
+    @classmethod
+    def _average_type(cls) -> type[AveragedFit]:
+        from .fit import AveragedNetworkFit
+
+        return AveragedNetworkFit
 
     @property
     def edges(self) -> list[tuple[str, str]]:
@@ -183,53 +193,15 @@ class IncompleteNetwork(IncompleteData):
         require_count("cores", 1 if cores is None else cores)
         if not 0 <= tol < math.inf:
             raise ValueError(f"tol must be a number of at least 0; got {tol!r}.")
-        ascent = self._estimator.em(max_iter, tol, cores)[0]
+        run = self._engine.em(max_iter, tol, cores)[0]
         return EMNetwork.from_cells(
             self.structure,
-            ascent.cells,
-            log_likelihood=float(ascent.log_likelihood),
-            iterations=len(ascent.objectives) - 1,
-            converged=ascent.converged,
-            objectives=tuple(map(float, ascent.objectives)),
+            run.cells,
+            log_likelihood=float(run.log_likelihood),
+            iterations=len(run.objectives) - 1,
+            converged=run.converged,
+            objectives=tuple(map(float, run.objectives)),
         )
-
-    def fit(
-        self,
-        mechanism: Mechanism | None = None,
-        method: str = "auto",
-        *,
-        draws: int = 1000,
-        chains: int = 4,
-        cores: int | None = None,
-        random_seed: RandomSeed = None,
-        progressbar: bool = True,
-    ) -> "NetworkFit":
-        """The posterior of the tables, under an assumption about the missing answers.
-
-        Parameters
-        ----------
-        mechanism : MCAR, MAR or MNAR, default MAR()
-        method : str
-            "auto" is "exact" when no blank has a recorded descendant, else "gibbs", or "nuts"
-            with survey weights. By name: "collapse", "laplace", "imputation", "complete_case"
-            and, for small networks, "smc".
-        draws, chains : int
-            The draws that are kept. Samplers run longer, and thin, until their checks pass.
-        cores : int, optional
-            Threads; all cores by default. The result does not depend on them.
-        random_seed : int or Generator, optional
-        progressbar : bool
-
-        Raises
-        ------
-        ConvergenceError
-            If the chains still fail their checks after the longest run.
-        """
-        from .fit import network_fit
-
-        mechanism = as_mechanism(mechanism)
-        sampling = Settings.parse(draws, chains, cores, random_seed, progressbar)
-        return network_fit(self, mechanism, self._estimator.posterior(mechanism, method, sampling))
 
     def model(self, mechanism: Mechanism | None = None) -> Any:
         """The PyMC model under MCAR or MAR, with the blanks summed out by the junction tree.
@@ -245,16 +217,21 @@ class IncompleteNetwork(IncompleteData):
                 "cases are completed afterwards. Use model(bp.MAR()), or "
                 "fit(mechanism, method='nuts'), which samples that model and then completes."
             )
-        tree = self._estimator.tree
+        tree = self._engine.tree
         from .model import build_model
 
         return build_model(self._counts, tree, mechanism)
 
     @cached_property
-    def _estimator(self) -> "Estimator":
-        from .posterior import Estimator
+    def _engine(self) -> "NetworkEngine":
+        from .engine import NetworkEngine
 
-        return Estimator(self._counts)
+        return NetworkEngine(self._counts)
+
+    def _as_fit(self, plan: FitPlan, posterior: "NetworkPosterior") -> "NetworkFit":
+        from .fit import network_fit
+
+        return network_fit(self, plan, posterior)
 
     @staticmethod
     def _asks_for_all(target: Names | None, given: Given, among: Among) -> bool:
@@ -280,15 +257,17 @@ class IncompleteNetwork(IncompleteData):
         copies: int,
         rng: np.random.Generator,
     ) -> Iterator[Completion]:
-        from .completion import Completer, complete_rows
+        from .completion import NetworkCompleter, complete_rows
 
-        departures = mechanism.departures(self.cases)
-        completer = Completer(self.structure, codes, departures)
-        sampling = Settings.parse(max(_FEWEST_IMPUTING_DRAWS, copies), 4, None, rng, True)
-        draws = self._estimator.posterior(MAR(), "auto", sampling).draws.reshape(sampling.size, -1)
+        departures = effective_departures(mechanism, self.cases)
+        completer = NetworkCompleter(self.structure, codes, departures)
+        settings = Settings.parse(max(FEWEST_IMPUTING_DRAWS, copies), 4, None, rng, True)
+        draws = run_pipeline(self._engine, MAR(), "auto", settings)[1].draws.reshape(
+            settings.size, -1
+        )
         values = [departure.draw(copies, rng) for departure in departures]
         for copy in range(copies):
-            tables = draws[copy * sampling.size // copies]
+            tables = draws[copy * settings.size // copies]
             yield complete_rows(completer, tables, [one[copy] for one in values], counts, rng)
 
     def _report(self) -> Report:

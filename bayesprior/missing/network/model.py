@@ -13,19 +13,18 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_
 from ...core.errors import DataError
 from ...core.isolation import graph_work
 from ...density.model.marks import marked
+from ..comparability import ComparabilityCheck, canonical_order
 from ..data.cases import MISSING, distinct_rows
 from ..dirichlet import TINY
 from ..mechanisms import Mechanism
-from ..review import Review, canonical
+from ..policy import MOST_RATES
 from .counts import Counts
+from .estimators.sticks import split
 from .junction import expectation
 from .junction.schedule import MessageSchedule
 from .junction.tree import JunctionTree
-from .naming import Names
-from .sticks import split
+from .naming import NetworkNaming
 from .structure import Structure
-
-MOST_RATES = 10_000
 
 
 class LogLikelihood(Op):
@@ -46,17 +45,17 @@ class LogLikelihood(Op):
         return [[place == 0, False] for place in range(len(node.inputs))]
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
-        slope = cotangents[0] * outputs[1] / inputs[0]
-        return [slope, *(DisconnectedType()() for _ in inputs[1:])]
+        gradient = cotangents[0] * outputs[1] / inputs[0]
+        return [gradient, *(DisconnectedType()() for _ in inputs[1:])]
 
     def infer_shape(self, *context: Any) -> list[tuple[Any, ...]]:
         return [(), context[-1][0]]
 
 
 def _log_likelihood(
-    cells: np.ndarray, cases: np.ndarray, *parts: np.ndarray
+    cells: np.ndarray, cases: np.ndarray, *arrays: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    schedule = MessageSchedule(*parts)
+    schedule = MessageSchedule(*arrays)
     value, counts = expectation.expect(schedule, 0, len(schedule.root_blocks) - 1, cells, cases)
     return np.array(value), counts
 
@@ -82,21 +81,21 @@ def _dirichlet_rows(structure: Structure, prior: np.ndarray, name: str) -> Any:
     """
     sticks = pm.Beta(name, *split(structure, prior))
     taken, left = pt.log(sticks), pt.log1p(-sticks)
-    parts, start = [], 0
+    arrays, start = [], 0
     for size, rows in structure.rows_by_size.items():
         own = np.arange(start, start + len(rows) * (size - 1)).reshape(len(rows), size - 1)
         start, zeros = start + own.size, np.zeros((len(rows), 1))
         logs = pt.join(1, taken[own], zeros) + pt.join(1, zeros, left[own].cumsum(axis=1))
-        parts.append(logs.ravel() if size > 1 else zeros.ravel())
+        arrays.append(logs.ravel() if size > 1 else zeros.ravel())
     places = np.concatenate([*structure.rows_by_size.values()], axis=None).argsort()
-    return pt.exp(pt.concatenate(parts))[places]
+    return pt.exp(pt.concatenate(arrays))[places]
 
 
 def build_model(
     counts: Counts, tree: JunctionTree, mechanism: Mechanism, by_node: bool = True
 ) -> pm.Model:
     """Without ``by_node`` the tables are one Deterministic, which compiles much sooner."""
-    structure, cases, names = counts.structure, counts.cases, Names(counts.structure)
+    structure, cases, names = counts.structure, counts.cases, NetworkNaming(counts.structure)
     examples, groups = indicator_groups(counts, mechanism)
     if (rates := len(examples) * len(cases.incomplete)) > MOST_RATES:
         raise DataError(
@@ -111,7 +110,7 @@ def build_model(
     ]
     blanks = cases.codes[:, [cases.axis(name) for name in cases.incomplete]] == MISSING
     # Every structure must observe the same vector, whatever the order of its nodes.
-    order = canonical(cases)[0]
+    order = canonical_order(cases)[0]
     terms, blanks, groups = tree.terms[order].tocoo(), blanks[order], groups[order]
 
     def logp(value: Any, cells: Any, rate: Any, groups: Any) -> Any:
@@ -146,7 +145,10 @@ def build_model(
             names.new("patterns"),
             cells,
             rate,
-            marked(groups, Review.of(mechanism, cases, depends_on_nothing=len(examples) == 1)),
+            marked(
+                groups,
+                ComparabilityCheck.of(mechanism, cases, depends_on_nothing=len(examples) == 1),
+            ),
             logp=logp,
             signature="(cell),(group,indicator),(pattern)->(pattern)",
             observed=counts.mass[order],

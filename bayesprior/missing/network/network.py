@@ -10,17 +10,16 @@ import pandas as pd
 
 from ...core.display import Report, Reported
 from ...core.errors import DataError, unknown_choice
-from ...core.saving import write_result
+from ...core.saving import Saveable
 from ...core.settings import RandomSeed, generator, require_count
 from ..data.cases import CODE
 from ..data.labels import Label, as_label
 from ..data.read import as_source
+from ..policy import ROW_TOLERANCE
 from ..query import Among, Given, Names
 from .frames import table_array, table_frame
 from .query import parse_query, predictions, read_evidence, shares_of
 from .structure import Structure, parents_from
-
-ROW_TOLERANCE = 0.011
 
 
 def rescaled(structure: Structure, node: int, rows: np.ndarray, numbers: np.ndarray) -> np.ndarray:
@@ -37,7 +36,7 @@ def rescaled(structure: Structure, node: int, rows: np.ndarray, numbers: np.ndar
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
-class Network(Reported):
+class Network(Reported, Saveable):
     """A discrete Bayesian network with its tables, to simulate from and to query.
 
     ``read_bif``, ``IncompleteNetwork.em`` and a network fit's ``network`` also give one.
@@ -67,6 +66,8 @@ class Network(Reported):
 
     structure: Structure
     cells: np.ndarray
+
+    _saved_kind = "network"
 
     def __init__(
         self, tables: Mapping[str, Any], levels: Mapping[str, Sequence[Any]], edges: Any = ()
@@ -185,14 +186,23 @@ class Network(Reported):
 
         write_bif(self.structure, self.cells, path, rename)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the network to a netCDF file, for ``bayesprior.load``. Any label is kept."""
+    def to_saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
         import xarray as xr
 
         header = {field.name: getattr(self, field.name) for field in fields(self)[2:]}
         header |= {"levels": self.structure.levels, "parents": self.structure.parents}
         cells = xr.DataTree(xr.Dataset({"cells": ("cell", self.cells)}))
-        write_result(path, "network", header, {"tables": cells})
+        return header, {"tables": cells}
+
+    @staticmethod
+    def from_saved(header: Mapping[str, Any], trees: Mapping[str, Any]) -> "Network":
+        others = dict(header)
+        structure = Structure.from_lists(others.pop("levels"), others.pop("parents"))
+        cells = trees["tables"]["cells"].to_numpy()
+        if not others:
+            return Network.from_cells(structure, cells)
+        others["objectives"] = tuple(others["objectives"])
+        return EMNetwork.from_cells(structure, cells, **others)
 
     def _report(self) -> Report:
         return Report(f"Network of {self.structure.describe()}", self.structure.overview())
@@ -222,16 +232,6 @@ class EMNetwork(Network):
         ending = "converged" if self.converged else "NOT converged: raise max_iter"
         note = f"EM: log likelihood {self.log_likelihood:,.3f} after {self.iterations} iterations"
         return super()._report()._replace(notes=[f"{note}; {ending}."])
-
-
-def network_from_saved(header: Mapping[str, Any], trees: Mapping[str, Any]) -> Network:
-    others = dict(header)
-    structure = Structure.from_lists(others.pop("levels"), others.pop("parents"))
-    cells = trees["tables"]["cells"].to_numpy()
-    if not others:
-        return Network.from_cells(structure, cells)
-    others["objectives"] = tuple(others["objectives"])
-    return EMNetwork.from_cells(structure, cells, **others)
 
 
 def read_only(array: np.ndarray) -> np.ndarray:

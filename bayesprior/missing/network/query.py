@@ -10,10 +10,9 @@ from ...core.errors import DataError
 from ..data.cases import CODE, MISSING, distinct_rows
 from ..data.labels import Label, loose_key
 from ..data.read import encode, read_frame
+from ..policy import MOST_QUERY_VALUES
 from ..query import Among, Given, Names, Query, as_names
 from .structure import Structure
-
-MOST_QUERY_VALUES = 200_000_000
 
 
 def parse_query(structure: Structure, target: Names, given: Given, among: Among) -> Query:

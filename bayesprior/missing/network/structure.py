@@ -13,9 +13,7 @@ import pandas as pd
 
 from ...core.errors import DataError, unknown_choice
 from ..data.labels import Label
-
-MOST_TABLE_CELLS = 1_000_000
-MOST_CELLS = 10_000_000
+from ..policy import MOST_NETWORK_CELLS, MOST_TABLE_CELLS
 
 Parents = Mapping[str, tuple[str, ...]]
 
@@ -89,12 +87,13 @@ class Structure:
 
     def __post_init__(self) -> None:
         sizes = [prod(self.table_shape(node)) for node in range(len(self.nodes))]
-        if max(sizes) > MOST_TABLE_CELLS or sum(sizes) > MOST_CELLS:
+        if max(sizes) > MOST_TABLE_CELLS or sum(sizes) > MOST_NETWORK_CELLS:
             name = self.nodes[sizes.index(max(sizes))]
             raise DataError(
                 f"The table of {name!r}, with {len(self.parents[name])} parents, has "
                 f"{max(sizes):,} cells, and all tables together have {sum(sizes):,}. The limits "
-                f"are {MOST_TABLE_CELLS:,} and {MOST_CELLS:,}: remove edges, or merge levels."
+                f"are {MOST_TABLE_CELLS:,} and {MOST_NETWORK_CELLS:,}: "
+                "remove edges, or merge levels."
             )
 
     @cached_property

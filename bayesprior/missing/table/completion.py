@@ -1,20 +1,18 @@
-"""The extrapolation: what the missing answers were, if not as MAR predicts."""
+"""Applies odds and shares to a table: moves the unrecorded mass from where MAR puts it."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from ..data.cases import Cases
 from ..departures import Departure
 from ..dirichlet import TINY, log_gamma_draws
-from ..mechanisms import Mechanism
-from .em import em_estimate, em_steps
-from .exact import exact_rates
+from .estimators.em import em_estimate, em_steps
+from .estimators.exact import exact_rates
 from .layout import Layout
 from .patterns import Adder, Patterns
 
-_NUMBERS_AT_ONCE = 1_000_000
+_NUMBERS_AT_ONCE = 1_000_000  # 8 MB a temporary array
 
 
 class Completer:
@@ -48,7 +46,7 @@ class Completer:
             padded.append(np.vstack([array.reshape(len(array), -1).T, np.ones(len(array))]))
         return padded
 
-    def parts(self, weights: Any, padded: Sequence[Any]) -> tuple[Any, Any]:
+    def link_shares(self, weights: Any, padded: Sequence[Any]) -> tuple[Any, Any]:
         """Each link's share of its segment and of its pattern, from its weight under MAR."""
         stated = 1
         for departure, values, place in zip(self.departures, padded, self.places, strict=True):
@@ -61,7 +59,7 @@ class Completer:
 
     def shares(self, cells: np.ndarray, values: Sequence[np.ndarray]) -> np.ndarray:
         """Each link's share of its pattern, from MAR's cells (cell, draw)."""
-        return self.parts(np.maximum(cells, TINY)[self.patterns.cell], self.padded(values))[1]
+        return self.link_shares(np.maximum(cells, TINY)[self.patterns.cell], self.padded(values))[1]
 
     def extrapolate(self, cells: Any, rates: Any, padded: Sequence[Any]) -> Any:
         """Move the mass that goes unrecorded from where MAR puts it to where the departures do.
@@ -72,18 +70,8 @@ class Completer:
         unrecorded = patterns.by_cell(rates[patterns.pattern])
         weights = (cells / unrecorded.clip(1, np.inf) + TINY)[patterns.cell]
         mass = (rates * patterns.by_pattern(weights))[patterns.pattern]
-        moved = patterns.by_cell(mass * self.parts(weights, padded)[1])
+        moved = patterns.by_cell(mass * self.link_shares(weights, padded)[1])
         return cells * (1 - unrecorded.clip(0, 1)) + moved
-
-
-def effective_departures(mechanism: Mechanism, cases: Cases) -> tuple[Departure, ...]:
-    """A mechanism's departures from MAR, without odds that are the same for every level."""
-    mechanism.depends_on(cases)  # refuses a wrong MAR(on=...)
-    return tuple(
-        departure
-        for departure in mechanism.departures(cases)
-        if departure.kind == "shares" or np.ptp(departure.values, axis=-1).any()
-    )
 
 
 def chunks(size: int, width: int) -> Iterator[slice]:
@@ -129,10 +117,10 @@ def _bootstrap_rates(
     )
     by_stratum = Adder(layout.stratum, layout.strata)
     complete = known.reshape(layout.strata, layout.width, size).sum(axis=1)
-    told = complete + by_stratum(partial * ~blank[:, None])
-    everyone = complete + by_stratum(partial)
+    informative_total = complete + by_stratum(partial * ~blank[:, None])
+    total = complete + by_stratum(partial)
 
-    start = estimate[:, None] * told.repeat(layout.width, axis=0) + TINY
+    start = estimate[:, None] * informative_total.repeat(layout.width, axis=0) + TINY
     cells = em_steps(patterns, known, partial[~blank], start)
-    partial[~blank] *= told[layout.stratum[~blank]] / patterns.totals(cells)
-    return partial / everyone[layout.stratum]
+    partial[~blank] *= informative_total[layout.stratum[~blank]] / patterns.totals(cells)
+    return partial / total[layout.stratum]

@@ -1,37 +1,49 @@
 """The posterior of an incomplete table."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from ...core.errors import DataError
 from ...core.settings import RandomSeed, generator
-from ..data.cases import Cases
 from ..departures import Departure
 from ..dirichlet import dirichlet_draws
-from ..fit import Arrays, Fit, Moments, lacks_mass
-from ..mechanisms import Mechanism
+from ..mechanisms import Mechanism, effective_departures
+from ..policy import DRAWS_FOR_SAMPLING_VARIANCE, MOST_PREDICTED_COUNTS
 from ..quantities import Shares
 from ..query import Query
-from .collapse import Collapse, warn_if_unidentified
-from .completion import chunks, effective_departures
-from .exact import closed_form
+from ..results.fit import Arrays, Fit, FittedData, Moments, lacks_mass
+from .completion import chunks
+from .estimators.collapse import Collapse, warn_if_unidentified
+from .estimators.exact import closed_form
 from .indicators import ResponseModel
 from .layout import Layout
-from .naming import PATTERN, PATTERN_COUNTS, PROBABILITY, PROBABILITY_MAR, Naming, pattern_labels
+from .naming import (
+    PATTERN,
+    PATTERN_COUNTS,
+    PROBABILITY,
+    PROBABILITY_MAR,
+    TableNaming,
+    pattern_labels,
+)
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from .incomplete import IncompleteTable
+_UNDERFLOW = 1e-200  # a group with less mass is made of cells at the floor, TINY
 
-_UNDERFLOW = 1e-200
-_DRAWS_FOR_SAMPLING_VARIANCE = 200
-_MOST_PREDICTED_COUNTS = 20_000_000
+
+class FittedTable(FittedData, Protocol):
+    """What a fit asks of its ``IncompleteTable``."""
+
+    @property
+    def prior(self) -> np.ndarray: ...
+
+    @property
+    def _layout(self) -> Layout: ...
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -42,7 +54,7 @@ class TableFit(Fit):
     ``odds_<variable>`` or ``shares_<variable>`` where they are uncertain.
     """
 
-    data: "IncompleteTable"
+    data: FittedTable
     mechanism: Mechanism
 
     _kind = "table"
@@ -68,7 +80,7 @@ class TableFit(Fit):
         patterns = response.patterns
         table = self._table(PROBABILITY_MAR if self._departures else PROBABILITY)
         chains = len(table)
-        table = table[:, : max(_MOST_PREDICTED_COUNTS // (chains * len(patterns)), 1)]
+        table = table[:, : max(MOST_PREDICTED_COUNTS // (chains * len(patterns)), 1)]
         order = [2 + cases.axis(name) for name in layout.variables]
         cells = table.transpose(0, 1, *order).reshape(-1, layout.cells)
         counts = np.empty((len(cells), len(patterns)), dtype=np.int64)
@@ -109,7 +121,7 @@ class TableFit(Fit):
 
     def _values(self) -> list[np.ndarray]:
         """The departures' draws (draw, *by, level); just one if none is uncertain."""
-        naming, size = Naming(self.data.cases), 1
+        naming, size = TableNaming(self.data.cases), 1
         if any(one.is_random for one in self._departures):
             size = math.prod(self._table(PROBABILITY).shape[:2])
         values = [np.repeat(one.values[None], size, axis=0) for one in self._departures]
@@ -147,24 +159,16 @@ class TableFit(Fit):
             return moments._replace(is_beta=True)
         values = self._values()
         means = self._collapse.shares(query, values)
-        few = [array[:_DRAWS_FOR_SAMPLING_VARIANCE] for array in values]
+        few = [array[:DRAWS_FOR_SAMPLING_VARIANCE] for array in values]
         variance = self._collapse.moments(Shares(query), few)[1].mean(axis=0).reshape(query.shape)
         # A prior on the odds can give the posterior any shape, so its interval comes from draws.
         is_beta = not any(one.priors for one in self._departures)
         return Moments(means.mean(axis=0), variance, means.var(axis=0), is_beta)
 
-    def _has_lost_numbers(self) -> bool:
+    def _is_damaged(self) -> bool:
         names = [name for name in (PROBABILITY, PROBABILITY_MAR) if name in self.idata["posterior"]]
         axes = tuple(range(2, 2 + len(self.data.variables)))
-        return super()._has_lost_numbers() or any(lacks_mass(self._table(n), axes) for n in names)
+        return super()._is_damaged() or any(lacks_mass(self._table(n), axes) for n in names)
 
     def _to_saved(self) -> tuple[dict[str, Any], Arrays]:
         return {}, {"prior": np.array(self.data.prior)}
-
-    @classmethod
-    def _from_saved(
-        cls, cases: Cases, header: Mapping[str, Any], arrays: Arrays, **fields: Any
-    ) -> "TableFit":
-        from .incomplete import IncompleteTable
-
-        return cls(IncompleteTable._from_cases(cases, arrays["prior"]), **fields)

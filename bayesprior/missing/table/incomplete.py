@@ -3,42 +3,41 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from ...core.display import Report
 from ...core.errors import DataError
-from ...core.settings import RandomSeed, Settings
 from ..bounds import Tally, tally
 from ..data.cases import Cases
+from ..data.design import stratum_case_weights
 from ..data.imputing import Completion
 from ..data.read import as_source, read_cases
-from ..departures import Kind
+from ..departures import Departure, Kind
 from ..incomplete import IncompleteData
-from ..mechanisms import Mechanism, as_mechanism
+from ..mechanisms import Mechanism, as_mechanism, effective_departures
+from ..pipeline import FitPlan
+from ..policy import MOST_JOINT_CELLS, MOST_TABLE_VARIABLES
 from ..quantities import parse_quantity
 from ..query import Among, Given, Names, Query, as_names
-from .collapse import Collapse, warn_if_unidentified
-from .completion import effective_departures
+from ..results.fit import Arrays
+from ..sensitivity import DepartureGrid, Sensitivity, checked_threshold, sensitivity
+from ..tipping import TippingPoint, odds_axis, tipping_point
+from .engine import TableEngine, TablePosterior
+from .estimators.collapse import Collapse, warn_if_unidentified
+from .estimators.imputation import completions
 from .fit import TableFit
-from .imputation import completions
-from .layout import Layout, weight_scale
-from .methods import choose_method, independent_draws, posterior
+from .layout import Layout
 from .prior import pseudo_counts
-from .sensitivity import Grid, Sensitivity, checked_threshold, sensitivity
-from .tipping import TippingPoint, odds_axis, tipping_point
 from .weights import weighted_layout
 
 if TYPE_CHECKING:
     import pymc as pm
 
-MAX_CELLS = 1_000_000
-MAX_VARIABLES = 24
 
-
-class IncompleteTable(IncompleteData):
+class IncompleteTable(IncompleteData[TableFit]):
     """Categorical answers, some of them missing, with a Dirichlet prior on their joint table.
 
     Parameters
@@ -95,21 +94,26 @@ class IncompleteTable(IncompleteData):
             levels=levels,
         )
         cases.require_alternatives(declared=set(map(str, levels or ())))
-        if (cells := math.prod(cases.shape)) > MAX_CELLS or len(cases.shape) > MAX_VARIABLES:
+        if (cells := math.prod(cases.shape)) > MOST_JOINT_CELLS or len(
+            cases.shape
+        ) > MOST_TABLE_VARIABLES:
             raise DataError(
                 f"The table would have {len(cases.shape)} variables and {cells:,} cells; the "
-                f"limits are {MAX_VARIABLES} and {MAX_CELLS:,}. Use fewer variables or levels, or "
+                f"limits are {MOST_TABLE_VARIABLES} and "
+                f"{MOST_JOINT_CELLS:,}. Use fewer variables or levels, or "
                 "an IncompleteNetwork."
             )
         super().__init__(cases, data, count, missing)
         self._prior = pseudo_counts(prior, cases)
 
     @classmethod
-    def _from_cases(cls, cases: Cases, prior: np.ndarray) -> Self:
+    def _restored_fit(
+        cls, cases: Cases, header: Mapping[str, Any], arrays: Arrays, **fields: Any
+    ) -> TableFit:
         table = cls.__new__(cls)
         IncompleteData.__init__(table, cases)
-        table._prior = pseudo_counts(prior, cases)
-        return table
+        table._prior = pseudo_counts(arrays["prior"], cases)
+        return TableFit(table, **fields)
 
     @property
     def prior(self) -> np.ndarray:
@@ -138,51 +142,6 @@ class IncompleteTable(IncompleteData):
         """Whether the data and MAR settle each entry of ``mode``, to within about 0.001."""
         query = self._query(target, given, among)
         return pd.Series(self._mar.identified(query, ()).ravel(), query.index, name="identified")
-
-    def fit(
-        self,
-        mechanism: Mechanism | None = None,
-        method: str = "auto",
-        *,
-        draws: int = 1000,
-        chains: int = 4,
-        cores: int | None = None,
-        random_seed: RandomSeed = None,
-        progressbar: bool = True,
-    ) -> TableFit:
-        """The posterior under an assumption about why answers are missing.
-
-        Parameters
-        ----------
-        mechanism : MCAR, MAR or MNAR, default MAR()
-        method : str
-            ``"auto"`` is ``"exact"`` for one incomplete variable or dropout, and otherwise
-            ``"gibbs"`` (``"weighted_gibbs"`` with survey weights). The others are
-            ``"collapse"``, ``"imputation"``, ``"laplace"``, ``"nuts"``, ``"smc"`` and
-            ``"complete_case"``.
-        draws, chains, cores, random_seed, progressbar
-            As in ``pm.sample``. The result does not depend on ``cores``.
-
-        Raises
-        ------
-        ConvergenceError
-            If the chains still fail the R-hat and effective sample size checks after more steps.
-
-        Examples
-        --------
-        >>> import bayesprior as bp
-        >>> table = bp.IncompleteTable(bp.datasets.chile(), ["sex", "vote"], count="count")
-        >>> fit = table.fit(bp.MNAR(odds={"vote": {"N": 3}}), random_seed=1)
-        >>> print(fit.method, fit.summary("vote").loc["N", "mean"].round(2))
-        exact 0.53
-        """
-        mechanism, cases = as_mechanism(mechanism), self.cases
-        departures = effective_departures(mechanism, cases)
-        method = choose_method(method, cases, self._layout, mechanism)
-        layout = self._layout.complete_only() if method == "complete_case" else self._layout
-        sampling = Settings.parse(draws, chains, cores, random_seed, progressbar)
-        idata, diagnostics = posterior(method, cases, layout, mechanism, departures, sampling)
-        return TableFit(self, mechanism, method, idata, diagnostics)
 
     def model(self, mechanism: Mechanism | None = None) -> "pm.Model":
         """The PyMC model, for your own sampling or for ``select_prior``.
@@ -249,7 +208,7 @@ class IncompleteTable(IncompleteData):
         if threshold is not None or level is not None:
             threshold = checked_threshold(quantity, threshold)
         stated: dict[Kind, Any] = {"odds": odds or {}, "shares": shares or {}}
-        grid = Grid(self.cases, self._layout, stated, by)
+        grid = DepartureGrid(self.cases, self._grid_estimator, stated, by)
         return sensitivity(grid, quantity, self._bounds(quantity), threshold, ci_prob)
 
     def tipping_point(
@@ -298,7 +257,7 @@ class IncompleteTable(IncompleteData):
             raise DataError("A tipping point is about one number: give given= as {name: level}.")
         if vary is None and len(quantity.query.target) == 1:
             vary = {quantity.query.target[0]: level}
-        grid = odds_axis(self.cases, self._layout, vary, group)
+        grid = odds_axis(self.cases, self._grid_estimator, vary, group)
         threshold = checked_threshold(quantity, threshold)
         lower, upper = bounds.iloc[0].tolist()
         return tipping_point(grid, quantity, (lower, upper), threshold, prob, below)
@@ -311,8 +270,18 @@ class IncompleteTable(IncompleteData):
     def _mar(self) -> Collapse:
         return Collapse(self._layout, ())
 
+    @cached_property
+    def _engine(self) -> TableEngine:
+        return TableEngine(self.cases, self._layout)
+
+    def _as_fit(self, plan: FitPlan, posterior: TablePosterior) -> TableFit:
+        return TableFit(self, plan.mechanism, plan.method, *posterior)
+
+    def _grid_estimator(self, departures: Sequence[Departure]) -> Collapse:
+        return Collapse(self._layout, departures)
+
     def _tally(self, query: Query) -> Tally:
-        prior = query.select(self.prior * weight_scale(self.cases), self.variables)
+        prior = query.select(self.prior * stratum_case_weights(self.cases), self.variables)
         return tally(self.cases, query, prior, self.cases.weights)
 
     def _completions(
@@ -325,7 +294,7 @@ class IncompleteTable(IncompleteData):
     ) -> Iterator[Completion]:
         cases, layout = self.cases, self._layout
         departures = effective_departures(mechanism, cases)
-        mar = independent_draws(cases, layout, copies, rng)
+        mar = self._engine.independent_draws(copies, rng)
         values = [departure.draw(copies, rng) for departure in departures]
         codes = codes[:, [cases.axis(name) for name in layout.variables]]
         for completion in completions(layout, departures, mar, values, codes, counts, rng):

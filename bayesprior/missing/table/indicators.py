@@ -10,10 +10,9 @@ import numpy as np
 from ...core.errors import DataError
 from ..data.cases import MISSING, Cases
 from ..mechanisms import MCAR, Mechanism
+from ..policy import MOST_MODEL_PATTERNS
 from .layout import Layout
 from .patterns import Patterns, all_codes, bit_masks, mask_order, strides
-
-MAX_PATTERNS = 1_000_000
 
 
 class Indicator(NamedTuple):
@@ -48,10 +47,10 @@ class ResponseModel:
     def __init__(self, cases: Cases, layout: Layout, mechanism: Mechanism) -> None:
         shape, partial = layout.shape, layout.partial
         masks = np.unique(np.vstack([partial.missing, np.zeros(len(shape), bool)]), axis=0)
-        if (size := np.where(masks, 1, shape).prod(axis=1).sum()) > MAX_PATTERNS:
+        if (size := np.where(masks, 1, shape).prod(axis=1).sum()) > MOST_MODEL_PATTERNS:
             raise DataError(
                 f"The model would have {size:,} possible patterns, and the limit is "
-                f"{MAX_PATTERNS:,}. Use fewer variables, or an IncompleteNetwork."
+                f"{MOST_MODEL_PATTERNS:,}. Use fewer variables, or an IncompleteNetwork."
             )
         codes = np.vstack(
             [

@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 
 from ..data.cases import MISSING, Cases
+from ..data.design import stratum_case_weights
 from .patterns import Patterns, mask_order, strides
 
 
@@ -68,7 +69,7 @@ class Layout:
             prior=prior.transpose(order).ravel(),
             complete=np.bincount(codes[whole] @ strides(shape), counts[whole], prior.size),
             partial=Patterns.link(shape, codes[partial], counts[partial]),
-            scale=weight_scale(cases).ravel(),
+            scale=stratum_case_weights(cases).ravel(),
             ratio=np.ones(prior.size),
         )
 
@@ -127,16 +128,3 @@ class Layout:
         nothing = self.partial.subset(np.zeros(len(self.partial), dtype=bool))
         ends = tuple(sorted({self.block_ends[0], len(self.shape)}))
         return replace(self, block_ends=ends, is_monotone=True, partial=nothing)
-
-
-def weight_scale(cases: Cases) -> np.ndarray:
-    """The weight of one effective case (Kish) in each stratum, to broadcast over the table."""
-    axes = [cases.axis(name) for name in cases.always_observed]
-    shape = [size if axis in axes else 1 for axis, size in enumerate(cases.shape)]
-    if cases.weights is None or cases.squared_weights is None:
-        return np.ones(shape)
-    stratum = cases.codes[:, axes] @ strides(shape)[axes]
-    weights = np.bincount(stratum, cases.weights, math.prod(shape))
-    squares = np.bincount(stratum, cases.squared_weights, math.prod(shape))
-    overall = np.full_like(weights, squares.sum() / weights.sum())
-    return np.divide(squares, weights, out=overall, where=weights > 0).reshape(shape)

@@ -10,12 +10,12 @@ import pytensor.tensor as pt
 
 from ...core.isolation import graph_work
 from ...density.model.marks import marked
+from ..comparability import ComparabilityCheck
 from ..data.cases import Cases
 from ..departures import Departure
 from ..mechanisms import Mechanism
-from ..review import Review
 from .completion import Completer
-from .em import em_estimate
+from .estimators.em import em_estimate
 from .indicators import ResponseModel
 from .layout import Layout
 from .naming import (
@@ -24,7 +24,7 @@ from .naming import (
     PATTERN_COUNTS,
     PROBABILITY,
     PROBABILITY_MAR,
-    Naming,
+    TableNaming,
     pattern_labels,
 )
 
@@ -32,7 +32,7 @@ from .naming import (
 def build_model(
     cases: Cases, layout: Layout, mechanism: Mechanism, departures: Sequence[Departure]
 ) -> pm.Model:
-    naming, response = Naming(cases), ResponseModel(cases, layout, mechanism)
+    naming, response = TableNaming(cases), ResponseModel(cases, layout, mechanism)
     patterns = response.patterns
     labels = pattern_labels(cases, layout.variables, patterns.codes)
 
@@ -43,7 +43,7 @@ def build_model(
         table = flat.reshape(layout.shape).dimshuffle(layout.axes(cases.variables))
         pm.Deterministic(name, table, dims=naming.table_dims)
 
-    review = Review.of(mechanism, cases, response.depends_on_nothing)
+    check = ComparabilityCheck.of(mechanism, cases, response.depends_on_nothing)
     with graph_work(), pm.Model(coords={**naming.coords, PATTERN: labels}, model=None) as model:
         cells = pm.Dirichlet(CELLS, layout.prior)
         rates = response.rates(
@@ -52,11 +52,11 @@ def build_model(
         chances = patterns.totals(cells) * rates
         if cases.weights is None:
             counts = patterns.counts.astype(np.int64)
-            total = marked(np.int64(cases.total), review)
+            total = marked(np.int64(cases.total), check)
             pm.Multinomial(PATTERN_COUNTS, total, chances, observed=counts, dims=PATTERN)
         else:  # pm.Multinomial would truncate the fractions
             (seen,) = patterns.counts.nonzero()
-            mass = marked(patterns.counts[seen], review)
+            mass = marked(patterns.counts[seen], check)
             pm.Potential(PATTERN_COUNTS, (mass * pt.log(chances[seen])).sum())
 
         if cases.weights is not None:
@@ -64,7 +64,8 @@ def build_model(
         if departures:
             publish(PROBABILITY_MAR, cells)
             values = [
-                _padded(one.to_pymc(naming.name(one), naming.dims(one))) for one in departures
+                _padded(one.to_pymc(naming.name(one), naming.dims_of(one.axes)))
+                for one in departures
             ]
             rates = rates[response.seen] * _calibration(layout, response)
             cells = Completer(layout, departures, layout.partial).extrapolate(cells, rates, values)

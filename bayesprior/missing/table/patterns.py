@@ -11,8 +11,7 @@ import numpy as np
 
 from ...core.errors import DataError
 from ..data.cases import MISSING
-
-MAX_LINKS = 50_000_000
+from ..policy import MOST_LINKS
 
 
 class Adder:
@@ -62,10 +61,10 @@ class Patterns:
         """Link patterns that are in the order of ``mask_order``."""
         missing = codes == MISSING
         starts = np.concatenate([[0], np.where(missing, shape, 1).prod(axis=1).cumsum()])
-        if starts[-1] > MAX_LINKS:
+        if starts[-1] > MOST_LINKS:
             raise DataError(
                 f"The incomplete patterns have {starts[-1]:,} completions in all, and the limit "
-                f"is {MAX_LINKS:,}. Use fewer variables, or an IncompleteNetwork."
+                f"is {MOST_LINKS:,}. Use fewer variables, or an IncompleteNetwork."
             )
         steps = strides(shape)
         first = np.where(missing, 0, codes) @ steps

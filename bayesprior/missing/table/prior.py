@@ -9,8 +9,7 @@ import pandas as pd
 
 from ...core.errors import DataError
 from ..data.cases import Cases
-
-SMALLEST_PSEUDO_COUNT = 1e-15
+from ..policy import SMALLEST_PSEUDO_COUNT
 
 
 def pseudo_counts(prior: Any, cases: Cases) -> np.ndarray:

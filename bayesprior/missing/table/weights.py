@@ -12,12 +12,13 @@ from dataclasses import replace
 import numpy as np
 
 from ..data.cases import Cases
-from .em import em_estimate
+from ..data.design import case_weight, effective_counts
+from .estimators.em import em_estimate
 from .layout import Layout
 
 
 def weighted_layout(cases: Cases, prior: np.ndarray) -> Layout:
-    layout = Layout.of(cases, prior, cases.effective_counts)
+    layout = Layout.of(cases, prior, effective_counts(cases))
     if cases.squared_weights is None or len(cases.incomplete) < 2:
         return layout
     partial, levels = layout.partial, layout.shape[-1]
@@ -28,8 +29,10 @@ def weighted_layout(cases: Cases, prior: np.ndarray) -> Layout:
 
     squares = completed(Layout.of(cases, prior, cases.squared_weights))
     squares /= layout.scale.repeat(layout.width) ** 2
-    above, below = (cells.reshape(-1, levels).sum(axis=1) for cells in (squares, completed(layout)))
-    ratio = np.divide(above, below, out=np.ones_like(above), where=above > 0).repeat(levels)
+    row_squares, row_weights = (
+        cells.reshape(-1, levels).sum(axis=1) for cells in (squares, completed(layout))
+    )
+    ratio = case_weight(row_weights, row_squares).repeat(levels)
     shares = partial.conditional(em_estimate(replace(layout, prior=layout.prior * ratio)))
     counts = partial.counts * partial.by_pattern(shares / ratio[partial.cell])
     restated = replace(partial, counts=counts)

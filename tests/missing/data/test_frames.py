@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import bayesprior as bp
 from bayesprior.missing.data.cases import distinct_rows
+from bayesprior.missing.data.design import effective_counts
 from bayesprior.missing.data.read import encode, read_cases
 from tests.missing.data.patterns import patterns
 
@@ -104,7 +105,7 @@ def test_weights_are_scaled_to_kish_within_each_always_observed_group():
     )
     for scale in (1, 1000):
         cases = read_cases(frame.assign(w=frame.w * scale), ["x", "y"], survey_weights="w")
-        np.testing.assert_allclose(cases.effective_counts, [*(np.array([3, 1, 2]) * 6 / 14), 2])
+        np.testing.assert_allclose(effective_counts(cases), [*(np.array([3, 1, 2]) * 6 / 14), 2])
 
 
 @pytest.mark.parametrize(

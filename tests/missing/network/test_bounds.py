@@ -133,7 +133,7 @@ def test_predictions_are_decided_only_where_no_completion_disagrees():
         truth, frame, net, rng = small_problem(seed, most_levels=2)
         whole = joint(truth, completed_tables(truth, frame))
         new = with_blanks(truth.simulate(12, random_seed=rng), 0.3, rng).drop(columns="x0")
-        found = net.fit(method="collapse", draws=1).predict(new, "x0")
+        found = net.fit(method="family_collapse", draws=1).predict(new, "x0")
         for (_, case), (_, row) in zip(new.iterrows(), found.iterrows(), strict=True):
             given = {name: int(level) for name, level in case.dropna().items()}
             answers = conditional(truth, whole, ["x0"], given)

@@ -95,17 +95,17 @@ def test_without_a_junction_tree_there_are_still_bounds():
     for call in (net.em, net.fit, net.model, net.impute, lambda: net.fit(method="laplace")):
         with pytest.raises(bp.DataError, match=r"junction tree.*50,000,000"):
             call()
-    fit = net.fit(method="collapse", draws=10, random_seed=1)
+    fit = net.fit(method="family_collapse", draws=10, random_seed=1)
     found = fit.summary()
     assert found["mean"].between(found["bound_lower"], found["bound_upper"]).all()
-    assert "approximation" in repr(fit)
+    assert "is biased" in repr(fit)
     assert fit.summary("c0", {"c0+c1": 1})["bound_kind"].tolist() == ["outer"] * 2
     everything = net.bounds("c0", dict.fromkeys(frame.columns[30:], 1))
     assert ((everything["lower"] >= 0) & (everything["upper"] <= 1)).all()
     assert bp.IncompleteNetwork(frame.fillna(0), edges).em().converged
 
 
-@pytest.mark.parametrize("method", ["gibbs", "collapse"])
+@pytest.mark.parametrize("method", ["gibbs", "family_collapse"])
 def test_a_fit_with_awkward_names_saves_and_loads_whole(tmp_path, method):
     names = ["<b>x</b>", "chain", "p_年龄", "年龄"]
     frame = coins(names).replace({0: "$5-$10", 1: "=1+1"}).fillna("?")

@@ -1,4 +1,9 @@
-"""Data augmentation on pattern counts, with extra moves where it would crawl."""
+"""Data augmentation on pattern counts, with extra moves where it would crawl.
+
+References
+----------
+Tanner and Wong (1987). The calculation of posterior distributions by data augmentation. JASA 82.
+"""
 
 import numpy as np
 
@@ -6,63 +11,66 @@ from ....core.convergence import Convergence, slowest
 from ....core.settings import Settings
 from ....core.threads import in_threads, pieces
 from ...dirichlet import dirichlet_draws
-from ...sampling import Run, sample_until_converged
-from ..em import em_estimate, informative_totals
-from ..exact import exact_draws
+from ...policy import (
+    LEAST_IMPUTED_TO_SWAP,
+    MOST_SWAP_DISTANCE,
+    MOVES_A_CELL,
+    TABLE_THINNINGS,
+    TABLE_WARM_UP,
+)
+from ...sampling import SamplerRun, sample_until_converged
+from ..estimators.em import em_estimate, informative_totals
+from ..estimators.exact import exact_draws
 from ..layout import Layout
 from ..patterns import bit_masks, strides
 from .kernel import advance
 from .moves import FlatPosterior
 from .thresholds import SMALL_PRIOR
 
-_WARMUP = 200
-_EFFORTS = (1, 2, 6, 20, 80)
-_MOVES_A_CELL = 2.0
-_WORTH_SWAPPING = 0.3
-_MOST_SWAP_DISTANCE = 20
-
 
 def gibbs_draws(
-    layout: Layout, sampling: Settings, method: str
+    layout: Layout, settings: Settings, method: str
 ) -> tuple[np.ndarray, Convergence | None]:
     """Draws (chain * draw, cell) of the distribution within each stratum."""
     if not len(layout.informative) or layout.width == 1:  # there is nothing to augment
-        return exact_draws(layout.complete_only(), sampling.size, sampling.rng), None
+        return exact_draws(layout.complete_only(), settings.size, settings.rng), None
     active = np.isin(np.arange(layout.strata), layout.stratum[~layout.is_blank])
     cells = active.repeat(layout.width)
     expected = em_estimate(layout) * informative_totals(layout).repeat(layout.width)
     problem = _problem(layout, cells, expected)
-    generators = sampling.rng.spawn(sampling.chains)
+    generators = settings.rng.spawn(settings.chains)
     # Far apart, and with no cell empty, so that R-hat can see a chain that is stuck.
     states = [(expected[cells] + 1) * rng.lognormal(0, 1, cells.sum()) for rng in generators]
 
     def sweep(draws: int, thin: int) -> np.ndarray:
-        out = np.empty((sampling.chains, draws, len(problem.known)))
+        out = np.empty((settings.chains, draws, len(problem.known)))
         for rows, sweeps in pieces(draws, thin):
 
             def run_chain(chain: int, rows: slice = rows, sweeps: int = sweeps) -> None:
                 advance(problem, states[chain], sweeps, out[chain, rows], generators[chain])
 
-            in_threads(run_chain, range(sampling.chains), sampling.cores)
+            in_threads(run_chain, range(settings.chains), settings.cores)
         return out
 
-    def run(effort: int) -> Run[np.ndarray]:
-        sweep(_WARMUP, effort)
-        rows = sweep(sampling.draws, effort).reshape(sampling.size, -1, layout.width)
+    def run(effort: int) -> SamplerRun[np.ndarray]:
+        sweep(TABLE_WARM_UP, effort)
+        rows = sweep(settings.draws, effort).reshape(settings.size, -1, layout.width)
         rows /= rows.sum(axis=-1, keepdims=True)
-        chains = rows.reshape(sampling.chains, sampling.draws, -1)
+        chains = rows.reshape(settings.chains, settings.draws, -1)
         margins = _margins(rows, layout.shape[layout.block_ends[0] :])
-        return Run(rows, np.dstack([chains[..., slowest(chains)], margins.reshape(*chains.shape[:2], -1)]))
+        return SamplerRun(
+            rows, np.dstack([chains[..., slowest(chains)], margins.reshape(*chains.shape[:2], -1)])
+        )
 
     remedy = "Few complete cases inform some cells: use fewer levels or variables, or more prior."
-    rows, diagnostics = sample_until_converged(run, sampling, method, remedy, _EFFORTS)
+    rows, diagnostics = sample_until_converged(run, settings, method, remedy, TABLE_THINNINGS)
     if active.all():
-        return rows.reshape(sampling.size, -1), diagnostics
-    draws = np.empty((sampling.size, layout.strata, layout.width))
+        return rows.reshape(settings.size, -1), diagnostics
+    draws = np.empty((settings.size, layout.strata, layout.width))
     draws[:, active] = rows
     idle = layout.rows(layout.known)[~active]
-    draws[:, ~active] = dirichlet_draws(idle, (sampling.size,), sampling.rng)
-    return draws.reshape(sampling.size, -1), diagnostics
+    draws[:, ~active] = dirichlet_draws(idle, (settings.size,), settings.rng)
+    return draws.reshape(settings.size, -1), diagnostics
 
 
 def _problem(layout: Layout, kept: np.ndarray, expected: np.ndarray) -> FlatPosterior:
@@ -73,10 +81,10 @@ def _problem(layout: Layout, kept: np.ndarray, expected: np.ndarray) -> FlatPost
     imputed = patterns.by_cell(rates[patterns.pattern])
     # Augmentation forgets a cell's state at the rate of the share of it that is not imputed.
     # Cases that lack only the last variable do not count, as the kernel sums them out.
-    sticky = patterns.by_cell(
+    autocorrelation = patterns.by_cell(
         (rates * patterns.missing[:, axes[:-1]].any(axis=1))[patterns.pattern]
     )
-    sticky = sticky / (sticky + layout.known / expected)
+    autocorrelation = autocorrelation / (autocorrelation + layout.known / expected)
     return FlatPosterior(
         known=layout.known[kept],
         counts=patterns.counts,
@@ -88,19 +96,19 @@ def _problem(layout: Layout, kept: np.ndarray, expected: np.ndarray) -> FlatPost
         axes=np.array(axes, dtype=np.intp),
         levels=np.array(layout.shape)[axes],
         strides=strides(layout.shape)[axes],
-        move_rates=_MOVES_A_CELL * sticky[kept] ** 4,
+        move_rates=MOVES_A_CELL * autocorrelation[kept] ** 4,
         swaps=_swaps(layout, kept, imputed, axes),
     )
 
 
 def _swaps(layout: Layout, kept: np.ndarray, imputed: np.ndarray, axes: list[int]) -> np.ndarray:
     """Pairs of cells that differ in one variable and hold only a small prior, with its bit."""
-    wanted = kept & (layout.known < SMALL_PRIOR) & (imputed > _WORTH_SWAPPING)
+    wanted = kept & (layout.known < SMALL_PRIOR) & (imputed > LEAST_IMPUTED_TO_SWAP)
     (cells,), steps = wanted.nonzero(), strides(layout.shape)
     position, swaps = np.cumsum(kept) - 1, [np.empty((0, 3), dtype=np.intp)]
     for axis in axes:
         levels = layout.shape[axis]
-        for distance in range(1, min(levels, _MOST_SWAP_DISTANCE)):
+        for distance in range(1, min(levels, MOST_SWAP_DISTANCE)):
             first = cells[cells // steps[axis] % levels + distance < levels]
             second = first + distance * steps[axis]
             both = wanted[second]

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from ..query import Among, Given, Names, unused_name
 from .fit import Fit
-from .query import Among, Given, Names, unused_name
 
 
 def compare_fits(

@@ -1,16 +1,21 @@
-"""Multiple imputation (Rubin 1987): draw the parameters, then the missing answers."""
+"""Multiple imputation (Rubin 1987): draw the parameters, then the missing answers.
+
+References
+----------
+Rubin (1987). Multiple Imputation for Nonresponse in Surveys. Wiley.
+"""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..data.cases import CODE, MISSING, distinct_rows
-from ..data.imputing import Completion
-from ..departures import Departure
-from ..dirichlet import dirichlet_draws
-from .completion import Completer, chunks
-from .layout import Layout
-from .patterns import Patterns, mask_order
+from ...data.cases import CODE, MISSING, distinct_rows
+from ...data.imputing import Completion
+from ...departures import Departure
+from ...dirichlet import dirichlet_draws
+from ..completion import Completer, chunks
+from ..layout import Layout
+from ..patterns import Patterns, mask_order
 
 
 def imputation_draws(

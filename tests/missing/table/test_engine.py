@@ -8,7 +8,7 @@ import bayesprior as bp
 from bayesprior.core.convergence import diagnose
 from bayesprior.core.settings import Settings
 from bayesprior.missing.quantities import Shares
-from bayesprior.missing.sampling import Run, sample_until_converged
+from bayesprior.missing.sampling import SamplerRun, sample_until_converged
 from tests.missing.table.tables import (
     QUESTIONS,
     SHY,
@@ -187,7 +187,7 @@ def test_sampling_draws_more_and_then_refuses():
             efforts.append(effort)
             draws = sampling.rng.normal(size=(4, 1000, 200))
             draws[0, :, 77] += 0.5 * (effort < enough)
-            return Run(effort, draws)
+            return SamplerRun(effort, draws)
 
         return sample_until_converged(run, sampling, "test", "Do this.")
 

@@ -4,20 +4,22 @@ import numpy as np
 from scipy import linalg
 from scipy.special import expit
 
-from ...core.errors import ConvergenceError, DataError
-from ...core.settings import Settings
-from ...core.threads import in_threads, interruptibly
-from .counts import Counts
-from .junction.tree import JunctionTree
+from ....core.errors import ConvergenceError, DataError
+from ....core.settings import Settings
+from ....core.threads import in_threads, interruptibly
+from ...policy import MOST_LINKED_PARAMETERS
+from ..counts import Counts
+from ..junction.tree import JunctionTree
 from .sticks import cells_from, from_scores, split, stick_cells
 
-MOST_LINKED_PARAMETERS = 10_000
-_STEP = 1e-5
+_STEP = (
+    1e-5  # of a finite difference in a logit: small beside a posterior sd, large beside rounding
+)
 _COLUMNS_AT_ONCE = 200  # SciPy hears no Ctrl-C within a call
 
 
 def laplace_draws(
-    counts: Counts, tree: JunctionTree, mode: np.ndarray, sampling: Settings
+    counts: Counts, tree: JunctionTree, mode: np.ndarray, settings: Settings
 ) -> np.ndarray:
     """Draws (chain, draw, cell) whose sticks have the Gaussian's variances and correlations.
 
@@ -43,9 +45,9 @@ def laplace_draws(
         own, later = split(structure, filled)
         return (own * expit(-at) - later * expit(at))[linked]
 
-    scores = sampling.rng.standard_normal((sampling.size, len(logits)))
+    scores = settings.rng.standard_normal((settings.size, len(logits)))
     if len(linked):
-        centre, *moved = in_threads(gradient, [None, *linked], sampling.cores)
+        centre, *moved = in_threads(gradient, [None, *linked], settings.cores)
         spread = expit(logits[linked]) * expit(-logits[linked])
         scale = np.sqrt(precision[linked] * spread)  # to the information with no blanks
         information = (centre - np.array(moved)) / (_STEP * np.outer(scale, scale))
@@ -54,9 +56,9 @@ def laplace_draws(
         scores[:, linked] = interruptibly(lambda: scores[:, linked] @ (root / inflation))
         precision[linked] /= inflation**2
     precision = np.maximum(precision, np.add(*split(structure, counts.prior)))
-    precision *= counts.worth[stick_cells(structure)]
+    precision *= counts.effective_ratio[stick_cells(structure)]
     draws = from_scores(structure, scores, precision * expit(logits), precision * expit(-logits))
-    return draws.reshape(sampling.chains, sampling.draws, -1)
+    return draws.reshape(settings.chains, settings.draws, -1)
 
 
 def _covariance_root(information: np.ndarray) -> np.ndarray:

@@ -7,8 +7,8 @@ from scipy import stats
 from scipy.special import betaln, gammaln
 
 import bayesprior as bp
-from bayesprior.missing.network import gibbs
-from bayesprior.missing.network.sticks import with_precision
+from bayesprior.missing.network.estimators import gibbs
+from bayesprior.missing.network.estimators.sticks import with_precision
 from tests.missing.network.brute import (
     codes_of,
     conditional,
@@ -31,7 +31,9 @@ def small():
     return truth, frame, bp.IncompleteNetwork(frame, truth)
 
 
-@pytest.mark.parametrize("method", ["gibbs", "imputation", "nuts"])
+@pytest.mark.parametrize(
+    "method", ["gibbs", "imputation", pytest.param("nuts", marks=pytest.mark.long)]
+)
 def test_samplers_agree_with_the_mixture_of_dirichlets(small, method):
     truth, frame, net = small
     mean, sd, _ = exact_posterior(truth, frame)
@@ -108,7 +110,7 @@ def test_laplace_matches_gibbs_in_spread_and_in_queries():
         assert (np.abs(one["mean"] - other["mean"]) < 0.25 * other["sd"]).all()
 
 
-def test_collapse_mixes_the_extreme_distributions():
+def test_family_collapse_mixes_the_extreme_distributions():
     frame = pd.DataFrame(
         [("a", "x", 6), ("a", "y", 2), ("b", "y", 4), (None, "x", 3), ("a", None, 5)],
         columns=["parent", "child", "n"],
@@ -116,7 +118,7 @@ def test_collapse_mixes_the_extreme_distributions():
     net = bp.IncompleteNetwork(frame, [("parent", "child")], count="n")
     known, possible = np.array([6.5, 2.5]), np.array([8, 5])
     extremes = (known + np.diag(possible)) / (9 + possible[:, None])
-    found = net.fit(method="collapse").summary("child", {"parent": "a"})
+    found = net.fit(method="family_collapse").summary("child", {"parent": "a"})
     np.testing.assert_allclose(found["mean"], known / 9 @ extremes)
     dropped = net.fit(bp.MCAR(), "complete_case")
     np.testing.assert_allclose(dropped.mode("parent"), [8.5 / 13, 4.5 / 13])
@@ -150,7 +152,7 @@ def test_the_default_converges_on_alarm_with_near_empty_rows():
 
 
 def test_chains_that_disagree_are_refused(monkeypatch):
-    monkeypatch.setattr(gibbs, "_THINNINGS", (1, 2))
+    monkeypatch.setattr(gibbs, "NETWORK_THINNINGS", (1, 2))
     # Five parameters for three frequencies: the posterior is a long, thin ridge.
     counts = np.array([3, 2, 2, 3]) * 10**3
     frame = pd.DataFrame({"a": np.nan, "b": [0, 0, 1, 1], "c": [0, 1, 0, 1], "n": counts})

@@ -1,25 +1,39 @@
-"""Estimates over a grid of odds or shares, by collapse."""
+"""Estimates over a grid of odds or shares."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
-from ...core.display import Report, Reported
-from ...core.errors import DataError
-from ..data.cases import Cases
-from ..departures import Departure, Kind
-from ..dirichlet import TINY, beta_interval, matched_beta, tails
-from ..mechanisms import require_recorded
-from ..quantities import Quantity
-from ..query import labelled_index, unused_name
-from .collapse import Collapse
-from .layout import Layout
+from ..core.display import Report, Reported
+from ..core.errors import DataError
+from .data.cases import Cases
+from .departures import Departure, Kind, StatedValue, parse_departure
+from .dirichlet import TINY, beta_interval, matched_beta, tails
+from .policy import MOST_GRID_ROWS
+from .quantities import Quantity
+from .query import Query, labelled_index, unused_name
 
-MAX_ROWS = 2_000_000
+
+class GridEstimator(Protocol):
+    """What a grid asks of an engine. ``values`` holds each departure's (point, *by, level)."""
+
+    def shares(self, query: Query, values: Sequence[np.ndarray]) -> np.ndarray:
+        """The estimated shares (point, group, outcome)."""
+
+    def moments(
+        self, quantity: Quantity, values: Sequence[np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A quantity's estimate and sampling variance (point, entry)."""
+
+    def unanswered(self, at: int) -> np.ndarray:
+        """How MAR divides the cases that lack the variable of a departure, as (*by, level)."""
+
+
+GridEstimatorFactory = Callable[[Sequence[Departure]], GridEstimator]
 
 
 class Axis(NamedTuple):
@@ -70,13 +84,13 @@ class Sensitivity(Reported):
         return Report(f"Sensitivity of the {self.label}", self.table, notes)
 
 
-class Grid:
+class DepartureGrid:
     """Departures from MAR whose values vary along some axes."""
 
     def __init__(
         self,
         cases: Cases,
-        layout: Layout,
+        estimator: GridEstimatorFactory,
         stated: Mapping[Kind, Mapping[str, Mapping[Any, Any]]],
         by: str | None,
     ) -> None:
@@ -91,7 +105,7 @@ class Grid:
                 "Give a sequence of odds or shares to try, as in "
                 "odds={'vote': {'N': np.geomspace(0.1, 10, 50)}}."
             )
-        self.collapse = Collapse(layout, self._departures)
+        self._estimator = estimator(self._departures)
 
     def values(self, points: np.ndarray) -> list[np.ndarray]:
         """Each departure's values at points (point, axis); NaN where shares cannot sum to 1."""
@@ -102,7 +116,7 @@ class Grid:
             if departure.kind == "shares":
                 unnamed = np.isnan(values[at])
                 rest = 1 - np.nansum(values[at], axis=-1, keepdims=True)
-                split = unnamed * (self.collapse.unanswered(at) + TINY)
+                split = unnamed * (self._estimator.unanswered(at) + TINY)
                 split /= np.maximum(split.sum(axis=-1, keepdims=True), TINY)
                 values[at] = np.where(unnamed, rest.clip(0) * split, values[at])
                 total = values[at].sum(axis=-1)
@@ -112,56 +126,63 @@ class Grid:
         return values
 
     def moments(self, quantity: Quantity, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.collapse.moments(quantity, self.values(points))
+        return self._estimator.moments(quantity, self.values(points))
 
     def means(self, quantity: Quantity, points: np.ndarray) -> np.ndarray:
-        return quantity.of(self.collapse.shares(quantity.query, self.values(points)))
+        return quantity.of(self._estimator.shares(quantity.query, self.values(points)))
 
     def _add(self, kind: Kind, variable: str, levels: Mapping[Any, Any]) -> None:
         cases = self._cases
-        require_recorded(cases, variable, self._by)
         if any(one.variable == variable for one in self._departures):
             raise ValueError(f"Give {variable!r} either odds or shares, not both.")
-        shape = [len(cases.levels[name]) for name in (*self._by, variable)]
-        values = np.full(shape, 1.0 if kind == "odds" else np.nan)
-        named = np.zeros(shape, dtype=bool)
-        for level, entry in levels.items():
-            columns = [cases.level_index(variable, one) for one in _as_levels(level)]
-            labels = " or ".join(str(cases.levels[variable][column]) for column in columns)
-            for group, where, numbers in self._by_group(entry):
-                numbers = _checked(kind, variable, numbers, len(columns))
-                if named[group][columns].any():
-                    raise ValueError(f"The {kind} of {variable!r} name {labels} twice.")
-                values[group][columns], named[group][columns] = numbers.flat[0], True
-                if numbers.ndim:
-                    name = f"{'odds' if kind == 'odds' else 'share'} of {variable}={labels}{where}"
-                    name = unused_name(name, cases.variables)
-                    place = (*group, columns)
-                    self.axes.append(Axis(name, kind, numbers, len(self._departures), place))
-        if kind == "shares" and not named.any(axis=-1).all():
-            raise ValueError(f"State a share of {variable!r} for each group.")
-        self._departures.append(Departure(variable, kind, self._by, values))
+        entries, grids = [], []
+        for level, stated in levels.items():
+            labels = tuple(_as_levels(level))
+            for group, numbers in self._by_group(stated):
+                grids.append(_checked(kind, variable, numbers, len(labels)))
+                entries.append(StatedValue(group, labels, grids[-1].flat[0]))
+        departure, places = parse_departure(cases, variable, kind, self._by, entries)
+        for numbers, place in zip(grids, places, strict=True):
+            if numbers.ndim:
+                name = self._axis_name(departure, place)
+                self.axes.append(Axis(name, kind, numbers, len(self._departures), place))
+        self._departures.append(departure)
 
-    def _by_group(self, entry: Any) -> list[tuple[tuple[int, ...], str, Any]]:
-        """An entry's numbers for each group, with the group's position and name."""
+    def _by_group(self, stated: Any) -> list[tuple[tuple[Any, ...], Any]]:
+        """Each group's label, and its numbers."""
         if not self._by:
-            if isinstance(entry, Mapping):
+            if isinstance(stated, Mapping):
                 raise ValueError("Name the variable that the grids differ by, as in by='arm'.")
-            return [((), "", entry)]
+            return [((), stated)]
         (by,) = self._by
-        labels = self._cases.levels[by]
-        grids = entry if isinstance(entry, Mapping) else dict.fromkeys(labels, entry)
-        found = {self._cases.level_index(by, label): grid for label, grid in grids.items()}
-        return [((at,), f" in {by}={labels[at]}", grid) for at, grid in found.items()]
+        self._cases.axis(by)  # refuses an unknown variable
+        if not isinstance(stated, Mapping):
+            stated = dict.fromkeys(self._cases.levels[by], stated)
+        return [((label,), numbers) for label, numbers in stated.items()]
+
+    def _axis_name(self, departure: Departure, place: tuple[Any, ...]) -> str:
+        levels, variable = self._cases.levels, departure.variable
+        *group, columns = place
+        labels = " or ".join(str(levels[variable][column]) for column in columns)
+        name = f"{'odds' if departure.kind == 'odds' else 'share'} of {variable}={labels}"
+        for by, at in zip(self._by, group, strict=True):
+            name += f" in {by}={levels[by][at]}"
+        return unused_name(name, self._cases.variables)
 
 
 def sensitivity(
-    grid: Grid, quantity: Quantity, bounds: pd.DataFrame, threshold: float | None, ci_prob: float
+    grid: DepartureGrid,
+    quantity: Quantity,
+    bounds: pd.DataFrame,
+    threshold: float | None,
+    ci_prob: float,
 ) -> Sensitivity:
     tails(ci_prob)
     entries = len(bounds)
-    if (rows := math.prod(len(axis.values) for axis in grid.axes) * entries) > MAX_ROWS:
-        raise DataError(f"The result would have {rows:,} rows, and the limit is {MAX_ROWS:,}.")
+    if (rows := math.prod(len(axis.values) for axis in grid.axes) * entries) > MOST_GRID_ROWS:
+        raise DataError(
+            f"The result would have {rows:,} rows, and the limit is {MOST_GRID_ROWS:,}."
+        )
     mesh = np.meshgrid(*(axis.values for axis in grid.axes), indexing="ij")
     points = np.stack([column.ravel() for column in mesh], axis=1)
     mean, variance = grid.moments(quantity, points)
@@ -225,7 +246,7 @@ def _interval(
 
 
 def _crossings(
-    grid: Grid, quantity: Quantity, points: np.ndarray, gaps: np.ndarray, threshold: float
+    grid: DepartureGrid, quantity: Quantity, points: np.ndarray, gaps: np.ndarray, threshold: float
 ) -> list[tuple[int, float]]:
     from scipy.optimize import brentq
 

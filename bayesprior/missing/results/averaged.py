@@ -1,5 +1,7 @@
 """An average over mechanisms, weighted by the user's belief.
 
+References
+----------
 Kadane, J. B. (1993). Subjective Bayesian analysis for surveys with missing data.
 The Statistician 42.
 """
@@ -10,11 +12,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..core.convergence import Convergence
-from ..core.errors import unknown_choice
-from .fit import Fit, Moments, fit_from_saved
-from .mechanisms import Mechanism, as_mechanism
-from .query import Query, label_array, unused_name
+from ...core.convergence import Convergence
+from ...core.errors import unknown_choice
+from ...core.resampling import systematic
+from ..mechanisms import Mechanism, as_mechanism
+from ..query import Query, label_array, unused_name
+from .fit import Fit, Moments
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -57,45 +60,39 @@ class AveragedFit(Fit):
             draws = fit._shares(query)
             return Moments(draws.mean(axis=(0, 1)), draws.var(axis=(0, 1)))
 
-        parts = [moments(fit) for fit in self.fits.values()]
-        mean = self._average([part.mean for part in parts])
-        doubt = [part.nonresponse_variance + (part.mean - mean) ** 2 for part in parts]
-        sampling = self._average([part.sampling_variance for part in parts])
-        return Moments(mean, sampling, self._average(doubt))
+        components = [moments(fit) for fit in self.fits.values()]
+        mean = self._average([component.mean for component in components])
+        nonresponse = [
+            component.nonresponse_variance + (component.mean - mean) ** 2
+            for component in components
+        ]
+        sampling = self._average([component.sampling_variance for component in components])
+        return Moments(mean, sampling, self._average(nonresponse))
 
     def _title(self) -> str:
         return f"Posterior averaged over {len(self.fits)} mechanisms, by {self.method}"
 
     def _notes(self) -> list[str]:
-        parts = (f"{name} {weight:.3g}" for name, weight in self.weights.items())
-        notes = [f"Weights, which are your belief and not a finding: {'; '.join(parts)}."]
+        components = (f"{name} {weight:.3g}" for name, weight in self.weights.items())
+        notes = [f"Weights, which are your belief and not a finding: {'; '.join(components)}."]
         return notes + super()._notes()
 
-    def _has_lost_numbers(self) -> bool:
-        return any(fit._has_lost_numbers() for fit in self.fits.values())
+    def _is_damaged(self) -> bool:
+        return any(fit._is_damaged() for fit in self.fits.values())
 
-    def _saved(self) -> "tuple[dict[str, Any], dict[str, xr.DataTree]]":
-        parts = []
+    def to_saved(self) -> "tuple[dict[str, Any], dict[str, xr.DataTree]]":
+        components = []
         trees: dict[str, xr.DataTree] = {}
         for position, (name, fit) in enumerate(self.fits.items()):
-            header, own = fit._saved()
-            parts.append({"name": name, "weight": self.weights[name], "fit": header})
+            header, own = fit.to_saved()
+            components.append({"name": name, "weight": self.weights[name], "fit": header})
             trees |= {f"{position}:{key}": tree for key, tree in own.items()}
-        return {"class": self._kind, "parts": parts, "choices": self.choices.tolist()}, trees
+        return {"class": self._kind, "parts": components, "choices": self.choices.tolist()}, trees
 
     @classmethod
-    def _from_parts(
-        cls, header: Mapping[str, Any], trees: "Mapping[str, xr.DataTree]"
-    ) -> "AveragedFit":
-        fits = {}
-        for position, part in enumerate(header["parts"]):
-            prefix = f"{position}:"
-            own = {
-                key[len(prefix) :]: tree for key, tree in trees.items() if key.startswith(prefix)
-            }
-            fits[part["name"]] = fit_from_saved(part["fit"], own)
-        weights = {part["name"]: part["weight"] for part in header["parts"]}
-        return cls._mix(fits, weights, np.array(header["choices"]))
+    def _extra_fields(cls, fits: Mapping[str, Any], choices: np.ndarray) -> dict[str, Any]:
+        """The values of the fields that a subclass adds."""
+        return {}
 
     @classmethod
     def _mix(
@@ -103,9 +100,10 @@ class AveragedFit(Fit):
     ) -> "AveragedFit":
         import xarray as xr
 
-        parts = list(fits.values())
+        components = list(fits.values())
         posteriors = [
-            fit.idata["posterior"].to_dataset().isel(draw=slice(choices.shape[1])) for fit in parts
+            fit.idata["posterior"].to_dataset().isel(draw=slice(choices.shape[1]))
+            for fit in components
         ]
         shared = [
             name
@@ -120,26 +118,26 @@ class AveragedFit(Fit):
         )
         name = unused_name("mechanism", map(str, posterior.variables))
         posterior.coords[name] = (("chain", "draw"), label_array(list(fits))[choices])
-        checked = [fit.diagnostics for fit in parts if fit.diagnostics is not None]
+        checked = [fit.diagnostics for fit in components if fit.diagnostics is not None]
         worst = None
         if checked:
-            r_hat, ess, divergent = zip(*checked, strict=True)
+            r_hat, ess, divergent, *_ = zip(*checked, strict=True)
             worst = Convergence(max(r_hat), min(ess), max(divergent))
-        method = ", ".join(dict.fromkeys(fit.method for fit in parts))
+        method = ", ".join(dict.fromkeys(fit.method for fit in components))
         idata = xr.DataTree.from_dict({"posterior": posterior})
         fields: dict[str, Any] = {"fits": fits, "weights": weights, "choices": choices}
-        return parts[0]._averaged(parts[0].data, None, method, idata, worst, **fields)
+        fields |= cls._extra_fields(fits, choices)
+        return cls(components[0].data, None, method, idata, worst, **fields)
 
 
-def average_fits(
+def mixture_choices(
     fits: Mapping[str, Fit], weights: Mapping[str, float], rng: np.random.Generator
-) -> AveragedFit:
+) -> np.ndarray:
+    """Which fit each draw (chain, draw) comes from: its weight's share of them, to within one."""
     sizes = [fit.idata["posterior"].sizes for fit in fits.values()]
     chains, draws = sizes[0]["chain"], min(size["draw"] for size in sizes)
-    # Systematic sampling gives each mechanism its weight's share of the draws, to within one.
-    points = (np.arange(chains * draws) + rng.random()) / (chains * draws)
-    choices = np.searchsorted(np.cumsum(list(weights.values()))[:-1], points, side="right")
-    return AveragedFit._mix(fits, weights, rng.permutation(choices).reshape(chains, draws))
+    choices = systematic(np.array(list(weights.values())), chains * draws, rng)
+    return rng.permutation(choices).reshape(chains, draws)
 
 
 def named_mechanisms(

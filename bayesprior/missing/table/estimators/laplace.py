@@ -2,23 +2,23 @@
 
 import numpy as np
 
-from ...core.errors import DataError
-from ...core.threads import interruptibly
-from ..dirichlet import TINY
-from .completion import chunks
+from ....core.errors import DataError
+from ....core.threads import interruptibly
+from ...dirichlet import TINY
+from ...policy import MOST_MATRIX_ENTRIES
+from ..completion import chunks
+from ..layout import Layout
 from .em import em_estimate, em_steps, informative_totals
-from .layout import Layout
 
-MAX_MATRIX_ENTRIES = 30_000_000
-_NODES = np.linspace(-6, 6, 97)
+_NODES = np.linspace(-6, 6, 97)  # normal scores at which quantiles are computed
 
 
 def too_large_for_curvature(layout: Layout) -> str | None:
     """Why the information matrix cannot be formed, if it cannot."""
     entries = layout.strata * layout.width**2
-    if entries <= MAX_MATRIX_ENTRIES or layout.is_blank.all():
+    if entries <= MOST_MATRIX_ENTRIES or layout.is_blank.all():
         return None
-    return f"needs a matrix of {entries:,} entries here, and the limit is {MAX_MATRIX_ENTRIES:,}"
+    return f"needs a matrix of {entries:,} entries here, and the limit is {MOST_MATRIX_ENTRIES:,}"
 
 
 class Curvature:
@@ -89,11 +89,13 @@ class Curvature:
                 normal = changes * np.sqrt(shape)[:, None]
             logs = log_gamma(normal) + np.log(expected / shape)[:, None]
             if root is not None:
-                self._straighten(logs, expected, changes)
+                self._match_pattern_totals(logs, expected, changes)
             draws[chunk] = softmax(layout.rows(logs.T), axis=-1).reshape(-1, layout.cells)
         return draws
 
-    def _straighten(self, logs: np.ndarray, expected: np.ndarray, changes: np.ndarray) -> None:
+    def _match_pattern_totals(
+        self, logs: np.ndarray, expected: np.ndarray, changes: np.ndarray
+    ) -> None:
         """Pull each pattern's total back to where the Gaussian relative ``changes`` put it.
 
         Skewed cells no longer cancel within a total, which would blur a margin that many

@@ -13,7 +13,7 @@ def test_crime_survey():
     net = bp.IncompleteNetwork(bp.datasets.crime_survey(), edges, count="count", prior=1e-6)
     expected = [0.69712, 0.09863, 0.13578, 0.06846]
     np.testing.assert_allclose(net.em().probability(["visit_1", "visit_2"]), expected, atol=5e-6)
-    fit = net.fit(method="collapse", draws=1)
+    fit = net.fit(method="family_collapse", draws=1)
     np.testing.assert_allclose(fit.mode(["visit_1", "visit_2"]), expected, atol=5e-6)
 
 

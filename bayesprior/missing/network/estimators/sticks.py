@@ -7,10 +7,10 @@ stay on the simplex, suit near-empty cells, and are exact for complete data.
 import numpy as np
 from scipy.special import betaincinv, log_expit, ndtr, ndtri
 
-from ..dirichlet import TINY, matched_beta
-from .structure import Structure
+from ...dirichlet import TINY, matched_beta
+from ..structure import Structure
 
-_SCORES = np.linspace(-5, 5, 41)
+_SCORES = np.linspace(-5, 5, 41)  # normal scores at which quantiles are computed
 
 
 def stick_cells(structure: Structure) -> np.ndarray:

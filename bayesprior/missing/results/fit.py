@@ -1,40 +1,43 @@
 """The posterior of an incomplete table or network, and the questions that it answers."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib import import_module
-from os import PathLike
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
-from ..core.convergence import Convergence
-from ..core.display import Report, Reported
-from ..core.saving import write_result
-from .bounds import complete_cases
-from .data.cases import Cases
-from .dirichlet import beta_interval, tails
-from .mechanisms import MNAR, Mechanism, mechanism_from_saved
-from .quantities import Contrast, Lead, Quantity, Shares
-from .query import Among, Given, Names, Query, label_array, unused_name
+from ...core.convergence import Convergence
+from ...core.display import Report, Reported
+from ...core.saving import Saveable
+from ..bounds import complete_cases
+from ..data.cases import Cases
+from ..dirichlet import beta_interval, tails
+from ..mechanisms import MNAR, Mechanism
+from ..policy import SAVED_SUM_TOLERANCE
+from ..quantities import Contrast, Lead, Quantity, Shares
+from ..query import Among, Given, Names, Query, label_array, unused_name
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from .averaged import AveragedFit
-    from .incomplete import IncompleteData
-
 Arrays = dict[str, np.ndarray]
 
-_SAVED_CLASSES = {
-    "table": (".table.fit", "TableFit"),
-    "network": (".network.fit", "NetworkFit"),
-    "average": (".averaged", "AveragedFit"),
-}
 _MOST_MARGINS_SHOWN = 4
-_ROUNDING = 1e-6  # wide enough for a model that was sampled in single precision
+
+
+class FittedData(Protocol):
+    """What a fit asks of its ``IncompleteTable`` or ``IncompleteNetwork``."""
+
+    cases: Cases
+
+    @property
+    def variables(self) -> tuple[str, ...]: ...
+
+    def _query(self, target: Names, given: Given = None, among: Among = None) -> Query: ...
+
+    def _bounds(self, quantity: Quantity) -> pd.DataFrame: ...
 
 
 class Moments(NamedTuple):
@@ -54,7 +57,7 @@ class Moments(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Fit(Reported, ABC):
+class Fit(Reported, Saveable):
     """A posterior under an assumption about the missing answers.
 
     Attributes
@@ -70,13 +73,14 @@ class Fit(Reported, ABC):
         The worst R-hat and effective sample size; None for independent draws.
     """
 
-    data: "IncompleteData"
+    data: FittedData
     mechanism: Mechanism | None
     method: str
     idata: "xr.DataTree"
     diagnostics: Convergence | None
 
-    _kind: ClassVar[str]
+    _saved_kind = "fit"
+    _kind: ClassVar[str]  # which class of fit, for ``restore``
 
     @abstractmethod
     def _shares(self, query: Query) -> np.ndarray:
@@ -90,21 +94,8 @@ class Fit(Reported, ABC):
         """The closed form, where there is one."""
         return None
 
-    def _averaged(self, *common: Any, **fields: Any) -> "AveragedFit":
-        """The average of fits like this one, from the fields of ``Fit`` and ``AveragedFit``."""
-        from .averaged import AveragedFit
-
-        return AveragedFit(*common, **fields)
-
     def _to_saved(self) -> tuple[dict[str, Any], Arrays]:
-        """What ``_from_saved`` needs beyond the cases and the fields above."""
-        raise NotImplementedError
-
-    @classmethod
-    def _from_saved(
-        cls, cases: Cases, header: Mapping[str, Any], arrays: Arrays, **fields: Any
-    ) -> "Fit":
-        """Rebuild the data and the fit; ``fields`` holds the fields above, except ``data``."""
+        """What ``restore`` needs beyond the cases and the fields above."""
         raise NotImplementedError
 
     def summary(
@@ -147,7 +138,7 @@ class Fit(Reported, ABC):
             else (moments.mean, moments.variance)
         )
         columns = {"mean": mean, "sd": np.sqrt(variance)}
-        if moments is not None and self.method == "collapse":
+        if moments is not None and self.method in ("collapse", "family_collapse"):
             columns["sampling_variance"] = moments.sampling_variance
             columns["nonresponse_variance"] = moments.nonresponse_variance + np.zeros(query.shape)
         columns["ci_lower"], columns["ci_upper"] = interval
@@ -214,17 +205,13 @@ class Fit(Reported, ABC):
         query = self.data._query(target, given, among)
         return self._draws(Contrast.parse(query, level, between, measure), measure)
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write the fit to a netCDF file, for ``bayesprior.load``. It keeps counts, not rows."""
-        write_result(path, "fit", *self._saved())
-
-    def _has_lost_numbers(self) -> bool:
-        """Whether zeros stand where none can: the one sign of damage, with no checksum."""
+    def _is_damaged(self) -> bool:
+        """Whether zeros stand where none can, as when a block of the file was wiped."""
         cases = self.data.cases
         repeats_first_levels = (cases.codes == 0).all(axis=1).sum() > 1
         return bool(repeats_first_levels or not cases.counts.all())
 
-    def _saved(self) -> "tuple[dict[str, Any], dict[str, xr.DataTree]]":
+    def to_saved(self) -> "tuple[dict[str, Any], dict[str, xr.DataTree]]":
         cases, case_arrays = self.data.cases.to_saved()
         own, own_arrays = self._to_saved()
         header = {
@@ -278,25 +265,11 @@ class Fit(Reported, ABC):
         )
 
 
-def fit_from_saved(header: Mapping[str, Any], trees: "Mapping[str, xr.DataTree]") -> Fit:
-    module, name = _SAVED_CLASSES[header["class"]]
-    cls = getattr(import_module(module, __package__), name)
-    if header["class"] == "average":
-        return cls._from_parts(header, trees)
-    return cls._from_saved(
-        Cases.from_saved(header["cases"], _arrays(trees["cases"])),
-        header["own"],
-        _arrays(trees["own"]),
-        mechanism=mechanism_from_saved(header["mechanism"]),
-        method=header["method"],
-        idata=trees["idata"],
-        diagnostics=header["diagnostics"] and Convergence(*header["diagnostics"]),
-    )
-
-
 def lacks_mass(shares: np.ndarray, axes: tuple[int, ...]) -> bool:
     """Whether some distribution over these axes holds a zero and falls short of 1."""
-    return bool(((shares.sum(axis=axes) < 1 - _ROUNDING) & (shares.min(axis=axes) == 0)).any())
+    return bool(
+        ((shares.sum(axis=axes) < 1 - SAVED_SUM_TOLERANCE) & (shares.min(axis=axes) == 0)).any()
+    )
 
 
 def _tree(arrays: Arrays) -> "xr.DataTree":
@@ -307,7 +280,3 @@ def _tree(arrays: Arrays) -> "xr.DataTree":
         for name, array in arrays.items()
     }
     return xr.DataTree(xr.Dataset(variables))
-
-
-def _arrays(tree: "xr.DataTree") -> Arrays:
-    return {str(name): array.to_numpy() for name, array in tree.data_vars.items()}

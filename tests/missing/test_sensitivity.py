@@ -109,7 +109,10 @@ def test_a_tie_under_mar_tips_at_one():
         (lambda t: t.sensitivity("vote", odds={"vote": {"N": [1], ("N", "Y"): 2}}), "twice"),
         (lambda t: t.sensitivity("vote", shares={"vote": {"N": [2]}}), "from 0 to 1"),
         (lambda t: t.sensitivity("vote", odds={"vote": {"N": {"F": [1]}}}), "by="),
-        (lambda t: t.sensitivity("vote", shares={"vote": {"N": {"F": [1]}}}, by="sex"), "each"),
+        (
+            lambda t: t.sensitivity("vote", shares={"vote": {"N": {"F": [1]}}}, by="sex"),
+            "need a row for the group",
+        ),
         (lambda t: t.sensitivity("vote", odds={"vote": dict.fromkeys("ANY", range(200))}), "limit"),
         (lambda t: t.tipping_point("vote", "N", given="sex"), "one number"),
         (lambda t: t.tipping_point("vote", "N", threshold=50), "between 0 and 1"),

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ...core.display import Report, Reported
-from ..data.cases import Cases
-from ..quantities import Quantity
-from .layout import Layout
-from .sensitivity import Grid, probability_above
+from ..core.display import Report, Reported
+from .data.cases import Cases
+from .policy import TIE_TOLERANCE
+from .quantities import Quantity
+from .sensitivity import DepartureGrid, GridEstimatorFactory, probability_above
 
 # Fine where odds are plausible, and wide enough to fill a cell that holds only a tiny prior.
 _STEPS = np.concatenate([np.arange(0.1, 8, 0.1), np.arange(8, 70)])
@@ -69,19 +69,22 @@ class TippingPoint(Reported):
 
 
 def odds_axis(
-    cases: Cases, layout: Layout, vary: Mapping[str, Any] | None, group: Mapping[str, Any] | None
-) -> Grid:
+    cases: Cases,
+    estimator: GridEstimatorFactory,
+    vary: Mapping[str, Any] | None,
+    group: Mapping[str, Any] | None,
+) -> DepartureGrid:
     """A grid whose one axis is the odds of some levels, in one group or in all."""
     variable, levels = _only_item("vary", vary, "{'vote': 'N'}")
     key = tuple(levels) if isinstance(levels, list) else levels
     if group is None:
-        return Grid(cases, layout, {"odds": {variable: {key: [1.0]}}}, None)
+        return DepartureGrid(cases, estimator, {"odds": {variable: {key: [1.0]}}}, None)
     by, label = _only_item("group", group, "{'arm': 'drug'}")
-    return Grid(cases, layout, {"odds": {variable: {key: {label: [1.0]}}}}, by)
+    return DepartureGrid(cases, estimator, {"odds": {variable: {key: {label: [1.0]}}}}, by)
 
 
 def tipping_point(
-    grid: Grid,
+    grid: DepartureGrid,
     quantity: Quantity,
     bounds: tuple[float, float],
     threshold: float,
@@ -104,9 +107,9 @@ def tipping_point(
         return mean, (1 - above if below else above) - prob
 
     mean, margin = margins(_LOG_ODDS)
-    holds = margin > 1e-13  # an exact tie must not flip on rounding
+    holds = margin > TIE_TOLERANCE
     roots = [
-        brentq(lambda x: margins(np.array([x]))[1][0] - 1e-13, *_LOG_ODDS[at : at + 2])
+        brentq(lambda x: margins(np.array([x]))[1][0] - TIE_TOLERANCE, *_LOG_ODDS[at : at + 2])
         for at in np.flatnonzero(holds[:-1] != holds[1:])
     ]
     conclusion = f"the {quantity.label} is {'below' if below else 'above'} {threshold:g}"

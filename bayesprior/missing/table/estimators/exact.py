@@ -1,5 +1,7 @@
 """The posterior of a monotone table, which factorises into independent Dirichlet distributions.
 
+References
+----------
 Little, R. J. A. and Rubin, D. B. (2019). Statistical Analysis with Missing Data, chapter 13.
 """
 
@@ -9,11 +11,11 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..departures import Departure
-from ..dirichlet import dirichlet_draws
-from ..fit import Moments
-from ..query import Query
-from .layout import Layout
+from ...departures import Departure
+from ...dirichlet import dirichlet_draws
+from ...query import Query
+from ...results.fit import Moments
+from ..layout import Layout
 
 
 def factors(layout: Layout) -> list[np.ndarray]:
@@ -85,9 +87,9 @@ def closed_form(layout: Layout, departures: Sequence[Departure], query: Query) -
         factor.reshape(layout.shape[:end] + ones[end:])
         for factor, end in zip(factors(layout), layout.block_ends, strict=True)
     ]
-    mean, variance, doubt = np.ones(ones), np.zeros(ones), np.zeros(query.shape)
+    mean, variance, nonresponse = np.ones(ones), np.zeros(ones), np.zeros(query.shape)
     if departs:
-        mean, variance, doubt = _with_shares(layout, departures[0], query, *tables)
+        mean, variance, nonresponse = _with_shares(layout, departures[0], query, *tables)
     for at in range(bottom - departs, top - 1, -1):
         counts = tables[at]
         if query.among:
@@ -100,7 +102,7 @@ def closed_form(layout: Layout, departures: Sequence[Departure], query: Query) -
         mean = (weight * mean).sum(hidden, keepdims=True)
         variance = np.maximum(second - mean**2, 0) / (total + 1)
     mean, variance = (query.select(array, layout.variables) for array in (mean, variance))
-    return Moments(mean, variance, doubt, is_beta=top == bottom and not departs)
+    return Moments(mean, variance, nonresponse, is_beta=top == bottom and not departs)
 
 
 def _with_shares(
@@ -119,8 +121,10 @@ def _with_shares(
 
     # Strata that share a draw of phi err together, so their non-respondents are pooled first.
     pooled, total = summed(absent, query.variables + shares.by), summed(totals, query.given)
-    doubt = pooled * (pooled + 1) / (total * (total + 1)) * phi * (1 - phi) / (shares.strength + 1)
-    return mean, variance, query.select(doubt, layout.variables)
+    nonresponse = (
+        pooled * (pooled + 1) / (total * (total + 1)) * phi * (1 - phi) / (shares.strength + 1)
+    )
+    return mean, variance, query.select(nonresponse, layout.variables)
 
 
 def _chained(joint: np.ndarray, conditionals: Sequence[np.ndarray]) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Bound and Collapse: the point within the bounds that a mechanism picks, and its variance.
 
+References
+----------
 Ramoni, M. and Sebastiani, P. (1998). Parameter estimation in Bayesian networks from incomplete
 databases. Intelligent Data Analysis 2.
 """
@@ -11,15 +13,14 @@ from functools import cached_property
 
 import numpy as np
 
-from ..departures import Departure
-from ..quantities import Quantity
-from ..query import Query
-from .completion import Completer, chunks
-from .em import NotIdentifiedWarning, em_estimate, faint_priors
+from ...departures import Departure
+from ...policy import IDENTIFIED_WITHIN
+from ...quantities import Quantity
+from ...query import Query
+from ..completion import Completer, chunks
+from ..layout import Layout
+from .em import NotIdentifiedWarning, em_estimate, vanishing_priors
 from .laplace import Curvature
-from .layout import Layout
-
-_IDENTIFIED_WITHIN = 1e-3
 
 
 class Collapse:
@@ -55,14 +56,14 @@ class Collapse:
 
     @cached_property
     def _tilted(self) -> "list[Collapse]":
-        return [Collapse(one, self._completer.departures) for one in faint_priors(self.layout)]
+        return [Collapse(one, self._completer.departures) for one in vanishing_priors(self.layout)]
 
     def shares(self, query: Query, values: Sequence[np.ndarray]) -> np.ndarray:
         """The collapsed shares (point, group, outcome)."""
         mass = np.concatenate(
             [
-                self._select(query, self._complete(part)[2] * self._scale)
-                for part in self._parts(values)
+                self._select(query, self._complete(chunk)[2] * self._scale)
+                for chunk in self._chunks(values)
             ]
         )
         return mass / mass.sum(axis=-1, keepdims=True)
@@ -70,7 +71,7 @@ class Collapse:
     def identified(self, query: Query, values: Sequence[np.ndarray]) -> np.ndarray:
         """Whether each share (group, outcome) stays put as a vanishing prior is tilted."""
         found = [collapse.shares(query, values)[0] for collapse in self._tilted]
-        return np.ptp(found, axis=0) < _IDENTIFIED_WITHIN
+        return np.ptp(found, axis=0) < IDENTIFIED_WITHIN
 
     def unanswered(self, at: int) -> np.ndarray:
         """How MAR divides the cases that lack the variable of a departure, as (*by, level)."""
@@ -84,7 +85,7 @@ class Collapse:
     ) -> tuple[np.ndarray, np.ndarray]:
         """A quantity's estimate and sampling variance (point, entry)."""
         means, variances = zip(
-            *(self._moments(quantity, part) for part in self._parts(values)), strict=True
+            *(self._moments(quantity, chunk) for chunk in self._chunks(values)), strict=True
         )
         mean, variance = np.concatenate(means), np.concatenate(variances)
         low, high = quantity.support
@@ -92,7 +93,7 @@ class Collapse:
             variance, (mean - low) * (high - mean)
         ) if high < np.inf else variance
 
-    def _parts(self, values: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
+    def _chunks(self, values: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
         width = len(self.layout.partial.cell) + self.layout.cells
         points = len(values[0]) if values else 1
         return [[array[chunk] for array in values] for chunk in chunks(points, 4 * width)]
@@ -100,7 +101,7 @@ class Collapse:
     def _complete(self, values: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each link's share of its segment and of its pattern, and the completed counts."""
         partial, completer = self.layout.partial, self._completer
-        within, shares = completer.parts(
+        within, shares = completer.link_shares(
             self.estimate[partial.cell, None], completer.padded(values)
         )
         known = self.layout.known * self.layout.ratio
@@ -114,7 +115,7 @@ class Collapse:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The delta method: a count n whose change moves the estimate by d adds n d^2."""
         layout, query, curvature = self.layout, quantity.query, self._curvature
-        partial, told, completer = layout.partial, layout.informative, self._completer
+        partial, informative, completer = layout.partial, layout.informative, self._completer
         within, link_shares, completed = self._complete(values)
         ratio = layout.ratio[:, None]
         # How a pattern's mean ratio moves with the logarithm of each of its cells.
@@ -129,10 +130,10 @@ class Collapse:
         mean = quantity.of(shares)
         variance = np.empty_like(mean)
         for entry in range(mean.shape[1]):
-            slope = quantity.gradient(shares, entry)
-            slope = (slope - (slope * shares).sum(axis=-1, keepdims=True)) * per_case
-            slope = np.vstack([slope.reshape(len(slope), -1).T, np.zeros(len(slope))])
-            direct = slope[place] * self._scale
+            gradient = quantity.gradient(shares, entry)
+            gradient = (gradient - (gradient * shares).sum(axis=-1, keepdims=True)) * per_case
+            gradient = np.vstack([gradient.reshape(len(gradient), -1).T, np.zeros(len(gradient))])
+            direct = gradient[place] * self._scale
             linked = direct[partial.cell]
             # A count also moves the EM estimate, and with it every completion.
             centred = linked - completer.by_segment(linked * within)[completer.segment]
@@ -140,8 +141,8 @@ class Collapse:
             moved = link_shares * centred + drift[:, None] * of_pattern[partial.pattern]
             indirect = curvature.solve(partial.by_cell(self._counts * moved))
             of_pattern *= self._pattern_ratio
-            of_pattern[~layout.is_blank] += told.by_pattern(
-                curvature.shares[:, None] * indirect[told.cell]
+            of_pattern[~layout.is_blank] += informative.by_pattern(
+                curvature.shares[:, None] * indirect[informative.cell]
             )
             variance[:, entry] = (
                 layout.known @ (ratio * direct + damping * indirect) ** 2

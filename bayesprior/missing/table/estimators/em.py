@@ -4,6 +4,11 @@ The expected counts g maximise sum(a log g - g) + sum(n log(B g)), where a is th
 complete cases and B marks the cells that each incomplete pattern allows. That is strictly concave,
 and a small prior acts as a barrier, so a primal-dual interior-point iteration reaches it in tens
 of steps, where EM's own steps can need millions.
+
+References
+----------
+Dempster, Laird and Rubin (1977). Maximum likelihood from incomplete data via the EM algorithm.
+JRSS B 39.
 """
 
 from dataclasses import replace
@@ -11,16 +16,13 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ...core.errors import ConvergenceError
-from ..dirichlet import TINY
+from ....core.errors import ConvergenceError
+from ...dirichlet import TINY
+from ...policy import MOST_NEWTON_STEPS, MOST_PLAIN_STEPS, NEWTON_TOLERANCE, SMALLEST_PRIOR_SHARE
+from ..layout import Layout
+from ..patterns import Patterns
 from .exact import exact_mean
-from .layout import Layout
-from .patterns import Patterns
 
-_MOST_STEPS = 300
-_MOST_PLAIN_STEPS = 60
-_TOLERANCE = 1e-9
-_SMALLEST_PRIOR = 1e-12  # as a share of the stratum: any less is lost in rounding
 _ESTIMATES: WeakKeyDictionary[Layout, np.ndarray] = WeakKeyDictionary()
 
 
@@ -38,7 +40,7 @@ def em_estimate(layout: Layout) -> np.ndarray:
 def _estimate(layout: Layout) -> np.ndarray:
     if layout.is_monotone:
         return np.maximum(exact_mean(layout), TINY)
-    floor = _SMALLEST_PRIOR * informative_totals(layout).repeat(layout.width)
+    floor = SMALLEST_PRIOR_SHARE * informative_totals(layout).repeat(layout.width)
     return layout.within_strata(_maximise(np.maximum(layout.known, floor), layout.informative))
 
 
@@ -46,7 +48,7 @@ def em_steps(
     patterns: Patterns, known: np.ndarray, counts: np.ndarray, cells: np.ndarray
 ) -> np.ndarray:
     """Plain EM on many data sets (cell or pattern, draw) at once, to well within sampling error."""
-    for _ in range(_MOST_PLAIN_STEPS):
+    for _ in range(MOST_PLAIN_STEPS):
         rates = (counts / patterns.totals(cells))[patterns.pattern]
         previous, cells = cells, np.maximum(known + cells * patterns.by_cell(rates), TINY)
         if np.abs(np.sqrt(cells) - np.sqrt(previous)).mean(axis=1).max() < 0.01:
@@ -56,15 +58,17 @@ def em_steps(
 
 def informative_totals(layout: Layout) -> np.ndarray:
     """Each stratum's pseudo-counts and cases, without the cases that record nothing else."""
-    told = np.bincount(layout.stratum[~layout.is_blank], layout.informative.counts, layout.strata)
-    return layout.rows(layout.known).sum(axis=1) + told
+    informative = np.bincount(
+        layout.stratum[~layout.is_blank], layout.informative.counts, layout.strata
+    )
+    return layout.rows(layout.known).sum(axis=1) + informative
 
 
-def faint_priors(layout: Layout) -> list[Layout]:
+def vanishing_priors(layout: Layout) -> list[Layout]:
     """The table under vanishing, uneven priors, on which only unidentified estimates differ."""
-    faint = 1e-8 + 10 * _SMALLEST_PRIOR * informative_totals(layout).repeat(layout.width)
+    vanishing = 1e-8 + 10 * SMALLEST_PRIOR_SHARE * informative_totals(layout).repeat(layout.width)
     tilts = 5 ** np.random.default_rng(0).uniform(-1, 1, (2, layout.cells))
-    return [replace(layout, prior=faint * tilt) for tilt in (*tilts, *(1 / tilts))]
+    return [replace(layout, prior=vanishing * tilt) for tilt in (*tilts, *(1 / tilts))]
 
 
 def _maximise(known: np.ndarray, patterns: Patterns) -> np.ndarray:
@@ -73,22 +77,24 @@ def _maximise(known: np.ndarray, patterns: Patterns) -> np.ndarray:
     barrier = max(patterns.counts.sum() / max(linked.sum(), 1), 1e-3)
     cells = known + barrier * linked + patterns.by_cell(counts * patterns.conditional(known + 1))
     dual = np.maximum(known, barrier * linked) / cells
-    for _ in range(_MOST_STEPS):
+    for _ in range(MOST_NEWTON_STEPS):
         target = np.maximum(known, barrier * linked)
         shares = patterns.conditional(cells)
         em_step = target + patterns.by_cell(counts * shares) - cells
         is_final = (target == known).all()
         change = _newton_step(cells * dual, shares, patterns, em_step, 1e-10 if is_final else 1e-5)
         dual_change = target / (cells * dual) - 1 - change
-        cells = cells * (1 + _stride(change) * change)
-        dual = dual * (1 + _stride(dual_change) * dual_change)
+        cells = cells * (1 + _step_length(change) * change)
+        dual = dual * (1 + _step_length(dual_change) * dual_change)
         # Rounding blurs a direction that only a tiny prior decides.
-        settled = np.abs(change) <= _TOLERANCE + 1e-13 * cells / target
+        settled = np.abs(change) <= NEWTON_TOLERANCE + 1e-13 * cells / target
         if is_final and settled.all():
             return cells
         if np.abs(change).max() < 1:
             barrier /= 10
-    raise ConvergenceError(f"EM did not settle in {_MOST_STEPS} Newton steps. Try a larger prior.")
+    raise ConvergenceError(
+        f"EM did not settle in {MOST_NEWTON_STEPS} Newton steps. Try a larger prior."
+    )
 
 
 def _newton_step(
@@ -109,6 +115,6 @@ def _newton_step(
     return scale * cg(hessian, scale * gradient, rtol=rtol, maxiter=min(20 * size, 3000))[0]
 
 
-def _stride(change: np.ndarray) -> float:
+def _step_length(change: np.ndarray) -> float:
     """The longest step, up to 1, that keeps a hundredth of every value."""
     return 0.99 / max(-change.min(), 0.99)

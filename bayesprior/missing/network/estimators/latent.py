@@ -3,16 +3,20 @@
 Swapping two such levels in every table leaves the posterior as it is, so an average over draws
 would blur the classes into one. Each draw is therefore relabelled to match EM's estimate: the
 pivotal reordering of Marin, Mengersen and Robert (2005).
+
+References
+----------
+Marin, Mengersen and Robert (2005). Bayesian modelling and inference on mixtures of distributions.
+Handbook of Statistics 25.
 """
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ..data.cases import MISSING
-from .counts import Counts
-from .structure import Structure
-
-_RARELY = 0.05
+from ...data.cases import MISSING
+from ...policy import RARELY_RECORDED_SHARE
+from ..counts import Counts
+from ..structure import Structure
 
 
 def rarely_recorded(counts: Counts) -> list[int]:
@@ -24,7 +28,7 @@ def rarely_recorded(counts: Counts) -> list[int]:
     return [
         node
         for node in reversed(structure.order)
-        if node in informed and shares[node] < _RARELY and structure.shape[node] > 1
+        if node in informed and shares[node] < RARELY_RECORDED_SHARE and structure.shape[node] > 1
     ]
 
 

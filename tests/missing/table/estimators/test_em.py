@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from numpy.testing import assert_allclose
 
-from bayesprior.missing.table.em import NotIdentifiedWarning
+from bayesprior.missing.table.estimators.em import NotIdentifiedWarning
 from tests.missing.table.tables import dropout, from_counts, small_tables
 
 

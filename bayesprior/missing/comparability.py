@@ -1,4 +1,4 @@
-"""What ``select_prior`` and ``log_evidence`` must know about models of incomplete data."""
+"""Which models of incomplete data have an evidence, and which of them can be compared."""
 
 import hashlib
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ _NO_EVIDENCE = (
 
 
 @dataclass(frozen=True)
-class Review:
+class ComparabilityCheck:
     """Called with all the candidates: returns notes for the result, or refuses the comparison."""
 
     kind: type[Mechanism]
@@ -33,9 +33,13 @@ class Review:
     digest: bytes
 
     @classmethod
-    def of(cls, mechanism: Mechanism, cases: Cases, depends_on_nothing: bool) -> "Review":
+    def of(
+        cls, mechanism: Mechanism, cases: Cases, depends_on_nothing: bool
+    ) -> "ComparabilityCheck":
         weighted, variables = cases.weights is not None, frozenset(cases.variables)
-        return cls(type(mechanism), depends_on_nothing, weighted, variables, canonical(cases)[1])
+        return cls(
+            type(mechanism), depends_on_nothing, weighted, variables, canonical_order(cases)[1]
+        )
 
     @property
     def refusal(self) -> str | None:
@@ -45,10 +49,10 @@ class Review:
         if self.refusal:
             raise ModelError(self.refusal)
         ours = {
-            name: review
+            name: check
             for name, model in candidates.items()
-            for review in marks_of(model)
-            if isinstance(review, Review)
+            for check in marks_of(model)
+            if isinstance(check, ComparabilityCheck)
         }
         _require_same_cases(ours)
         mcar = [name for name, one in ours.items() if one.kind is MCAR]
@@ -62,9 +66,9 @@ class Review:
         return [_BELIEF] if self.kind is MNAR else []
 
 
-def _require_same_cases(reviews: Mapping[str, Review]) -> None:
-    """The observed counts cannot show this: if no two cases are alike, they are all 1."""
-    (first, expected), *others = reviews.items()
+def _require_same_cases(checks: Mapping[str, ComparabilityCheck]) -> None:
+    """Compare digests: different data can have equal observed counts, as when all are 1."""
+    (first, expected), *others = checks.items()
     for name, found in others:
         if unshared := sorted(expected.variables ^ found.variables):
             raise ModelError(
@@ -79,7 +83,7 @@ def _require_same_cases(reviews: Mapping[str, Review]) -> None:
             )
 
 
-def canonical(cases: Cases) -> tuple[np.ndarray, bytes]:
+def canonical_order(cases: Cases) -> tuple[np.ndarray, bytes]:
     """An order of the patterns, and a digest of the cases, however columns and levels lie."""
     columns, digest = [], hashlib.sha256()
     for name in sorted(cases.variables):

@@ -1,0 +1,1 @@
+"""The algorithms that fit a network, one to a file."""

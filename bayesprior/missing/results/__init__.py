@@ -1,0 +1,1 @@
+"""Fits: what they answer, and how they are averaged, compared and restored."""
