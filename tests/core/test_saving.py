@@ -83,7 +83,7 @@ def test_damage_anywhere_is_refused(tmp_path):
 
 @pytest.mark.parametrize("name", ["table_gibbs", "table_average", "network_gibbs"])
 def test_zeroed_draws_are_refused_in_a_file_with_no_checksum(name, tmp_path):
-    whole = (Path(__file__).parent / "format1" / f"{name}.nc").read_bytes()
+    whole = (Path(__file__).parents[1] / "format1" / f"{name}.nc").read_bytes()
     (tmp_path / "a.nc").write_bytes(whole)
     with h5netcdf.File(tmp_path / "a.nc", "a") as file:
         draws = next(one for one in file.variables.values() if one.ndim > 2)
@@ -132,7 +132,7 @@ def test_a_folder_is_not_replaced(tmp_path):
 
 
 def test_damaged_text_in_an_old_file_does_not_hang_hdf5(tmp_path):
-    old = Path(__file__).parent / "format1" / "network.nc"
+    old = Path(__file__).parents[1] / "format1" / "network.nc"
     whole = old.read_bytes()
     at = whole.index(b"GCOL") + 16  # the first entry of HDF5's heap of text
     (tmp_path / "a.nc").write_bytes(whole[:at] + bytes(64) + whole[at + 64 :])

@@ -118,7 +118,7 @@ class Cases:
 
     def missing_note(self, most: int = 8) -> str:
         """``missing_report`` and the reader's notes as one line, for the foot of a result."""
-        parts = [
+        clauses = [
             f"{variable}: "
             + ", ".join(
                 f"{cells:,} {repr(label) if label else 'blank'}" for label, cells in found.items()
@@ -126,12 +126,12 @@ class Cases:
             for variable, found in self.missing_labels.items()
             if found
         ]
-        if len(parts) > most:
-            parts[most:] = [f"and cells of {len(parts) - most} more variables"]
+        if len(clauses) > most:
+            clauses[most:] = [f"and cells of {len(clauses) - most} more variables"]
         notes = list(self.notes)
         if len(notes) > most:
             notes[most:] = [f"{len(notes) - most} more notes are in cases.notes."]
-        return " ".join([f"Taken as missing: {'; '.join(parts) or 'nothing'}.", *notes])
+        return " ".join([f"Taken as missing: {'; '.join(clauses) or 'nothing'}.", *notes])
 
     def to_saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """A JSON header and named arrays, from which ``from_saved`` rebuilds the cases."""

@@ -19,7 +19,7 @@ from ..pipeline import FitPlan
 from ..policy import ROW_EFFORT
 from ..query import Among, Given, Names, Query
 from ..results.averaged import AveragedFit, mixed_draws
-from ..results.fit import Arrays, Fit, FittedData, Moments, lacks_mass
+from ..results.fit import Arrays, Fit, FittedData, QueryMoments, lacks_mass
 from ..sampling import monitored_draws
 from .bounds.outer import propagated_bounds
 from .completion import Shift
@@ -210,14 +210,16 @@ class NetworkFit(Fit):
             return False
         return not effective_departures(self.mechanism, self.data.cases)
 
-    def _moments(self, query: Query) -> Moments | None:
+    def _moments(self, query: Query) -> QueryMoments | None:
         if self._is_centred_on_em:
-            return Moments(self._mode(query), self._shares(query).var(axis=(0, 1)), is_beta=True)
+            return QueryMoments(
+                self._mode(query), self._shares(query).var(axis=(0, 1)), is_beta=True
+            )
         node = table_asked(self.data.structure, query)
         if node is None or self.concentration is None:
             return None
         mass = select_cells(self.data.structure, self.concentration, node, query)
-        return Moments(*_beta_moments(mass, mass.sum(axis=1, keepdims=True)), is_beta=True)
+        return QueryMoments(*_beta_moments(mass, mass.sum(axis=1, keepdims=True)), is_beta=True)
 
     def _cell_moments(self) -> tuple[np.ndarray, np.ndarray]:
         if self.concentration is None:

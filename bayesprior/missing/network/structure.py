@@ -206,8 +206,8 @@ class Structure:
         for name in self.nodes:
             rows = [""]
             for parent in self.parents[name]:
-                parts = [f"{parent}={level}" for level in self.levels[parent]]
-                rows = [f"{row}, {part}" if row else part for row in rows for part in parts]
+                clauses = [f"{parent}={level}" for level in self.levels[parent]]
+                rows = [f"{row}, {clause}" if row else clause for row in rows for clause in clauses]
             labels += [(name, row, level) for row in rows for level in self.levels[name]]
         nodes, rows, levels = map(list, zip(*labels, strict=True))
         if {bool, int} <= set(map(type, levels)):  # an index takes True and 1 for one label

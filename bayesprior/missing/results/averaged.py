@@ -17,7 +17,7 @@ from ...core.errors import unknown_choice
 from ...core.resampling import systematic
 from ..mechanisms import Mechanism, as_mechanism
 from ..query import Query, label_array, unused_name
-from .fit import Fit, Moments
+from .fit import Fit, QueryMoments
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -53,12 +53,12 @@ class AveragedFit(Fit):
     def _mode(self, query: Query) -> np.ndarray:
         return self._average([fit._mode(query) for fit in self.fits.values()])
 
-    def _moments(self, query: Query) -> Moments:
-        def moments(fit: Fit) -> Moments:
+    def _moments(self, query: Query) -> QueryMoments:
+        def moments(fit: Fit) -> QueryMoments:
             if (known := fit._moments(query)) is not None:
                 return known
             draws = fit._shares(query)
-            return Moments(draws.mean(axis=(0, 1)), draws.var(axis=(0, 1)))
+            return QueryMoments(draws.mean(axis=(0, 1)), draws.var(axis=(0, 1)))
 
         components = [moments(fit) for fit in self.fits.values()]
         mean = self._average([component.mean for component in components])
@@ -67,7 +67,7 @@ class AveragedFit(Fit):
             for component in components
         ]
         sampling = self._average([component.sampling_variance for component in components])
-        return Moments(mean, sampling, self._average(nonresponse))
+        return QueryMoments(mean, sampling, self._average(nonresponse))
 
     def _title(self) -> str:
         return f"Posterior averaged over {len(self.fits)} mechanisms, by {self.method}"

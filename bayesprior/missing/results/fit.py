@@ -40,7 +40,7 @@ class FittedData(Protocol):
     def _bounds(self, quantity: Quantity) -> pd.DataFrame: ...
 
 
-class Moments(NamedTuple):
+class QueryMoments(NamedTuple):
     """A query's posterior moments (group, outcome), known without the draws.
 
     ``is_beta`` says that the interval too comes from them, by a Beta distribution.
@@ -90,7 +90,7 @@ class Fit(Reported, Saveable):
     def _mode(self, query: Query) -> np.ndarray:
         """The EM estimate (group, outcome)."""
 
-    def _moments(self, query: Query) -> Moments | None:
+    def _moments(self, query: Query) -> QueryMoments | None:
         """The closed form, where there is one."""
         return None
 

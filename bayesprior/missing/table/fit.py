@@ -15,7 +15,7 @@ from ..mechanisms import Mechanism, effective_departures
 from ..policy import DRAWS_FOR_SAMPLING_VARIANCE, MOST_PREDICTED_COUNTS
 from ..quantities import Shares
 from ..query import Query
-from ..results.fit import Arrays, Fit, FittedData, Moments, lacks_mass
+from ..results.fit import Arrays, Fit, FittedData, QueryMoments, lacks_mass
 from .completion import chunks
 from .estimators.collapse import Collapse, warn_if_unidentified
 from .estimators.exact import closed_form
@@ -149,7 +149,7 @@ class TableFit(Fit):
         warn_if_unidentified(self._collapse.identified(query, centres), query, stacklevel=4)
         return self._collapse.shares(query, centres)[0]
 
-    def _moments(self, query: Query) -> Moments | None:
+    def _moments(self, query: Query) -> QueryMoments | None:
         if self.method not in ("exact", "complete_case", "collapse", "laplace"):
             return None
         moments = closed_form(self._layout, self._departures, query)
@@ -163,7 +163,7 @@ class TableFit(Fit):
         variance = self._collapse.moments(Shares(query), few)[1].mean(axis=0).reshape(query.shape)
         # A prior on the odds can give the posterior any shape, so its interval comes from draws.
         is_beta = not any(one.priors for one in self._departures)
-        return Moments(means.mean(axis=0), variance, means.var(axis=0), is_beta)
+        return QueryMoments(means.mean(axis=0), variance, means.var(axis=0), is_beta)
 
     def _is_damaged(self) -> bool:
         names = [name for name in (PROBABILITY, PROBABILITY_MAR) if name in self.idata["posterior"]]

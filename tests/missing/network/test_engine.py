@@ -197,7 +197,7 @@ def test_with_survey_weights_the_default_is_nuts_and_agrees_with_laplace():
 @pytest.mark.parametrize("method", ["gibbs", "imputation"])
 def test_methods_that_complete_cases_refuse_survey_weights(method):
     frame = weighted_survey(50, np.random.default_rng(0))
-    with pytest.raises(ValueError, match=r"survey_weights.*'nuts'"):
+    with pytest.raises(ValueError, match=r"survey weights.*'nuts'"):
         bp.IncompleteNetwork(frame, [("x", "y")], survey_weights="w").fit(method=method)
 
 

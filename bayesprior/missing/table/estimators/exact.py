@@ -14,7 +14,7 @@ import numpy as np
 from ...departures import Departure
 from ...dirichlet import dirichlet_draws
 from ...query import Query
-from ...results.fit import Moments
+from ...results.fit import QueryMoments
 from ..layout import Layout
 
 
@@ -61,7 +61,9 @@ def exact_rates(layout: Layout, size: int, rng: np.random.Generator) -> np.ndarr
     return rates
 
 
-def closed_form(layout: Layout, departures: Sequence[Departure], query: Query) -> Moments | None:
+def closed_form(
+    layout: Layout, departures: Sequence[Departure], query: Query
+) -> QueryMoments | None:
     """The exact mean and variance, where the query follows the order of the factors."""
     blocks = [range(start, end) for start, end in pairwise((0, *layout.block_ends))]
     given, target = set(layout.axes(query.given)), set(layout.axes(query.target))
@@ -102,7 +104,7 @@ def closed_form(layout: Layout, departures: Sequence[Departure], query: Query) -
         mean = (weight * mean).sum(hidden, keepdims=True)
         variance = np.maximum(second - mean**2, 0) / (total + 1)
     mean, variance = (query.select(array, layout.variables) for array in (mean, variance))
-    return Moments(mean, variance, nonresponse, is_beta=top == bottom and not departs)
+    return QueryMoments(mean, variance, nonresponse, is_beta=top == bottom and not departs)
 
 
 def _with_shares(
