@@ -12,7 +12,9 @@ RandomSeed = int | np.random.Generator | np.random.SeedSequence | None
 
 @dataclass(frozen=True)
 class Settings:
-    """``tolerance`` is the largest standard error to accept in a log evidence."""
+    """``tolerance`` is the largest standard error to accept in a log evidence, and ``timeout``
+    the seconds that one may take.
+    """
 
     draws: int
     chains: int
@@ -20,6 +22,7 @@ class Settings:
     rng: np.random.Generator
     progressbar: bool
     tolerance: float
+    timeout: float | None = None
 
     @classmethod
     def parse(
@@ -31,6 +34,7 @@ class Settings:
         progressbar: bool = False,
         tolerance: float = 0.05,
         *,
+        timeout: float | None = None,
         least_draws: int = 1,
     ) -> "Settings":
         cores = (os.cpu_count() or 1) if cores is None else cores
@@ -39,8 +43,10 @@ class Settings:
         require_count("cores", cores)
         if not (isinstance(tolerance, Real) and tolerance > 0):
             raise ValueError(f"tolerance must be a positive number; got {tolerance!r}.")
+        if not (timeout is None or (isinstance(timeout, Real) and timeout > 0)):
+            raise ValueError(f"timeout must be a positive number of seconds or None; got {timeout!r}.")
         rng = generator(random_seed)
-        return cls(int(draws), int(chains), int(cores), rng, progressbar, float(tolerance))
+        return cls(int(draws), int(chains), int(cores), rng, progressbar, float(tolerance), timeout)
 
     @property
     def size(self) -> int:
