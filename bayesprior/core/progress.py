@@ -1,12 +1,14 @@
 """One progress display for a call, however many fits it runs."""
 
-import time
+import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from .display import printable
 
 _QUIET_SECONDS = 1.0
+_SECONDS_A_LINE = 30.0  # in a log file, which cannot show a bar
 
 Advance = Callable[[float, str], None]
 """Called with the steps just finished, and a word on what runs now."""
@@ -42,15 +44,23 @@ def progress(title: str, total: float | None, enabled: bool) -> Iterator[Advance
         disable=not (console.is_terminal or console.is_jupyter),
     )
     task = bar.add_task(printable(title), total=total, status="")
-    started = time.monotonic()
+    finished = threading.Event()
 
-    def advance(steps: float, status: str) -> None:
-        bar.update(task, advance=steps, status=printable(status))
-        if time.monotonic() - started > _QUIET_SECONDS:
+    def show() -> None:
+        """From a thread of its own, so that one long step is not silent either."""
+        if not bar.disable and not finished.wait(_QUIET_SECONDS):
             bar.start()
+        while bar.disable and not finished.wait(_SECONDS_A_LINE):
+            [state] = bar.tasks
+            line = f"{state.description}, {state.elapsed:.0f} s: {state.fields['status']}"
+            print(line, file=sys.stderr, flush=True)
 
+    display = threading.Thread(target=show, daemon=True)
+    display.start()
     try:
-        yield advance
+        yield lambda steps, status: bar.update(task, advance=steps, status=printable(status))
     finally:
+        finished.set()
+        display.join()
         if bar.live.is_started:
             bar.stop()

@@ -1,27 +1,24 @@
-"""Everything derived from a model's structure, built on demand and kept for the next call."""
+"""A model's graphs with all shapes fixed, kept for the next model of the same form."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
-from functools import cached_property
+from collections.abc import Hashable, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
 from cachetools import LRUCache
 from pymc.pytensorf import constant_fold
-from pytensor.gradient import NullTypeGradError
-from pytensor.graph import Variable, rewrite_graph
+from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.variable import TensorConstant
 
-from ..core.isolation import graph_work
-from .graph_tools import digest, equal_weights, exponents, substitute, total
-from .numba_backend import Kernel
+from .graph_tools import digest, substitute
 from .numpy_backend.interpreter import Program
+from .programs import Programs
 from .terms import Terms
 
 _SHORT_AXIS = 32
-_STABLE = ["ShapeOpt", "local_check_parameter_to_ninf_switch", "canonicalize", "stabilize"]
 _caches: LRUCache[Hashable, "GraphCache"] = LRUCache(32)
 
 
@@ -36,11 +33,11 @@ def cached_graphs(terms: Terms, data: Sequence[Any]) -> "GraphCache":
     exact_key = key, tuple(map(digest, data)) if key not in _caches else None
     cache = _caches.get(key) or _caches.get(exact_key) or GraphCache(terms, data)
     _caches[exact_key if cache.sized_by_data else key] = cache
-    return cache
+    return cache.named_as(terms)
 
 
 class GraphCache:
-    """A model's graphs with all shapes fixed, and the programs that evaluate them."""
+    """A model's graphs with all shapes fixed."""
 
     def __init__(self, terms: Terms, data: Sequence[Any]) -> None:
         self._slots = [
@@ -53,8 +50,8 @@ class GraphCache:
             for leaf in ancestors(terms.graphs())
             if isinstance(leaf, TensorConstant) and leaf.ndim
         }
-        for shared, slot, value in zip(terms.shared(), self._slots, data, strict=True):
-            inputs[shared] = shared.type.make_constant(value) if slot is None else slot
+        for leaf, slot, value in zip(terms.data(), self._slots, data, strict=True):
+            inputs[leaf] = leaf.type.make_constant(value) if slot is None else slot
         terms = terms.substituted(inputs)
 
         self.sized_by_data = False
@@ -76,8 +73,18 @@ class GraphCache:
         self.size = ends[-1]
         self.audited_data: set[Hashable] = set()
         """Digests of the data with which the model has passed its audit."""
-        self._programs: dict[tuple[Variable, ...], Program] = {}
-        self._priors: dict[tuple[str, ...], Program] = {}
+        has_integers = "rounded" in terms.transform_names.values()
+        prior, likelihood = self.terms.prior.values(), self.terms.likelihood.values()
+        self.programs = Programs(self.points, prior, likelihood, has_integers)
+
+    def named_as(self, terms: Terms) -> "GraphCache":
+        """The same graphs, under the names of another model of this form."""
+        twin = copy(self)
+        twin.terms = self.terms.named_as(terms)
+        twin.shapes = dict(zip(terms.points, self.shapes.values(), strict=True))
+        twin.value_shapes = dict(zip(terms.points, self.value_shapes.values(), strict=True))
+        twin.columns = dict(zip(terms.points, self.columns.values(), strict=True))
+        return twin
 
     def _value_shapes(self, terms: Terms, data: Sequence[Any]) -> dict[str, tuple[int, ...]]:
         known = {slot: pt.constant(value) for slot, value in self.given(data).items()}
@@ -105,72 +112,3 @@ class GraphCache:
             point: points[:, columns].reshape(len(points), *point.type.shape)
             for point, columns in zip(self.points, self.columns.values(), strict=True)
         }
-
-    def program(self, *graphs: Variable) -> Program:
-        """Evaluate any graphs of the points, as they are written."""
-        if graphs not in self._programs:
-            with graph_work():
-                self._programs[graphs] = Program(graphs)
-        return self._programs[graphs]
-
-    def prior_of(self, names: tuple[str, ...]) -> Program:
-        """The log prior of some variables, given their parents."""
-        if names not in self._priors:
-            self._priors[names] = Program([_stable_total(self.terms.prior[n] for n in names)])
-        return self._priors[names]
-
-    @cached_property
-    def log_prior(self) -> Program:
-        return self.prior_of(tuple(self.terms.prior))
-
-    @cached_property
-    def log_likelihood(self) -> Program:
-        return Program([_stable_total(self.terms.likelihood.values())])
-
-    @cached_property
-    def log_density(self) -> Program:
-        """The log prior and the log likelihood."""
-        return Program([*self.log_prior.outputs, *self.log_likelihood.outputs])
-
-    @cached_property
-    def gradient(self) -> Program | None:
-        """The log prior, the log likelihood and the gradient of their sum, if there is one."""
-        if "rounded" in self.terms.transform_names.values():
-            return None
-        sums = self.log_density.outputs
-        try:
-            with graph_work():
-                gradients = pt.grad(total(sums), self.points, disconnected_inputs="ignore")
-        except (NotImplementedError, NullTypeGradError):
-            return None
-        return Program(_stabilised([*sums, *gradients]))
-
-    @cached_property
-    def kernel(self) -> Kernel:
-        with graph_work():
-            return Kernel(self.points, (self.gradient or self.log_density).outputs)
-
-    @cached_property
-    def even_draws(self) -> dict[str, Variable]:
-        """Draws that visit all parts of a mixture equally."""
-        with graph_work():
-            return {name: equal_weights(draw) for name, draw in self.terms.draws.items()}
-
-    @cached_property
-    def exponentiated(self) -> list[str]:
-        """The variables whose coordinates the model exponentiates."""
-        found = exponents([*self.terms.prior.values(), *self.terms.likelihood.values()])
-        return [
-            name for name, point in zip(self.shapes, self.points, strict=True) if point in found
-        ]
-
-
-def _stable_total(terms: Iterable[Variable]) -> Variable:
-    with graph_work():
-        return _stabilised([total(list(terms))])[0]
-
-
-def _stabilised(graphs: list[Variable]) -> list[Variable]:
-    """Rewrite graphs as PyMC does before it compiles them, so that they do not overflow."""
-    with graph_work():
-        return list(rewrite_graph(graphs, include=_STABLE, clone=True))

@@ -11,7 +11,9 @@ from pymc.distributions.mixture import MixtureRV
 from pytensor import scalar
 from pytensor.graph import Constant, Variable, graph_replace
 from pytensor.graph.traversal import ancestors, toposort
+from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.math import Sum
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import SpecifyShape
 
@@ -67,6 +69,16 @@ def equal_weights(draw: Variable) -> Variable:
     rng, weights, *components = draw.owner.inputs
     equal = pt.ones_like(weights) / weights.shape[-1]
     return draw.owner.clone_with_new_inputs([rng, equal, *components]).outputs[draw.index]
+
+
+def summands(graph: Variable) -> list[Variable]:
+    """Undo the sums that end in a scalar, and return what they add up."""
+    op, inputs = (graph.owner.op, graph.owner.inputs) if graph.owner else (None, [])
+    if isinstance(op, Sum) or (_is_one_of(graph, scalar.Add) and not graph.ndim):
+        return [piece for each in inputs for piece in summands(each)]
+    if isinstance(op, CheckAndRaise):
+        return [*summands(inputs[0]), op(pt.zeros(()), *inputs[1:])]
+    return [graph]
 
 
 def exponents(graphs: Sequence[Variable]) -> set[Variable]:

@@ -7,17 +7,18 @@ from .graph_tools import is_random, total
 from .log_density import Density
 from .prior_draws import prior_draws
 
-_MOST_POINTS = 16
-_LEAST_POINTS = 2
+_FIRST_POINTS, _LATER_POINTS, _LEAST_POINTS = 16, 3, 2
+"""For graphs that were never checked, for other data and for draws, and for a costly model."""
+
 _ENTRIES = 1e6
 """Array entries to spend on one check, which keeps it to a fraction of a second."""
 
 _PRIOR, _LIKELIHOOD = "the log prior", "the log likelihood"
 
 
-def check_density(density: Density, points: np.ndarray) -> None:
+def check_density(density: Density, points: np.ndarray, most: int = _LATER_POINTS) -> None:
     """Compare the log density, the variables and the Deterministics at a few of the points."""
-    rows = _spread_over(points, density)
+    rows = _spread_over(points, density, most)
     terms = density.source
     graphs = {_PRIOR: total(list(terms.prior.values()))}
     graphs[_LIKELIHOOD] = total(list(terms.likelihood.values()))
@@ -27,7 +28,7 @@ def check_density(density: Density, points: np.ndarray) -> None:
     values = density.values(rows, named)
     found |= {f"the value of {name!r}": values[name] for name in named}
 
-    program = density.graphs.log_density
+    program = density.graphs.programs.log_density
     stable = dict(zip((_PRIOR, _LIKELIHOOD), program.outputs, strict=True))
     for i, row in enumerate(rows):
         given = density.inputs_at(row)
@@ -39,20 +40,23 @@ def check_density(density: Density, points: np.ndarray) -> None:
 
 
 def check_at_prior_draws(density: Density) -> None:
-    check_density(density, prior_draws(density, _MOST_POINTS, np.random.default_rng(0)).points)
+    count = _LATER_POINTS if density.graphs.audited_data and not density.cores else _FIRST_POINTS
+    points = prior_draws(density, _FIRST_POINTS, np.random.default_rng(0)).points
+    check_density(density, points, count)
 
 
 def rounding_error(density: Density, points: np.ndarray) -> float:
     """The error that floating point leaves in the log density at a typical one of the points."""
     graph = total([*density.source.prior.values(), *density.source.likelihood.values()])
-    errors = [
-        reference.rounding_error(graph, density.inputs_at(row))
-        for row in _spread_over(points, density)[:_LEAST_POINTS]
-    ]
-    return float(min(filter(np.isfinite, errors), default=0))
+    error = np.inf
+    for row in _spread_over(points, density, _LEAST_POINTS):
+        # A second point is for where the first fell in a tail that the plain graph cannot reach.
+        if error > reference.AGREEMENT:
+            error = np.fmin(error, reference.rounding_error(graph, density.inputs_at(row)))
+    return float(error) if np.isfinite(error) else 0.0
 
 
-def _spread_over(points: np.ndarray, density: Density) -> np.ndarray:
+def _spread_over(points: np.ndarray, density: Density, most: int) -> np.ndarray:
     rows = points.reshape(int(np.prod(points.shape[:-1])), density.size)
-    count = int(np.clip(_ENTRIES // density.cost, _LEAST_POINTS, _MOST_POINTS))
+    count = int(np.clip(_ENTRIES // density.cost, _LEAST_POINTS, most))
     return rows[:: max(1, len(rows) // count)][: count if density.size else 1]

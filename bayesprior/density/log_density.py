@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Any, cast
 
 import cloudpickle
@@ -19,6 +20,8 @@ from .numpy_backend.interpreter import Program
 from .reference import entries
 from .terms import Terms
 
+_DIFFERENCE = 1e-5
+"""The cube root of the precision, which balances truncation against rounding."""
 _COMPILING_WORK = 2e9
 """What NumPy gets through in the several seconds that compiling takes."""
 
@@ -39,13 +42,14 @@ class Density:
         with graph_work():
             terms = self.source = Terms.of(variables, native)
             """The model's own graphs, which no cache has touched."""
-            self._shared = terms.shared()
+            self._leaves = terms.data()
             changeable = [
-                v for v in (*self._shared, *variables.data) if isinstance(v, SharedVariable)
+                v for v in (*self._leaves, *variables.data) if isinstance(v, SharedVariable)
             ]
             data = data or {}
             self.data = {v: data[v] if v in data else v.get_value() for v in changeable}
-            self.graphs = cached_graphs(terms, [self.data[v] for v in self._shared])
+            self._constants = {v: v.data.copy() for v in self._leaves if v not in self.data}
+            self.graphs = cached_graphs(terms, self._leaf_values)
         self.size: int = self.graphs.size
 
     def __reduce__(self) -> tuple:
@@ -53,7 +57,12 @@ class Density:
 
     @cached_property
     def given(self) -> dict[Any, np.ndarray]:
-        return self.graphs.given([self.data[variable] for variable in self._shared])
+        return self.graphs.given(self._leaf_values)
+
+    @property
+    def _leaf_values(self) -> list[Any]:
+        values = self.data | self._constants
+        return [values[leaf] for leaf in self._leaves]
 
     @property
     def columns(self) -> dict[str, slice]:
@@ -80,7 +89,9 @@ class Density:
     @property
     def exponentiated(self) -> np.ndarray:
         """Which coordinates are logarithms or logits."""
-        return self.mask(self.graphs.exponentiated) & ~self.discrete
+        return (
+            self.mask(compress(self.columns, self.graphs.programs.exponentiated)) & ~self.discrete
+        )
 
     @property
     def maybe_improper(self) -> np.ndarray:
@@ -94,14 +105,24 @@ class Density:
         with graph_work():
             return {rv.name for rv in self.variables.free if is_normalised(rv, self.variables)}
 
+    @cached_property
+    def parents(self) -> dict[str, set[str]]:
+        """For each free variable, the others on which its prior depends."""
+        free = self.variables.free
+        return {
+            rv.name: {other.name for other in self.variables.upstream(rv) if other in free}
+            - {rv.name}
+            for rv in free
+        }
+
     @property
     def differentiable(self) -> bool:
-        return self.graphs.gradient is not None
+        return self.graphs.programs.gradient is not None
 
     @property
     def observed(self) -> dict[str, np.ndarray]:
         graphs = self.graphs.terms.observed
-        arrays = self.graphs.program(*graphs.values()).fixed(self.given)
+        arrays = self.graphs.programs.of(*graphs.values()).fixed(self.given)
         return dict(zip(graphs, map(np.array, arrays), strict=True))
 
     @cached_property
@@ -114,9 +135,9 @@ class Density:
     @property
     def _work(self) -> int:
         """Roughly the nanoseconds that NumPy needs for one point. It only picks the backend."""
-        if not self.graphs.log_density.work:
-            self.run(self.graphs.log_density, np.zeros((1, self.size)))
-        return self.graphs.log_density.work + 1
+        if not self.graphs.programs.log_density.work:
+            self.run(self.graphs.programs.log_density, np.zeros((1, self.size)))
+        return self.graphs.programs.log_density.work + 1
 
     def compiling_pays(self, evaluations: float) -> bool:
         return self._work * evaluations > _COMPILING_WORK
@@ -160,11 +181,11 @@ class Density:
 
     @cached_property
     def kernel(self) -> BoundKernel:
-        return self.graphs.kernel.bind(self.given)
+        return self.graphs.programs.kernel.bind(self.given)
 
     def evaluate(self, graphs: Sequence[Variable], points: np.ndarray) -> list[np.ndarray]:
         """Evaluate any graphs that are built on ``graphs.terms``."""
-        return self.run(self.graphs.program(*graphs), points)
+        return self.run(self.graphs.programs.of(*graphs), points)
 
     def run(self, program: Program, points: np.ndarray) -> list[np.ndarray]:
         rows = self._rows(points)
@@ -179,7 +200,7 @@ class Density:
         if self.cores:
             *terms, _ = self.kernel(self._rows(points), False, self._work, self.cores)
         else:
-            terms = self.run(self.graphs.log_density, points)
+            terms = self.run(self.graphs.programs.log_density, points)
         prior, likelihood = (
             _finite_or_minus_infinity(term).reshape(points.shape[:-1]) for term in terms
         )
@@ -190,20 +211,48 @@ class Density:
             return np.add(*self.split(points))
 
     def log_prior(self, points: np.ndarray) -> np.ndarray:
-        return _finite_or_minus_infinity(self.run(self.graphs.log_prior, points)[0])
+        return _finite_or_minus_infinity(self.run(self.graphs.programs.log_prior, points)[0])
 
     def log_likelihood(self, points: np.ndarray) -> np.ndarray:
-        return _finite_or_minus_infinity(self.run(self.graphs.log_likelihood, points)[0])
+        return _finite_or_minus_infinity(self.run(self.graphs.programs.log_likelihood, points)[0])
+
+    def terms(self, rows: np.ndarray) -> np.ndarray:
+        """The log density as a sum of small terms (row, term), mostly one for each array entry."""
+        pieces = self.run(self.graphs.programs.summands, rows)
+        return np.hstack([piece.reshape(len(rows), -1) for piece in pieces])
 
     def with_gradient(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the log density and its gradient at each row."""
+        if not self.differentiable or (not self.cores and self._has_slow_gradient):
+            return self._with_differences(rows)
         if self.cores:
             prior, likelihood, gradients = self.kernel(rows, True, self._work, self.cores)
         else:
-            prior, likelihood, *pieces = self.run(cast(Program, self.graphs.gradient), rows)
+            prior, likelihood, *pieces = self.run(
+                cast(Program, self.graphs.programs.gradient), rows
+            )
             gradients = np.hstack([piece.reshape(len(rows), -1) for piece in pieces])
         with np.errstate(all="ignore"):
             return _finite_or_minus_infinity(prior + likelihood), gradients
+
+    @property
+    def _has_slow_gradient(self) -> bool:
+        """Some derivatives, such as that of a Gamma's tail in its shape, are long loops."""
+        return (
+            cast(Program, self.graphs.programs.gradient).has_loop
+            and not self.graphs.programs.log_density.has_loop
+        )
+
+    def _with_differences(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Central differences, and zero for the integers."""
+        gradients = np.zeros(rows.shape)
+        for column in np.flatnonzero(~self.discrete):
+            step = _DIFFERENCE * np.maximum(1, np.abs(rows[:, column]))
+            offsets = np.outer(step, np.arange(self.size) == column)
+            above, below = self.log_density(np.array([rows + offsets, rows - offsets]))
+            with np.errstate(all="ignore"):
+                gradients[:, column] = (above - below) / (2 * step)
+        return self.log_density(rows), gradients
 
     def values(self, points: np.ndarray, names: Iterable[str] | None = None) -> dict[str, Any]:
         """The free variables on their own scale, or any of them and of the Deterministics."""
@@ -219,7 +268,7 @@ class Density:
             leading = array.shape[: array.ndim - len(shape)]
             batched[holder] = array.reshape(int(np.prod(leading)), *shape)
         count = int(np.prod(leading))
-        pieces = cache.program(*cache.terms.inverses.values())(batched, self.given, count)
+        pieces = cache.programs.of(*cache.terms.inverses.values())(batched, self.given, count)
         rows = np.hstack([np.empty((count, 0)), *(piece.reshape(count, -1) for piece in pieces)])
         return rows.reshape(*leading, self.size)
 

@@ -7,7 +7,6 @@ in their numbers share one compilation, in this process and, through numba's cac
 import hashlib
 import math
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +22,10 @@ from pytensor.graph.traversal import toposort
 from pytensor.tensor.type import DenseTensorType
 
 from ..core.compat import CACHED_SRC_FUNCTIONS, compile_numba_function_src
+from ..core.deadline import check_time
 from ..core.isolation import graph_work
 from ..core.jit import compiled
+from ..core.threads import in_threads
 from .graph_tools import structure, substitute
 from .numpy_backend.interpreter import Program
 
@@ -51,7 +52,7 @@ def log_density(size, point, gradient, result, table):
 # Cached code holds this file's helpers, and imports them by its name.
 _OWN_CODE = __name__ + Path(__file__).read_text(encoding="utf-8")
 _SIMPLE_NUMBERS = (0, 0.5, 1, 2, np.inf)
-_WORK_A_THREAD = 50_000
+_WORK_A_THREAD = 500_000
 # Python sees Ctrl-C only between calls of machine code, so each is kept to about 0.1 s.
 _WORK_A_SPELL = 50_000_000
 _compiled: LRUCache[Hashable, Any] = LRUCache(256)
@@ -135,11 +136,10 @@ class BoundKernel:
         threads = min(cores, len(points), len(points) * work // _WORK_A_THREAD)
         spells = min(len(points), len(points) * work // _WORK_A_SPELL)
         pieces = np.array_split(points, max(1, threads, spells))
-        if threads < 2:
-            results = list(map(run, pieces))
-        else:
-            with ThreadPoolExecutor(threads) as pool:
-                results = list(pool.map(run, pieces))
+        results = []
+        for first in range(0, len(pieces), max(1, threads)):
+            check_time()
+            results += in_threads(run, pieces[first : first + max(1, threads)], cores)
         out, gradients = map(np.concatenate, zip(*results, strict=True))
         return out[:, 1], out[:, 2], gradients
 

@@ -46,8 +46,8 @@ class PriorDraws:
 
     def log_density(self, rows: np.ndarray) -> np.ndarray:
         cache = self.density.graphs
-        drawn = tuple(name for name in cache.columns if name not in self.guessed)
-        [total] = self.density.run(cache.prior_of(drawn), rows)
+        drawn = [cache.terms.prior[name] for name in cache.columns if name not in self.guessed]
+        [total] = self.density.run(cache.programs.total_of(*drawn), rows)
         for name in self.guessed:
             total = total + _log_stand_in(rows[:, cache.columns[name]]).sum(axis=1)
         return np.where(np.isfinite(total), total, -np.inf)
@@ -70,14 +70,14 @@ def prior_draws(
     columns, guessed, exact = [np.empty((count, 0))], [], True
 
     def run(graph: Variable, rng: np.random.Generator | None = None) -> np.ndarray:
-        return cache.program(graph)(known, density.given, count, rng)[0]
+        return cache.programs.of(graph)(known, density.given, count, rng)[0]
 
     def draw(rv: Variable) -> np.ndarray:
         if families(rv, variables) & _WITHOUT_SAMPLER:
             raise NotImplementedError
         if rv.name in terms.point_draws:
             return run(terms.point_draws[rv.name], rng)
-        graph = (cache.even_draws if spread else terms.draws)[rv.name]
+        graph = cache.programs.evened(terms.draws[rv.name]) if spread else terms.draws[rv.name]
         value = run(graph, rng).reshape(count, *cache.value_shapes[rv.name])
         known[terms.holders[rv.name]] = _in_order(value, variables.transforms[rv])
         return run(terms.inverses[rv.name])

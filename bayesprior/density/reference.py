@@ -113,9 +113,11 @@ def rounding_error(graph: Variable, given: Mapping[Variable, Any]) -> np.ndarray
 
     with graph_work(), np.errstate(all="ignore"):
         [plain] = evaluate([graph], given, recording)
-        gaps = [
-            np.subtract(trial(iter(branches)), plain, dtype=float) for _ in range(_ROUNDING_TRIALS)
-        ]
+        gaps = [np.subtract(trial(iter(branches)), plain, dtype=float)]
+        while len(gaps) < _ROUNDING_TRIALS and not np.all(
+            (gaps[0] != 0) & (abs(gaps[0]) < AGREEMENT)
+        ):
+            gaps.append(np.subtract(trial(iter(branches)), plain, dtype=float))
         return np.sqrt(np.mean(np.square(gaps), axis=0))
 
 

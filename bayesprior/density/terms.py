@@ -3,18 +3,23 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
+import numpy as np
 from pymc.logprob.basic import conditional_logp
 from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.compile import SharedVariable
-from pytensor.graph import Variable
+from pytensor.graph import Constant, Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.type import DenseTensorType
 
 from ..core.errors import ModelError
 from .coordinates import Coordinates, coordinates, transformed
 from .graph_tools import structure, substitute
 from .model.repairs import repaired
 from .model.variables import ModelVariables
+
+_SMALL_COVARIATE = range(5, 2000)
+"""Sizes of the constants that count as data. Larger ones repay being folded into the graph."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,18 +101,37 @@ class Terms:
         groups = {f: {name: next(graphs) for name in group} for f, group in self.groups().items()}
         return Terms(self.transform_names, **groups)
 
-    def shared(self) -> list[SharedVariable]:
-        """The data that can change after the model is built, in an order fixed by its structure."""
-        return [
-            leaf
-            for leaf in ancestors(self.graphs())
-            if isinstance(leaf, SharedVariable) and not isinstance(leaf.type, RandomType)
-        ]
+    def named_as(self, other: "Terms") -> "Terms":
+        groups = {
+            field: dict(zip(getattr(other, field), group.values(), strict=True))
+            for field, group in self.groups().items()
+        }
+        return Terms(other.transform_names, **groups)
+
+    def data(self) -> list[Variable]:
+        """The numbers that another model of this form may change, in an order fixed by the form."""
+        return [leaf for leaf in ancestors(self.graphs()) if _is_data(leaf)]
 
     def key(self) -> Hashable:
-        names = tuple(tuple(group) for group in self.groups().values())
-        inputs = [*self.points.values(), *self.holders.values(), *self.shared()]
-        return names, tuple(self.transform_names.values()), structure(self.graphs(), inputs)
+        """Equal for two models that differ only in their names and ``data``."""
+        numbers: dict[str, int] = {}
+        layout = tuple(
+            tuple(numbers.setdefault(name, len(numbers)) for name in group)
+            for group in self.groups().values()
+        )
+        inputs = [*self.points.values(), *self.holders.values(), *self.data()]
+        return layout, tuple(self.transform_names.values()), structure(self.graphs(), inputs)
+
+
+def _is_data(leaf: Variable) -> bool:
+    if isinstance(leaf, Constant):
+        return (
+            isinstance(leaf.type, DenseTensorType)
+            and leaf.dtype.startswith("float")
+            and leaf.data.size in _SMALL_COVARIATE
+            and np.ptp(leaf.data) > 0
+        )
+    return isinstance(leaf, SharedVariable) and not isinstance(leaf.type, RandomType)
 
 
 def log_densities(given: dict[Variable, Variable], observed: Mapping) -> dict[str, Variable]:

@@ -7,10 +7,11 @@ from typing import Any
 import pymc as pm
 import xarray as xr
 
+from ..core.deadline import OutOfTimeError, time_limit
 from ..core.progress import progress
 from ..density.model.bambi_models import built, is_bambi_model, with_sampled_draws
 from .checks.audit import audit
-from .estimator import estimate, parse_settings
+from .estimator import estimate, out_of_time, parse_settings
 from .result import Evidence
 
 
@@ -25,6 +26,7 @@ def log_evidence(
     draws: int = 1000,
     chains: int = 4,
     cores: int | None = None,
+    timeout: float | None = 600,
     progressbar: bool = True,
 ) -> Evidence:
     """Compute the log marginal likelihood of a model, with its prior normalised.
@@ -37,7 +39,7 @@ def log_evidence(
     idata : xarray.DataTree, optional
         Posterior draws of this model, for bridge sampling. If they fail a check, "auto" takes new
         ones and "bridge" raises.
-    method : {"auto", "quadrature", "bridge", "smc", "laplace"}
+    method : {"auto", "quadrature", "latent", "bridge", "smc", "laplace"}
         "auto" tries the methods that suit the model until one passes its checks. Quadrature needs
         one or two dimensions. Laplace's approximation has no error estimate and runs only by name.
     potentials : dict, optional
@@ -50,6 +52,8 @@ def log_evidence(
         Posterior draws in each chain, and chains. Up to 16 times ``draws`` are taken if needed.
     cores : int, optional
         Threads to use; all by default.
+    timeout : float or None
+        Seconds after which to give up. Compiling, and one evaluation, are not cut short.
     progressbar : bool
         Whether to show progress on work that takes over a second.
 
@@ -62,7 +66,7 @@ def log_evidence(
     ModelError
         If the model has no defined evidence, or ``idata`` is of another model.
     EvidenceError
-        If the estimate cannot be trusted. Its ``estimate`` attribute holds the rejected result.
+        If the estimate cannot be trusted, or time runs out. Its ``estimate`` is what was rejected.
 
     Examples
     --------
@@ -74,11 +78,22 @@ def log_evidence(
     -4.0447
     """
     settings = parse_settings(
-        method, random_seed, tolerance=tolerance, draws=draws, chains=chains, cores=cores
+        method,
+        random_seed,
+        tolerance=tolerance,
+        draws=draws,
+        chains=chains,
+        cores=cores,
+        timeout=timeout,
     )
     if is_bambi_model(model):
         model = built(model)
         idata = with_sampled_draws(model, idata)
-    with progress("Evidence", None, progressbar) as advance:
-        audited = audit(model, potentials, random_seed=settings.rng)
-        return estimate(audited, method, settings, idata, partial(advance, 0)).evidence()
+    with progress("Evidence", None, progressbar) as advance, time_limit(timeout):
+        advance(0, "checking the model")
+        try:
+            audited = audit(model, potentials, random_seed=settings.rng)
+        except OutOfTimeError:
+            raise out_of_time(settings) from None
+        found = estimate(audited, method, settings, idata, partial(advance, 0))
+    return found.evidence()

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..core.deadline import OutOfTimeError
 from ..core.errors import ModelError
 from ..core.progress import Status
 from ..density.guard import check_density, rounding_error
@@ -17,9 +18,11 @@ from .faults import Fault, FaultKind
 from .indicators import Marginalisation, marginalised
 from .integral import Integral
 from .integrand import Integrand
+from .latent.marginal import Marginal, UnsuitedError
+from .latent.method import by_latent
 from .supplied import SuppliedDraws
 
-SAMPLING_METHODS = ("bridge", "smc")
+SAMPLING_METHODS = ("latent", "bridge", "smc")
 """Those whose error falls with more draws."""
 
 
@@ -32,18 +35,20 @@ class Attempt:
     most_effort: int = policy.MOST_EFFORT
     gives_way_to_nuts: bool = False
     from_modes: bool = False
+    marginal: Marginal | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Solution:
     """An integral, with what is needed to make it more exact.
 
-    Where indicators were summed out, ``inner`` is the solution for the other unknowns.
+    ``attempt`` is what gave it. Where indicators were summed out, ``inner`` is the solution for the
+    other unknowns.
     """
 
     integrand: Integrand
     integral: Integral
-    from_modes: bool = False
+    attempt: Attempt | None = None
     inner: "tuple[Marginalisation, Solution] | None" = None
 
 
@@ -69,14 +74,27 @@ def integrate(
         return Solution(integrand, summed.restored(inner.integral, rng), inner=(summed, inner))
     _check_discrete(density)
 
-    for attempt in plan(integrand, method, status):
-        solution = _until_sound(integrand, attempt, status)
-        tried.append((attempt.method, solution))
-        if not solution.integral.faults or _no_method_can_help(solution.integral):
-            break
-        if len(tried) == 1 and not solution.integral.has(FaultKind.ZERO_DENSITY):
-            check_spikes(integrand.fastest_for("search"), integrand.search, every_scale=True)
+    try:
+        for attempt in plan(integrand, method, status):
+            earlier = tried
+            for solution in _until_sound(integrand, attempt, _explained(status, tried)):
+                tried = [*earlier, (attempt.method, solution)]
+            if not solution.integral.faults or _no_method_can_help(solution.integral):
+                break
+            if len(tried) == 1 and not solution.integral.has(FaultKind.ZERO_DENSITY):
+                check_spikes(integrand.fastest_for("search"), integrand.search, every_scale=True)
+    except OutOfTimeError as error:
+        error.latest = _best_of(tried) if tried else None
+        raise
     return _best_of(tried)
+
+
+def _explained(status: Status, tried: list[tuple[str, Solution]]) -> Status:
+    """Say why a method runs, along with what it is doing."""
+    if not tried:
+        return status
+    name, last = tried[-1]
+    return lambda doing: status(f"{doing}, as {name} failed: {last.integral.faults[0].message}")
 
 
 def plan(integrand: Integrand, method: str, status: Status) -> Iterator[Attempt]:
@@ -91,12 +109,18 @@ def plan(integrand: Integrand, method: str, status: Status) -> Iterator[Attempt]
     if not density.differentiable:
         yield Attempt("smc")
         return
+    status("looking for latent structure")
+    colours = min((split.conditional.hessian.count for split in integrand.splits), default=0)
+    if 0 < colours <= policy.MOST_COLOURS:
+        yield Attempt("latent")
     status("searching for modes")
     small = cheap and density.size <= policy.SMALL_DIMENSION and not stood_in_for(density)
     smc_first = small or len(integrand.search.modes) > 1
     if smc_first:
         yield Attempt("smc", most_effort=policy.TRIAL_EFFORT, gives_way_to_nuts=True)
     yield Attempt("bridge")
+    if colours > policy.MOST_COLOURS:
+        yield Attempt("latent")
     most = policy.MOST_EFFORT if density.size <= policy.MOST_SMC_DIMENSION else 1
     yield Attempt("smc", most if smc_first else 1, most)
 
@@ -115,10 +139,8 @@ def refined(solution: Solution, se: float, status: Status) -> Solution:
         and integral.method in SAMPLING_METHODS
         and integral.effort < policy.MOST_EFFORT
     ):
-        attempt = Attempt(
-            integral.method, _effort_for(integral, se), from_modes=solution.from_modes
-        )
-        again = _run(integrand, attempt, status)
+        attempt = solution.attempt or Attempt(integral.method)
+        again = _run(integrand, replace(attempt, effort=_effort_for(integral, se)), status)
         is_better = again.se < integral.se and all(
             fault.kind is FaultKind.LARGE_ERROR for fault in again.faults
         )
@@ -128,8 +150,16 @@ def refined(solution: Solution, se: float, status: Status) -> Solution:
     return replace(solution, integral=integral)
 
 
-def _until_sound(integrand: Integrand, attempt: Attempt, status: Status) -> Solution:
+def _until_sound(integrand: Integrand, attempt: Attempt, status: Status) -> Iterator[Solution]:
     """Repeat one method, with more draws, while its faults may yield to them."""
+    if attempt.method == "latent":
+        try:
+            attempt = replace(attempt, marginal=integrand.marginal(status))
+        except UnsuitedError as error:
+            points = np.zeros((integrand.settings.chains, 1, integrand.density.size))
+            fault = Fault(FaultKind.NO_STRUCTURE, str(error), curable=False)
+            yield Solution(integrand, Integral.failed("latent", points, fault))
+            return
     while True:
         integral = _run(integrand, attempt, status)
         if attempt.gives_way_to_nuts and _nuts_is_surer(integrand, integral):
@@ -140,11 +170,12 @@ def _until_sound(integrand: Integrand, attempt: Attempt, status: Status) -> Solu
         ):
             attempt = replace(attempt, from_modes=True)
             continue
+        yield Solution(integrand, integral, attempt)
         curable = attempt.method in SAMPLING_METHODS and all(f.curable for f in integral.faults)
         # A second run has taken smaller steps, which is all that can be done about divergences.
         curable &= attempt.effort == 1 or not integral.has(FaultKind.DIVERGENCES)
         if not integral.faults or not curable or attempt.effort >= attempt.most_effort:
-            return Solution(integrand, integral, attempt.from_modes)
+            return
         effort = _effort_for(integral, integrand.settings.tolerance)
         attempt = replace(attempt, effort=min(attempt.most_effort, effort))
 
@@ -154,6 +185,8 @@ def _run(integrand: Integrand, attempt: Attempt, status: Status) -> Integral:
     if attempt.method == "quadrature":
         density = integrand.fastest_for(f"quadrature {density.size}")
         integral = methods.by_quadrature(integrand, density, status)
+    elif attempt.marginal:
+        integral = by_latent(attempt.marginal, integrand.settings, attempt.effort, status)
     elif attempt.method == "laplace":
         integral = methods.by_laplace(integrand)
     elif attempt.method == "smc":
@@ -206,7 +239,10 @@ def _on_supplied(integrand: Integrand, supplied: SuppliedDraws, status: Status) 
 
 def _best_of(tried: list[tuple[str, Solution]]) -> Solution:
     solutions = [solution for _, solution in reversed(tried)]
-    best = min(solutions, key=lambda one: (len(one.integral.faults), one.integral.se))
+    best = min(
+        solutions,
+        key=lambda one: (np.isnan(one.integral.value), len(one.integral.faults), one.integral.se),
+    )
     if len(tried) == 1:
         return best
     faults = [(name, solution.integral.faults) for name, solution in tried]
@@ -245,7 +281,7 @@ def _check_method(density: Density, method: str, has_draws: bool) -> None:
             f"Quadrature works in one or two dimensions, and this model has {density.size}. "
             "Use method='auto'."
         )
-    needs_gradient = method == "laplace" or (method == "bridge" and not has_draws)
+    needs_gradient = method in ("latent", "laplace") or (method == "bridge" and not has_draws)
     if density.discrete.any() and (needs_gradient or method == "quadrature"):
         name = density.name_of(int(np.argmax(density.discrete)))
         raise ModelError(

@@ -1,10 +1,11 @@
 """From an audited model to an estimate of its evidence, which can be made more exact later."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from ..core.deadline import OutOfTimeError, time_limit
 from ..core.errors import EvidenceError, unknown_choice
 from ..core.progress import Status, silent
 from ..core.settings import RandomSeed, Settings
@@ -18,7 +19,7 @@ from .integrand import Integrand
 from .result import Evidence
 from .supplied import read_draws
 
-METHODS = ("auto", "quadrature", "bridge", "smc", "laplace")
+METHODS = ("auto", "quadrature", "latent", "bridge", "smc", "laplace")
 
 
 def parse_settings(method: str, random_seed: RandomSeed = None, **options: Any) -> Settings:
@@ -57,9 +58,12 @@ class Estimate:
         if self.se <= se:
             return self
         each = se / np.sqrt(sum(one.method in SAMPLING_METHODS for one in self._integrals) or 1)
-        posterior, *constants = (
-            refined(s, each, status) for s in (self.posterior, *self.constants)
-        )
+        solutions = (self.posterior, *self.constants)
+        try:
+            with time_limit(self.posterior.integrand.settings.timeout):
+                posterior, *constants = [refined(one, each, status) for one in solutions]
+        except OutOfTimeError:
+            return self
         return replace(self, posterior=posterior, constants=tuple(constants))
 
     def evidence(self) -> Evidence:
@@ -70,7 +74,8 @@ class Estimate:
             diagnostics["log_prior_constant"] = self.log_prior_constant
         if self.model.improper:
             diagnostics["improper"] = ", ".join(self.model.improper)
-        idata = to_idata(self.model.density, integral.points, integral.sample_stats)
+        with time_limit(None):
+            idata = to_idata(self.model.density, integral.points, integral.sample_stats)
         return Evidence(float(self.value), self.se, integral.method, diagnostics, idata)
 
 
@@ -91,7 +96,14 @@ def estimate(
         Solution(Integrand(prior, settings, proper=False), integral)
         for prior, integral in model.constants
     )
-    found = Estimate(model, integrate(integrand, method, status, supplied), constants)
+    try:
+        with time_limit(settings.timeout):
+            found = Estimate(model, integrate(integrand, method, status, supplied), constants)
+    except OutOfTimeError as error:
+        latest = error.latest
+        is_whole = isinstance(latest, Solution) and latest.integrand is integrand
+        so_far = Estimate(model, cast(Solution, latest), constants) if is_whole else None
+        raise out_of_time(settings, so_far) from None
     faults = found.posterior.integral.faults
     if not faults and (found := found.refined(settings.tolerance, status)).se > settings.tolerance:
         message = f"with the prior's constant, the error is {found.se:.2g}"
@@ -105,6 +117,16 @@ def estimate(
             found.evidence(),
         )
     return found
+
+
+def out_of_time(settings: Settings, so_far: Estimate | None = None) -> EvidenceError:
+    message = f"No estimate of the evidence passed its checks in {settings.timeout:g} seconds."
+    if so_far is not None and not np.isfinite(so_far.value):
+        so_far = None
+    if so_far is not None:
+        faults = "; ".join(fault.message for fault in so_far.posterior.integral.faults)
+        message += f" The best so far is {so_far.value:.2f} (se {so_far.se:.2g}), but {faults}."
+    return EvidenceError(f"{message} Raise `timeout`, or pass None.", so_far and so_far.evidence())
 
 
 def _remedy(integral: Integral, method: str, has_draws: bool) -> str:

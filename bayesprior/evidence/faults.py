@@ -15,6 +15,7 @@ class FaultKind(Enum):
     MISSED_MASS = auto()
     TOO_MANY_MODES = auto()
     CANNOT_START = auto()
+    NO_STRUCTURE = auto()
     LONG_PATH = auto()
     UNUSABLE_DRAWS = auto()
 

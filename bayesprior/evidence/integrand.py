@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..core.errors import EvidenceError
+from ..core.progress import Status
 from ..core.settings import Settings
 from ..density.guard import check_at_prior_draws
 from ..density.log_density import Density
@@ -14,6 +15,8 @@ from . import policy
 from .algorithms.arrays import typical_range
 from .algorithms.modes import ModeSearch, search_modes
 from .checks.properness import check_spikes
+from .latent.marginal import Marginal, UnsuitedError, affordable, marginal_for
+from .latent.structure import Split, Structure
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +39,31 @@ class Integrand:
         return self.compiled if pays else self.density
 
     @cached_property
+    def structure(self) -> Structure | None:
+        return Structure.of(self.density)
+
+    @cached_property
+    def splits(self) -> list[Split]:
+        """The ways to divide the unknowns into latent values and a few hyperparameters."""
+        return list(self.structure.splits()) if self.structure else []
+
+    def marginal(self, status: Status) -> Marginal:
+        """The hyperparameters' density under the first split that serves."""
+        reason = "the unknowns do not divide into latent values and a few hyperparameters"
+        for split in self.splits if self.structure else ():
+            gradients = split.conditional.hessian.count + 2
+            density = self.fastest_for("latent", 2 if split.joint else gradients)
+            try:
+                return marginal_for(self.structure, split, density, self.settings.rng, status)
+            except UnsuitedError as error:
+                reason = str(error)
+        raise UnsuitedError(reason)
+
+    @cached_property
     def search(self) -> ModeSearch:
         """The peaks, from starts spread over the prior and beyond it."""
         density, rng = self.fastest_for("search"), self.settings.rng
-        count = int(np.clip(policy.SEARCH_COST / density.cost, *policy.SEARCH_DRAWS))
+        count = affordable(density.cost, policy.SEARCH_COST, *policy.SEARCH_DRAWS)
         starts = prior_draws(density, count, rng, spread=True).points
         centre, scale = typical_range(starts)
         outwards = (starts - centre)[: count // 4] * rng.choice(policy.WIDENINGS, (count // 4, 1))
@@ -51,7 +75,7 @@ class Integrand:
                 "Check that the data lie in the likelihood's support; `model.debug()` names the "
                 "term."
             )
-        if not density.differentiable:
+        if not density.differentiable or density.size > policy.MOST_DENSE_DIMENSION:
             return ModeSearch(starts, [])
         costly = density.cost >= policy.VERY_COSTLY
         count = policy.COSTLY_SEARCH_STARTS if costly else policy.SEARCH_STARTS

@@ -17,6 +17,7 @@ from .algorithms.smc import Ending, Tempering, tempered_smc
 from .algorithms.smc_moves import Path
 from .algorithms.t_mixture import TMixture
 from .checks import draws as draw_checks
+from .checks.funnel import check_funnels
 from .checks.missed_mass import check_missed_mass
 from .checks.properness import InfiniteIntegralError
 from .faults import Fault, FaultKind
@@ -127,7 +128,8 @@ def by_bridge(
     )
     integral = draw_checks.check_bridge_terms(integral, found).noting(modes=len(search.modes))
     proposal, (x, at_x, _) = proposals[1].stratified(count)[0], training[0]
-    return check_missed_mass(integral, density, proposal, x, at_x, search.peaks, rng)
+    integral = check_missed_mass(integral, density, proposal, x, at_x, search.peaks, rng)
+    return check_funnels(integral, density, np.random.default_rng(0))
 
 
 def by_nuts(integrand: Integrand, effort: int, status: Status) -> Integral:

@@ -8,6 +8,7 @@ import pyarrow
 from numba import types
 
 from ..core.compat import CompiledPyMCModel
+from ..core.deadline import OutOfTimeError, check_time
 from ..core.jit import c_callback
 from ..core.progress import Status
 from ..core.settings import Settings
@@ -53,11 +54,12 @@ def _wait(sampler: Any, status: Status) -> Any:
     try:
         while True:
             status("NUTS")
+            check_time()
             try:
                 return sampler.wait(timeout=0.5)
             except TimeoutError:
                 continue
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, OutOfTimeError):
         sampler.cancel()
         raise
 

@@ -4,6 +4,8 @@ A cost is ``Density.cost``: the array entries in one evaluation of the model as 
 depends on neither the machine nor the backend, so making the package faster changes no estimate.
 """
 
+import numpy as np
+
 # Which method runs, and for how long
 
 LEAST_DRAWS = 100
@@ -30,7 +32,7 @@ SKEWED = 0.25
 """The bridge's error times the root of its draws stays below this on a near-normal posterior."""
 RESTART_FROM_MODES = 0.002
 """Missed mass at which SMC starts again with particles placed around the modes."""
-EVALUATIONS = {"quadrature 1": 1e3, "quadrature 2": 3e5, "smc": 1e5, "search": 2e4}
+EVALUATIONS = {"quadrature 1": 1e3, "quadrature 2": 3e5, "smc": 1e5, "search": 2e4, "latent": 1e3}
 """Roughly what each job takes, from which the density decides whether compiling pays."""
 CONFIRMING_ERRORS = 4
 """Standard errors within which new draws must confirm supplied ones of unknown origin."""
@@ -183,3 +185,85 @@ CHECKED_POINTS, PROBED_POINTS = 200, 8
 """Points at which a sum over indicators is verified, and at which their observations are found."""
 DRAWS_COMPARED = 100
 """Supplied draws whose stored log density is recomputed."""
+
+# Latent structure
+
+MOST_HYPERPARAMETERS, FEW_HYPERPARAMETERS = 32, 12
+"""A proposal needs draws in proportion to the square of their number. Few cost next to nothing."""
+MANY_LATENT = 500
+"""Annealing costs the square of the groups, so beyond this blocks repay many hyperparameters."""
+LARGEST_BLOCK = 2
+"""A grid in three dimensions costs more than annealing."""
+DATA_A_COORDINATE = 10_000
+"""With this cost for each unknown, the data probably make the whole posterior Gaussian."""
+MOST_COLOURS = 300
+"""With more gradients in a Hessian, NUTS is tried first."""
+STRUCTURE_DRAWS, STRUCTURE_PROBES = 128, 4
+"""Prior draws kept for starts, and points at which the density's curvature is probed."""
+NO_CHANGE, LINEAR = 1e-11, 1e-7
+"""Relative changes in a term, and in a second difference, that are only rounding."""
+DIFFERENCE_STEP = 1e-3
+"""In conditional sds. The Hessian only shapes a proposal, so three digits are plenty."""
+NEWTON_STEPS, NEWTON_DECREMENT, POLISHED_DECREMENT = 40, 1e-2, 1e-5
+"""Enough to climb from a prior draw, and errors in the mode that weights and a climb can bear."""
+LINE_SEARCH = (1, 0.3, 0.1, 1e-2, 1e-3, 1e-5)
+"""Multiples of Newton's step."""
+BATCH_ENTRIES, TERMS_A_COORDINATE = 2**21, 4
+"""Keep each array of a batch near 16 MB."""
+SCREENING_COST, LEAST_SCREENED = 2e7, 12
+"""What is spent on ranking prior draws as starts, and the fewest ranked."""
+CLIMBING_COST, CLIMBS = 2e7, (2, 8)
+"""What is spent on each step of the climbs, and their least and greatest number."""
+CLIMB_STEPS, CLIMB_GAIN, SHAPE_CHANGE = 30, 0.05, 1.0
+"""A climb ends when it gains this little, and its log curvatures change less than this."""
+FIRST_WIDTH, STENCIL, MOST_GROWTH = 0.2, 0.7, 3.0
+"""The first guess at a peak's width in prior scales; differences, and their growth, in widths."""
+MOST_HYPER_MODES = 3
+"""A few climbs that find more suggest many others, which the general search is made for."""
+LATENT_STARTS, VALLEY = (4, 32), 0.02
+"""The least and most starts of Newton's method, and the dip that parts two of its ends."""
+GRID_NODES, GRID_WIDTH = (6, 8, 11, 15, 20, 28, 40), 0.5
+"""Nodes on a block's axis. A scale of this times their root balances spacing against reach."""
+GRID_TRIALS, GRID_NOISE = 6, 0.003
+"""Repeats of a grid, and the variance of its log integral that a climb can put up with."""
+ANNEALING_TRIALS, ANNEALING_NOISE = 48, 0.5
+"""Trial draws, and the variance of log weights at which more draws gain as much as more steps."""
+MOST_TEMPERATURES, HOPELESS_NOISE = 512, 1000
+"""Beyond these, and this variance times the temperatures, NUTS is quicker."""
+LEAST_ACCEPTANCE, LEAST_ANGLE = 0.6, 0.15
+"""Hamiltonian steps shrink until they are accepted this often."""
+ADAPTING_COST, LEAST_ADAPTING_DRAWS, ADAPTING_DRAWS_A_DIMENSION, MOST_ADAPTING_DRAWS = (
+    2e7,
+    100,
+    25,
+    600,
+)
+"""What a round of adaptation may spend, and its draws."""
+ADAPTING_ROUNDS, GOOD_EFFICIENCY, LEAST_GAIN, LEAST_EFFICIENCY = 10, 0.75, 1.1, 0.04
+"""Adaptation stops at a good share of effective draws, or once two rounds gain little."""
+HYPER_DRAW_VALUE, HYPER_EM_ROUNDS = 2, 6
+"""Evenly spread draws fit a mixture as well as this many times as many of a chain's."""
+NECK_SHARE, NECK_LENGTH, MOST_HYPER_DOF = 0.08, 4.0, 8
+"""The defensive components' weight and their length in sds, and the others' lightest tails."""
+SAMPLING_COST, LEAST_HYPER_DRAWS = 3e8, 800
+"""What the final draws may spend, and their least number by default: 400 must be effective."""
+MOST_WEIGHT = 0.01
+"""One draw with this share of the sum moves the log evidence by a fifth of the tolerance."""
+
+# Many dimensions
+
+MOST_DENSE_DIMENSION = 400
+"""Beyond this, a dense Hessian or covariance costs seconds, and 2,000 draws cannot estimate one."""
+MOST_RANK, NOTABLE_STRETCH = 100, 2.0
+"""Directions in which a proposal may leave its diagonal, and the least variance ratio kept."""
+
+# Lost funnels
+
+MOST_SCALES_A_VARIABLE = 4
+"""A larger array of scales is local, as in a horseshoe, and makes no single funnel."""
+NECK_QUANTILES, NECK_DRAWS = (0.01, 0.1), 5
+"""The band of draws against which the mass beyond is measured, and how many of them are used."""
+NECK_GRID = np.array([0.5, 1.5, 2.5, 4, 6, 9, 13, 19])
+"""Distances beyond the band, in halves of its width."""
+NECK_ALLOWANCE = 2.0
+"""Laplace's approximation, and chance, can put this multiple of the true mass in a tail."""

@@ -67,10 +67,12 @@ class Evidence(Reported, Saveable):
         error = "error unknown" if np.isnan(self.se) else f"se {self.se:.2g}"
         decimals = int(np.clip(1 - np.floor(np.log10(self.se)), 2, 6)) if self.se > 0 else 4
         notes = []
-        if "r_hat" in found:
+        if "ess" in found:
             notes.append(
                 ", ".join(form.format(found[k]) for k, form in _SHOWN.items() if k in found)
             )
+        if "latent" in found:
+            notes.append(f"Integrated out, given the other unknowns: {found['latent']}.")
         if found.get("modes", 0) > 1:
             notes.append(f"The posterior has {found['modes']} modes.")
         if "log_prior_constant" in found:

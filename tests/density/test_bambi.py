@@ -98,7 +98,7 @@ MODELS = {
 def as_sampled_by_bambi(model, density, points):
     """What ``fit`` gets from ``pm.sample``: all but the parameters of the response."""
     sampled = model.backend.model
-    values = density.values(points, deterministics=True)
+    values = density.values(points, [*density.columns, *density.source.deterministics])
     draws = {n: x for n, x in values.items() if n not in model.conditional_parameters}
     groups = {"posterior": draws, "sample_stats": {"lp": density.log_density(points)}}
     coords = {dim: list(labels) for dim, labels in sampled.coords.items()}
@@ -243,7 +243,7 @@ def test_sweep_of_data_in_a_prior(prior):
 def assert_same_density(one, other):
     one, other = audit(one).density, audit(other).density
     points = np.random.default_rng(0).normal(0, 0.3, (5, one.size))
-    values = one.values(points, deterministics=True)
+    values = one.values(points, [*density.columns, *density.source.deterministics])
     theirs = other.points(values)
     np.testing.assert_allclose(other.log_density(theirs), one.log_density(points))
     np.testing.assert_allclose(other.values(theirs, True)["Intercept"], values["Intercept"])

@@ -10,6 +10,7 @@ from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Apply, Constant, Variable
 from pytensor.graph.traversal import toposort
 from pytensor.scalar import ScalarType
+from pytensor.scalar.loop import ScalarLoop
 from pytensor.scan.op import Scan
 from pytensor.tensor import basic
 from pytensor.tensor.elemwise import CAReduce, Elemwise
@@ -18,6 +19,7 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.type import DenseTensorType
 
+from ...core.deadline import check_time
 from ...core.isolation import graph_work, quiet
 from ..reference import perform
 from .batch_rules import Batch, apply_to_batch, elementwise, lifted, spread, varies
@@ -49,6 +51,7 @@ class Program:
         leaves = [variable for variable in (*last_use, *self.outputs) if not variable.owner]
         self._constants = {leaf: leaf.data for leaf in leaves if isinstance(leaf, Constant)}
         self._generators = [leaf for leaf in leaves if isinstance(leaf.type, RandomType)]
+        self.has_loop = any(isinstance(getattr(n.op, "scalar_op", None), ScalarLoop) for n in nodes)
         self._largest: int | None = None
         self.work = 0
 
@@ -67,6 +70,7 @@ class Program:
         """Return each output for ``count`` points, in chunks that fit the processor's cache."""
 
         def run(rows: slice) -> list[np.ndarray]:
+            check_time()
             size = len(range(count)[rows])
             state = _Run(size, rng)
             values = {variable: Batch(array[rows]) for variable, array in batched.items()}

@@ -4,6 +4,7 @@ import numpy as np
 
 from .. import policy
 from .t_mixture import (
+    LowRankStudentT,
     StudentT,
     TMixture,
     affordable_components,
@@ -43,6 +44,8 @@ def choose_proposal(
         return misfit(trial), trial
 
     has_gradient = np.abs(gradient).max() < 1e100
+    if has_gradient and x.shape[1] > policy.MOST_DENSE_DIMENSION:
+        return fit_low_rank(x, gradient).defended(x)
     by_scores = misfit(fit_by_scores(train, gradient[:cut])) if has_gradient else np.inf
     if by_scores < policy.NEARLY_EXACT:
         return fit_by_scores(x, gradient).defended(x)
@@ -73,3 +76,29 @@ def fit_by_scores(x: np.ndarray, gradient: np.ndarray) -> TMixture:
     covariance = half @ half.T
     mean = x.mean(axis=0) + covariance @ gradient.mean(axis=0)
     return TMixture.of([StudentT(mean, matrix_root(covariance), policy.DEGREES_OF_FREEDOM[-1])])
+
+
+def fit_low_rank(x: np.ndarray, gradient: np.ndarray) -> TMixture:
+    """As `fit_by_scores`, with a diagonal covariance apart from its most notable directions.
+
+    The draws show the wide directions, and the gradients the narrow ones.
+    """
+    scale = np.sqrt(x.std(axis=0) / gradient.std(axis=0))
+    z, g = (x - x.mean(axis=0)) / scale, (gradient - gradient.mean(axis=0)) * scale
+    basis = np.linalg.qr(np.hstack([_leading_directions(z), _leading_directions(g)]))[0]
+    [within] = fit_by_scores(z @ basis, g @ basis).components
+    vectors, stretches, _ = np.linalg.svd(within.student.root)
+    notable = np.abs(np.log(stretches)) > np.log(policy.NOTABLE_STRETCH) / 2
+    directions, stretches = basis @ vectors[:, notable], stretches[notable]
+    mean_gradient = gradient.mean(axis=0) * scale
+    shift = mean_gradient + directions @ (mean_gradient @ directions * (stretches**2 - 1))
+    mean, dof = x.mean(axis=0) + scale * shift, policy.DEGREES_OF_FREEDOM[-1]
+    return TMixture.of([LowRankStudentT(mean, scale, dof * len(mean), directions, stretches)])
+
+
+def _leading_directions(z: np.ndarray) -> np.ndarray:
+    """Two rounds of subspace iteration, from some of the rows."""
+    basis = z[:: max(1, len(z) // policy.MOST_RANK)][: policy.MOST_RANK].T
+    for _ in range(2):
+        basis = np.linalg.qr(z.T @ (z @ basis))[0]
+    return basis

@@ -49,6 +49,9 @@ class StudentT:
     def log_density(self, x: np.ndarray) -> np.ndarray:
         return self.log_density_at(self.squared_distance(x), self.dof)
 
+    def widened(self, factor: float, dof: float) -> "StudentT":
+        return replace(self, root=factor * self.root, dof=dof)
+
     def _noise(self, variances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         z = rng.standard_normal((len(variances), len(self.mean)))
         return np.sqrt(variances)[:, None] * (z @ self.root.T)
@@ -62,6 +65,28 @@ class StudentT:
         variances /= rng.chisquare(self.dof + len(self.mean), len(x))
         kept = np.sqrt(1 - step**2)[:, None] * (x - self.mean)
         return self.mean + kept + self._noise(step**2 * variances, rng)
+
+
+@dataclass(frozen=True, eq=False)
+class LowRankStudentT(StudentT):
+    """``root`` is a diagonal, after a stretch along each of a few orthonormal ``directions``."""
+
+    directions: np.ndarray
+    stretches: np.ndarray
+
+    @cached_property
+    def _log_volume(self) -> float:
+        return float(np.log(self.root).sum() + np.log(self.stretches).sum())
+
+    def _stretched(self, z: np.ndarray, power: int) -> np.ndarray:
+        return z + (z @ self.directions * (self.stretches**power - 1)) @ self.directions.T
+
+    def squared_distance(self, x: np.ndarray) -> np.ndarray:
+        return (self._stretched((x - self.mean) / self.root, -1) ** 2).sum(axis=1)
+
+    def _noise(self, variances: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        z = rng.standard_normal((len(variances), len(self.mean)))
+        return np.sqrt(variances)[:, None] * self.root * self._stretched(z, 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,9 +197,7 @@ class TMixture:
         """Add a wide, heavy-tailed component, so that no region is out of reach."""
         first, heaviest = self.components[0], policy.DEGREES_OF_FREEDOM[0]
         if len(self.components) == 1 and not first.table.size:
-            wide = replace(
-                first.student, root=policy.DEFENSIVE_WIDTH * first.student.root, dof=heaviest
-            )
+            wide = first.student.widened(policy.DEFENSIVE_WIDTH, heaviest)
         else:
             centre, scale = typical_range(x)
             wide = StudentT(centre, np.diag(policy.DEFENSIVE_WIDTH * scale), heaviest)
@@ -205,7 +228,13 @@ def first_guess(x: np.ndarray, count: int, rng: np.random.Generator) -> TMixture
     return TMixture.of(students, [1 / count] * count)
 
 
-def fit_by_em(x: np.ndarray, discrete: np.ndarray, start: TMixture, rounds: int) -> TMixture:
+def fit_by_em(
+    x: np.ndarray,
+    discrete: np.ndarray,
+    start: TMixture,
+    rounds: int,
+    weights: np.ndarray | float = 1.0,
+) -> TMixture:
     """Improve a mixture by EM, choosing each component's tails."""
     integers = np.floor(x + 0.5)
     tabulated = discrete & (np.ptp(integers, axis=0) < policy.MOST_LEVELS - 2)
@@ -221,14 +250,14 @@ def fit_by_em(x: np.ndarray, discrete: np.ndarray, start: TMixture, rounds: int)
     mixture = start
     for _ in range(rounds):
         log_joint = mixture.log_joint(x)
-        shares = np.nan_to_num(np.exp(log_joint - np.nan_to_num(log_sum(log_joint))))
+        shares = weights * np.nan_to_num(np.exp(log_joint - np.nan_to_num(log_sum(log_joint))))
         components = []
         for share, old in zip(shares, mixture.components, strict=True):
             student = _refit(_marginal(old, ~tabulated, x), continuous, share)
             table = _frequencies(indicators, share) if tabulated.any() else old.table[:0, :0]
             components.append(TComponent(student, tabulated, lowest, table))
-        weights = shares.sum(axis=1) + 1
-        mixture = TMixture(weights / weights.sum(), components)
+        totals = shares.sum(axis=1) + 1
+        mixture = TMixture(totals / totals.sum(), components)
     return mixture
 
 

@@ -165,7 +165,7 @@ def _audit(density: Density, allow_improper: bool, random_seed: Any) -> AuditedM
 
 def _check_not_random(density: Density) -> None:
     terms = density.graphs.terms
-    if any(map(is_random, density.graphs.log_density.outputs)):
+    if any(map(is_random, density.graphs.programs.log_density.outputs)):
         name = next(n for n, term in (terms.likelihood | terms.prior).items() if is_random(term))
         raise ModelError(
             f"The log density of {name!r} is itself random, as with a Simulator or a `.dist()` "

@@ -75,7 +75,7 @@ def _probes(
     count = policy.PROBES if density.cost < policy.CHEAP else policy.COSTLY_PROBES
     wide = proposal.components[-1].student
     around_peaks = [peak.student(policy.MODE_DOF) for peak in peaks]
-    for students in filter(None, [around_peaks, [replace(wide, root=2 * wide.root)]]):
+    for students in filter(None, [around_peaks, [wide.widened(2, wide.dof)]]):
         mixture = TMixture.of(students, [1 / len(students)] * len(students))
         components = np.arange(count + policy.PROBES_A_PEAK * len(students)) % len(students)
         probes = mixture.draw(components, rng)

@@ -125,12 +125,13 @@ def _values_and_widths(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The log density, and the log of its width along each axis, from its curvature."""
     values, gradients = density.with_gradient(rows)
-    log_widths = np.empty(rows.shape)
+    # On a plateau the curvature is nil, and a log scale must not be sent into overflow.
+    log_widths, widest = np.empty(rows.shape), np.where(density.exponentiated, 1, 1e6)
     for row, gradient, out in zip(rows, gradients, log_widths, strict=True):
         steps = 1e-7 * (np.abs(row) + 1e-3) if given_steps is None else given_steps
         with np.errstate(all="ignore"):
             curvature = (np.diag(density.with_gradient(row + np.diag(steps))[1]) - gradient) / steps
-            out[:] = np.fmin(-0.5 * np.log(np.abs(curvature)), np.log(1e6))
+            out[:] = np.fmin(-0.5 * np.log(np.abs(curvature)), np.log(widest))
     return values, log_widths
 
 

@@ -58,7 +58,7 @@ def _sample(density: Density, graph: Variable, points: np.ndarray) -> np.ndarray
     if not len(points):
         return np.empty(0, bool)
     _evaluate(density, [graph], points[:1])
-    count = int(policy.VALIDITY_COST / (1 + density.graphs.program(graph).work))
+    count = int(policy.VALIDITY_COST / (1 + density.graphs.programs.of(graph).work))
     return _evaluate(density, [graph], points[: max(count, policy.LEAST_VALIDITY_DRAWS)])[0]
 
 

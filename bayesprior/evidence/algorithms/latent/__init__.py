@@ -1,0 +1,1 @@
+"""Integrating out many latent values, given a few hyperparameters."""

@@ -1,0 +1,187 @@
+"""Unbiased estimates of the integral over z, which correct Laplace's approximation.
+
+Each gives weighted draws of z. The mean weight estimates the integral, and the weights make the
+draws those of the exact conditional distribution.
+
+References
+----------
+Neal (2001). Annealed importance sampling. Statistics and Computing 11, 125-139.
+Shahbaba, Lan, Johnson and Neal (2014). Split Hamiltonian Monte Carlo. Statistics and Computing 24,
+339-349.
+Cranley and Patterson (1976). Randomization of number theoretic methods for multiple integration.
+SIAM Journal on Numerical Analysis 13, 904-914.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import logit
+
+from ....core.resampling import categorical
+from ... import policy
+from ..arrays import log_sum
+from .conditional import Conditional, Gaussians
+
+
+class WeightedDraws(NamedTuple):
+    """Points (phi, draw, coordinate), and their log weights (phi, draw)."""
+
+    points: np.ndarray
+    log_weights: np.ndarray
+
+
+@dataclass(frozen=True)
+class Annealing:
+    """Importance sampling from the Gaussian, through ``temperatures`` steps towards the truth.
+
+    With one temperature there are no moves, which is exact if z is Gaussian.
+    """
+
+    temperatures: int = 1
+    angle: float = 1.0
+    """The length of a Hamiltonian step. A right angle forgets the start, if z is Gaussian."""
+
+    def evaluations(self, draws: int) -> int:
+        return draws * self.temperatures
+
+    def __call__(
+        self, model: Conditional, gaussians: Gaussians, draws: int, rng: np.random.Generator
+    ) -> WeightedDraws:
+        return self.run(model, gaussians, draws, rng)[0]
+
+    def run(
+        self, model: Conditional, gaussians: Gaussians, draws: int, rng: np.random.Generator
+    ) -> tuple[WeightedDraws, float]:
+        """Also return the share of the moves that were accepted."""
+        e = rng.standard_normal((len(gaussians.points), draws, len(model.steps)))
+        if self.temperatures == 1:
+            points = model.at(gaussians, e)
+            log_ratio = model.log_density(points) + _half_square(e)
+            return WeightedDraws(points, log_ratio + gaussians.log_volume[:, None]), 1.0
+
+        def remainder(e: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            """The log ratio of the density to the Gaussian, and its gradient in e."""
+            values, gradients = model.with_gradient(np.concatenate(model.at(gaussians, e)))
+            gradients = gradients[:, model.latent].reshape(e.shape)
+            whitened = model.hessian.cholesky.whiten(gaussians.factors, gradients)
+            return values.reshape(e.shape[:2]) + _half_square(e), whitened + e
+
+        cos, sin, accepted = np.cos(self.angle), np.sin(self.angle), []
+        r, force = remainder(e)
+        log_weights = r / self.temperatures
+        for beta in np.arange(1, self.temperatures) / self.temperatures:
+            # The Gaussian part of the motion is a rotation, and the remainder kicks at both ends.
+            momentum = rng.standard_normal(e.shape)
+            kicked = momentum + beta * self.angle / 2 * force
+            new_e = cos * e + sin * kicked
+            new_r, new_force = remainder(new_e)
+            new_momentum = cos * kicked - sin * e + beta * self.angle / 2 * new_force
+            change = beta * (new_r - r) + _half_square(e) + _half_square(momentum)
+            change -= _half_square(new_e) + _half_square(new_momentum)
+            moved = -rng.standard_exponential(r.shape) < change
+            e[moved], r[moved], force[moved] = new_e[moved], new_r[moved], new_force[moved]
+            log_weights += r / self.temperatures
+            accepted.append(moved.mean())
+        log_weights += gaussians.log_volume[:, None]
+        return WeightedDraws(model.at(gaussians, e), log_weights), float(np.mean(accepted))
+
+
+def _half_square(x: np.ndarray) -> np.ndarray:
+    return np.einsum("...i,...i->...", x, x) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class BlockQuadrature:
+    """Where z falls into small independent blocks, a randomly shifted grid on each.
+
+    The random shift makes the rule unbiased. Its error falls so fast with the nodes that the
+    product over 10,000 blocks stays exact, at a cost in proportion to their number.
+
+    Attributes
+    ----------
+    terms : callable
+        Gives terms (point, term) that sum to the log density, each of which reads one block.
+    block_of_term, block_of : ndarray
+        The block of each term, and of each latent coordinate. A term that reads none has block 0.
+    """
+
+    terms: Callable[[np.ndarray], np.ndarray]
+    block_of_term: np.ndarray
+    block_of: np.ndarray
+    nodes: int
+
+    @property
+    def _width(self) -> int:
+        return int(np.bincount(self.block_of).max())
+
+    def evaluations(self, draws: int) -> int:
+        return self.nodes**self._width
+
+    def __call__(
+        self, model: Conditional, gaussians: Gaussians, draws: int, rng: np.random.Generator
+    ) -> WeightedDraws:
+        count, size = len(gaussians.points), len(self.block_of)
+        block = self.block_of[model.hessian.cholesky.order]
+        axis = np.arange(size) - np.searchsorted(np.sort(block), np.sort(block))
+        axis = axis[np.argsort(np.argsort(block, kind="stable"))]
+        index = np.arange(self.evaluations(draws))[:, None] // self.nodes**axis % self.nodes
+        # Equal steps in u, through a logistic distribution that widens with the nodes.
+        u = (index + rng.uniform(1e-12, 1, (count, 1, size))) / self.nodes
+        scale = policy.GRID_WIDTH * np.sqrt(self.nodes)
+        points = model.at(gaussians, scale * logit(u))
+        log_jacobian = np.log(scale / np.sqrt(2 * np.pi) / (u * (1 - u)))
+
+        logs = _by_block(self.terms(np.concatenate(points)), self.block_of_term)
+        logs += _by_block(np.concatenate(log_jacobian), block)
+        logs = np.where(np.isnan(logs), -np.inf, logs).reshape(count, len(index), -1).swapaxes(0, 1)
+        totals = log_sum(logs)
+        log_integrals = (totals - np.log(len(index))).sum(axis=1) + gaussians.log_volume
+
+        shares = np.exp(logs - totals)[:, :, None]
+        chosen = categorical(
+            np.broadcast_to(shares, (len(index), count, draws, shares.shape[3])), rng
+        )
+        nodes = np.zeros((count, draws, len(model.latent)), int)
+        nodes[..., model.latent] = chosen[..., self.block_of]
+        log_weights = np.repeat(log_integrals[:, None], draws, axis=1)
+        return WeightedDraws(np.take_along_axis(points, nodes, axis=1), log_weights)
+
+
+def _by_block(terms: np.ndarray, block: np.ndarray) -> np.ndarray:
+    members = sparse.csr_array((np.ones(len(block)), (block, np.arange(len(block)))))
+    return (members @ terms.T).T
+
+
+def blocks_of_terms(
+    terms: Callable[[np.ndarray], np.ndarray],
+    latent: np.ndarray,
+    block_of: np.ndarray,
+    here: np.ndarray,
+    there: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray | None:
+    """The block that each term reads, or None if some term reads several.
+
+    Moving the blocks whose number has some bit, from one point to another, shows that bit.
+    """
+    bits = 1 << np.arange(int(block_of.max()).bit_length())
+    moves = np.vstack(
+        [
+            np.arange(block_of.max() + 1) & bits[:, None] > 0,
+            rng.random((3, block_of.max() + 1)) < 0.5,
+        ]
+    )
+    points = np.tile(here, (len(moves) + 2, 1))
+    points[1:, latent] = np.where(
+        np.vstack([np.ones(len(block_of), bool), moves[:, block_of]]), there[latent], here[latent]
+    )
+    before, after, *mixed = terms(points)
+    changed = ~np.isclose(mixed, before, policy.NO_CHANGE, 0)
+    block = bits @ changed[: len(bits)]
+    if block.max() > block_of.max():
+        return None
+    expected = np.where(moves[:, block], after, before)
+    return block if np.allclose(mixed, expected, 1e-9, 1e-9) else None

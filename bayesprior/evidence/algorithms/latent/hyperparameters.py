@@ -1,0 +1,139 @@
+"""Adaptive importance sampling of a few hyperparameters, from a costly density with no gradient.
+
+References
+----------
+Cornuet, Marin, Mira and Robert (2012). Adaptive multiple importance sampling. Scandinavian Journal
+of Statistics 39, 798-812.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import special, stats
+
+from ....core.resampling import systematic
+from ... import policy
+from ..arrays import LogDensity, kish_size, log_sum
+from ..laplace import Peak
+from ..t_mixture import TMixture, affordable_components, first_guess, fit_by_em, matrix_root
+
+_STEP_MULTIPLES = 2.0 ** np.arange(-6, 4)
+
+
+def climb(log_density: LogDensity, point: np.ndarray, root: np.ndarray, known: list[Peak]) -> Peak:
+    """Newton's method on differences that span the peak, so that noise does not upset them.
+
+    ``root`` is a guess at the peak's shape. The climb stops early inside a ``known`` peak.
+    """
+    size = len(point)
+    i, j = np.triu_indices(size, 1)
+    axes = np.eye(size)
+    stencil = policy.STENCIL * np.vstack([axes, -axes, axes[i] + axes[j]])
+    [value] = log_density(point[None])
+    for _ in range(policy.CLIMB_STEPS):
+        for peak in known:
+            if peak.student(3).squared_distance(point[None])[0] < size + 2 * np.sqrt(size):
+                return peak
+        rises = log_density(point + stencil @ root.T) - value
+        if not np.isfinite(rises).all():
+            root = root / 4
+            continue
+        above, below, across = np.split(rises, [size, 2 * size])
+        gradient, precision = (above - below) / (2 * policy.STENCIL), np.diag(-above - below)
+        precision[i, j] = precision[j, i] = above[i] + above[j] - across
+        eigenvalues, vectors = np.linalg.eigh(precision / policy.STENCIL**2)
+        half = vectors * np.maximum(np.abs(eigenvalues), policy.MOST_GROWTH**-2) ** -0.5
+        slope = gradient @ half
+        root = root @ half
+        trials = point + _STEP_MULTIPLES[:, None] * (root @ slope)
+        values = log_density(trials)
+        gain = values.max() - value
+        if gain > 0:
+            point, value = trials[values.argmax()], values.max()
+        shape_holds = np.abs(np.log(np.abs(eigenvalues) + 1e-300)).max() < policy.SHAPE_CHANGE
+        if gain < policy.CLIMB_GAIN and shape_holds:
+            return Peak(point, value, matrix_root(root @ root.T), regular=True)
+    return Peak(point, value, np.diag(np.linalg.norm(root, axis=1)), regular=False)
+
+
+def adapted(
+    log_density: LogDensity, start: TMixture, count: int, rng: np.random.Generator
+) -> tuple[TMixture, float]:
+    """Refit a proposal to all the weighted draws so far, in rounds of ``count``.
+
+    Return the best one, defended, and the share of its draws that were effective.
+    """
+    tried: list[tuple[TMixture, float]] = []
+    x, values, fitted = np.empty((0, len(start.components[0].tabulated))), np.empty(0), start
+    for round_ in range(policy.ADAPTING_ROUNDS):
+        proposal, new = quasi_sample(defended(fitted), count, rng)
+        x, values = np.vstack([x, new]), np.append(values, log_density(new))
+        if not np.isfinite(values[-len(new) :]).any():
+            return proposal, 0.0
+        weights = _weights(values[-len(new) :] - proposal.log_density(new))
+        tried.append((proposal, kish_size(weights) / len(new)))
+        efficiencies = [efficiency for _, efficiency in tried]
+        stalled = round_ > 1 and max(efficiencies[-2:]) < policy.LEAST_GAIN * max(efficiencies[:-2])
+        if efficiencies[-1] > policy.GOOD_EFFICIENCY or stalled:
+            break
+        weights = _weights(values - log_sum(np.array([g.log_density(x) for g, _ in tried])))
+        fitted = _refitted(fitted, x, weights, rng)
+    return max(tried, key=lambda pair: pair[1])
+
+
+def _refitted(
+    old: TMixture, x: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+) -> TMixture:
+    # Ionides' truncation: no one draw may drag the fit far.
+    weights = np.minimum(weights, np.sort(weights)[-int(np.sqrt(len(weights)))])
+    effective, size = kish_size(weights), x.shape[1]
+    components = affordable_components(int(policy.HYPER_DRAW_VALUE * effective), size)
+    if components > len(old.components):
+        old = first_guess(x[systematic(weights, len(x), rng)], components, rng)
+    weights = weights * effective / weights.sum()
+    return fit_by_em(x, np.zeros(size, bool), old, policy.HYPER_EM_ROUNDS, weights)
+
+
+def _weights(log_weights: np.ndarray) -> np.ndarray:
+    return np.exp(log_weights - log_weights.max())
+
+
+def defended(mixture: TMixture) -> TMixture:
+    """Add a long, heavy-tailed component along each axis, where a funnel's neck would lie."""
+    students = [component.student for component in mixture.components]
+    mean = mixture.weights @ [student.mean for student in students]
+    covariance = sum(
+        weight * (t.root @ t.root.T + np.outer(t.mean - mean, t.mean - mean))
+        for weight, t in zip(mixture.weights, students, strict=True)
+    )
+    long = [
+        replace(
+            students[0],
+            mean=mean,
+            root=matrix_root(covariance + policy.NECK_LENGTH**2 * np.diag(axis)),
+            dof=policy.DEGREES_OF_FREEDOM[0],
+        )
+        for axis in np.diag(np.diag(covariance))
+    ]
+    # A normal's tails are too light to bound the weights in a log scale's exponential tail.
+    students = [replace(t, dof=min(t.dof, policy.MOST_HYPER_DOF + len(mean))) for t in students]
+    weights = [
+        *(1 - policy.NECK_SHARE) * mixture.weights,
+        *[policy.NECK_SHARE / len(long)] * len(long),
+    ]
+    return TMixture.of([*students, *long], weights)
+
+
+def quasi_sample(
+    mixture: TMixture, count: int, rng: np.random.Generator
+) -> tuple[TMixture, np.ndarray]:
+    """About ``count`` draws from scrambled Halton points, and the mixture in their exact shares."""
+    mixture, components = mixture.stratified(count)
+    size = len(mixture.components[0].tabulated)
+    u = stats.qmc.Halton(size + 1, seed=int(rng.integers(2**62))).random(len(components))
+    u, x = u.clip(1e-16, 1 - 1e-16), np.empty((len(components), size))
+    for label, component in enumerate(mixture.components):
+        t, own = component.student, u[components == label]
+        radii = np.sqrt(t.dof / special.chdtri(t.dof, own[:, -1:]))
+        x[components == label] = t.mean + radii * special.ndtri(own[:, :-1]) @ t.root.T
+    return mixture, rng.permutation(x)

@@ -1,0 +1,1 @@
+"""Evidence from a model's latent structure: finding it, and using it."""

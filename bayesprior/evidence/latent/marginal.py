@@ -1,0 +1,199 @@
+"""The density of the hyperparameters alone, and a proposal for it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...core.progress import Status
+from ...density.log_density import Density
+from .. import policy
+from ..algorithms.arrays import typical_range
+from ..algorithms.laplace import Peak
+from ..algorithms.latent.conditional import Conditional
+from ..algorithms.latent.corrections import (
+    Annealing,
+    BlockQuadrature,
+    WeightedDraws,
+    blocks_of_terms,
+)
+from ..algorithms.latent.hyperparameters import adapted, climb
+from ..algorithms.modes import ModeSearch
+from ..algorithms.t_mixture import TMixture
+from .structure import Split, Structure
+
+Correction = Annealing | BlockQuadrature
+
+
+class UnsuitedError(Exception):
+    """The split does not serve this model, for the reason given."""
+
+
+@dataclass(frozen=True, eq=False)
+class Marginal:
+    """Unbiased estimates of the integral over the latent values, at any hyperparameters.
+
+    ``cost`` is that of one such estimate, and ``proposal`` is None if there are no hyperparameters.
+    """
+
+    names: tuple[str, ...]
+    conditional: Conditional
+    correction: Correction
+    cost: float
+    proposal: TMixture | None = None
+    modes: int = 1
+
+    def draw(
+        self, phi: np.ndarray, draws: int, rng: np.random.Generator
+    ) -> tuple[WeightedDraws, np.ndarray]:
+        """Draws of z for each phi, and which phi have a density but no mode that could be found."""
+        model = self.conditional
+        points = np.empty((len(phi), draws, len(model.latent)))
+        log_weights, failed = np.full((len(phi), draws), -np.inf), np.zeros(len(phi), bool)
+        entries = (
+            max(self.correction.evaluations(1), draws)
+            * len(model.latent)
+            * policy.TERMS_A_COORDINATE
+        )
+        batch = min(model.batch, max(1, policy.BATCH_ENTRIES // entries))
+        for rows in np.split(np.arange(len(phi)), range(batch, len(phi), batch)):
+            found = model.gaussians(model.starts(phi[rows]))
+            points[rows], good = found.points[:, None], found.converged
+            failed[rows] = ~good & np.isfinite(found.log_density)
+            if good.any():
+                with np.errstate(all="ignore"):
+                    drawn = self.correction(model, found.select(good), draws, rng)
+                points[rows[good]], log_weights[rows[good]] = drawn
+        log_weights[~np.isfinite(log_weights)] = -np.inf
+        return WeightedDraws(points, log_weights), failed
+
+    def log_density(self, phi: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self.draw(phi, 1, rng)[0].log_weights[:, 0]
+
+
+def marginal_for(
+    structure: Structure, split: Split, density: Density, rng: np.random.Generator, status: Status
+) -> Marginal:
+    """Find the peaks, choose a correction that is exact enough there, and adapt the proposal."""
+    model = replace(
+        split.conditional, log_density=density.log_density, with_gradient=density.with_gradient
+    )
+    cost = (model.hessian.count + 2) * density.cost + len(model.hessian.moved)
+    status(f"latent: searching over the {(~model.latent).sum()} hyperparameters")
+    model, peaks = _peaks(structure, model, cost, rng)
+    _check_one_mode(structure, model, cost, rng)
+    correction = _correction(model, density, split, rng)
+    cost += correction.evaluations(1) * density.cost
+    marginal = Marginal(split.names, model, correction, cost)
+    if not peaks:
+        return marginal
+
+    def log_density(phi: np.ndarray) -> np.ndarray:
+        return marginal.log_density(phi, rng)
+
+    status("latent: fitting a proposal to the hyperparameters")
+    if isinstance(correction, BlockQuadrature):  # the errors of many blocks add up to a shift
+        peaks = [replace(climb(log_density, p.point, p.root, []), regular=True) for p in peaks]
+    least = policy.LEAST_ADAPTING_DRAWS + policy.ADAPTING_DRAWS_A_DIMENSION * len(peaks[0].point)
+    count = affordable(cost, policy.ADAPTING_COST, least, max(least, policy.MOST_ADAPTING_DRAWS))
+    start = ModeSearch(np.empty(0), peaks).mixture(policy.STARTING_DOF)
+    proposal, efficiency = adapted(log_density, start, count, rng)
+    if efficiency < policy.LEAST_EFFICIENCY:
+        raise UnsuitedError("no proposal fits the hyperparameters")
+    return replace(marginal, proposal=proposal, modes=len(peaks))
+
+
+def affordable(cost: float, budget: float, least: int, most: int) -> int:
+    return int(np.clip(budget / cost, least, most))
+
+
+def _peaks(
+    structure: Structure, model: Conditional, cost: float, rng: np.random.Generator
+) -> tuple[Conditional, list[Peak]]:
+    """The modes of Laplace's approximation that matter, with the model centred at the greatest."""
+    hyper = ~model.latent
+    model = model.centred_at(model.start[hyper])
+    if not hyper.any():
+        return model, []
+    count = affordable(cost, policy.SCREENING_COST, policy.LEAST_SCREENED, len(structure.draws))
+    starts = np.vstack([structure.points[:, hyper], structure.draws[:count, hyper]])
+    values = model.laplace(starts)
+    starts = starts[np.argsort(-values)[: np.isfinite(values).sum()]]
+    if not len(starts):
+        raise UnsuitedError("Newton's method finds no mode of the latent values")
+    root = np.diag(policy.FIRST_WIDTH * np.minimum(1, typical_range(structure.draws[:, hyper])[1]))
+    climbs = affordable(cost * (hyper.sum() + 4) ** 2, policy.CLIMBING_COST, *policy.CLIMBS)
+    peaks: list[Peak] = []
+    for start in [starts[0], *rng.permutation(starts[1 : 1 + len(starts) // 2])][:climbs]:
+        own = model if model.is_gaussian and peaks else model.centred_at(start)
+        peak = climb(own.laplace, start, root, [p for p in peaks if p.regular])
+        if peak not in peaks:
+            peaks.append(peak)
+            model = own if len(peaks) == 1 else model
+    modes = [peak for peak in peaks if peak.regular]
+    top = max(peaks, key=lambda peak: peak.log_density)
+    if not any(mode.log_density > top.log_density - 1 for mode in modes):
+        raise UnsuitedError("the hyperparameters have no smooth peak")
+    if len(modes) > policy.MOST_HYPER_MODES:
+        raise UnsuitedError("the hyperparameters have many modes")
+    greatest = max(modes, key=lambda mode: mode.log_mass)
+    least = greatest.log_mass + np.log(policy.NEGLIGIBLE_MODE)
+    return model.centred_at(greatest.point), [mode for mode in modes if mode.log_mass > least]
+
+
+def _check_one_mode(
+    structure: Structure, model: Conditional, cost: float, rng: np.random.Generator
+) -> None:
+    """Newton's method must reach one mode of the latent values from all over their prior."""
+    count = min(model.batch, affordable(cost, policy.SCREENING_COST / 10, *policy.LATENT_STARTS))
+    starts = np.where(model.latent, np.vstack([model.start, structure.draws[:count]]), model.start)
+    found = model.gaussians(starts)
+    if not found.converged[0]:
+        raise UnsuitedError("Newton's method finds no mode of the latent values")
+    widths = model.steps / policy.DIFFERENCE_STEP
+    distances = np.abs((found.points - found.points[0])[:, model.latent] / widths).max(axis=1)
+    between = model.log_density((found.points + found.points[0]) / 2)
+    # Distance alone would mislead along a ridge; between two modes the density dips.
+    parted = between < np.minimum(found.log_density, found.log_density[0]) - policy.VALLEY
+    higher = found.log_density > found.log_density[0] + 1
+    if (higher | found.converged & (distances > 1) & parted).any():
+        raise UnsuitedError("the latent values have several modes")
+
+
+def _correction(
+    model: Conditional, density: Density, split: Split, rng: np.random.Generator
+) -> Correction:
+    """The cheapest correction whose log weights vary little at the centre."""
+    centre = model.gaussians(model.start[None])
+
+    def noise(log_weights: np.ndarray) -> float:
+        return float(np.nan_to_num(np.var(log_weights), nan=np.inf))
+
+    with np.errstate(all="ignore"):
+        if split.blocks is not None:
+            there = model.at(centre, rng.standard_normal((1, 1, len(model.steps))))[0, 0]
+            block_of_term = blocks_of_terms(
+                density.terms, model.latent, split.blocks, model.start, there, rng
+            )
+            if block_of_term is None:
+                raise UnsuitedError("the terms of the density do not fall into blocks")
+            for nodes in policy.GRID_NODES:
+                grid = BlockQuadrature(density.terms, block_of_term, split.blocks, nodes)
+                trials = [
+                    grid(model, centre, 1, rng).log_weights for _ in range(policy.GRID_TRIALS)
+                ]
+                if noise(np.array(trials)) < policy.GRID_NOISE:
+                    return grid
+            raise UnsuitedError("a grid does not resolve the latent values")
+
+        annealing = Annealing()
+        while annealing.temperatures <= (1 if split.joint else policy.MOST_TEMPERATURES):
+            drawn, acceptance = annealing.run(model, centre, policy.ANNEALING_TRIALS, rng)
+            if (variance := noise(drawn.log_weights)) < policy.ANNEALING_NOISE:
+                return annealing
+            if variance * annealing.temperatures > policy.HOPELESS_NOISE:
+                break
+            if acceptance < policy.LEAST_ACCEPTANCE and annealing.angle > policy.LEAST_ANGLE:
+                annealing = replace(annealing, angle=annealing.angle / 1.5)
+            else:
+                annealing = replace(annealing, temperatures=2 * annealing.temperatures)
+    raise UnsuitedError("the latent values are too far from Gaussian")
