@@ -35,9 +35,10 @@ from .plots.weights import plot_weights as plot_weights
 from .priors.conjugate.mixture_prior import MixturePrior as MixturePrior
 from .priors.elicit import from_quantiles as from_quantiles
 from .priors.learn import learn_weights as learn_weights
+from .priors.maximize import EvidenceMaximum as EvidenceMaximum
 from .priors.maximize import maximize_evidence as maximize_evidence
-from .priors.models.candidates import with_priors as with_priors
 from .priors.models.mixture import mixture_model as mixture_model
+from .priors.models.with_priors import with_priors as with_priors
 from .priors.result import PriorSelection as PriorSelection
 from .priors.select import select_prior as select_prior
 from .priors.sweep import sweep_prior as sweep_prior

@@ -9,6 +9,7 @@ import numpy as np
 import pytensor.tensor as pt
 from pymc.distributions.mixture import MixtureRV
 from pytensor import scalar
+from pytensor.compile import ViewOp
 from pytensor.graph import Constant, Variable, graph_replace
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.raise_op import CheckAndRaise
@@ -23,9 +24,11 @@ def total(graphs: Sequence[Variable]) -> Variable:
 
 
 def substitute(graphs: Sequence[Variable], replacements: dict) -> list[Variable]:
-    if not replacements or not graphs:
+    """Replace variables wherever the graphs read them, and look no further above them."""
+    read = {v: replacements[v] for v in ancestors(graphs, replacements) if v in replacements}
+    if not read:
         return list(graphs)
-    replaced = graph_replace(list(graphs), replacements, strict=False)
+    replaced = graph_replace(list(graphs), read, strict=False)
     return [replacements.get(old, new) for old, new in zip(graphs, replaced, strict=True)]
 
 
@@ -35,9 +38,15 @@ def digest(array: Any) -> Hashable:
     return array.dtype.str, array.shape, hashlib.sha1(np.ascontiguousarray(array).data).digest()
 
 
-def structure(outputs: Sequence[Variable], inputs: Sequence[Variable]) -> Hashable:
-    """A key that two graphs share only if they compute the same function of their inputs."""
+def structure(
+    outputs: Sequence[Variable], inputs: Sequence[Variable] | dict[Variable, Hashable]
+) -> Hashable:
+    """A key that two graphs share only if they compute the same function of their inputs.
+
+    Inputs are matched by position and type, or by the keys that a dict gives them.
+    """
     keys: dict[Variable, Hashable] = {v: ("input", i, v.type) for i, v in enumerate(inputs)}
+    keys |= inputs if isinstance(inputs, dict) else {}
 
     def key(variable: Variable) -> Hashable:
         if variable not in keys:
@@ -51,9 +60,16 @@ def structure(outputs: Sequence[Variable], inputs: Sequence[Variable]) -> Hashab
                 keys[variable] = variable.signature()
         return keys[variable]
 
-    steps = []
-    for position, node in enumerate(toposort(outputs, blockers=inputs)):
-        steps.append((node.op, *map(key, node.inputs)))
+    steps: dict[Hashable, int] = {}
+    for node in toposort(outputs, blockers=inputs):
+        if isinstance(node.op, ViewOp):
+            keys[node.out] = key(node.inputs[0])
+            continue
+        step = (node.op, *map(key, node.inputs))
+        # A repeated step is the same step, unless it draws.
+        position = steps.setdefault(
+            (*step, len(steps)) if "generator" in step[1:] else step, len(steps)
+        )
         keys.update({output: (position, output.index) for output in node.outputs})
     return tuple(steps), tuple(map(key, outputs))
 

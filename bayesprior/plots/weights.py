@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from scipy.special import expit, logit
 
 from ..core.errors import unknown_choice
-from ..priors.mixing.scores import others
+from ..priors.mixing.log_evidences import others
 from ..priors.mixing.weights import posterior_weights
 from ..priors.models.marginals import Marginal
 from ..priors.result import PriorSelection

@@ -11,9 +11,7 @@ from scipy.special import expit, logit, ndtri
 
 from ..core.errors import unknown_choice
 from ..core.preliz_import import load_preliz
-
-_MET_WITHIN = 0.01  # share of the smaller tail's probability
-_FLAT_DIRECTION = 1e-6  # a singular value this small leaves a parameter open
+from . import policy
 
 
 def from_quantiles(
@@ -53,7 +51,7 @@ def from_quantiles(
     for name, family in _named_families(families).items():
         fitted[name], is_determined = _fit(name, family, probabilities, values)
         miss = np.abs(fitted[name].cdf(values) - probabilities)
-        if np.any(miss > _MET_WITHIN * np.minimum(probabilities, 1 - probabilities)):
+        if np.any(miss > policy.QUANTILE_TOLERANCE * np.minimum(probabilities, 1 - probabilities)):
             achieved = zip(probabilities, fitted[name].ppf(probabilities), values, strict=True)
             listed = ", ".join(f"{p:g}: {got:.4g} (asked {want:g})" for p, got, want in achieved)
             warnings.warn(
@@ -136,19 +134,21 @@ def _fit(name: str, family: Any, probabilities: np.ndarray, values: np.ndarray) 
         }
         return type(family)(**fixed, **moved)
 
-    def misses(steps: np.ndarray) -> np.ndarray:
+    def residuals(steps: np.ndarray) -> np.ndarray:
         reached = np.clip(np.nan_to_num(member(steps).cdf(values)), 1e-300, 1 - 1e-16)
         return ndtri(reached) - ndtri(probabilities)
 
     with np.errstate(all="ignore"):
         found = least_squares(
-            misses,
+            residuals,
             np.zeros(len(free)),
             jac="3-point",
             xtol=1e-14,
             gtol=1e-14,
         )
-    return member(found.x.round(12)), np.linalg.matrix_rank(found.jac, _FLAT_DIRECTION) == len(free)
+    return member(found.x.round(12)), np.linalg.matrix_rank(
+        found.jac, policy.LEAST_SINGULAR_VALUE
+    ) == len(free)
 
 
 def _moved(start: float, step: float, limits: tuple[float, float], unit: float) -> float:

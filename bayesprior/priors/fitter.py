@@ -2,37 +2,22 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import asdict, dataclass
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from ..core.progress import Advance, Status, silent
-from ..core.settings import generator
+from ..core.settings import Settings, generator
 from ..evidence.checks.audit import AuditedModel
-from ..evidence.estimator import Estimate, estimate, parse_settings
+from ..evidence.estimator import Estimate, estimate
 from ..evidence.result import Evidence
 from .mixing.weights import Name
-from .models.comparison import blaming
+from .models.audited import naming_candidate
 
 
-@dataclass(frozen=True)
-class Options:
-    """What every fit is asked for."""
-
-    method: str
-    tolerance: float
-    draws: int
-    chains: int
-    cores: int | None
-
-    def __post_init__(self) -> None:
-        parse_settings(**asdict(self))
-
-
-def seed_sequence(random_seed: Any) -> np.random.SeedSequence:
-    return np.random.SeedSequence(generator(random_seed).integers(2**63))
+def seed_sequence(rng: np.random.Generator) -> np.random.SeedSequence:
+    return np.random.SeedSequence(rng.integers(2**63))
 
 
 def child_seed(seed: np.random.SeedSequence, *path: int) -> np.random.SeedSequence:
@@ -46,29 +31,31 @@ class Fitter:
     def __init__(
         self,
         names: Sequence[Name],
-        target: Callable[[int], AuditedModel],
-        options: Options,
+        audited: Callable[[int], AuditedModel],
+        method: str,
+        settings: Settings,
         seed: np.random.SeedSequence,
         executor: Executor | None,
         advance: Advance,
     ) -> None:
-        self.names, self.options, self.advance = names, options, advance
-        self._target, self._seed, self._executor = target, seed, executor
-        self._estimators: dict[int, Estimate] = {}
+        self.names, self.method, self.settings, self.advance = names, method, settings, advance
+        self._audited, self._seed, self._executor = audited, seed, executor
+        self._estimates: dict[int, Estimate] = {}
         self.evidence: dict[int, Evidence] = {}
-        self.spent: set[int] = set()
+        self.exhausted: set[int] = set()
         """The candidates whose budget of draws is used up."""
 
     def fit(self, positions: Iterable[int]) -> None:
         jobs = {}
         for k in positions:
-            with blaming(self.names[k]):
-                jobs[k] = partial(_fit, self._target(k), self.options, child_seed(self._seed, k))
+            with naming_candidate(self.names[k]):
+                settings = replace(self.settings, rng=generator(child_seed(self._seed, k)))
+                jobs[k] = partial(_fit, self._audited(k), self.method, settings)
         self._run(jobs, steps=1)
 
     def refine(self, errors: Mapping[int, float]) -> None:
         """Draw more for some fitted candidates, aiming at these standard errors."""
-        self._run({k: partial(_refine, self._estimators[k], se) for k, se in errors.items()}, 0)
+        self._run({k: partial(_refine, self._estimates[k], se) for k, se in errors.items()}, 0)
 
     def _run(self, jobs: Mapping[int, Callable[..., tuple[Estimate, bool]]], steps: int) -> None:
         submit = self._executor.submit if self._executor else None
@@ -77,11 +64,11 @@ class Fitter:
             for k, job in jobs.items():
                 report = partial(self._report, k)
                 report("fitting")
-                with blaming(self.names[k]):
-                    estimator, can_go_on = futures[k].result() if futures else job(report=report)
-                    self._estimators[k], self.evidence[k] = estimator, estimator.evidence()
+                with naming_candidate(self.names[k]):
+                    found, can_go_on = futures[k].result() if futures else job(report=report)
+                    self._estimates[k], self.evidence[k] = found, found.evidence()
                 if not can_go_on:
-                    self.spent.add(k)
+                    self.exhausted.add(k)
                 self.advance(steps, "")
         finally:
             for future in futures.values():
@@ -92,12 +79,11 @@ class Fitter:
 
 
 def _fit(
-    target: AuditedModel, options: Options, seed: np.random.SeedSequence, report: Status = silent
+    model: AuditedModel, method: str, settings: Settings, report: Status = silent
 ) -> tuple[Estimate, bool]:
-    settings = parse_settings(random_seed=seed, **asdict(options))
-    return estimate(target, options.method, settings, status=report), True
+    return estimate(model, method, settings, status=report), True
 
 
-def _refine(estimator: Estimate, se: float, report: Status = silent) -> tuple[Estimate, bool]:
-    better = estimator.refined(se, report)
+def _refine(found: Estimate, se: float, report: Status = silent) -> tuple[Estimate, bool]:
+    better = found.refined(se, report)
     return better, better.se <= se

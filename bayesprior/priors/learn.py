@@ -3,22 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import arviz_stats
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import xarray as xr
 
+from ..core.convergence import diagnose
 from ..core.errors import ConvergenceError, ModelError
 from ..core.settings import generator
+from . import policy
 from .mixing.mixture_draws import labels
 from .mixing.weights import Name, by_name
 from .result import PriorSelection
-
-_ATTEMPTS = ((1, 0.9), (4, 0.99))  # multiple of the draws, and NUTS's target acceptance
-_LARGEST_R_HAT = 1.01
-_LEAST_ESS = 400
-_MOST_DIVERGING = 0.002
 
 
 def learn_weights(
@@ -71,7 +67,7 @@ def learn_weights(
         pm.Potential("likelihood", pt.log(relative @ weights).sum())
 
     rng = generator(random_seed)
-    for multiple, target_accept in _ATTEMPTS:
+    for multiple, target_accept in policy.NUTS_ATTEMPTS:
         idata = pm.sample(
             draws * multiple,
             chains=chains,
@@ -83,14 +79,13 @@ def learn_weights(
             compute_convergence_checks=False,
             model=model,
         )
-        r_hat = float(arviz_stats.rhat(idata)["weights"].max()) if chains > 1 else 1.0
-        ess = float(arviz_stats.ess(idata)["weights"].min())
         diverging = float(idata["sample_stats"]["diverging"].mean())
-        if r_hat <= _LARGEST_R_HAT and ess >= _LEAST_ESS and diverging <= _MOST_DIVERGING:
+        convergence = diagnose(idata["posterior"]["weights"].to_numpy(), diverging)
+        if convergence.passes(chains, draws * multiple):
             return idata
     raise ConvergenceError(
-        f"The weights did not converge: R-hat {r_hat:.3f}, effective sample size {ess:.0f}, "
-        f"{diverging:.1%} divergent. Raise draws, or use a concentration of 1 or more."
+        f"The weights did not converge: {convergence}. "
+        "Raise draws, or use a concentration of 1 or more."
     )
 
 

@@ -13,21 +13,14 @@ from scipy.stats import qmc
 from ..core.display import Report, Reported
 from ..core.errors import ConvergenceError
 from ..core.progress import progress
+from ..evidence.estimator import parse_settings
 from ..evidence.result import Evidence
-from .fitter import Fitter, Options, seed_sequence
-from .models.comparison import improper_notes
-from .models.prior_class import Swept
+from . import policy
+from .fitter import Fitter, seed_sequence
+from .models.audited import improper_notes
+from .models.prior_class import PriorClass
 from .reuse.anchors import anchor_of, check_agreement
-from .reuse.pool import Anchor, Pool, Weighed
-
-_MOST_HYPERPARAMETERS = 10
-_MOST_STEPS = 40
-_TRUSTED_SIZE = 300  # effective draws, below which a step leaves the pool's reach
-_ARRIVED = 0.02  # gain in log evidence
-_FITS_AT_THE_TOP = 6
-_WANTED_ERROR = 0.005  # relative for a positive hyperparameter, else a part of its range
-_DRAWS_AN_ANCHOR = 8000
-_DELTA = 1e-3
+from .reuse.pool import Anchor, Pool, Reweighting
 
 
 @dataclass(frozen=True, repr=False)
@@ -69,6 +62,7 @@ def maximize_evidence(
     draws: int = 1000,
     chains: int = 4,
     cores: int | None = None,
+    timeout: float | None = 600,
     random_seed: Any = None,
     progressbar: bool = True,
 ) -> EvidenceMaximum:
@@ -84,7 +78,7 @@ def maximize_evidence(
     limits : dict of name to (low, high)
         Each name is a hyperparameter, as in `sweep_prior`; 10 at most. With positive limits it is
         searched on the log scale.
-    method, potentials, tolerance, draws, chains, cores, random_seed, progressbar
+    method, potentials, tolerance, draws, chains, cores, timeout, random_seed, progressbar
         As in `select_prior`.
 
     Returns
@@ -104,44 +98,62 @@ def maximize_evidence(
     8.0
     """
     box = _Box(limits)
-    options = Options(method, tolerance, draws, chains, cores)
-    for_audit, for_fits = seed_sequence(random_seed).spawn(2)
+    settings = parse_settings(
+        method,
+        random_seed,
+        tolerance=tolerance,
+        draws=draws,
+        chains=chains,
+        cores=cores,
+        timeout=timeout,
+    )
+    for_audit, for_fits = seed_sequence(settings.rng).spawn(2)
     with progress("Maximising the evidence", None, progressbar) as advance:
-        swept = Swept(model, limits, potentials, int(for_audit.generate_state(1)[0]))
+        prior_class = PriorClass(model, limits, potentials, int(for_audit.generate_state(1)[0]))
         for name in limits:
-            swept.check(name, np.array(0.5))
+            prior_class.check_values(name, np.array(0.5))
         points: list[Any] = []
         fitter = Fitter(
-            points, lambda k: swept.varied.target(points[k]), options, for_fits, None, advance
+            points,
+            lambda k: prior_class.indexed.audited_at(points[k]),
+            method,
+            settings,
+            for_fits,
+            None,
+            advance,
         )
 
-        def fit(place: np.ndarray) -> Evidence:
-            points.append(box.point(place))
+        def fit(position: np.ndarray) -> Evidence:
+            points.append(box.point(position))
             fitter.fit([len(points) - 1])
             return fitter.evidence[len(points) - 1]
 
         starts = qmc.Halton(len(limits), scramble=False).random(4 * len(limits) + 4)[1:]
         fits = list(map(fit, starts))
         start = starts[np.argmax([evidence.value for evidence in fits])]
-        is_smooth = not any(evidence.se > 1e-4 for evidence in fits)
-        if is_smooth or not swept.can_pool or swept.moves_support:
-            place, errors = _search_by_fits(fit, start, is_smooth), np.full(len(limits), np.nan)
+        is_smooth = not any(evidence.se > policy.EXACT_ERROR for evidence in fits)
+        if is_smooth or not prior_class.can_pool or prior_class.moves_support:
+            position, errors = _search_by_fits(fit, start, is_smooth), np.full(len(limits), np.nan)
         else:
-            climb = _Climb(swept, box, fit, tolerance)
+            search = _PooledSearch(prior_class, box, fit, tolerance)
             for scanned, evidence in zip(starts, fits, strict=True):
-                climb.add(scanned, evidence)
-            place, errors = climb.run(start)
-        evidence = fit(place)
+                search.add(scanned, evidence)
+            position, errors = search.run(start)
+        evidence = fit(position)
 
     sides = {0.0: "lower", 1.0: "upper"}
-    at_limit = {name: sides[x] for name, x in zip(limits, place, strict=True) if x in sides}
+    at_limit = {name: sides[x] for name, x in zip(limits, position, strict=True) if x in sides}
     notes = [
         f"{name} lies on its {side} limit; the evidence may rise beyond it."
         for name, side in at_limit.items()
     ]
-    se = dict(zip(limits, (errors * box.slopes(place)).tolist(), strict=True))
+    se = dict(zip(limits, (errors * box.jacobian(position)).tolist(), strict=True))
     return EvidenceMaximum(
-        box.point(place), se, at_limit, evidence, (*notes, *improper_notes(swept.varied.base))
+        box.point(position),
+        se,
+        at_limit,
+        evidence,
+        (*notes, *improper_notes(prior_class.indexed.base)),
     )
 
 
@@ -149,9 +161,9 @@ class _Box:
     """Maps the unit cube onto the limits."""
 
     def __init__(self, limits: Mapping[str, tuple[float, float]]) -> None:
-        if not isinstance(limits, Mapping) or not 0 < len(limits) <= _MOST_HYPERPARAMETERS:
+        if not isinstance(limits, Mapping) or not 0 < len(limits) <= policy.MOST_HYPERPARAMETERS:
             raise ValueError(
-                f"limits must be a dict of 1 to {_MOST_HYPERPARAMETERS} names, such as "
+                f"limits must be a dict of 1 to {policy.MOST_HYPERPARAMETERS} names, such as "
                 "{'scale': (0.1, 50)}."
             )
         for name, pair in limits.items():
@@ -164,105 +176,124 @@ class _Box:
         self._is_log = self._low > 0
         ratio = np.divide(self._high, self._low, out=np.ones_like(self._low), where=self._is_log)
         self._span = np.where(self._is_log, np.log(ratio), self._high - self._low)
-        self.wanted_errors = _WANTED_ERROR / np.where(self._is_log, self._span, 1)
+        self.wanted_errors = policy.MAXIMUM_ERROR / np.where(self._is_log, self._span, 1)
 
-    def point(self, place: np.ndarray) -> dict[str, float]:
-        step = place * self._span
+    def point(self, position: np.ndarray) -> dict[str, float]:
+        step = position * self._span
         values = np.where(self._is_log, self._low * np.exp(step * self._is_log), self._low + step)
         return dict(
-            zip(self._names, np.where(place == 1, self._high, values).tolist(), strict=True)
+            zip(self._names, np.where(position == 1, self._high, values).tolist(), strict=True)
         )
 
-    def slopes(self, place: np.ndarray) -> np.ndarray:
-        return self._span * np.where(self._is_log, list(self.point(place).values()), 1)
+    def jacobian(self, position: np.ndarray) -> np.ndarray:
+        return self._span * np.where(self._is_log, list(self.point(position).values()), 1)
 
 
-def _snapped(place: np.ndarray) -> np.ndarray:
-    return np.where(place < 1e-6, 0.0, np.where(place > 1 - 1e-6, 1.0, place))
+def _snapped(position: np.ndarray) -> np.ndarray:
+    """Move onto a limit what the optimiser cannot tell from it."""
+    near = policy.LAST_RADIUS_EXACT
+    return np.where(position < near, 0.0, np.where(position > 1 - near, 1.0, position))
 
 
 def _search_by_fits(
     fit: Callable[[np.ndarray], Evidence], start: np.ndarray, is_smooth: bool
 ) -> np.ndarray:
+    last_radius = policy.LAST_RADIUS_EXACT if is_smooth else policy.LAST_RADIUS_NOISY
     found = minimize(
-        lambda place: -fit(place).value,
+        lambda position: -fit(position).value,
         start,
         method="COBYQA",
         bounds=[(0, 1)] * len(start),
-        options={"initial_tr_radius": 0.1, "final_tr_radius": 1e-6 if is_smooth else 2e-3},
+        options={"initial_tr_radius": policy.FIRST_RADIUS, "final_tr_radius": last_radius},
     )
     if not found.success:
         raise ConvergenceError(f"The search for the maximum did not end: {found.message}.")
     return _snapped(found.x)
 
 
-class _Climb:
+class _PooledSearch:
     """Maximises the pooled estimate as far as the draws reach, fits there, and repeats."""
 
     def __init__(
-        self, swept: Swept, box: _Box, fit: Callable[[np.ndarray], Evidence], tolerance: float
+        self,
+        prior_class: PriorClass,
+        box: _Box,
+        fit: Callable[[np.ndarray], Evidence],
+        tolerance: float,
     ) -> None:
-        self._swept, self._box, self._fit, self._tolerance = swept, box, fit, tolerance
+        self._prior_class, self._box, self._fit, self._tolerance = prior_class, box, fit, tolerance
         self._anchors: dict[Any, Anchor] = {}
         self._points: list[dict[str, float]] = []
 
-    def add(self, place: np.ndarray, evidence: Evidence) -> None:
-        if prior := self._swept.prior(self._box.point(place)):
-            anchor = anchor_of(prior, evidence, list(prior.holders), _DRAWS_AN_ANCHOR)
+    def add(self, position: np.ndarray, evidence: Evidence) -> None:
+        if prior := self._prior_class.prior_terms(self._box.point(position)):
+            anchor = anchor_of(prior, evidence, list(prior.holders), policy.DRAWS_A_STEP)
             if np.isfinite(anchor.log_prior).all():
                 self._anchors[len(self._points)] = anchor
-                self._points.append(self._box.point(place))
+                self._points.append(self._box.point(position))
 
-    def run(self, place: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the place of the maximum, and its Monte Carlo errors."""
-        at_the_top = 0
-        for _ in range(_MOST_STEPS):
+    def run(self, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the maximum in the unit cube, and its Monte Carlo errors."""
+        fits_at_maximum = 0
+        for _ in range(policy.MOST_STEPS):
             if not self._anchors:
-                return _search_by_fits(self._fit, place, False), np.full(len(place), np.nan)
+                return _search_by_fits(self._fit, position, False), np.full(len(position), np.nan)
             self._pool = Pool(self._anchors)
             check_agreement(self._pool, self._points, self._tolerance)
-            before = self._loss(place)
-            found = minimize(self._loss, place, method="L-BFGS-B", bounds=[(0, 1)] * len(place))
-            place = _snapped(found.x)
-            if before - found.fun < _ARRIVED:
-                at_the_top += 1
-                errors = self._errors(place)
+            before = self._loss(position)
+            found = minimize(
+                self._loss, position, method="L-BFGS-B", bounds=[(0, 1)] * len(position)
+            )
+            position = _snapped(found.x)
+            if before - found.fun < policy.LEAST_GAIN:
+                fits_at_maximum += 1
+                errors = self._errors(position)
                 is_precise = not np.any(errors > self._box.wanted_errors)
-                if at_the_top > (1 if is_precise else _FITS_AT_THE_TOP):
-                    return place, errors
-            self.add(place, self._fit(place))
+                if fits_at_maximum > (1 if is_precise else policy.MOST_FITS_AT_MAXIMUM):
+                    return position, errors
+            self.add(position, self._fit(position))
         raise ConvergenceError(
-            f"The evidence was still rising at {self._box.point(place)} after {_MOST_STEPS} "
-            "steps. Narrow the limits."
+            f"The evidence was still rising at {self._box.point(position)} after "
+            f"{policy.MOST_STEPS} steps. Narrow the limits."
         )
 
-    def _weigh(self, place: np.ndarray) -> Weighed | None:
-        prior = self._swept.prior(self._box.point(place))
-        return self._pool.weigh(prior) if prior else None
+    def _reweight(self, position: np.ndarray) -> Reweighting | None:
+        prior = self._prior_class.prior_terms(self._box.point(position))
+        return self._pool.reweight(prior) if prior else None
 
-    def _loss(self, place: np.ndarray) -> float:
-        weighed = self._weigh(place)
-        if weighed is None:
+    def _loss(self, position: np.ndarray) -> float:
+        reweighted = self._reweight(position)
+        if reweighted is None:
             return 1e6 - self._pool.anchors[0].log_evidence
-        return max(0, np.log(_TRUSTED_SIZE / weighed.effective_size)) ** 2 - weighed.log_evidence
+        return (
+            max(0, np.log(policy.TRUSTED_EFFECTIVE_SIZE / reweighted.effective_size)) ** 2
+            - reweighted.log_evidence
+        )
 
-    def _errors(self, place: np.ndarray) -> np.ndarray:
-        """An error in the slope moves the maximum by that error over the curvature."""
-        inside = (place > 2 * _DELTA) & (place < 1 - 2 * _DELTA)
-        steps = _DELTA * np.eye(len(place))[inside]
-        errors = np.full(len(place), np.nan)
+    def _errors(self, position: np.ndarray) -> np.ndarray:
+        """An error in the gradient moves the maximum by that error over the curvature."""
+        inside = (position > 2 * policy.DIFFERENCE_STEP) & (
+            position < 1 - 2 * policy.DIFFERENCE_STEP
+        )
+        steps = policy.DIFFERENCE_STEP * np.eye(len(position))[inside]
+        errors = np.full(len(position), np.nan)
 
-        def slopes(at: np.ndarray) -> np.ndarray:
-            pairs = [(self._weigh(at + step), self._weigh(at - step)) for step in steps]
+        def gradient(at: np.ndarray) -> np.ndarray:
+            pairs = [(self._reweight(at + step), self._reweight(at - step)) for step in steps]
             rises = [
                 np.r_[up.log_evidence, up.loadings] - np.r_[down.log_evidence, down.loadings]
                 for up, down in pairs
                 if up and down
             ]
-            return np.array(rises) / (2 * _DELTA)
+            return np.array(rises) / (2 * policy.DIFFERENCE_STEP)
 
         if inside.any():
-            curvature = [slopes(place + step)[:, 0] - slopes(place - step)[:, 0] for step in steps]
-            shifts = np.linalg.pinv(np.array(curvature) / (2 * _DELTA)) @ slopes(place)[:, 1:]
+            curvature = [
+                gradient(position + step)[:, 0] - gradient(position - step)[:, 0] for step in steps
+            ]
+            shifts = (
+                np.linalg.pinv(np.array(curvature) / (2 * policy.DIFFERENCE_STEP))
+                @ gradient(position)[:, 1:]
+            )
             errors[inside] = np.linalg.norm(shifts, axis=1)
         return errors

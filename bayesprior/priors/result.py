@@ -15,10 +15,16 @@ from ..core.errors import unknown_choice
 from ..core.saving import Saveable
 from ..evidence.checks.audit import AuditedModel
 from ..evidence.result import Evidence
-from .mixing import stored
-from .mixing.mixture_draws import AsGiven, blend, labels, restate, shared_variables
+from .mixing import storage as storage
+from .mixing.log_evidences import LogEvidences
+from .mixing.mixture_draws import (
+    OriginalData,
+    labels,
+    mix_draws,
+    rescale_to_original,
+    shared_variables,
+)
 from .mixing.posteriors import Posterior
-from .mixing.scores import Scores
 from .mixing.weights import Name, Weights, log_weights, normalised, posterior_weights
 
 _MOST_RIVALS_NAMED = 3
@@ -79,22 +85,22 @@ class PriorSelection(Reported, Saveable):
     names: tuple[Name, ...]
     notes: tuple[str, ...]
     _weights: np.ndarray
-    _scores: Scores
+    _log_evidences: LogEvidences
     _posteriors: tuple[Posterior, ...]
     _seed: int
     swept: tuple[str, ...] = ()
-    _given: AsGiven | None = None
-    _target: Callable[[int], AuditedModel] | None = None
+    _original: OriginalData | None = None
+    _audited: Callable[[int], AuditedModel] | None = None
 
     @property
     def best(self) -> Any:
         """The candidate with the greatest weight times evidence; the first listed in a tie."""
-        return self.names[self._scores.best(self._weights)]
+        return self.names[self._log_evidences.best(self._weights)]
 
     @property
     def ml2(self) -> Any:
         """The candidate with the greatest evidence, whatever its weight: the ML-II prior."""
-        return self.names[self._scores.best(np.ones(len(self.names)))]
+        return self.names[self._log_evidences.best(np.ones(len(self.names)))]
 
     @property
     def decisive(self) -> bool:
@@ -102,17 +108,17 @@ class PriorSelection(Reported, Saveable):
 
         This is about Monte Carlo error only; the posterior weights say how strong the lead is.
         """
-        return not self._scores.rivals(self._weights)
+        return not self._log_evidences.rivals(self._weights)
 
     @property
     def log_evidence(self) -> float:
         """The log evidence of the mixture prior."""
-        return self._scores.mixture(self._weights)[0]
+        return self._log_evidences.mixture(self._weights)[0]
 
     @property
     def log_evidence_se(self) -> float:
         """Its Monte Carlo standard error."""
-        return self._scores.mixture(self._weights)[1]
+        return self._log_evidences.mixture(self._weights)[1]
 
     @property
     def table(self) -> pd.DataFrame:
@@ -120,10 +126,10 @@ class PriorSelection(Reported, Saveable):
         after = self._posterior_weights
         columns = {
             "weight": self._weights,
-            "log_evidence": self._scores.values,
-            "se": self._scores.se,
+            "log_evidence": self._log_evidences.values,
+            "se": self._log_evidences.se,
             "posterior_weight": after,
-            "posterior_weight_se": after * self._scores.se_from(after),
+            "posterior_weight_se": after * self._log_evidences.se_of_differences(after),
             "method": [posterior.method for posterior in self._posteriors],
         }
         return pd.DataFrame(columns, self._index)
@@ -147,10 +153,10 @@ class PriorSelection(Reported, Saveable):
         for the model's own ``scale``, so that ``pm.sample_posterior_predictive`` gets the right
         product.
         """
-        tree, chosen = blend(self.names, self._posteriors, self._posterior_weights, self._seed)
-        if self._given:
+        tree, chosen = mix_draws(self.names, self._posteriors, self._posterior_weights, self._seed)
+        if self._original:
             points = {key: values[chosen] for key, values in self._axes.items()}
-            restate(tree, self._posteriors[0].tree, points, self._given)
+            rescale_to_original(tree, self._posteriors[0].tree, points, self._original)
         return tree
 
     def reweight(self, weights: Weights) -> Self:
@@ -162,7 +168,7 @@ class PriorSelection(Reported, Saveable):
 
         The other candidates share the rest in their present proportions.
         """
-        points = self._scores.switch_points(self._weights)
+        points = self._log_evidences.switch_points(self._weights)
         return pd.Series(points, self._index, name="switch_point")
 
     def moments(self, var_name: str) -> xr.Dataset:
@@ -196,38 +202,40 @@ class PriorSelection(Reported, Saveable):
         means = self.moments(var_name)["mean"].rename(var_name)
         dim = str(means.dims[0])
         moved, kept = log_weights(np.array([epsilon, 1 - epsilon]))
-        pull = xr.DataArray(expit(moved - kept + self._scores.values - self.log_evidence), dims=dim)
+        added_weight = xr.DataArray(
+            expit(moved - kept + self._log_evidences.values - self.log_evidence), dims=dim
+        )
         present = means.dot(xr.DataArray(self._posterior_weights, dims=dim))
-        reached = (present + pull * (means - present)).rename(var_name)
+        reached = (present + added_weight * (means - present)).rename(var_name)
         low, high = reached.min(dim), reached.max(dim)
         return (low, high) if low.ndim else (float(low), float(high))
 
     _saved_kind = "selection"
 
     def to_saved(self) -> tuple[dict[str, Any], dict[str, xr.DataTree]]:
-        header, trees = stored.pack(self._scores, self._posteriors)
+        header, trees = storage.pack(self._log_evidences, self._posteriors)
         header |= {"names": self.names, "notes": self.notes, "swept": self.swept}
-        header |= {"weights": self._weights, "seed": self._seed, "given": self._given}
+        header |= {"weights": self._weights, "seed": self._seed, "given": self._original}
         return header, trees
 
     @classmethod
     def from_saved(cls, header: Mapping[str, Any], trees: Mapping[str, xr.DataTree]) -> Self:
         """Rebuild what `save` wrote."""
-        scores, posteriors = stored.unpack(header, trees)
+        log_evidences, posteriors = storage.unpack(header, trees)
         return cls(
-            names=stored.as_tuples(header["names"]),
+            names=storage.as_tuples(header["names"]),
             notes=tuple(header["notes"]),
             swept=tuple(header["swept"]),
             _weights=np.array(header["weights"]),
-            _scores=scores,
+            _log_evidences=log_evidences,
             _posteriors=posteriors,
             _seed=header["seed"],
-            _given=AsGiven(*header["given"]) if header["given"] else None,
+            _original=OriginalData(*header["given"]) if header["given"] else None,
         )
 
     @property
     def _posterior_weights(self) -> np.ndarray:
-        return posterior_weights(self._weights, self._scores.values)
+        return posterior_weights(self._weights, self._log_evidences.values)
 
     @property
     def _axes(self) -> dict[str, np.ndarray]:
@@ -251,13 +259,13 @@ class PriorSelection(Reported, Saveable):
 
     def _report(self) -> Report:
         title = f"Best prior: {self.label(self.best)}. Greatest evidence: {self.label(self.ml2)}."
-        value, se = self._scores.mixture(self._weights)
-        notes = [f"Log evidence of the mixture: {value:.4f} (se {se:.2g}).", *self._doubts()]
+        value, se = self._log_evidences.mixture(self._weights)
+        notes = [f"Log evidence of the mixture: {value:.4f} (se {se:.2g}).", *self._cautions()]
         return Report(title, self.table, [*notes, *self.notes])
 
-    def _doubts(self) -> Iterator[str]:
-        rivals = self._scores.rivals(self._weights)
-        if np.isnan(self._scores.se).any():
+    def _cautions(self) -> Iterator[str]:
+        rivals = self._log_evidences.rivals(self._weights)
+        if np.isnan(self._log_evidences.se).any():
             yield "The Laplace approximation has no error estimate, so no choice is decisive."
         elif rivals:
             close = sorted(rivals, key=rivals.__getitem__)

@@ -10,15 +10,16 @@ import pymc as pm
 from pytensor.tensor import TensorVariable
 
 from ..core.progress import progress
-from .engine import Engine, check_count, worth_pooling
-from .fitter import Fitter, Options, seed_sequence
+from ..density.model.graphs import constant_value
+from ..density.prior_terms import PriorTerms
+from ..evidence.estimator import parse_settings
+from .fitter import Fitter, seed_sequence
 from .mixing.weights import Weights, normalised
-from .models.comparable import checked_candidates, review_notes
-from .models.comparison import Survey, improper_notes, survey
-from .models.graphs import constant_value
+from .models.audited import AuditedCandidates, audit_candidates, improper_notes
+from .models.same_data import checked_candidates, notes_from_marks
 from .result import PriorSelection
-from .reuse.anchors import Group
-from .reuse.prior_terms import PriorTerms
+from .reuse.anchors import PoolGroup
+from .scheduler import Scheduler, check_count, should_pool
 
 
 def select_prior(
@@ -33,6 +34,7 @@ def select_prior(
     chains: int = 4,
     cores: int | None = None,
     executor: Executor | None = None,
+    timeout: float | None = 600,
     random_seed: Any = None,
     progressbar: bool = True,
 ) -> PriorSelection:
@@ -60,6 +62,8 @@ def select_prior(
     executor : concurrent.futures.Executor, optional
         Runs the fits, as ``client.get_executor()`` does on a Dask cluster. It does not change the
         result.
+    timeout : float or None
+        The seconds that each fit may take.
     random_seed : int or numpy.random.Generator, optional
     progressbar : bool
 
@@ -91,33 +95,44 @@ def select_prior(
     names = tuple(models)
     check_count(len(names))
     mu = normalised(names, weights)
-    options = Options(method, tolerance, draws, chains, cores)
-    notes = review_notes(models)
-    for_audit, for_fits, for_pools, for_blend = seed_sequence(random_seed).spawn(4)
+    settings = parse_settings(
+        method,
+        random_seed,
+        tolerance=tolerance,
+        draws=draws,
+        chains=chains,
+        cores=cores,
+        timeout=timeout,
+    )
+    notes = notes_from_marks(models)
+    for_audit, for_fits, for_pools, for_mixing = seed_sequence(settings.rng).spawn(4)
 
     with progress("Weighing priors", len(names), progressbar) as advance:
-        found = survey(models, potentials, for_audit)
+        found = audit_candidates(models, potentials, for_audit)
         groups = [
             group
             for members in found.same_but_for_priors()
-            if worth_pooling(reuse, options, found.targets[members[0]], len(members))
+            if should_pool(reuse, method, found.audited[members[0]], len(members))
             and (group := _group(found, members))
         ]
-        fitter = Fitter(names, found.targets.__getitem__, options, for_fits, executor, advance)
-        engine = Engine(fitter, groups, found.same_evidence(), for_pools)
-        engine.settle(mu)
+        fitter = Fitter(
+            names, found.audited.__getitem__, method, settings, for_fits, executor, advance
+        )
+        scheduler = Scheduler(fitter, groups, found.same_evidence(), for_pools)
+        scheduler.fit_all()
+        scheduler.refine_choice(mu)
         return PriorSelection(
             names=names,
-            notes=(*notes, *improper_notes(found.targets[0])),
+            notes=(*notes, *improper_notes(found.audited[0])),
             _weights=mu,
-            _scores=engine.scores,
-            _posteriors=engine.posteriors(),
-            _target=found.targets.__getitem__,
-            _seed=int(for_blend.generate_state(1)[0]),
+            _log_evidences=scheduler.log_evidences,
+            _posteriors=scheduler.posteriors(),
+            _audited=found.audited.__getitem__,
+            _seed=int(for_mixing.generate_state(1)[0]),
         )
 
 
-def _group(found: Survey, members: list[int]) -> Group | None:
+def _group(found: AuditedCandidates, members: list[int]) -> PoolGroup | None:
     """The terms in which some candidates' priors differ, unless those cannot be evaluated alone."""
     first = found.models[members[0]]
     if not all(isinstance(rv, TensorVariable) for rv in first.free_RVs):
@@ -128,8 +143,8 @@ def _group(found: Survey, members: list[int]) -> Group | None:
     priors = {
         k: replace(
             PriorTerms.of(found.models[k], differing),
-            log_constant=found.targets[k].log_prior_constant,
-            log_constant_se=found.targets[k].log_prior_constant_se,
+            log_constant=found.audited[k].log_prior_constant,
+            log_constant_se=found.audited[k].log_prior_constant_se,
         )
         for k in members
     }
@@ -139,4 +154,4 @@ def _group(found: Survey, members: list[int]) -> Group | None:
         for name in {name for own in data for name in own}
         if not all(name in own and np.array_equal(own[name], data[0][name]) for own in data)
     ]
-    return Group(priors, private_data=private)
+    return PoolGroup(priors, private_data=private)

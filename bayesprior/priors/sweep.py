@@ -13,13 +13,14 @@ from numpy.typing import ArrayLike
 
 from ..core.progress import progress
 from ..evidence.checks.audit import AuditedModel
-from .engine import Engine, check_count, worth_pooling
-from .fitter import Fitter, Options, seed_sequence
+from ..evidence.estimator import parse_settings
+from .fitter import Fitter, seed_sequence
 from .mixing.weights import Weights, normalised
-from .models.comparison import blaming, improper_notes
-from .models.prior_class import Swept, Varied
+from .models.audited import improper_notes, naming_candidate
+from .models.prior_class import IndexedModel, PriorClass
 from .result import PriorSelection
-from .reuse.anchors import Group
+from .reuse.anchors import PoolGroup
+from .scheduler import Scheduler, check_count, should_pool
 
 
 def sweep_prior(
@@ -35,6 +36,7 @@ def sweep_prior(
     chains: int = 4,
     cores: int | None = None,
     executor: Executor | None = None,
+    timeout: float | None = 600,
     random_seed: Any = None,
     progressbar: bool = True,
 ) -> PriorSelection:
@@ -51,8 +53,9 @@ def sweep_prior(
     weights : list or dict, optional
         For each point, in grid order. They are equal by default, so the spacing of the grid is
         the hyperprior.
-    method, potentials, tolerance, reuse, draws, chains, cores, executor, random_seed, progressbar
+    method, potentials, tolerance, reuse, draws, chains, cores, executor, timeout, random_seed
         As in `select_prior`. Near ties are the rule on a grid, and get no further draws.
+    progressbar : bool
 
     Returns
     -------
@@ -76,32 +79,45 @@ def sweep_prior(
     names = tuple(tuple(p.values()) if len(p) > 1 else next(iter(p.values())) for p in points)
     ends = {key: (min(values), max(values)) for key, values in axes.items()}
     mu = normalised(names, weights)
-    options = Options(method, tolerance, draws, chains, cores)
-    for_audit, for_fits, for_pools, for_blend = seed_sequence(random_seed).spawn(4)
+    settings = parse_settings(
+        method,
+        random_seed,
+        tolerance=tolerance,
+        draws=draws,
+        chains=chains,
+        cores=cores,
+        timeout=timeout,
+    )
+    for_audit, for_fits, for_pools, for_mixing = seed_sequence(settings.rng).spawn(4)
 
     with progress("Sweeping the prior", len(names), progressbar) as advance:
-        swept = Swept(model, axes, potentials, int(for_audit.generate_state(1)[0]))
+        prior_class = PriorClass(model, axes, potentials, int(for_audit.generate_state(1)[0]))
         for key, values in axes.items():
-            swept.check(key, np.array(values))
+            prior_class.check_values(key, np.array(values))
         # Points that reuse draws are not audited, so the corners of the grid always are.
         for name, point in zip(names, points, strict=True):
             if all(point[key] in ends[key] for key in axes):
-                with blaming(name):
-                    swept.varied.target(point)
-        pooled = swept.can_pool and worth_pooling(reuse, options, swept.varied.base, len(names))
-        target = partial(_target_at, swept.varied, points)
-        fitter = Fitter(names, target, options, for_fits, executor, advance)
-        engine = Engine(fitter, [_group(swept, points)] if pooled else [], [], for_pools)
+                with naming_candidate(name):
+                    prior_class.indexed.audited_at(point)
+        pooled = prior_class.can_pool and should_pool(
+            reuse, method, prior_class.indexed.base, len(names)
+        )
+        audited = partial(_audited_at, prior_class.indexed, points)
+        fitter = Fitter(names, audited, method, settings, for_fits, executor, advance)
+        scheduler = Scheduler(
+            fitter, [_group(prior_class, points)] if pooled else [], [], for_pools
+        )
+        scheduler.fit_all()
         return PriorSelection(
             names=names,
-            notes=tuple(improper_notes(swept.varied.base)),
+            notes=tuple(improper_notes(prior_class.indexed.base)),
             swept=tuple(axes),
             _weights=mu,
-            _scores=engine.scores,
-            _posteriors=engine.posteriors(),
-            _given=swept.as_given(),
-            _target=target,
-            _seed=int(for_blend.generate_state(1)[0]),
+            _log_evidences=scheduler.log_evidences,
+            _posteriors=scheduler.posteriors(),
+            _original=prior_class.original_data(),
+            _audited=audited,
+            _seed=int(for_mixing.generate_state(1)[0]),
         )
 
 
@@ -119,10 +135,12 @@ def _checked_axes(grid: Mapping[str, ArrayLike]) -> dict[str, list[float]]:
     return {name: values.tolist() for name, values in axes.items()}
 
 
-def _target_at(varied: Varied, points: list[Any], k: int) -> AuditedModel:
-    return varied.target(points[k])
+def _audited_at(indexed: IndexedModel, points: list[Any], k: int) -> AuditedModel:
+    return indexed.audited_at(points[k])
 
 
-def _group(swept: Swept, points: list[Any]) -> Group:
-    priors = {k: prior for k, point in enumerate(points) if (prior := swept.prior(point))}
-    return Group(priors, {k: swept.variant(points[k]) for k in priors})
+def _group(prior_class: PriorClass, points: list[Any]) -> PoolGroup:
+    priors = {
+        k: prior for k, point in enumerate(points) if (prior := prior_class.prior_terms(point))
+    }
+    return PoolGroup(priors, {k: prior_class.grid_point(points[k]) for k in priors})

@@ -59,8 +59,8 @@ def test_copies_of_models_of_different_cases_are_not_compared(kind):
 
 
 def test_a_copy_keeps_the_note_on_mnar():
-    from bayesprior.priors.models.comparable import review_notes
+    from bayesprior.priors.models.same_data import notes_from_marks
 
     model = KINDS["table"](FRAME).model(bp.MNAR(odds={"y": {"u": 2}}))
-    [note] = review_notes({"one": model.copy(), "two": with_another_prior(model)})
+    [note] = notes_from_marks({"one": model.copy(), "two": with_another_prior(model)})
     assert "your belief" in note

@@ -1,5 +1,6 @@
 import dataclasses
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import arviz as az
 import numpy as np
@@ -187,6 +188,29 @@ def test_one_failing_candidate_is_named_even_at_weight_zero():
     with pytest.raises(bp.EvidenceError, match="Candidate 'good'") as caught:
         bp.select_prior(candidates, tolerance=1e-7, draws=100, **QUIET)
     assert caught.value.estimate.se > 1e-7
+
+
+def test_a_programming_error_keeps_its_class_and_gains_the_name():
+    def broken(*arguments):
+        raise KeyError("slip")
+
+    with pytest.raises(KeyError, match="slip") as caught:
+        bp.select_prior(normal_and_cauchy(1), executor=FailingExecutor(broken), **QUIET)
+    assert caught.value.__notes__ == ["This arose in candidate 'normal'."]
+
+
+class FailingExecutor(ThreadPoolExecutor):
+    def __init__(self, job):
+        super().__init__(1)
+        self.job = job
+
+    def submit(self, job):
+        return super().submit(self.job)
+
+
+def test_each_fit_has_a_time_limit():
+    with pytest.raises(bp.EvidenceError, match=r"Candidate 'slow'.*timeout"):
+        bp.select_prior({"slow": with_nuisance(1, pm.Cauchy.dist(0, 1))}, timeout=1e-6, **QUIET)
 
 
 def test_switch_points_are_where_the_choice_changes():

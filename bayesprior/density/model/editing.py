@@ -15,11 +15,11 @@ from pymc.model.fgraph import (
     model_from_fgraph,
 )
 from pytensor.graph.basic import Variable
-from pytensor.graph.replace import graph_replace
 from pytensor.graph.traversal import ancestors
 
 from ...core.errors import ModelError
 from ...core.isolation import graph_work
+from ..graph_tools import substitute
 
 
 class ModelEditor:
@@ -51,7 +51,7 @@ class ModelEditor:
         lengths = self._model.dim_lengths.values()
         swaps = {old: self._copies[old] for old in lengths if old in self._copies}
         swaps |= {old: self.variables[name] for name, old in self._model.named_vars.items()}
-        return substitute(expression, swaps)
+        return substitute([expression], swaps)[0]
 
     def set_prior(self, name: str, prior: Variable, transform: Any, keep_start: bool) -> None:
         """Give a free variable another distribution."""
@@ -134,14 +134,6 @@ class ModelEditor:
         self._graph.replace(old, new.astype(old.dtype), import_missing=True)
         self._graph.remove_output(position)
         self._add(name, new)
-
-
-def substitute(expression: Variable, swaps: Mapping[Variable, Variable]) -> Variable:
-    """Replace variables wherever the expression reads them, and look no further above them."""
-    if expression in swaps:
-        return swaps[expression]
-    read = {old: swaps[old] for old in ancestors([expression], blockers=swaps) if old in swaps}
-    return graph_replace(expression, read) if read else expression
 
 
 def parents_first(reads: Mapping[str, Iterable[str]]) -> list[str]:

@@ -2,12 +2,17 @@
 
 from collections.abc import Collection, Iterator
 
+from pymc.distributions.custom import CustomSymbolicDistRV
 from pymc.logprob.transforms import LogTransform
 from pytensor import scalar
 from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Op, Variable
 from pytensor.graph.traversal import ancestors
+from pytensor.tensor import constant
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.random.op import RNGConsumerOp
+from pytensor.tensor.random.type import RandomType
+from pytensor.tensor.shape import Shape, Shape_i
 
 from ...core.compat import default_transform
 from ..coordinates import is_discrete, keeps_support
@@ -27,8 +32,8 @@ NORMALISED = frozenset(
     """.split()  # noqa: SIM905
 )
 FLAT = frozenset({"Flat", "HalfFlat"})
-_POINT_MASSES = frozenset({"Censored", "DiracDelta", "Hurdle"})
-_CLIPPING = (scalar.Clip, scalar.Maximum, scalar.Minimum, scalar.Switch, scalar.Floor, scalar.Ceil)
+_ROUNDING = (scalar.Floor, scalar.Ceil, scalar.Trunc, scalar.RoundHalfToEven, scalar.Sign)
+_CLIPPING = (scalar.Clip, scalar.Maximum, scalar.Minimum, scalar.Switch)
 
 
 def family(op: Op) -> str:
@@ -58,18 +63,46 @@ def _distributions(outputs: list[Variable], parents: Collection[Variable]) -> It
 
 
 def has_point_mass(rv: Variable, variables: ModelVariables) -> bool:
-    if is_discrete(rv):
-        return False
-    op = rv.owner.op
-    if family(op) == "Custom" and isinstance(op, OpFromGraph):
-        for variable in ancestors(op.inner_outputs):
-            node = variable.owner
-            if node and isinstance(getattr(node.op, "scalar_op", None), _CLIPPING):
-                chosen = node.inputs[isinstance(node.op.scalar_op, scalar.Switch) :]
-                random = [any(_distributions([each], ())) for each in chosen]
-                if any(random) and not (len(random) > 1 and all(random)):
-                    return True
-    return bool(families(rv, variables) & _POINT_MASSES)
+    """Whether a variable that is not discrete takes some value with positive probability."""
+    parents = {*variables.free, *variables.observed} - {rv}
+    return not is_discrete(rv) and point_masses(rv, parents) != []
+
+
+def point_masses(variable: Variable, given: set[Variable]) -> list[Variable] | None:
+    """The values at which a random expression has a point mass; None if it has no density at all.
+
+    A value that the graph does not show is NaN.
+    """
+    # The shape of a random array is not itself random.
+    nodes = (v.owner for v in ancestors([variable], blockers=given) if v.owner)
+    fixed = given | {node.out for node in nodes if isinstance(node.op, Shape | Shape_i)}
+
+    def is_drawn(read: Variable) -> bool:
+        reads = ancestors([read], blockers=fixed)
+        return any(isinstance(v.type, RandomType) for v in reads) and hasattr(read, "dtype")
+
+    op, inputs = variable.owner.op, variable.owner.inputs
+    function = getattr(op, "scalar_op", None)
+    if is_discrete(variable) or family(op) == "DiracDelta" or isinstance(function, _ROUNDING):
+        return None
+    if family(op) == "Hurdle":
+        return [constant(0)]
+    if isinstance(op, CustomSymbolicDistRV):
+        return point_masses(op.fgraph.bind(inputs)[variable.index], given)
+    drawn = {read: point_masses(read, given) for read in inputs if is_drawn(read)}
+    if drawn and all(masses is None for masses in drawn.values()):
+        return None
+    inner = [(read, at) for read, masses in drawn.items() for at in masses or ()]
+    for read in (read for read in drawn if drawn[read] is None and not is_discrete(read)):
+        is_fixed = family(read.owner.op) == "DiracDelta"
+        inner.append((read, read.owner.inputs[-1] if is_fixed else constant(float("nan"))))
+    if family(op) == "Censored" or isinstance(function, _CLIPPING):
+        branches = inputs[isinstance(function, scalar.Switch) :]
+        limits = [read for read in branches if read not in drawn] if drawn else []
+        return [*(at for _, at in inner), *limits]
+    if isinstance(op, Elemwise) and len(drawn) == 1:
+        return [op(*(at if x is read else x for x in inputs)) for read, at in inner]
+    return [at for _, at in inner]
 
 
 def is_normalised(rv: Variable, variables: ModelVariables) -> bool:

@@ -10,8 +10,7 @@ from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.type import DenseTensorType
 
 from ...core.errors import ModelError
-from ...density.graph_tools import is_random
-from ...density.model.editing import substitute
+from ...density.graph_tools import is_random, substitute
 from ...density.model.variables import ModelVariables
 
 
@@ -67,9 +66,9 @@ def _reaches(
         if any(isinstance(read.type, RandomType) for read in node.inputs):
             parameters += [read for read in node.inputs if leaf in ancestors([read], random)]
     for parameter in parameters:
-        as_given = substitute(parameter, point)
+        [as_given] = substitute([parameter], point)
         if not is_random(as_given):
-            without = _evaluated(substitute(parameter, filled))
+            without = _evaluated(*substitute([parameter], filled))
             if np.any(np.isnan(_evaluated(as_given)) & ~np.isnan(without)):
                 return True
     return False

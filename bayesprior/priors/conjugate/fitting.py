@@ -7,25 +7,21 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from .. import policy
 from .families import Family, Normal
 
-# As RBesT charges: between AIC, which keeps spurious components, and BIC, which trims the tails.
-_PENALTY_PER_PARAMETER = 6
-# Shapes stay above 1, where the effective sample size is defined, unless the draws clearly object.
-_PENALTY_FOR_POLE = 20
-_ABOVE_ONE = 1e-6
-_NARROWEST = 50  # times narrower than the draws; repeated values would pull a component to a spike
-_STEP = 1e-5
+_ABOVE_ONE = 1e-6  # the log of the least shape that has no pole
+_STEP = 1e-5  # of a central difference: the cube root of the precision
 
 
-class Fitted(NamedTuple):
+class MixtureFit(NamedTuple):
     weights: np.ndarray
     first: np.ndarray
     second: np.ndarray
     score: float
 
 
-def fit_mixture(family: Family, draws: np.ndarray, sizes: Sequence[int]) -> Fitted:
+def fit_mixture(family: Family, draws: np.ndarray, sizes: Sequence[int]) -> MixtureFit:
     """The mixture of least penalised deviance among those with the given numbers of components."""
     if isinstance(family, Normal):
         centre, scale = draws.mean(), draws.std()
@@ -33,12 +29,12 @@ def fit_mixture(family: Family, draws: np.ndarray, sizes: Sequence[int]) -> Fitt
         return best._replace(first=centre + scale * best.first, second=scale * best.second)
     bounded = _best(family, draws, sizes, allow_poles=False)
     free = _best(family, draws, sizes, allow_poles=True)
-    return free if free.score + _PENALTY_FOR_POLE < bounded.score else bounded
+    return free if free.score + policy.PENALTY_FOR_POLE < bounded.score else bounded
 
 
-def _best(family: Family, draws: np.ndarray, sizes: Sequence[int], allow_poles: bool) -> Fitted:
+def _best(family: Family, draws: np.ndarray, sizes: Sequence[int], allow_poles: bool) -> MixtureFit:
     fits = (
-        _climb(family, draws, groups, allow_poles)
+        _maximise_likelihood(family, draws, groups, allow_poles)
         for size in sizes
         for groups in _partitions(draws, size)
     )
@@ -52,12 +48,15 @@ def _partitions(draws: np.ndarray, size: int) -> Iterator[list[np.ndarray]]:
         yield np.array_split(draws[np.argsort(np.abs(draws - np.median(draws)))], size)
 
 
-def _climb(
+def _maximise_likelihood(
     family: Family, draws: np.ndarray, groups: list[np.ndarray], allow_poles: bool
-) -> Fitted:
+) -> MixtureFit:
     statistics, size = family.statistics(draws), len(groups)
     is_normal = isinstance(family, Normal)
-    narrowest = np.var(draws[np.abs(draws - np.median(draws)) <= draws.std()]) / _NARROWEST**2
+    narrowest = (
+        np.var(draws[np.abs(draws - np.median(draws)) <= draws.std()])
+        / policy.NARROWEST_COMPONENT**2
+    )
     narrowest = max(narrowest, 1e-10 * draws.var())
 
     def unpack(point: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -69,7 +68,7 @@ def _climb(
         eta, constant = family.natural(first, second)
         return eta, log_weights - constant
 
-    nudges = _STEP * np.stack([np.eye(3 * size), -np.eye(3 * size)])
+    steps = _STEP * np.stack([np.eye(3 * size), -np.eye(3 * size)])
 
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
         eta, offset = coefficients(point)
@@ -79,7 +78,7 @@ def _climb(
         total = shares.sum(axis=0)
         shares /= total
         # By Fisher's identity the gradient is that of EM's objective, which needs only these sums.
-        eta, offset = coefficients(point + nudges)
+        eta, offset = coefficients(point + steps)
         up, down = (eta * (shares @ statistics.T)).sum(axis=(-2, -1)) + offset @ shares.sum(axis=1)
         return -np.mean(top + np.log(total)), (down - up) / (2 * _STEP * len(draws))
 
@@ -108,6 +107,6 @@ def _climb(
         options={"maxcor": 30, "maxiter": 500, "ftol": 1e-10},
     )
     log_weights, first, second = unpack(found.x)
-    score = 2 * len(draws) * found.fun + _PENALTY_PER_PARAMETER * (3 * size - 1)
+    score = 2 * len(draws) * found.fun + policy.PENALTY_A_PARAMETER * (3 * size - 1)
     order = np.argsort(-log_weights)
-    return Fitted(np.exp(log_weights)[order], first[order], second[order], score)
+    return MixtureFit(np.exp(log_weights)[order], first[order], second[order], score)

@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...core.errors import DataError, unknown_choice
+from .. import policy
 from .families import FAMILIES, Family, Normal
 
-_SIZES_TRIED = (1, 2, 3, 4)
-_DRAWS_PER_COMPONENT = 25
 _SAMPLE_DIMS = ("chain", "draw", "sample")
 
 
@@ -76,10 +75,10 @@ def sizes_to_try(draws: np.ndarray, components: int | None) -> list[int]:
     if components is not None and (components < 1 or components % 1):
         raise ValueError(f"components must be a whole number >= 1; found {components}.")
     distinct = len(np.unique(draws))
-    wanted = _SIZES_TRIED if components is None else (int(components),)
-    sizes = [size for size in wanted if size * _DRAWS_PER_COMPONENT <= distinct]
+    wanted = policy.COMPONENTS_TRIED if components is None else (int(components),)
+    sizes = [size for size in wanted if size * policy.DRAWS_A_COMPONENT <= distinct]
     if not sizes:
         raise DataError(
-            f"There are {distinct} distinct draws; each component needs {_DRAWS_PER_COMPONENT}."
+            f"There are {distinct} distinct draws; each component needs {policy.DRAWS_A_COMPONENT}."
         )
     return sizes

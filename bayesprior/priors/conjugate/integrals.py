@@ -1,4 +1,10 @@
-"""What a mixture has no closed form for. Components are arrays of their two parameters."""
+"""What a mixture has no closed form for. Components are arrays of their two parameters.
+
+References
+----------
+Neuenschwander, Weber, Schmidli and O'Hagan (2020). Predictively consistent prior effective sample
+sizes. Biometrics 76, 578-587.
+"""
 
 from bisect import bisect_left
 from typing import Any
@@ -12,7 +18,7 @@ from .families import Family
 
 _LOGIT_RANGE = 34  # expit(34) is still below 1 in floating point
 _TIE = 1e-12  # a sum of probabilities this near its target has reached it, but for rounding
-_BOTTOM, _TOP = 1e-100, 1 - 1e-10
+_BOTTOM, _TOP = 1e-100, 1 - 1e-10  # nearer an edge, two draws may round to the same number
 
 
 def quantile(weights: np.ndarray, components: Any, probability: float) -> float:

@@ -1,4 +1,11 @@
-"""A mixture of conjugate priors: the choice among candidates, in closed form."""
+"""A mixture of conjugate priors: the choice among candidates, in closed form.
+
+References
+----------
+Schmidli, Gsteiger, Roychoudhury, O'Hagan, Spiegelhalter and Neuenschwander (2014). Robust
+meta-analytic-predictive priors in clinical trials with historical control information.
+Biometrics 70, 1023-1032.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

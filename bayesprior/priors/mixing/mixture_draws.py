@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
+from ...core.resampling import systematic
 from ...density.model.bambi_models import has_group_effects
-from .posteriors import SAMPLE, Posterior, Reused, relabelled
+from .. import policy
+from .posteriors import SAMPLE, Posterior, ReusedPosterior, relabelled
 from .weights import Name
 
-_MOST_DRAWS = 100_000
 
-
-class AsGiven(NamedTuple):
-    """A swept model as the user holds it: its pm.Data, and which one scales each non-centred z."""
+class OriginalData(NamedTuple):
+    """The swept pm.Data as the user's model holds them, and which one scales each non-centred z."""
 
     data: Mapping[str, float]
     scaled: Mapping[str, str]
@@ -35,7 +35,7 @@ def shared_variables(posteriors: Sequence[Posterior]) -> list[str]:
     return [str(name) for name in first.data_vars if all(matches(str(name), o) for o in rest)]
 
 
-def blend(
+def mix_draws(
     names: Sequence[Name], posteriors: Sequence[Posterior], weights: np.ndarray, seed: int
 ) -> tuple[xr.DataTree, np.ndarray]:
     """Interleave the candidates' chains, using no draw twice; also return each draw's source.
@@ -46,27 +46,25 @@ def blend(
     rng = np.random.default_rng(seed)
     shapes = np.array([posterior.shape for posterior in posteriors])
     chains = int(shapes[:, 0].min())
-    most = min(shapes[:, 1].max(), _MOST_DRAWS // chains)
+    most = min(shapes[:, 1].max(), policy.MOST_MIXTURE_DRAWS // chains)
     draws = int(1 / max(1 / most, np.max(weights / shapes[:, 1])) + 1e-6)
     # Stratified, so that each candidate's share of the draws is right to within one a chain.
-    marks = (np.arange(draws) + rng.random((chains, 1))) / draws
-    edges = np.cumsum(weights)
-    chosen = rng.permuted(np.searchsorted(edges / edges[-1], marks, side="right"), axis=1)
+    chosen = rng.permuted([systematic(weights, draws, rng) for _ in range(chains)], axis=1)
 
     variables = shared_variables(posteriors)
     divergences = np.zeros(chosen.shape, bool)
-    spots, pieces = [], []
+    positions, pieces = [], []
     for k in np.unique(chosen):
         chain, draw = np.nonzero(chosen == k)
         rank = np.arange(len(chain)) - np.searchsorted(chain, chain)
-        places = (
+        index = (
             chain,
             ((rank + rng.random()) * shapes[k, 1] / np.bincount(chain)[chain]).astype(int),
         )
-        pieces.append(posteriors[k].take(variables, places))
-        divergences[chain, draw] = posteriors[k].diverging(places)
-        spots.append(chain * draws + draw)
-    order = np.argsort(np.concatenate(spots)).reshape(chosen.shape)
+        pieces.append(posteriors[k].take(variables, index))
+        divergences[chain, draw] = posteriors[k].diverging(index)
+        positions.append(chain * draws + draw)
+    order = np.argsort(np.concatenate(positions)).reshape(chosen.shape)
     values = {name: np.concatenate([piece[name] for piece in pieces])[order] for name in variables}
 
     tree = relabelled(posteriors[0].tree, values, divergences, (chains, draws))
@@ -74,7 +72,7 @@ def blend(
     label = "candidate"
     while label in posterior.variables:
         label += "_"
-    # A coordinate, which ArviZ's summaries and plots pass over; as a variable, text breaks them.
+    # A variable of text would break ArviZ's summaries and plots, which pass over a coordinate.
     sources = {label: (SAMPLE, labels(names)[chosen])}
     tree["sample_stats"] = tree["sample_stats"].to_dataset().assign_coords(sources)
     if not has_group_effects(posterior):
@@ -86,8 +84,8 @@ def blend(
     return tree, chosen
 
 
-def restate(
-    tree: xr.DataTree, template: xr.DataTree, points: Mapping[str, np.ndarray], given: AsGiven
+def rescale_to_original(
+    tree: xr.DataTree, template: xr.DataTree, points: Mapping[str, np.ndarray], given: OriginalData
 ) -> None:
     """Make a sweep's mixture agree with the model as given, which PyMC will predict from.
 
@@ -121,7 +119,12 @@ def _shared_constants(posteriors: Sequence[Posterior]) -> xr.Dataset:
         tree["constant_data"].to_dataset() if "constant_data" in tree.children else xr.Dataset()
         for tree in _distinct_trees(posteriors)
     )
-    swept = {name for p in posteriors if isinstance(p, Reused) for name in p.variant.constants}
+    swept = {
+        name
+        for p in posteriors
+        if isinstance(p, ReusedPosterior)
+        for name in p.grid_point.constants
+    }
     kept = [
         name
         for name, data in first.data_vars.items()

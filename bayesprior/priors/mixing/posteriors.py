@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
+from ...core.resampling import systematic
+from ...density.prior_terms import Values
 from ...evidence.result import Evidence
-from ..reuse.pool import BATCHES
-from ..reuse.prior_terms import Values
+from .. import policy
 
 SAMPLE = ("chain", "draw")
-Places = tuple[np.ndarray, np.ndarray]
+DrawIndex = tuple[np.ndarray, np.ndarray]
 """Chain and draw numbers."""
 
 
@@ -24,7 +25,7 @@ class Moments(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class FittedPosterior:
     """A candidate with draws of its own."""
 
     evidence: Evidence
@@ -46,19 +47,19 @@ class Fitted:
         sizes = self.tree["posterior"].sizes
         return sizes["chain"], sizes["draw"]
 
-    def take(self, names: list[str], places: Places) -> Values:
+    def take(self, names: list[str], index: DrawIndex) -> Values:
         variables = self.tree["posterior"].variables
-        return {name: variables[name].values[places] for name in names}
+        return {name: variables[name].values[index] for name in names}
 
-    def diverging(self, places: Places) -> np.ndarray:
-        return diverging(self.tree)[places]
+    def diverging(self, index: DrawIndex) -> np.ndarray:
+        return diverging(self.tree)[index]
 
     def moments(self, name: str) -> Moments:
         return _moments(flat(self.tree["posterior"].variables[name].values))
 
 
 @dataclass(frozen=True, eq=False)
-class Variant:
+class GridPoint:
     """How a point of a sweep reads the pooled draws.
 
     Attributes
@@ -70,68 +71,69 @@ class Variant:
     derived : tuple of str
         The Deterministics that depend on the constants.
     derive
-        Gives some of those, from a function that gives any other variable at the same places.
+        Computes them, given their names, a reader of the free variables, and the draws wanted.
     """
 
     constants: Mapping[str, float] = field(default_factory=dict)
     scales: Mapping[str, float] = field(default_factory=dict)
     derived: tuple[str, ...] = ()
-    derive: Callable[[list[str], Callable[[str], np.ndarray], Places], Values] | None = None
+    derive: Callable[[list[str], Callable[[str], np.ndarray], DrawIndex], Values] | None = None
 
 
 @dataclass(frozen=True, eq=False)
-class Reused:
-    """A candidate served by a pool. Its draws are resampled only when asked for.
+class ReusedPosterior:
+    """A candidate that reweights pooled draws. Its draws are resampled only when asked for.
 
     Attributes
     ----------
     tree : DataTree
-        The pool's draws as one chain, shared by all the candidates that it serves.
-    shares : ndarray
+        The pool's draws as one chain, shared by all the candidates that reuse them.
+    weights : ndarray
         The weight of each of those draws.
     """
 
     tree: xr.DataTree
-    shares: np.ndarray
+    weights: np.ndarray
     shape: tuple[int, int]
     seed: int
     value: float
     se: float
     diagnostics: Mapping[str, Any]
-    variant: Variant
+    grid_point: GridPoint
 
     method = "reused"
 
     def rows(self) -> np.ndarray:
-        """Systematic resampling, shuffled. No more are taken than the weights are worth."""
+        """Which pooled draw stands at each chain and draw."""
         rng, count = np.random.default_rng(self.seed), self.shape[0] * self.shape[1]
-        edges = np.cumsum(self.shares, dtype=float)
-        rows = np.searchsorted(edges, (np.arange(count) + rng.random()) * (edges[-1] / count))
+        rows = systematic(self.weights.astype(float), count, rng)
         return rng.permutation(rows).reshape(self.shape)
 
-    def take(self, names: list[str], places: Places) -> Values:
-        pooled = partial(self._pooled, rows=self.rows()[places])
-        derived = [name for name in names if name in self.variant.derived]
+    def take(self, names: list[str], index: DrawIndex) -> Values:
+        pooled = partial(self._pooled, rows=self.rows()[index])
+        derived = [name for name in names if name in self.grid_point.derived]
         own = (
-            self.variant.derive(derived, pooled, places) if derived and self.variant.derive else {}
+            self.grid_point.derive(derived, pooled, index)
+            if derived and self.grid_point.derive
+            else {}
         )
         return {name: own[name] if name in own else pooled(name) for name in names}
 
-    def diverging(self, places: Places) -> np.ndarray:
-        return diverging(self.tree)[0, self.rows()[places]]
+    def diverging(self, index: DrawIndex) -> np.ndarray:
+        return diverging(self.tree)[0, self.rows()[index]]
 
     def moments(self, name: str) -> Moments:
-        if name in self.variant.derived:
-            mean, sd, mcse = _moments(flat(self.take([name], everywhere(self))[name]))
+        if name in self.grid_point.derived:
+            mean, sd, mcse = _moments(flat(self.take([name], all_draws(self))[name]))
             return Moments(mean, sd, np.hypot(mcse, sd / np.sqrt(self.diagnostics["ess"])))
-        return _moments(self._pooled(name, slice(None)), self.shares)
+        return _moments(self._pooled(name, slice(None)), self.weights)
 
     @cached_property
     def evidence(self) -> Evidence:
-        places = everywhere(self)
+        index = all_draws(self)
         names = list(map(str, self.tree["posterior"].data_vars))
-        tree = relabelled(self.tree, self.take(names, places), self.diverging(places), self.shape)
-        if constants := self.variant.constants:
+        tree = relabelled(self.tree, self.take(names, index), self.diverging(index), self.shape)
+        if constants := self.grid_point.constants:
             data = tree["constant_data"].to_dataset()
             filled = {name: xr.full_like(data[name], x) for name, x in constants.items()}
             tree["constant_data"] = data.assign(filled)
@@ -139,13 +141,13 @@ class Reused:
 
     def _pooled(self, name: str, rows: np.ndarray | slice) -> np.ndarray:
         values = self.tree["posterior"].variables[name].values[0, rows]
-        return values / self.variant.scales[name] if name in self.variant.scales else values
+        return values / self.grid_point.scales[name] if name in self.grid_point.scales else values
 
 
-Posterior = Fitted | Reused
+Posterior = FittedPosterior | ReusedPosterior
 
 
-def everywhere(posterior: Posterior) -> Places:
+def all_draws(posterior: Posterior) -> DrawIndex:
     chain, draw = np.indices(posterior.shape)
     return chain, draw
 
@@ -179,13 +181,14 @@ def relabelled(
     return xr.DataTree.from_dict(groups)
 
 
-def _moments(values: np.ndarray, shares: np.ndarray | None = None) -> Moments:
+def _moments(values: np.ndarray, weights: np.ndarray | None = None) -> Moments:
     """Weighted moments, with the mean's Monte Carlo error from batches of consecutive draws."""
-    weights = np.ones(len(values)) if shares is None else shares.astype(float)
+    # A pool holds several fits' draws, so it has more batches.
+    batches = min(len(values), policy.BATCHES * (1 if weights is None else 4))
+    weights = np.ones(len(values)) if weights is None else weights.astype(float)
     weights = (weights / weights.sum()).reshape(-1, *[1] * (values.ndim - 1))
     mean = (weights * values).sum(axis=0)
-    pulls = weights * (values - mean)
-    batches = min(len(values), BATCHES * (1 if shares is None else 4))
+    deviations = weights * (values - mean)
     starts = np.linspace(0, len(values), batches, endpoint=False).astype(int)
-    mcse = np.sqrt((np.add.reduceat(pulls, starts) ** 2).sum(axis=0))
-    return Moments(mean, np.sqrt((pulls * (values - mean)).sum(axis=0)), mcse)
+    mcse = np.sqrt((np.add.reduceat(deviations, starts) ** 2).sum(axis=0))
+    return Moments(mean, np.sqrt((deviations * (values - mean)).sum(axis=0)), mcse)

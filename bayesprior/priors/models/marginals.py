@@ -16,7 +16,7 @@ from ...density.numpy_backend.interpreter import Program
 from ...density.prior_draws import prior_draws
 from ...evidence.checks.audit import AuditedModel
 from ..mixing.mixture_draws import shared_variables
-from ..mixing.posteriors import everywhere
+from ..mixing.posteriors import all_draws
 from ..result import PriorSelection
 
 _PRIOR_DRAWS = 100_000
@@ -70,7 +70,7 @@ class Marginal:
             values = self.selection.idata["posterior"].variables[self.name].values
         else:
             posterior = self.selection._posteriors[k]
-            values = posterior.take([self.name], everywhere(posterior))[self.name]
+            values = posterior.take([self.name], all_draws(posterior))[self.name]
         return values[..., *self.position].ravel()
 
     def moments(self) -> xr.Dataset:
@@ -83,9 +83,9 @@ class Marginal:
         With other free variables the likelihood is the posterior over the prior, which averages
         over them, and is NaN where no draws fell.
         """
-        if self.selection._target is None:
+        if self.selection._audited is None:
             raise ValueError("A saved result holds no models, so plot its priors before saving.")
-        targets = [self.selection._target(k) for k in shown]
+        targets = [self.selection._audited(k) for k in shown]
         posteriors = [self.draws(k) for k in shown]
         priors = [self._prior_draws(target) for target in targets]
         grid = _grid(posteriors, [draws for draws, _ in priors])
@@ -101,7 +101,7 @@ class Marginal:
             log_likelihood = density.log_likelihood(density.points({self.name: values}))
             return grid, densities, np.exp(log_likelihood - log_likelihood.max())
 
-        log_evidence = self.selection._scores.values[list(shown)]
+        log_evidence = self.selection._log_evidences.values[list(shown)]
         with np.errstate(divide="ignore"):
             terms = np.log(densities * [[len(x)] for x in posteriors]) - log_evidence[:, None]
         pooled = np.logaddexp.reduce(terms, axis=0)

@@ -18,12 +18,19 @@ from pytensor.graph.basic import Apply, Variable
 
 from ...core.compat import logprob, support_point_of
 from ...core.errors import ModelError
-from ...density.model.editing import ModelEditor, parents_first, substitute
+from ...density.graph_tools import substitute
+from ...density.model.editing import ModelEditor, parents_first
+from ...density.model.graphs import (
+    constant_value,
+    fingerprint,
+    parents,
+    transform_steps,
+    variable_shape,
+)
 from ...density.model.repairs import repaired
 from ..mixing.weights import Name, Weights, log_weights, normalised
-from .comparable import checked_candidates
-from .comparison import Survey, survey
-from .graphs import constant_value, parents, transform_steps, variable_shape
+from .audited import AuditedCandidates, audit_candidates
+from .same_data import checked_candidates
 
 _REMEDY = "mixture_model mixes priors only; select_prior compares any models of the same data."
 
@@ -71,7 +78,7 @@ def mixture_model(
     """
     models = checked_candidates(candidates)
     mu = normalised(list(models), weights)
-    found = survey(models, potentials, np.random.SeedSequence(0))
+    found = audit_candidates(models, potentials, np.random.SeedSequence(0))
     first = next(iter(models.values()))
     differing = _differing_priors(models, found)
     added = {"candidate", "candidate_probability", *(["weights"] if concentration else [])}
@@ -79,7 +86,7 @@ def mixture_model(
         raise ModelError(f"mixture_model needs the name {taken.pop()!r}; rename it in the models.")
 
     editor = ModelEditor(first)
-    constants = np.array([target.log_prior_constant for target in found.targets])
+    constants = np.array([one.log_prior_constant for one in found.audited])
     log_share = _log_hyper_weights(editor, mu, concentration, constants) - constants
     # By the chain rule, each variable follows the mixture as weighted by the variables before it.
     # Unlike a Potential, this keeps forward draws right, which SMC starts from.
@@ -119,7 +126,7 @@ def _log_hyper_weights(
     return pt.log(editor.add_prior("weights", prior, simplex, "candidate"))
 
 
-def _differing_priors(models: Mapping[Name, pm.Model], found: Survey) -> list[str]:
+def _differing_priors(models: Mapping[Name, pm.Model], found: AuditedCandidates) -> list[str]:
     """The free variables whose priors differ, parents first; all else must be the same."""
     (first_name, first), *others = models.items()
     reads: dict[str, list[str]] = {rv.name: [] for rv in first.free_RVs}
@@ -135,7 +142,7 @@ def _differing_priors(models: Mapping[Name, pm.Model], found: Survey) -> list[st
                 raise ModelError(f"The candidates differ in the term {term.name!r}. {_REMEDY}")
         for rv in model.free_RVs:
             reads[rv.name] += [parent.name for parent in parents(model, rv)]
-            if _support(model, rv, found) != _support(first, first[rv.name], found):
+            if _support(model, rv) != _support(first, first[rv.name]):
                 raise ModelError(
                     f"{rv.name!r} has another shape or support in {name!r} than in "
                     f"{first_name!r}. {_REMEDY}"
@@ -143,13 +150,13 @@ def _differing_priors(models: Mapping[Name, pm.Model], found: Survey) -> list[st
     return [name for name in parents_first(reads) if name in reads and not found.all_share(name)]
 
 
-def _support(model: pm.Model, rv: Variable, found: Survey) -> tuple[Any, ...]:
+def _support(model: pm.Model, rv: Variable) -> tuple[Any, ...]:
     """Something that compares equal for variables of the same shape and support."""
 
     def limit(bound: Any, unbounded: float) -> Any:
         bound = pt.as_tensor(unbounded if bound is None else bound)
         if any(parent in model.basic_RVs for parent in parents(model, bound)):
-            return found.fingerprints.of_expression(model, bound)
+            return fingerprint(model, bound.copy())
         return np.broadcast_to(constant_value(bound), shape).ravel().tolist()
 
     def step(transform: Any) -> Any:
@@ -171,7 +178,7 @@ def _component(editor: ModelEditor, model: pm.Model, name: str) -> Variable:
     swaps = {other: editor.variables[other.name] for other in model.basic_RVs if other is not rv}
     swaps |= {data: pt.constant(constant_value(data)) for data in model.data_vars}
     size = variable_shape(rv)[: rv.ndim - rv.owner.op.ndim_supp]
-    component = change_dist_size(substitute(rv, swaps), size)
+    component = change_dist_size(substitute([rv], swaps)[0], size)
     component.name = None
     return component
 
@@ -188,7 +195,7 @@ def _through_first_component(transform: Any) -> Any:
 def _log_densities(priors: Any, value: Variable) -> Variable:
     placeholder = value.type()
     terms = [pm.logp(prior, placeholder, warn_rvs=False).sum() for prior in repaired(priors)]
-    return substitute(pt.stack(terms), {placeholder: value})
+    return substitute([pt.stack(terms)], {placeholder: value})[0]
 
 
 class WholeMixtureRV(SymbolicRandomVariable):

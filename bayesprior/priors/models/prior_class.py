@@ -18,21 +18,21 @@ from pytensor.tensor.elemwise import DimShuffle
 from ...core.errors import ModelError, unknown_choice
 from ...density.coordinates import is_discrete, keeps_support
 from ...density.model.bambi_models import with_hyperparameters
+from ...density.model.graphs import manifold, parents, transform_steps
 from ...density.model.variables import pymc_model
+from ...density.prior_terms import PriorTerms, Values
 from ...evidence.checks.audit import AuditedModel, audit
-from ..mixing.mixture_draws import AsGiven
-from ..mixing.posteriors import Places, Variant
-from ..reuse.prior_terms import PriorTerms, Values
-from .comparable import observed_measure_reads, surface
-from .comparison import blaming, check_same_improper, hidden_data_message
-from .graphs import parents, transform_steps
+from ..mixing.mixture_draws import OriginalData
+from ..mixing.posteriors import DrawIndex, GridPoint
+from .audited import check_same_improper, hidden_data_message, naming_candidate
+from .same_data import observed_measure_reads
 
 Point = Mapping[str, float]
 
 
 @dataclass(frozen=True, eq=False)
-class Varied:
-    """An audited model, and the present values of the pm.Data to vary."""
+class IndexedModel:
+    """An audited model as a function of some of its pm.Data, whose own values are ``data``."""
 
     base: AuditedModel
     data: Mapping[str, np.ndarray]
@@ -41,22 +41,22 @@ class Varied:
     def filled(self, point: Point) -> dict[str, np.ndarray]:
         return {name: np.full_like(self.data[name], value) for name, value in point.items()}
 
-    def target(self, point: Point) -> AuditedModel:
+    def audited_at(self, point: Point) -> AuditedModel:
         """The audited model at these values."""
-        target = self.base.with_data(self.filled(point), random_seed=self.seed)
-        check_same_improper(("as given", self.base), (dict(point), target))
-        return target
+        audited = self.base.with_data(self.filled(point), random_seed=self.seed)
+        check_same_improper(("as given", self.base), (dict(point), audited))
+        return audited
 
     def derive(
-        self, point: Point, names: list[str], free: Callable[[str], np.ndarray], places: Places
+        self, point: Point, names: list[str], free: Callable[[str], np.ndarray], index: DrawIndex
     ) -> Values:
         """Some Deterministics at these values, from draws of the free variables."""
         density = self.base.density.with_data(self.filled(point))
         return density.values(density.points({n: free(n) for n in density.columns}), names)
 
 
-class Swept:
-    """Reads from the graph what changes with the hyperparameters, and builds each candidate.
+class PriorClass:
+    """Finds in the graph what changes with the hyperparameters, and builds each candidate.
 
     Attributes
     ----------
@@ -76,7 +76,9 @@ class Swept:
         model = pymc_model(with_hyperparameters(model, names))
         base = audit(model, potentials, allow_improper=True, random_seed=seed)
         self._data = {name: _hyperparameter(model, name) for name in names}
-        self.varied = Varied(base, {name: v.get_value() for name, v in self._data.items()}, seed)
+        self.indexed = IndexedModel(
+            base, {name: v.get_value() for name, v in self._data.items()}, seed
+        )
         swept = set(self._data.values())
 
         shared_terms = [*model.observed_RVs, *model.potentials]
@@ -104,40 +106,42 @@ class Swept:
         self._derived = tuple(term.name for term in model.deterministics if moves(term))
         self._terms = PriorTerms.of(model, differing) if self.can_pool else None
 
-    def check(self, name: str, values: np.ndarray) -> None:
+    def check_values(self, name: str, values: np.ndarray) -> None:
         if self._data[name].dtype.startswith(("int", "uint", "bool")) and np.any(values % 1):
             raise ModelError(
                 f"The pm.Data {name!r} holds integers, so it cannot take fractions. Create it "
                 f"from a float, as in pm.Data({name!r}, 1.0)."
             )
 
-    def prior(self, point: Point) -> PriorTerms | None:
+    def prior_terms(self, point: Point) -> PriorTerms | None:
         """The terms that change, at these values; None at a non-centred scale of 0."""
         scales = self.scales(point)
         if self._terms is None or not all(scales.values()):
             return None
-        target = self.varied.base
-        if not target.normalised:
-            with blaming(dict(point)):
-                target = self.varied.target(point)
+        audited = self.indexed.base
+        if not audited.normalised:
+            with naming_candidate(dict(point)):
+                audited = self.indexed.audited_at(point)
         return self._terms.with_data(
-            self.varied.filled(point),
+            self.indexed.filled(point),
             scales=scales,
-            log_constant=target.log_prior_constant,
-            log_constant_se=target.log_prior_constant_se,
+            log_constant=audited.log_prior_constant,
+            log_constant_se=audited.log_prior_constant_se,
         )
 
     def scales(self, point: Point) -> dict[str, float]:
         """What each non-centred variable is multiplied by."""
         return {rv: point[data] for rv, data in self._scaled.items()}
 
-    def as_given(self) -> AsGiven:
-        data = self.varied.data
+    def original_data(self) -> OriginalData:
+        data = self.indexed.data
         single = {name: x.flat[0].item() for name, x in data.items() if len(np.unique(x)) == 1}
-        return AsGiven(single, self._scaled)
+        return OriginalData(single, self._scaled)
 
-    def variant(self, point: Point) -> Variant:
-        return Variant(point, self.scales(point), self._derived, partial(self.varied.derive, point))
+    def grid_point(self, point: Point) -> GridPoint:
+        return GridPoint(
+            point, self.scales(point), self._derived, partial(self.indexed.derive, point)
+        )
 
 
 def _hyperparameter(model: pm.Model, name: str) -> Variable:
@@ -169,7 +173,7 @@ def _reads(model: pm.Model, term: Variable, stops: Iterable[Variable]) -> set[Va
 def _non_centred(
     model: pm.Model, swept: set[Variable], terms: list[Variable]
 ) -> dict[Variable, tuple[Variable, Variable]]:
-    """Products scale * z through which alone the terms see both, each with its scale and z."""
+    """Each product scale * z, with its scale and z, if the terms read neither in any other way."""
 
     def source(variable: Variable) -> Variable:
         while variable.owner and isinstance(variable.owner.op, DimShuffle | ViewOp):
@@ -181,7 +185,7 @@ def _non_centred(
         if variable.owner and isinstance(getattr(variable.owner.op, "scalar_op", None), Mul):
             factors = list(map(source, variable.owner.inputs))
             for data, rv in (factors, factors[::-1]) if len(factors) == 2 else ():
-                if data in swept and rv in model.free_RVs and _can_stretch(model, rv):
+                if data in swept and rv in model.free_RVs and _can_rescale(model, rv):
                     products[variable] = data, rv
     pairs = set(products.values())
     bare = {read for term in terms for read in _reads(model, term, products)}
@@ -189,8 +193,8 @@ def _non_centred(
     return products if one_scale_each and not any(bare & {*pair} for pair in pairs) else {}
 
 
-def _can_stretch(model: pm.Model, rv: Variable) -> bool:
-    is_free_to_move = not surface(rv) and keeps_support(rv, model.rvs_to_transforms[rv])
+def _can_rescale(model: pm.Model, rv: Variable) -> bool:
+    is_free_to_move = not manifold(rv) and keeps_support(rv, model.rvs_to_transforms[rv])
     return not is_discrete(rv) and is_free_to_move
 
 

@@ -1,4 +1,4 @@
-"""Which candidates of a group get a fit, and which can be served by the others' draws."""
+"""Which candidates of a group get a fit, and which can reuse the others' draws."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,36 +8,23 @@ import numpy as np
 import xarray as xr
 
 from ...core.errors import EvidenceError
+from ...density.prior_terms import PriorTerms, joined
 from ...evidence.result import Evidence
+from .. import policy
 from ..fitter import Fitter, child_seed
-from ..mixing.posteriors import Reused, Variant, diverging, flat, relabelled
-from .pool import BATCHES, Anchor, Pool, Weighed
-from .prior_terms import PriorTerms, joined
-
-# A candidate is served if its weights are worth this many draws, ...
-_LEAST_EFFECTIVE_SIZE = 800
-# ... pooling adds no more than this part of the tolerance to the anchors' own error, ...
-_POOLING_ERROR = 0.3
-# ... and no draw, wherever it might fall, moves the log evidence by more than this part of it.
-_LARGEST_SHARE = 0.1
-
-_LEAST_DRAWS = 400
-_DRAWS_AN_ANCHOR = 4000
-_MOST_ANCHORS = 64
-_MOST_SHARES = 250_000_000
-_MOST_SCREENED = 24
-_CONTRADICTION = 5  # standard errors
+from ..mixing.posteriors import GridPoint, ReusedPosterior, diverging, flat, relabelled
+from .pool import Anchor, Pool, Reweighting
 
 
 @dataclass(frozen=True)
-class Group:
+class PoolGroup:
     """Candidates, by position, whose posteriors differ by the ratio of these priors.
 
-    ``variants`` is for the points of a sweep. ``private_data`` is not shared by all.
+    Only a sweep has ``grid_points``. ``private_data`` names the pm.Data that differ among them.
     """
 
     priors: Mapping[int, PriorTerms]
-    variants: Mapping[int, Variant] = field(default_factory=dict)
+    grid_points: Mapping[int, GridPoint] = field(default_factory=dict)
     private_data: Sequence[str] = ()
 
 
@@ -52,110 +39,116 @@ def anchor_of(prior: PriorTerms, evidence: Evidence, names: Sequence[str], most:
 
 def check_agreement(pool: Pool, names: Sequence[object], tolerance: float) -> None:
     """Raise if one anchor's draws contradict another's evidence."""
-    excess = np.abs(pool.misses) / np.maximum(_CONTRADICTION * pool.miss_se, tolerance)
+    excess = np.abs(pool.residuals) / np.maximum(
+        policy.CONTRADICTION_ERRORS * pool.residual_se, tolerance
+    )
     if excess.max() > 1:
         worst = int(excess.argmax())
         raise EvidenceError(
             f"The fit of candidate {names[worst]!r} disagrees with the draws of "
-            f"{[name for name in names if name != names[worst]]} by {abs(pool.misses[worst]):.2f} "
-            "in log evidence, so one of them missed part of its posterior. Try method='smc'."
+            f"{[name for name in names if name != names[worst]]} by "
+            f"{abs(pool.residuals[worst]):.2f} in log evidence, so one of them missed part of its "
+            "posterior. Try method='smc'."
         )
 
 
 def _thinned(values: np.ndarray, most: int) -> np.ndarray:
     total = values.shape[0] * values.shape[1]
-    count = min(total, most) // BATCHES * BATCHES
+    count = min(total, most) // policy.BATCHES * policy.BATCHES
     return flat(values)[np.arange(count) * total // max(count, 1)]
 
 
-def _spread(members: Sequence[int], most: int) -> list[int]:
-    places = np.linspace(0, len(members) - 1, min(len(members), most))
-    return [members[round(at)] for at in places]
+def _evenly_spaced(members: Sequence[int], most: int) -> list[int]:
+    positions = np.linspace(0, len(members) - 1, min(len(members), most))
+    return [members[round(at)] for at in positions]
 
 
-class Reuse:
-    """The state of one group, from its first fit to its last."""
+class PoolBuilder:
+    """Adds anchors to one group's pool until its draws cover the other candidates."""
 
-    def __init__(self, group: Group, fitter: Fitter, seed: np.random.SeedSequence) -> None:
+    def __init__(self, group: PoolGroup, fitter: Fitter, seed: np.random.SeedSequence) -> None:
         self.group, self._fitter, self._seed = group, fitter, seed
         self._pending = list(group.priors)
-        self.served: list[int] = []
+        self.reused: list[int] = []
         self.anchors: dict[int, Anchor] = {}
         self._fits: dict[int, Evidence] = {}
-        self._shortfall: dict[int, float] = {}
-        self._weighed: dict[int, Weighed] = {}
+        self._uncovered: dict[int, float] = {}
+        self._reweighted: dict[int, Reweighting] = {}
         # A small group can afford all the draws that refining gives it.
-        self._most = max(_DRAWS_AN_ANCHOR, 1000 * _DRAWS_AN_ANCHOR // len(group.priors))
+        self._most_draws = max(policy.DRAWS_AN_ANCHOR, policy.POOLED_VALUES // len(group.priors))
         self._read = sorted({name for prior in group.priors.values() for name in prior.holders})
 
-    def wanted(self) -> list[int]:
-        """The candidates to fit next: the worst served, and more at once as the pool grows."""
+    def next_to_fit(self) -> list[int]:
+        """The candidates to fit next: the worst covered, and more at once as the pool grows."""
         if self._is_full or not self._pending:
             return list(self._pending)
-        worst = max(self._shortfall, key=self._shortfall.__getitem__, default=self._pending[0])
-        others = _spread(list(self._shortfall), len(self.anchors) // 2 + 1)[1:-1]
+        worst = max(self._uncovered, key=self._uncovered.__getitem__, default=self._pending[0])
+        others = _evenly_spaced(list(self._uncovered), len(self.anchors) // 2 + 1)[1:-1]
         return list(dict.fromkeys([worst, *others]))
 
-    def take_in(self) -> None:
-        """Pool the new or refined fits, and see whom they serve."""
+    def update(self) -> None:
+        """Pool the new or refined fits, and see which candidates they cover."""
         fits = self._fitter.evidence
         new = [k for k in self._pending if k in fits and not self._is_full]
         new += [k for k in self.anchors if fits[k] is not self._fits[k]]
         self._pending = [k for k in self._pending if k not in fits]
         if not new:
             return
-        self._shortfall = {}
+        self._uncovered = {}
         for k in new:
-            anchor = anchor_of(self.group.priors[k], fits[k], self._read, self._most)
+            anchor = anchor_of(self.group.priors[k], fits[k], self._read, self._most_draws)
             # Draws that have rounded onto the edge of their support have lost their density.
             if len(anchor.log_prior) and np.isfinite(anchor.log_prior).all():
                 self.anchors[k], self._fits[k] = anchor, fits[k]
         if not self.anchors:
             return
-        self.pool, self._weighed = Pool(self.anchors), {}
+        self.pool, self._reweighted = Pool(self.anchors), {}
         names = [self._fitter.names[k] for k in self.anchors]
-        check_agreement(self.pool, names, self._fitter.options.tolerance)
+        check_agreement(self.pool, names, self._fitter.settings.tolerance)
         # A long grid is gone through only once a sample of it calls for no further fit.
-        self._serve(_spread(self._pending, _MOST_SCREENED))
-        if not self._shortfall or self._is_full:
-            self._serve(self._pending)
+        self._try_reuse(_evenly_spaced(self._pending, policy.MOST_SCREENED))
+        if not self._uncovered or self._is_full:
+            self._try_reuse(self._pending)
 
-    def _serve(self, members: list[int]) -> None:
-        tolerance = self._fitter.options.tolerance
+    def _try_reuse(self, members: list[int]) -> None:
+        tolerance = self._fitter.settings.tolerance
+        most_weight = min(policy.MOST_WEIGHT_PER_TOLERANCE * tolerance, policy.MOST_WEIGHT)
         inherited = max(anchor.se for anchor in self.anchors.values())
         priors = [self.group.priors[k] for k in members]
         rng = np.random.default_rng(child_seed(self._seed, len(self._pending)))
-        for k, (weighed, log_share) in zip(members, self.pool.examine(priors, rng), strict=True):
+        for k, (reweighted, log_largest) in zip(
+            members, self.pool.screen(priors, rng), strict=True
+        ):
             if (
-                weighed is not None
-                and log_share <= math.log(_LARGEST_SHARE * min(tolerance, 0.2))
-                and weighed.effective_size >= _LEAST_EFFECTIVE_SIZE
-                and weighed.se <= math.hypot(_POOLING_ERROR * tolerance, inherited)
-                and math.hypot(weighed.se, self.group.priors[k].log_constant_se) <= tolerance
+                reweighted is not None
+                and log_largest <= math.log(most_weight)
+                and reweighted.effective_size >= policy.LEAST_EFFECTIVE_SIZE
+                and reweighted.se <= math.hypot(policy.MOST_POOLING_ERROR * tolerance, inherited)
+                and math.hypot(reweighted.se, self.group.priors[k].log_constant_se) <= tolerance
             ):
-                self._weighed[k] = weighed
-                self.served.append(k)
+                self._reweighted[k] = reweighted
+                self.reused.append(k)
                 self._fitter.advance(1, "reusing draws")
             else:
-                self._shortfall[k] = log_share
-        self._pending = [k for k in self._pending if k not in self._weighed]
+                self._uncovered[k] = log_largest
+        self._pending = [k for k in self._pending if k not in self._reweighted]
 
     @property
     def _is_full(self) -> bool:
-        shares = sum(len(a.log_prior) for a in self.anchors.values()) * len(self.group.priors)
-        return len(self.anchors) >= _MOST_ANCHORS or shares >= _MOST_SHARES
+        weights = sum(len(a.log_prior) for a in self.anchors.values()) * len(self.group.priors)
+        return len(self.anchors) >= policy.MOST_ANCHORS or weights >= policy.MOST_POOLED_WEIGHTS
 
-    def weigh(self, k: int) -> Weighed:
-        if k not in self._weighed:
+    def reweight(self, k: int) -> Reweighting:
+        if k not in self._reweighted:
             prior = self.anchors[k].prior if k in self.anchors else self.group.priors[k]
-            weighed = self.pool.weigh(prior)
-            assert weighed is not None
-            self._weighed[k] = weighed
-        return self._weighed[k]
+            reweighted = self.pool.reweight(prior)
+            assert reweighted is not None
+            self._reweighted[k] = reweighted
+        return self._reweighted[k]
 
-    def posteriors(self, values: np.ndarray, errors: np.ndarray) -> dict[int, Reused]:
-        """The served candidates' posteriors, given every candidate's final log evidence."""
-        tree, options = self._pooled_tree(), self._fitter.options
+    def posteriors(self, values: np.ndarray, errors: np.ndarray) -> dict[int, ReusedPosterior]:
+        """The reusing candidates' posteriors, given every candidate's final log evidence."""
+        tree, settings = self._pooled_tree(), self._fitter.settings
         checks = [fit.diagnostics for fit in self._fits.values()]
         sizes = [len(anchor.log_prior) for anchor in self.anchors.values()]
         starts = np.cumsum([0, *sizes[:-1]])
@@ -164,20 +157,22 @@ class Reuse:
         )
         r_hats = [check["r_hat"] for check in checks if "r_hat" in check]
         seeds, found = self._seed.generate_state(len(values)), {}
-        for k in self.served:
-            shares = self.weigh(k).shares
-            ess = float(1 / np.sum(np.add.reduceat(shares**2, starts) / efficiency))
-            draws = min(options.draws, math.ceil(max(ess, _LEAST_DRAWS) / options.chains))
-            diagnostics = {"ess": ess, "largest_share": float(shares.max()), "anchors": len(sizes)}
-            found[k] = Reused(
+        for k in self.reused:
+            weights = self.reweight(k).weights
+            ess = float(1 / np.sum(np.add.reduceat(weights**2, starts) / efficiency))
+            draws = min(
+                settings.draws, math.ceil(max(ess, policy.LEAST_RESAMPLED) / settings.chains)
+            )
+            diagnostics = {"ess": ess, "largest_share": float(weights.max()), "anchors": len(sizes)}
+            found[k] = ReusedPosterior(
                 tree=tree,
-                shares=shares,
-                shape=(options.chains, draws),
+                weights=weights,
+                shape=(settings.chains, draws),
                 seed=int(seeds[k]),
                 value=float(values[k]),
                 se=float(errors[k]),
                 diagnostics=diagnostics | ({"r_hat": max(r_hats)} if r_hats else {}),
-                variant=self.group.variants.get(k, Variant()),
+                grid_point=self.group.grid_points.get(k, GridPoint()),
             )
         return found
 
@@ -186,11 +181,13 @@ class Reuse:
         kept = [set(tree["posterior"].data_vars) for tree in trees]
         names = [str(n) for n in trees[0]["posterior"].data_vars if all(n in has for has in kept)]
         blocks = [
-            anchor_of(self.group.priors[k], fit, names, self._most).values
+            anchor_of(self.group.priors[k], fit, names, self._most_draws).values
             for k, fit in self._fits.items()
         ]
         values = {name: pooled[None] for name, pooled in joined(blocks).items()}
-        divergences = np.concatenate([_thinned(diverging(tree), self._most) for tree in trees])
+        divergences = np.concatenate(
+            [_thinned(diverging(tree), self._most_draws) for tree in trees]
+        )
         tree = relabelled(trees[0], values, divergences[None], (1, self.pool.size))
         if "constant_data" in tree.children:
             data = tree["constant_data"].to_dataset()

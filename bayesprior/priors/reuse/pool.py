@@ -4,11 +4,19 @@ With n_j draws from anchor j, whose evidence is m_j, the likelihood cancels in
 
     m = sum over draws of  prior(draw) / sum_j (n_j prior_j(draw) / m_j)
 
-(Geyer 1994; Buta and Doss 2011). Each term over the sum is that draw's *share*.
+Each term over the sum is that draw's importance weight.
 
 Errors are kept as loadings: an estimate's error is its row of loadings times independent standard
 normals, one for each anchor's own evidence and one for each batch of draws. So the error of a
 difference between two candidates that lean on the same draws is known too.
+
+References
+----------
+Geyer (1994). Estimating normalizing constants and reweighting mixtures in Markov chain Monte
+Carlo. Technical Report 568, School of Statistics, University of Minnesota.
+
+Buta and Doss (2011). Computational approaches for empirical Bayes methods and Bayesian
+sensitivity analysis. Annals of Statistics 39, 2658-2685.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,13 +28,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-from .prior_terms import PriorTerms, Values, joined
-
-BATCHES = 40
-_PROBES = 1000
-_PRIORS_AT_ONCE = 16
-_STRETCHES = (2, 4, 8)
-_RIDGE = 1e-4  # keeps the regression defined when anchors barely overlap
+from ...density.prior_terms import PriorTerms, Values, joined
+from .. import policy
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,16 +47,16 @@ class Anchor:
         return self.log_density(self.prior)
 
     def log_density(self, prior: PriorTerms) -> np.ndarray:
-        """An anchor's prior at these draws, kept for the next pool."""
+        """Another anchor's prior at these draws. It is cached, as each new fit remakes the pool."""
         if prior not in self._densities:
             self._densities[prior] = prior.log_density(self.values)
         return self._densities[prior]
 
 
-class Weighed(NamedTuple):
+class Reweighting(NamedTuple):
     log_evidence: float
     loadings: np.ndarray
-    shares: np.ndarray
+    weights: np.ndarray
 
     @property
     def se(self) -> float:
@@ -61,19 +64,21 @@ class Weighed(NamedTuple):
 
     @property
     def effective_size(self) -> float:
-        return float(1 / (self.shares @ self.shares))
+        return float(1 / (self.weights @ self.weights))
 
 
 class Pool:
-    """The anchors' draws, ready to be weighed by a prior."""
+    """The anchors' draws, ready to be reweighted for a prior."""
 
     def __init__(self, anchors: Mapping[int, Anchor]) -> None:
         self.anchors = list(anchors.values())
         sizes = np.array([len(anchor.log_prior) for anchor in self.anchors])
         self.size = int(sizes.sum())
-        self.owners = [*anchors, *(key for key in anchors for _ in range(BATCHES))]
+        self.owners = [*anchors, *(key for key in anchors for _ in range(policy.BATCHES))]
         """The anchor behind each column of loadings."""
-        self._batch_starts = np.cumsum([0, *np.repeat(sizes // BATCHES, BATCHES)[:-1]])
+        self._batch_starts = np.cumsum(
+            [0, *np.repeat(sizes // policy.BATCHES, policy.BATCHES)[:-1]]
+        )
         self._own_se = np.array([anchor.se for anchor in self.anchors])
         own = np.array([anchor.log_evidence for anchor in self.anchors])
         self._offsets = np.log(sizes) - own
@@ -83,68 +88,79 @@ class Pool:
         densities = np.block([[a.log_density(prior) for a in self.anchors] for prior in priors])
         terms = densities + self._offsets[:, None]
         self._log_pooled = logsumexp(terms, axis=0)
-        self._origins = np.exp(terms - self._log_pooled)
+        self._responsibilities = np.exp(terms - self._log_pooled)
 
-        # The pool also estimates each anchor's known evidence. The misses serve as control
+        # The pool also estimates each anchor's known evidence. The residuals serve as control
         # variates, which shrink the errors and make both estimates of an anchor agree.
-        again = list(map(self._plain, densities))
-        self.misses = np.array([weighed.log_evidence for weighed in again]) - own
-        self._miss_loadings = np.array([weighed.loadings for weighed in again])
-        self._miss_loadings[:, : len(own)] -= np.diag(self._own_se)
-        covariance = self._miss_loadings @ self._miss_loadings.T + _RIDGE**2 * np.eye(len(own))
-        self.miss_se = np.sqrt(np.diag(covariance))
-        self._regression = np.linalg.solve(covariance, self._miss_loadings)
+        again = list(map(self._uncorrected, densities))
+        self.residuals = np.array([reweighted.log_evidence for reweighted in again]) - own
+        self._residual_loadings = np.array([reweighted.loadings for reweighted in again])
+        self._residual_loadings[:, : len(own)] -= np.diag(self._own_se)
+        covariance = self._residual_loadings @ self._residual_loadings.T + policy.RIDGE**2 * np.eye(
+            len(own)
+        )
+        self.residual_se = np.sqrt(np.diag(covariance))
+        self._regression = np.linalg.solve(covariance, self._residual_loadings)
 
-    def weigh(self, prior: PriorTerms) -> Weighed | None:
+    def reweight(self, prior: PriorTerms) -> Reweighting | None:
         """The evidence under a prior, or None if it gives these draws no finite weight."""
-        return self._weighed(prior.log_density(self._values))
+        return self._reweighted(prior.log_density(self._values))
 
-    def examine(
+    def screen(
         self, priors: Sequence[PriorTerms], rng: np.random.Generator
-    ) -> Iterator[tuple[Weighed | None, float]]:
-        """Weigh each prior, and give the log of the largest share that any draw could carry.
+    ) -> Iterator[tuple[Reweighting | None, float]]:
+        """Reweight for each prior, and give the largest log weight that any draw could carry.
 
-        Even shares among the pooled draws cannot rule out a mode where there are no draws. But a
-        share needs no likelihood, so it can be found anywhere: here at draws from the prior
-        itself, and far out in the tails of the pool. If it is small everywhere, the anchors would
+        Even weights among the pooled draws cannot rule out a mode where there are no draws. But a
+        weight needs no likelihood, so it can be found anywhere: here at draws from the prior
+        itself, and far out in the tails of the pool. If it is small all_draws, the anchors would
         have visited any region that matters.
         """
-        # A call costs as much as thousands of points, so each density is called once on them all.
-        for some in batched(priors, _PRIORS_AT_ONCE):
+        for some in batched(priors, policy.PRIORS_AT_ONCE):
             probes = [prior.probes(self._sample, rng) for prior in some]
             pooled = self._log_pooled_at(joined([own or self._sample for own in probes]))
             for prior, own, at_own in zip(some, probes, np.split(pooled, len(some)), strict=True):
-                density = prior.log_density(joined([self._values, self._far, own or self._sample]))
-                weighed = self._weighed(density[: self.size])
+                density = prior.log_density(
+                    joined([self._values, self._in_tails, own or self._sample])
+                )
+                reweighted = self._reweighted(density[: self.size])
                 # Draws that round onto the edge of the support cannot show what lies there.
-                if not (weighed and own and np.isfinite(density[-_PROBES : -_PROBES // 2]).all()):
-                    yield weighed, np.inf
+                if not (
+                    reweighted
+                    and own
+                    and np.isfinite(density[-policy.PROBES : -policy.PROBES // 2]).all()
+                ):
+                    yield reweighted, np.inf
                     continue
                 with np.errstate(invalid="ignore"):
-                    ratios = density - np.concatenate([self._log_pooled, self._pooled_far, at_own])
-                yield weighed, float(np.fmax.reduce(ratios) - weighed.log_evidence)
+                    ratios = density - np.concatenate(
+                        [self._log_pooled, self._pooled_in_tails, at_own]
+                    )
+                yield reweighted, float(np.fmax.reduce(ratios) - reweighted.log_evidence)
 
-    def _weighed(self, log_density: np.ndarray) -> Weighed | None:
+    def _reweighted(self, log_density: np.ndarray) -> Reweighting | None:
         with np.errstate(invalid="ignore"):
-            plain = self._plain(log_density)
-        if not np.isfinite(plain.log_evidence):
+            raw = self._uncorrected(log_density)
+        if not np.isfinite(raw.log_evidence):
             return None
-        slopes = self._regression @ plain.loadings
-        # Misses are used as ratios less 1, whose weighted sum is exactly 0 as the theory assumes.
-        value = plain.log_evidence - slopes @ np.expm1(self.misses)
-        loadings = plain.loadings - slopes @ self._miss_loadings
-        return Weighed(float(value), loadings, plain.shares.astype(np.float32))
+        slopes = self._regression @ raw.loadings
+        # Residuals enter as ratios less 1, whose weighted sum is exactly 0 as the theory assumes.
+        value = raw.log_evidence - slopes @ np.expm1(self.residuals)
+        loadings = raw.loadings - slopes @ self._residual_loadings
+        return Reweighting(float(value), loadings, raw.weights.astype(np.float32))
 
-    def _plain(self, log_density: np.ndarray) -> Weighed:
+    def _uncorrected(self, log_density: np.ndarray) -> Reweighting:
         terms = log_density - self._log_pooled
         top = terms.max()
-        shares = np.exp(terms - top)
-        total = shares.sum()
-        shares /= total
-        batches = np.add.reduceat(shares, self._batch_starts).reshape(-1, BATCHES)
-        noise = (batches - batches.mean(axis=1, keepdims=True)) * (BATCHES / (BATCHES - 1)) ** 0.5
-        loadings = np.concatenate([self._origins @ shares * self._own_se, noise.ravel()])
-        return Weighed(top + np.log(total), loadings, shares)
+        weights = np.exp(terms - top)
+        total = weights.sum()
+        weights /= total
+        batches = np.add.reduceat(weights, self._batch_starts).reshape(-1, policy.BATCHES)
+        noise = (batches - batches.mean(axis=1, keepdims=True)) * (
+            policy.BATCHES / (policy.BATCHES - 1)
+        ) ** 0.5
+        loadings = np.concatenate([self._responsibilities @ weights * self._own_se, noise.ravel()])
+        return Reweighting(top + np.log(total), loadings, weights)
 
     def _log_pooled_at(self, values: Values) -> np.ndarray:
         terms = np.array([anchor.prior.log_density(values) for anchor in self.anchors])
@@ -155,21 +171,21 @@ class Pool:
 
     @cached_property
     def _sample(self) -> Values:
-        """Pooled draws, each half of which covers every anchor."""
-        rows = np.linspace(0, self.size - 1, _PROBES).astype(int).reshape(-1, 2).T.ravel()
+        """A thinned sample of the pool, ordered so that each half covers every anchor."""
+        rows = np.linspace(0, self.size - 1, policy.PROBES).astype(int).reshape(-1, 2).T.ravel()
         return {name: values[rows] for name, values in self._values.items()}
 
     @cached_property
-    def _far(self) -> Values:
+    def _in_tails(self) -> Values:
         def stretched(values: np.ndarray) -> np.ndarray:
             if values.dtype.kind != "f":
                 return values
             centre = values.mean(axis=0)
-            factors = np.resize(_STRETCHES, len(values)).reshape(-1, *[1] * centre.ndim)
+            factors = np.resize(policy.PROBE_STRETCHES, len(values)).reshape(-1, *[1] * centre.ndim)
             return (centre + factors * (values - centre)).astype(values.dtype)
 
         return {name: stretched(values) for name, values in self._sample.items()}
 
     @cached_property
-    def _pooled_far(self) -> np.ndarray:
-        return self._log_pooled_at(self._far)
+    def _pooled_in_tails(self) -> np.ndarray:
+        return self._log_pooled_at(self._in_tails)

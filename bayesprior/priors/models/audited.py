@@ -9,35 +9,34 @@ import pymc as pm
 from pymc.distributions.transforms import Ordered
 from pytensor.graph.basic import Variable
 
-from ...core.errors import EvidenceError, ModelError, unknown_choice
+from ...core.errors import BayesPriorError, ModelError, unknown_choice
 from ...density.coordinates import keeps_support
+from ...density.model.graphs import fingerprint, lineage, manifold, transform_steps, variable_shape
 from ...evidence.checks.audit import AuditedModel, audit
 from ..mixing.weights import Name
-from .comparable import check_copied_data, check_same_data, surface
-from .graphs import Fingerprints, lineage, transform_steps, variable_shape
+from .same_data import check_copied_data, check_same_data
 
 
 @contextmanager
-def blaming(name: object) -> Iterator[None]:
-    """Put the candidate's name on whatever goes wrong with it."""
+def naming_candidate(name: object) -> Iterator[None]:
+    """Put the candidate's name on an error, which keeps its class and its fields."""
     try:
         yield
-    except ModelError as error:
-        raise ModelError(f"Candidate {name!r}: {error}") from error
-    except EvidenceError as error:
-        raise EvidenceError(f"Candidate {name!r}: {error}", error.estimate) from error
+    except BayesPriorError as error:
+        error.args = (f"Candidate {name!r}: {error.args[0]}", *error.args[1:])
+        raise
     except Exception as error:
-        raise EvidenceError(f"Candidate {name!r}: {type(error).__name__}: {error}") from error
+        error.add_note(f"This arose in candidate {name!r}.")
+        raise
 
 
 @dataclass(frozen=True)
-class Survey:
+class AuditedCandidates:
     """Comparable candidates, in order, each with its audit and the fingerprints of its terms."""
 
     models: list[pm.Model]
-    targets: list[AuditedModel]
-    terms: list[dict[str, int]]
-    fingerprints: Fingerprints
+    audited: list[AuditedModel]
+    terms: list[dict[str, Hashable]]
 
     def all_share(self, name: str, among: list[int] | None = None) -> bool:
         """Whether a term is the same in all the candidates."""
@@ -50,12 +49,12 @@ class Survey:
             model = self.models[k]
             rest = (*model.observed_RVs, *model.potentials, *model.deterministics)
             spaces = frozenset(
-                (rv.name, rv.dtype, variable_shape(rv), surface(rv), _restriction(model, rv))
+                (rv.name, rv.dtype, variable_shape(rv), manifold(rv), _restriction(model, rv))
                 for rv in model.free_RVs
             )
             return spaces, frozenset((term.name, self.terms[k][term.name]) for term in rest)
 
-        return _sets(list(map(key, range(len(self.models)))))
+        return _groups_of_equal(list(map(key, range(len(self.models)))))
 
     def same_evidence(self) -> list[list[int]]:
         """Sets of two or more candidates that differ only where the data cannot see."""
@@ -63,18 +62,18 @@ class Survey:
         def key(k: int) -> Hashable:
             model = self.models[k]
             seen = [*model.observed_RVs, *model.potentials]
-            free = lineage(model, seen) if self.targets[k].normalised else model.free_RVs
+            free = lineage(model, seen) if self.audited[k].normalised else model.free_RVs
             terms = frozenset((term.name, self.terms[k][term.name]) for term in (*seen, *free))
             return terms, frozenset((rv.name, _restriction(model, rv)) for rv in free)
 
-        return _sets(list(map(key, range(len(self.models)))))
+        return _groups_of_equal(list(map(key, range(len(self.models)))))
 
 
-def survey(
+def audit_candidates(
     models: Mapping[Name, pm.Model],
     potentials: Mapping[str, str] | None,
     seed: np.random.SeedSequence,
-) -> Survey:
+) -> AuditedCandidates:
     """Audit the candidates, and raise unless their evidence can be compared."""
     check_copied_data(models)
     check_same_data(models)
@@ -85,16 +84,18 @@ def survey(
             problem = unknown_choice("Potential", key, known)
             raise ModelError(problem if known else f"No candidate has the Potential {key!r}.")
 
-    targets = []
+    audited = []
     for (name, model), own_seed in zip(models.items(), seed.spawn(len(models)), strict=True):
         own = {term.name: roles[term.name] for term in model.potentials if term.name in roles}
-        with blaming(name):
-            targets.append(audit(model, own, allow_improper=True, random_seed=own_seed))
-        check_same_improper((next(iter(models)), targets[0]), (name, targets[-1]))
+        with naming_candidate(name):
+            audited.append(audit(model, own, allow_improper=True, random_seed=own_seed))
+        check_same_improper((next(iter(models)), audited[0]), (name, audited[-1]))
 
-    fingerprints = Fingerprints()
-    terms = [fingerprints.of(model) for model in models.values()]
-    found = Survey(list(models.values()), targets, terms, fingerprints)
+    terms = [
+        {t.name: fingerprint(m, t) for t in (*m.basic_RVs, *m.potentials, *m.deterministics)}
+        for m in models.values()
+    ]
+    found = AuditedCandidates(list(models.values()), audited, terms)
     for key, role in roles.items():
         if role == "likelihood" and not found.all_share(key):
             raise ModelError(hidden_data_message(key))
@@ -123,11 +124,11 @@ def check_same_improper(
             )
 
 
-def improper_notes(target: AuditedModel) -> list[str]:
-    if not target.improper:
+def improper_notes(audited: AuditedModel) -> list[str]:
+    if not audited.improper:
         return []
     return [
-        f"All candidates share an improper prior on {', '.join(target.improper)}: only ratios of "
+        f"All candidates share an improper prior on {', '.join(audited.improper)}: only ratios of "
         "evidence hold, so log_evidence has an arbitrary constant."
     ]
 
@@ -143,7 +144,7 @@ def _restriction(model: pm.Model, rv: Variable) -> Hashable:
     )
 
 
-def _sets(keys: list[Hashable]) -> list[list[int]]:
+def _groups_of_equal(keys: list[Hashable]) -> list[list[int]]:
     members: dict[Hashable, list[int]] = {}
     for position, key in enumerate(keys):
         members.setdefault(key, []).append(position)

@@ -7,14 +7,12 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, logsumexp
 
+from .. import policy
 from .weights import log_weights, posterior_weights
-
-DECISIVE_ERRORS = 3
-_TIE = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
-class Scores:
+class LogEvidences:
     """The errors of ``values`` are ``loadings`` times a vector of independent standard normals."""
 
     values: np.ndarray
@@ -24,23 +22,23 @@ class Scores:
     def se(self) -> np.ndarray:
         return np.sqrt(self.loadings.power(2).sum(axis=1))
 
-    def se_from(self, mix: np.ndarray) -> np.ndarray:
+    def se_of_differences(self, mix: np.ndarray) -> np.ndarray:
         """The standard error of each value less this weighted sum of the values."""
         centre = mix @ self.loadings
         return np.sqrt(np.maximum(self.se**2 - 2 * (self.loadings @ centre) + centre @ centre, 0))
 
     def best(self, weights: np.ndarray) -> int:
         """The greatest weight times evidence; the first listed in a tie."""
-        scores = log_weights(weights) + self.values
-        return int(np.argmax(scores >= scores.max() - _TIE))
+        log_odds = log_weights(weights) + self.values
+        return int(np.argmax(log_odds >= log_odds.max() - policy.TIE))
 
     def rivals(self, weights: np.ndarray) -> dict[int, tuple[float, float]]:
-        """Those that could be best in truth, each with its gap (0 in a tie) and the gap's error."""
-        scores, best = log_weights(weights) + self.values, self.best(weights)
-        gaps = scores[best] - scores
-        gaps[gaps <= _TIE] = 0
-        errors = self.se_from(np.eye(1, len(gaps), best)[0])
-        is_open = ~(gaps > DECISIVE_ERRORS * errors) & (weights > 0)
+        """Those within Monte Carlo error of the best: each one's gap (0 in a tie) and its error."""
+        log_odds, best = log_weights(weights) + self.values, self.best(weights)
+        gaps = log_odds[best] - log_odds
+        gaps[gaps <= policy.TIE] = 0
+        errors = self.se_of_differences(np.eye(1, len(gaps), best)[0])
+        is_open = ~(gaps > policy.DECISIVE_ERRORS * errors) & (weights > 0)
         return {int(k): (gaps[k], errors[k]) for k in np.flatnonzero(is_open) if k != best}
 
     def mixture(self, weights: np.ndarray) -> tuple[float, float]:

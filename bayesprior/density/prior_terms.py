@@ -13,13 +13,12 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 from pytensor.tensor.random.type import RandomType
 
-from ...core.isolation import graph_work
-from ...density.graph_tools import equal_weights, total
-from ...density.model.editing import substitute
-from ...density.numpy_backend.interpreter import Program
-from ...density.reference import check_agreement
-from ...density.terms import log_densities
-from ..models.graphs import lineage
+from ..core.isolation import graph_work
+from .graph_tools import equal_weights, substitute, total
+from .model.graphs import lineage
+from .numpy_backend.interpreter import Program
+from .reference import check_agreement
+from .terms import log_densities
 
 Values = dict[str, np.ndarray]
 """Draws by variable, on the variables' own scale, along the first axis."""
@@ -57,7 +56,8 @@ class PriorTerms:
         known = holders | {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
         with graph_work():
             draws = {
-                rv: substitute(rv, {k: v for k, v in known.items() if k is not rv}) for rv in family
+                rv: substitute([rv], {k: v for k, v in known.items() if k is not rv})[0]
+                for rv in family
             }
             own = {draws[rv]: holders[rv] for rv in family if rv.name in wanted}
             density = total(list(log_densities(own, {}).values()))

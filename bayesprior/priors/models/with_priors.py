@@ -20,9 +20,9 @@ from ...core.errors import ModelError, unknown_choice
 from ...density.coordinates import is_discrete
 from ...density.model import bambi_models as bambi
 from ...density.model.editing import ModelEditor, parents_first
+from ...density.model.graphs import parents, transform_steps, variable_shape
 from ..conjugate.mixture_prior import MixturePrior
-from .comparable import mark_copied_data
-from .graphs import parents, transform_steps, variable_shape
+from .same_data import mark_copied_data
 
 
 def with_priors(model: pm.Model, /, **priors: Any) -> pm.Model:

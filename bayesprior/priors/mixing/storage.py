@@ -8,38 +8,46 @@ import numpy as np
 import xarray as xr
 from scipy import sparse
 
+from ...density.prior_terms import Values
 from ...evidence.result import Evidence
-from ..reuse.prior_terms import Values
-from .posteriors import Fitted, Places, Posterior, Reused, Variant, everywhere
-from .scores import Scores
+from .log_evidences import LogEvidences
+from .posteriors import DrawIndex, FittedPosterior, GridPoint, Posterior, ReusedPosterior, all_draws
 
 _PLAIN_FIELDS = ("shape", "seed", "value", "se", "diagnostics")
 
 
 def pack(
-    scores: Scores, posteriors: Sequence[Posterior]
+    log_evidences: LogEvidences, posteriors: Sequence[Posterior]
 ) -> tuple[dict[str, Any], dict[str, xr.DataTree]]:
-    matrix = scores.loadings.tocoo()
-    arrays = {"values": scores.values, "data": matrix.data, "row": matrix.row, "col": matrix.col}
+    matrix = log_evidences.loadings.tocoo()
+    arrays = {
+        "values": log_evidences.values,
+        "data": matrix.data,
+        "row": matrix.row,
+        "col": matrix.col,
+    }
     trees = {"scores": _tree_of(arrays)}
     entries: list[dict[str, Any]] = []
-    pools: dict[int, list[Reused]] = {}
+    pools: dict[int, list[ReusedPosterior]] = {}
     for k, posterior in enumerate(posteriors):
-        if isinstance(posterior, Fitted):
+        if isinstance(posterior, FittedPosterior):
             header, own = posterior.evidence.to_saved()
             trees |= {f"fit {k} {name}": tree for name, tree in own.items()}
             entries.append({"evidence": header, "trees": list(own)})
             continue
         members = pools.setdefault(id(posterior.tree), [])
         entry = {name: getattr(posterior, name) for name in _PLAIN_FIELDS}
-        entry |= {"constants": posterior.variant.constants, "scales": posterior.variant.scales}
+        entry |= {
+            "constants": posterior.grid_point.constants,
+            "scales": posterior.grid_point.scales,
+        }
         entries.append(entry | {"pool": list(pools).index(id(posterior.tree)), "row": len(members)})
         members.append(posterior)
     for n, members in enumerate(pools.values()):
         trees[f"pool {n}"] = members[0].tree
-        trees[f"shares {n}"] = _tree_of({"shares": np.array([m.shares for m in members])})
-        names = [n for n in members[0].variant.derived if n in members[0].tree["posterior"]]
-        draws = [member.take(names, everywhere(member)) for member in members if names]
+        trees[f"shares {n}"] = _tree_of({"shares": np.array([m.weights for m in members])})
+        names = [n for n in members[0].grid_point.derived if n in members[0].tree["posterior"]]
+        draws = [member.take(names, all_draws(member)) for member in members if names]
         trees[f"derived {n}"] = _tree_of(
             {name: np.concatenate([own[name] for own in draws], axis=1) for name in names}
         )
@@ -48,7 +56,7 @@ def pack(
 
 def unpack(
     header: Mapping[str, Any], trees: Mapping[str, xr.DataTree]
-) -> tuple[Scores, tuple[Posterior, ...]]:
+) -> tuple[LogEvidences, tuple[Posterior, ...]]:
     arrays = {name: array.values for name, array in trees["scores"].variables.items()}
     shape = len(arrays["values"]), header["sources"]
     loadings = sparse.csr_array((arrays["data"], (arrays["row"], arrays["col"])), shape=shape)
@@ -57,7 +65,7 @@ def unpack(
     for k, entry in enumerate(header["candidates"]):
         if "evidence" in entry:
             own = {name: trees[f"fit {k} {name}"] for name in entry["trees"]}
-            posteriors.append(Fitted(Evidence.from_saved(entry["evidence"], own)))
+            posteriors.append(FittedPosterior(Evidence.from_saved(entry["evidence"], own)))
             continue
         n, start = entry["pool"], draws_read.get(entry["pool"], 0)
         draws_read[n] = start + entry["shape"][1]
@@ -67,14 +75,14 @@ def unpack(
         }
         derive = partial(_recorded, values)
         posteriors.append(
-            Reused(
+            ReusedPosterior(
                 tree=trees[f"pool {n}"],
-                shares=trees[f"shares {n}"].variables["shares"].values[entry["row"]],
-                variant=Variant(entry["constants"], entry["scales"], tuple(values), derive),
+                weights=trees[f"shares {n}"].variables["shares"].values[entry["row"]],
+                grid_point=GridPoint(entry["constants"], entry["scales"], tuple(values), derive),
                 **{name: as_tuples(entry[name]) for name in _PLAIN_FIELDS},
             )
         )
-    return Scores(arrays["values"], loadings), tuple(posteriors)
+    return LogEvidences(arrays["values"], loadings), tuple(posteriors)
 
 
 def as_tuples(value: Any) -> Any:
@@ -82,8 +90,8 @@ def as_tuples(value: Any) -> Any:
     return tuple(map(as_tuples, value)) if isinstance(value, list) else value
 
 
-def _recorded(values: Values, names: list[str], pooled: Any, places: Places) -> Values:
-    return {name: values[name][places] for name in names}
+def _recorded(values: Values, names: list[str], pooled: Any, index: DrawIndex) -> Values:
+    return {name: values[name][index] for name in names}
 
 
 def _tree_of(arrays: Mapping[str, np.ndarray]) -> xr.DataTree:

@@ -5,38 +5,26 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
-import pytensor.tensor as pt
 from pymc.distributions.censored import CensoredRV
-from pymc.distributions.custom import CustomSymbolicDistRV
-from pymc.distributions.distribution import DiracDeltaRV
-from pymc.distributions.mixture import MixtureRV
 from pymc.model.core import BaseModel
-from pytensor import scalar
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor.elemwise import Elemwise
-from pytensor.tensor.random.type import RandomType
-from pytensor.tensor.shape import Shape, Shape_i
 
-from ...core.compat import HurdleRV, default_transform
 from ...core.errors import ModelError
-from ...density.coordinates import is_discrete
 from ...density.model.bambi_models import unwrapped
+from ...density.model.families import point_masses
+from ...density.model.graphs import constant_value, manifold, parents
 from ...density.model.marks import marks_of
 from ..mixing.weights import Name
-from .graphs import constant_value, parents
-
-_ROUNDING = (scalar.Floor, scalar.Ceil, scalar.Trunc, scalar.RoundHalfToEven, scalar.Sign)
-_CLIPPING = (scalar.Clip, scalar.Maximum, scalar.Minimum)
 
 
 class _Observations(NamedTuple):
     """Observed values, and the measure that their likelihood is a density for."""
 
     values: np.ndarray
-    places: list[list[Any]]
+    indices: list[list[Any]]
     has_mass: np.ndarray
-    surface: str
+    manifold: str
 
 
 def checked_candidates(candidates: Any) -> dict[Name, pm.Model]:
@@ -68,10 +56,10 @@ def _plain_name(name: Any) -> Name:
     return name
 
 
-def review_notes(candidates: Mapping[Name, pm.Model]) -> list[str]:
-    """Let the models' makers refuse the comparison, or remark on it."""
-    reviews = dict.fromkeys(mark for model in candidates.values() for mark in marks_of(model))
-    return list(dict.fromkeys(note for review in reviews for note in review(candidates)))
+def notes_from_marks(candidates: Mapping[Name, pm.Model]) -> list[str]:
+    """Notes from the table or network that built a model, which may also refuse the comparison."""
+    marks = dict.fromkeys(mark for model in candidates.values() for mark in marks_of(model))
+    return list(dict.fromkeys(note for mark in marks for note in mark(candidates)))
 
 
 def check_same_data(candidates: Mapping[Name, pm.Model]) -> None:
@@ -125,7 +113,7 @@ def check_copied_data(candidates: Mapping[Name, pm.Model]) -> None:
 
 
 def _check_variable(variable: str, pair: str, one: _Observations, other: _Observations) -> None:
-    if not np.array_equal(one.values, other.values) or one.places != other.places:
+    if not np.array_equal(one.values, other.values) or one.indices != other.indices:
         raise ModelError(
             f"The observed values of {variable!r} differ between {pair}. Evidence compares models "
             "of the same data, on the same scale: to model log(y), use a LogNormal on y."
@@ -136,7 +124,7 @@ def _check_variable(variable: str, pair: str, one: _Observations, other: _Observ
             "(discrete, censored or hurdle against continuous), so their ratio would depend on "
             "the units. Round or censor both alike; a discrete CustomDist needs dtype='int64'."
         )
-    if one.surface != other.surface:
+    if one.manifold != other.manifold:
         raise ModelError(
             f"The likelihoods of {variable!r} in {pair} are densities on different spaces (such "
             "as a simplex and all of space), so their ratio has no meaning."
@@ -148,11 +136,11 @@ def _observations(model: pm.Model) -> dict[str, _Observations]:
     for rv in model.observed_RVs:
         values = np.asarray(constant_value(model.rvs_to_values[rv]))
         has_mass = _has_mass(model, rv, values)
-        found[rv.name] = _Observations(values, _places(model, rv), has_mass, surface(rv))
+        found[rv.name] = _Observations(values, _observed_indices(model, rv), has_mass, manifold(rv))
     return found
 
 
-def _places(model: pm.Model, rv: Variable) -> list[list[Any]]:
+def _observed_indices(model: pm.Model, rv: Variable) -> list[list[Any]]:
     """Where the values lie in an array that PyMC has split, to impute its NaN."""
     whole = [term for term in model.deterministics if f"{term.name}_observed" == rv.name]
     nodes = [v.owner for v in ancestors(whole, blockers=model.basic_RVs) if v.owner]
@@ -160,21 +148,9 @@ def _places(model: pm.Model, rv: Variable) -> list[list[Any]]:
     return [constant_value(index).tolist() for index in indices]
 
 
-def surface(rv: Variable) -> str:
-    """Names the constraint that ties a variable's elements together, such as summing to 1."""
-    if is_discrete(rv) or not getattr(rv.owner.op, "ndim_supp", 0):
-        return ""
-    if isinstance(rv.owner.op, MixtureRV):
-        return surface(rv.owner.inputs[-1])
-    transform = default_transform(rv.owner.op, rv)
-    if transform is None or transform.ndim_supp == 0:
-        return ""
-    return f"{type(transform).__name__}{getattr(transform, 'zerosum_axes', '')}"
-
-
 def _has_mass(model: pm.Model, rv: Variable, values: np.ndarray) -> np.ndarray:
     """Where the likelihood is a probability, not a density."""
-    atoms = _atoms(rv, set(model.basic_RVs) - {rv})
+    atoms = point_masses(rv, set(model.basic_RVs) - {rv})
     found = np.full(values.shape, atoms is None)
     for atom in atoms or ():
         if not set(model.basic_RVs) & set(ancestors([atom])):
@@ -183,36 +159,6 @@ def _has_mass(model: pm.Model, rv: Variable, values: np.ndarray) -> np.ndarray:
             fits = at.ndim <= values.ndim
             found |= values == at if fits else (values[..., None] == at).any(axis=-1)
     return found
-
-
-def _atoms(variable: Variable, given: set[Variable]) -> list[Variable] | None:
-    """The values at which a random expression has a point mass; None if it has nothing else."""
-
-    # The shape of a random array is not itself random.
-    nodes = (v.owner for v in ancestors([variable], blockers=given) if v.owner)
-    fixed = given | {node.out for node in nodes if isinstance(node.op, Shape | Shape_i)}
-
-    def is_drawn(part: Variable) -> bool:
-        reads = ancestors([part], blockers=fixed)
-        return any(isinstance(v.type, RandomType) for v in reads) and hasattr(part, "dtype")
-
-    op, inputs = variable.owner.op, variable.owner.inputs
-    function = getattr(op, "scalar_op", None)
-    if is_discrete(variable) or isinstance(op, DiracDeltaRV) or isinstance(function, _ROUNDING):
-        return None
-    if isinstance(op, HurdleRV):
-        return [pt.constant(0)]
-    if isinstance(op, CustomSymbolicDistRV):
-        return _atoms(op.fgraph.bind(inputs)[variable.index], given)
-    drawn = {part: _atoms(part, given) for part in inputs if is_drawn(part)}
-    if drawn and all(atoms is None for atoms in drawn.values()):
-        return None
-    inner = [(part, atom) for part, atoms in drawn.items() for atom in atoms or ()]
-    if isinstance(op, CensoredRV) or isinstance(function, _CLIPPING):
-        return [*(atom for _, atom in inner), *(part for part in inputs if part not in drawn)]
-    if isinstance(op, Elemwise) and len(drawn) == 1:
-        return [op(*(atom if x is part else x for x in inputs)) for part, atom in inner]
-    return [atom for _, atom in inner]
 
 
 def observed_measure_reads(model: pm.Model, rv: Variable) -> set[Variable]:

@@ -1,0 +1,103 @@
+"""Every threshold and limit of the work on priors, with its reason."""
+
+# Limits on the size of a problem
+
+MOST_CANDIDATES = 10_000
+"""Each keeps a weight for every pooled draw, so more would take gigabytes."""
+MOST_HYPERPARAMETERS = 10
+"""The search starts with four fits for each."""
+MOST_MIXTURE_DRAWS = 100_000
+"""More add nothing to a summary."""
+
+# The choice
+
+DECISIVE_ERRORS = 3
+"""Monte Carlo error reverses a lead of this many standard errors about once in 700 runs."""
+TIE = 1e-10
+"""A gap in log evidence that rounding alone can cause."""
+REFINEMENTS = 2
+"""Each halves an error, at four times the draws. A third would pass the budget of a fit."""
+NEGLIGIBLE_ERROR = 0.002
+"""A Bayes factor known to 0.2% needs no more draws."""
+LEAST_VARIANCE_SHARE = 0.15
+"""Refining a fit that causes less of a gap's variance would cut its error by under 6%."""
+
+# When a candidate reuses pooled draws
+
+MOST_BY_QUADRATURE = 32
+"""Up to this many small models take a few seconds to integrate exactly."""
+LEAST_EFFECTIVE_SIZE = 800
+"""Twice what the convergence gate asks, since the pooled draws are themselves correlated."""
+MOST_POOLING_ERROR = 0.3
+"""Of the tolerance. Added in quadrature, it raises an error at the tolerance by 4%."""
+MOST_WEIGHT_PER_TOLERANCE, MOST_WEIGHT = 0.1, 0.02
+"""The largest weight of one draw, which is how far it moves the log evidence."""
+CONTRADICTION_ERRORS = 5
+"""Two estimates of an anchor's evidence this far apart show a missed mode, even among 64."""
+BATCHES = 40
+"""Of each fit's draws, for batch means. At 100 draws a batch is longer than their memory."""
+PROBES = 1000
+"""Draws from a prior that look for mass outside the pool. They find a region with 0.3% of it."""
+PROBE_STRETCHES = (2, 4, 8)
+"""Pooled draws are moved this far from their centre, to where a heavier tail would show."""
+RIDGE = 1e-4
+"""Keeps the regression on the control variates defined when anchors barely overlap."""
+
+# What pooling may cost
+
+DRAWS_AN_ANCHOR, POOLED_VALUES = 4000, 4_000_000
+"""A fit is thinned to the first, or to the second over the number of candidates if that is more."""
+MOST_ANCHORS, MOST_POOLED_WEIGHTS = 64, 250_000_000
+"""Pooling costs the square of the first. The second takes a gigabyte."""
+MOST_SCREENED = 24
+"""A sample of a long grid that shows whether another fit is needed."""
+PRIORS_AT_ONCE = 16
+"""A call of a density costs as much as thousands of points, so their probes go in together."""
+LEAST_RESAMPLED = 400
+"""ArviZ's summaries need this many draws."""
+
+# Maximising the evidence
+
+MOST_STEPS = 40
+"""Each is a fit. A search that is still rising has limits far too wide."""
+TRUSTED_EFFECTIVE_SIZE = 300
+"""A step ends where the pooled draws are worth fewer than this, and their error nears 0.06."""
+LEAST_GAIN = 0.02
+"""In log evidence. A smaller gain is within Monte Carlo error, so the search is at the top."""
+MOST_FITS_AT_MAXIMUM = 6
+"""Further fits at the same place barely lower the error."""
+MAXIMUM_ERROR = 0.005
+"""The error to aim for: relative for a positive hyperparameter, else a part of its range."""
+DRAWS_A_STEP = 8000
+"""Slopes need more draws than values do."""
+DIFFERENCE_STEP = 1e-3
+"""Of the range. Pooled weights are smooth, so a short step is safe."""
+EXACT_ERROR = 1e-4
+"""Fits with less error than this are by quadrature, and give an optimiser a smooth function."""
+FIRST_RADIUS, LAST_RADIUS_EXACT, LAST_RADIUS_NOISY = 0.1, 1e-6, 2e-3
+"""COBYQA's trust region, of the range. Noisy fits cannot tell nearer points apart."""
+
+# Learning weights
+
+NUTS_ATTEMPTS = ((1, 0.9), (4, 0.99))
+"""Multiples of the draws, and target acceptance rates. Weights near 0 need the small steps."""
+
+# Eliciting
+
+QUANTILE_TOLERANCE = 0.01
+"""Of the smaller tail's probability. No expert states a quantile more exactly."""
+LEAST_SINGULAR_VALUE = 1e-6
+"""A smaller one is the error of a finite difference, so a parameter is left open."""
+
+# Conjugate mixtures fitted to draws
+
+COMPONENTS_TRIED = (1, 2, 3, 4)
+"""As in RBesT. Four follow a predictive distribution's tails."""
+DRAWS_A_COMPONENT = 25
+"""With fewer, a component fits single draws."""
+PENALTY_A_PARAMETER = 6
+"""As RBesT charges: between AIC, which keeps spurious components, and BIC, which trims tails."""
+PENALTY_FOR_POLE = 20
+"""Shapes stay above 1, where the effective sample size is defined, unless draws clearly object."""
+NARROWEST_COMPONENT = 50
+"""Times narrower than the draws. Repeated values would pull a component to a spike."""
