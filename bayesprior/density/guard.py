@@ -7,8 +7,8 @@ from .graph_tools import is_random, total
 from .log_density import Density
 from .prior_draws import prior_draws
 
-_FIRST_POINTS, _LATER_POINTS, _LEAST_POINTS = 16, 3, 2
-"""For graphs that were never checked, for other data and for draws, and for a costly model."""
+_FIRST_POINTS, _LATER_POINTS = 16, 2
+"""For graphs that were never checked; and for other data, for draws, or for a costly model."""
 
 _ENTRIES = 1e6
 """Array entries to spend on one check, which keeps it to a fraction of a second."""
@@ -49,7 +49,7 @@ def rounding_error(density: Density, points: np.ndarray) -> float:
     """The error that floating point leaves in the log density at a typical one of the points."""
     graph = total([*density.source.prior.values(), *density.source.likelihood.values()])
     error = np.inf
-    for row in _spread_over(points, density, _LEAST_POINTS):
+    for row in _spread_over(points, density, _LATER_POINTS):
         # A second point is for where the first fell in a tail that the plain graph cannot reach.
         if error > reference.AGREEMENT:
             error = np.fmin(error, reference.rounding_error(graph, density.inputs_at(row)))
@@ -58,5 +58,5 @@ def rounding_error(density: Density, points: np.ndarray) -> float:
 
 def _spread_over(points: np.ndarray, density: Density, most: int) -> np.ndarray:
     rows = points.reshape(int(np.prod(points.shape[:-1])), density.size)
-    count = int(np.clip(_ENTRIES // density.cost, _LEAST_POINTS, most))
+    count = int(np.clip(_ENTRIES // density.cost, _LATER_POINTS, most))
     return rows[:: max(1, len(rows) // count)][: count if density.size else 1]

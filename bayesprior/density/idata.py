@@ -9,6 +9,7 @@ from pytensor.graph.traversal import ancestors
 
 from .graph_tools import is_random
 from .log_density import Density
+from .model.observations import measure_of
 
 MOST_VALUES = 50_000_000
 """A Deterministic with more values than this, over all draws, is left out."""
@@ -55,6 +56,13 @@ def to_idata(
         "sample_stats": labelled(stats, ("chain", "draw")),
         "observed_data": labelled(density.observed, ()),
     }
+    # What a later comparison needs to know of the model, when it has only the result.
+    groups["posterior"].attrs["free_variables"] = "\n".join(density.columns)
+    observed = groups["observed_data"]
+    for rv in variables.observed:
+        observed[rv.name].attrs |= measure_of(variables, rv, observed[rv.name].values)._asdict()
+    if hidden := variables.likelihood_potentials:
+        observed.attrs["likelihood_potential"] = hidden[0].name
     if constants:
         groups["constant_data"] = labelled(constants, ())
     if omitted := [name for name in graphs if name not in kept]:

@@ -5,9 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from pytensor.graph import Variable
 
+from ..core.errors import ModelError
 from ..core.isolation import graph_work
+from . import constraints
 from .log_density import Density
 from .model.families import FLAT, families
+from .model.marks import is_constraint
+from .numpy_backend.interpreter import Program
 
 _WITHOUT_SAMPLER = {*FLAT, "CAR", "PartialObserved"}
 _LEAST_VALID_SHARE = 0.05  # with fewer valid draws, reusing them would repeat each too often
@@ -16,7 +20,7 @@ _TRIAL_DRAWS = 200
 
 @dataclass(frozen=True, eq=False)
 class PriorDraws:
-    """Draws from the prior without its Potentials.
+    """Draws from the prior without its Potentials, but for the constraints in ``imposed``.
 
     Variables in ``guessed`` could not be drawn, and follow a heavy-tailed stand-in. Unless the
     draws are ``exact``, some were sorted or patched, and only resemble ``log_density``.
@@ -26,11 +30,12 @@ class PriorDraws:
     points: np.ndarray
     guessed: tuple[str, ...]
     exact: bool
+    imposed: tuple[Variable, ...] = ()
 
     @property
     def whole(self) -> bool:
         """Whether the distribution drawn from is the prior itself."""
-        return not (self.guessed or self.density.variables.prior_potentials)
+        return not self.guessed and self.imposed == self.density.variables.prior_potentials
 
     @property
     def orphaned(self) -> list[str]:
@@ -64,7 +69,29 @@ def _log_stand_in(x: np.ndarray) -> np.ndarray:
 def prior_draws(
     density: Density, count: int, rng: np.random.Generator, spread: bool = False
 ) -> PriorDraws:
-    """Draw each variable given its parents; ``spread`` visits all parts of a mixture equally."""
+    """Draws that meet any constraints; ``spread`` visits all parts of a mixture equally."""
+    imposed = tuple(filter(is_constraint, density.variables.prior_potentials))
+    if not imposed:
+        return forward_draws(density, count, rng, spread)
+    drawn = forward_draws(density, max(count, constraints.PARTICLES), rng, spread)
+    margins = Program([constraints.margin(density.graphs.terms.prior[p.name]) for p in imposed])
+
+    def margin_at(rows: np.ndarray) -> np.ndarray:
+        return np.fmax(np.min(density.run(margins, rows), axis=0), -np.inf)
+
+    points = constraints.into_region(drawn.points, drawn.log_density, margin_at, rng)
+    if points is None:
+        raise ModelError(
+            "No draw from the prior could be brought to meet the constraint. It may contradict "
+            "itself or the prior's support, or hold with probability zero."
+        )
+    return PriorDraws(density, points[:count], drawn.guessed, False, imposed)
+
+
+def forward_draws(
+    density: Density, count: int, rng: np.random.Generator, spread: bool = False
+) -> PriorDraws:
+    """Draw each variable given its parents."""
     cache, terms, variables = density.graphs, density.graphs.terms, density.variables
     known: dict[Variable, np.ndarray] = {}
     columns, guessed, exact = [np.empty((count, 0))], [], True
@@ -108,7 +135,7 @@ def prior_draws(
 
 def stood_in_for(density: Density) -> tuple[str, ...]:
     """The variables that cannot be drawn from their prior."""
-    return prior_draws(density, _TRIAL_DRAWS, np.random.default_rng(0)).guessed
+    return forward_draws(density, _TRIAL_DRAWS, np.random.default_rng(0)).guessed
 
 
 def _in_order(values: np.ndarray, transform: object) -> np.ndarray:

@@ -15,14 +15,14 @@ from ..density.prior_draws import stood_in_for
 from . import methods, policy
 from .checks.properness import check_overflow, check_spikes, check_tails
 from .faults import Fault, FaultKind
+from .importance import by_importance, by_latent
 from .indicators import Marginalisation, marginalised
 from .integral import Integral
 from .integrand import Integrand
 from .latent.marginal import Marginal, UnsuitedError
-from .latent.method import by_latent
 from .supplied import SuppliedDraws
 
-SAMPLING_METHODS = ("latent", "bridge", "smc")
+SAMPLING_METHODS = ("latent", "importance", "bridge", "smc")
 """Those whose error falls with more draws."""
 
 
@@ -118,6 +118,10 @@ def plan(integrand: Integrand, method: str, status: Status) -> Iterator[Attempt]
     smc_first = small or len(integrand.search.modes) > 1
     if smc_first:
         yield Attempt("smc", most_effort=policy.TRIAL_EFFORT, gives_way_to_nuts=True)
+    search = integrand.search
+    is_smooth = search.complete and 0 < len(search.modes) == len(search.peaks)
+    if is_smooth and density.size <= policy.FEW_HYPERPARAMETERS:
+        yield Attempt("importance", most_effort=policy.TRIAL_EFFORT)
     yield Attempt("bridge")
     if colours > policy.MOST_COLOURS:
         yield Attempt("latent")
@@ -187,6 +191,9 @@ def _run(integrand: Integrand, attempt: Attempt, status: Status) -> Integral:
         integral = methods.by_quadrature(integrand, density, status)
     elif attempt.marginal:
         integral = by_latent(attempt.marginal, integrand.settings, attempt.effort, status)
+    elif attempt.method == "importance":
+        density = integrand.fastest_for("search", attempt.effort)
+        integral = by_importance(integrand, density, attempt.effort, status)
     elif attempt.method == "laplace":
         integral = methods.by_laplace(integrand)
     elif attempt.method == "smc":

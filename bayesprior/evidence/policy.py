@@ -38,6 +38,10 @@ CONFIRMING_ERRORS = 4
 """Standard errors within which new draws must confirm supplied ones of unknown origin."""
 LEAST_SUPPLIED_DRAWS, LEAST_DRAWS_A_DIMENSION = 20, 4
 """With fewer in a chain, or in all, half of the draws cannot give a covariance matrix."""
+REGION_VALUES, REGION_BATCHES = 40_000_000, 40
+"""Random numbers for counting a constrained prior's share: about a second's worth, in pieces."""
+LEAST_REGION_HITS, ENOUGH_REGION_HITS = 5000, 250_000
+"""They give errors of 0.014, which SMC can match, and of 0.002."""
 
 # When an estimate is refused
 
@@ -206,6 +210,8 @@ DIFFERENCE_STEP = 1e-3
 """In conditional sds. The Hessian only shapes a proposal, so three digits are plenty."""
 NEWTON_STEPS, NEWTON_DECREMENT, POLISHED_DECREMENT = 40, 1e-2, 1e-5
 """Enough to climb from a prior draw, and errors in the mode that weights and a climb can bear."""
+BEND_STEP, MOST_BEND_RATIO = 0.1, 10
+"""A second difference over this many sds is off tenfold once rounding nears the tolerance."""
 LINE_SEARCH = (1, 0.3, 0.1, 1e-2, 1e-3, 1e-5)
 """Multiples of Newton's step."""
 BATCH_ENTRIES, TERMS_A_COORDINATE = 2**21, 4
@@ -214,8 +220,12 @@ SCREENING_COST, LEAST_SCREENED = 2e7, 12
 """What is spent on ranking prior draws as starts, and the fewest ranked."""
 CLIMBING_COST, CLIMBS = 2e7, (2, 8)
 """What is spent on each step of the climbs, and their least and greatest number."""
+NEIGHBOURS = 6
+"""With one more for each dimension, they surround a start, so that each hill gets one climb."""
 CLIMB_STEPS, CLIMB_GAIN, SHAPE_CHANGE = 30, 0.05, 1.0
 """A climb ends when it gains this little, and its log curvatures change less than this."""
+MOST_IDLE_STEPS = 7
+"""Steps without gain in which a width can grow or shrink a thousandfold. More mean a rough peak."""
 FIRST_WIDTH, STENCIL, MOST_GROWTH = 0.2, 0.7, 3.0
 """The first guess at a peak's width in prior scales; differences, and their growth, in widths."""
 MOST_HYPER_MODES = 3
@@ -245,8 +255,10 @@ HYPER_DRAW_VALUE, HYPER_EM_ROUNDS = 2, 6
 """Evenly spread draws fit a mixture as well as this many times as many of a chain's."""
 NECK_SHARE, NECK_LENGTH, MOST_HYPER_DOF = 0.08, 4.0, 8
 """The defensive components' weight and their length in sds, and the others' lightest tails."""
-SAMPLING_COST, LEAST_HYPER_DRAWS = 3e8, 800
-"""What the final draws may spend, and their least number by default: 400 must be effective."""
+SAMPLING_COST, EFFECTIVE_HYPER_DRAWS = 3e8, 0.14
+"""What the final draws may spend, and their least effective number, as a share of the draws."""
+DRAWS_A_VALUE_ON_A_LINE = 4
+"""Evenly spread values of a single hyperparameter are so exact that draws of z can share one."""
 MOST_WEIGHT = 0.01
 """One draw with this share of the sum moves the log evidence by a fifth of the tolerance."""
 
@@ -261,9 +273,9 @@ MOST_RANK, NOTABLE_STRETCH = 100, 2.0
 
 MOST_SCALES_A_VARIABLE = 4
 """A larger array of scales is local, as in a horseshoe, and makes no single funnel."""
-NECK_QUANTILES, NECK_DRAWS = (0.01, 0.1), 5
-"""The band of draws against which the mass beyond is measured, and how many of them are used."""
-NECK_GRID = np.array([0.5, 1.5, 2.5, 4, 6, 9, 13, 19])
-"""Distances beyond the band, in halves of its width."""
-NECK_ALLOWANCE = 2.0
-"""Laplace's approximation, and chance, can put this multiple of the true mass in a tail."""
+NECK_BANDS = {(0.01, 0.1): 2.0, (0.1, 0.4): 1.3}
+"""Bands of quantiles, with the multiple of the mass beyond that Laplace's error could give."""
+NECK_DRAWS = 8
+"""Draws in a band whose other scales are held while one is moved."""
+NECK_CELLS = np.array([0, 1, 2, 3, 4, 5.5, 7.5, 10, 13, 17, 22, 30])
+"""Edges of the cells over which a tail is summed: finest where its density falls fastest."""

@@ -243,7 +243,7 @@ def test_sweep_of_data_in_a_prior(prior):
 def assert_same_density(one, other):
     one, other = audit(one).density, audit(other).density
     points = np.random.default_rng(0).normal(0, 0.3, (5, one.size))
-    values = one.values(points, [*density.columns, *density.source.deterministics])
+    values = one.values(points, [*one.columns, *one.source.deterministics])
     theirs = other.points(values)
     np.testing.assert_allclose(other.log_density(theirs), one.log_density(points))
     np.testing.assert_allclose(other.values(theirs, True)["Intercept"], values["Intercept"])

@@ -27,6 +27,17 @@ def marked(value: Any, mark: Mark) -> Any:
     return constant
 
 
+def constraint(condition: Any) -> Any:
+    """The value of a Potential that cuts the prior to where a condition holds."""
+    outside = pt.constant(float("-inf"), dtype="float64")
+    outside.tag.bayesprior_constraint = True
+    return pt.switch(condition, 0.0, outside)
+
+
+def is_constraint(potential: Any) -> bool:
+    return any(hasattr(one.tag, "bayesprior_constraint") for one in ancestors([potential]))
+
+
 def marks_of(model: Any) -> list[Mark]:
     graph = ancestors([*model.basic_RVs, *model.potentials])
     return [one.tag.bayesprior_mark for one in graph if hasattr(one.tag, "bayesprior_mark")]

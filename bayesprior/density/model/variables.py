@@ -13,6 +13,7 @@ from pytensor.tensor.type import TensorType
 
 from ...core.errors import ModelError, unknown_choice
 from .bambi_models import unwrapped
+from .marks import is_constraint
 
 ROLES = ("prior", "likelihood")
 
@@ -96,6 +97,7 @@ def _roles(model: pm.Model, roles: Mapping[str, str]) -> Mapping[str, str]:
     names = [potential.name for potential in model.potentials]
     if not isinstance(roles, Mapping):
         raise TypeError("`potentials` maps the name of each Potential to 'prior' or 'likelihood'.")
+    roles = {**roles, **{p.name: "prior" for p in model.potentials if is_constraint(p)}}
     for name, role in roles.items():
         if not names:
             raise ModelError(f"`potentials` names {name!r}, but the model has no Potential.")

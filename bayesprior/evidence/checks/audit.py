@@ -28,6 +28,7 @@ from ..integral import Integral
 from ..integrand import Integrand
 from .covariates import check_covariates
 from .properness import InfiniteIntegralError
+from .region import share_in_region
 from .validity import check_validity
 
 
@@ -204,6 +205,8 @@ def _prior_integral(prior: Density, names: list[str], rng: np.random.Generator) 
     constrained = set().union(*map(variables.upstream, variables.prior_potentials))
     if any(families(rv, variables) & FLAT and rv not in constrained for rv in variables.free):
         return None
+    if counted := share_in_region(prior, rng):
+        return counted
     try:
         integrand = Integrand(prior, Settings.parse(random_seed=rng), proper=False)
         integral = integrate(integrand, "auto", silent).integral

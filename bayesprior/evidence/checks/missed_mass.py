@@ -55,7 +55,7 @@ def check_missed_mass(
     return with_missed_mass(integral, mass, density.name_of(column))
 
 
-def with_missed_mass(integral: Integral, mass: float, name: str) -> Integral:
+def with_missed_mass(integral: Integral, mass: float, name: str, curable: bool = True) -> Integral:
     integral = replace(integral, se=float(np.hypot(integral.se, min(mass, 1.0))))
     integral = integral.noting(missed_mass=max(mass, integral.diagnostics.get("missed_mass", 0)))
     if mass <= policy.MOST_MISSED_MASS:
@@ -64,7 +64,7 @@ def with_missed_mass(integral: Integral, mass: float, name: str) -> Integral:
         f"the draws miss a region, at other values of {name!r}, that holds about "
         f"{mass / (1 + mass):.0%} of the posterior"
     )
-    curable = mass < policy.HOPELESS_MISSED_MASS
+    curable &= mass < policy.HOPELESS_MISSED_MASS
     return integral.noting(Fault(FaultKind.MISSED_MASS, message, curable))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from ...core.progress import Status
 from ...density.log_density import Density
 from .. import policy
-from ..algorithms.arrays import typical_range
+from ..algorithms.arrays import LogDensity, typical_range
 from ..algorithms.laplace import Peak
 from ..algorithms.latent.conditional import Conditional
 from ..algorithms.latent.corrections import (
@@ -16,7 +16,7 @@ from ..algorithms.latent.corrections import (
     WeightedDraws,
     blocks_of_terms,
 )
-from ..algorithms.latent.hyperparameters import adapted, climb
+from ..algorithms.latent.hyperparameters import adapted, climb, local_summits
 from ..algorithms.modes import ModeSearch
 from ..algorithms.t_mixture import TMixture
 from .structure import Split, Structure
@@ -40,6 +40,7 @@ class Marginal:
     correction: Correction
     cost: float
     proposal: TMixture | None = None
+    efficiency: float = 1.0
     modes: int = 1
 
     def draw(
@@ -78,9 +79,13 @@ def marginal_for(
         split.conditional, log_density=density.log_density, with_gradient=density.with_gradient
     )
     cost = (model.hessian.count + 2) * density.cost + len(model.hessian.moved)
+    if not (model.is_gaussian or any(density.parents[name] for name in split.names)):
+        # As in a mixture, other modes show at once. A hierarchy's may be gone at the right scale.
+        _check_one_mode(structure, model.centred_at(model.start[~model.latent]), cost)
     status(f"latent: searching over the {(~model.latent).sum()} hyperparameters")
-    model, peaks = _peaks(structure, model, cost, rng)
-    _check_one_mode(structure, model, cost, rng)
+    model, peaks = _peaks(structure, model, cost)
+    if not model.is_gaussian:
+        _check_one_mode(structure, model, cost)
     correction = _correction(model, density, split, rng)
     cost += correction.evaluations(1) * density.cost
     marginal = Marginal(split.names, model, correction, cost)
@@ -93,22 +98,28 @@ def marginal_for(
     status("latent: fitting a proposal to the hyperparameters")
     if isinstance(correction, BlockQuadrature):  # the errors of many blocks add up to a shift
         peaks = [replace(climb(log_density, p.point, p.root, []), regular=True) for p in peaks]
+    proposal, efficiency = proposal_for(log_density, peaks, cost, rng)
+    return replace(marginal, proposal=proposal, efficiency=efficiency, modes=len(peaks))
+
+
+def proposal_for(
+    log_density: LogDensity, peaks: list[Peak], cost: float, rng: np.random.Generator
+) -> tuple[TMixture, float]:
+    """A proposal, and the share of its draws that are effective."""
     least = policy.LEAST_ADAPTING_DRAWS + policy.ADAPTING_DRAWS_A_DIMENSION * len(peaks[0].point)
     count = affordable(cost, policy.ADAPTING_COST, least, max(least, policy.MOST_ADAPTING_DRAWS))
     start = ModeSearch(np.empty(0), peaks).mixture(policy.STARTING_DOF)
     proposal, efficiency = adapted(log_density, start, count, rng)
     if efficiency < policy.LEAST_EFFICIENCY:
-        raise UnsuitedError("no proposal fits the hyperparameters")
-    return replace(marginal, proposal=proposal, modes=len(peaks))
+        raise UnsuitedError("no proposal fits the unknowns")
+    return proposal, efficiency
 
 
 def affordable(cost: float, budget: float, least: int, most: int) -> int:
     return int(np.clip(budget / cost, least, most))
 
 
-def _peaks(
-    structure: Structure, model: Conditional, cost: float, rng: np.random.Generator
-) -> tuple[Conditional, list[Peak]]:
+def _peaks(structure: Structure, model: Conditional, cost: float) -> tuple[Conditional, list[Peak]]:
     """The modes of Laplace's approximation that matter, with the model centred at the greatest."""
     hyper = ~model.latent
     model = model.centred_at(model.start[hyper])
@@ -123,7 +134,7 @@ def _peaks(
     root = np.diag(policy.FIRST_WIDTH * np.minimum(1, typical_range(structure.draws[:, hyper])[1]))
     climbs = affordable(cost * (hyper.sum() + 4) ** 2, policy.CLIMBING_COST, *policy.CLIMBS)
     peaks: list[Peak] = []
-    for start in [starts[0], *rng.permutation(starts[1 : 1 + len(starts) // 2])][:climbs]:
+    for start in local_summits(starts)[:climbs]:
         own = model if model.is_gaussian and peaks else model.centred_at(start)
         peak = climb(own.laplace, start, root, [p for p in peaks if p.regular])
         if peak not in peaks:
@@ -140,9 +151,7 @@ def _peaks(
     return model.centred_at(greatest.point), [mode for mode in modes if mode.log_mass > least]
 
 
-def _check_one_mode(
-    structure: Structure, model: Conditional, cost: float, rng: np.random.Generator
-) -> None:
+def _check_one_mode(structure: Structure, model: Conditional, cost: float) -> None:
     """Newton's method must reach one mode of the latent values from all over their prior."""
     count = min(model.batch, affordable(cost, policy.SCREENING_COST / 10, *policy.LATENT_STARTS))
     starts = np.where(model.latent, np.vstack([model.start, structure.draws[:count]]), model.start)

@@ -121,7 +121,7 @@ class Structure:
     def _serves(self, latent: tuple[str, ...]) -> bool:
         """Whether integrating these out leaves a much smaller problem."""
         left = self._hyperparameters(latent)
-        return left <= policy.MOST_HYPERPARAMETERS and 2 * left <= self.density.size
+        return left <= policy.MOST_HYPERPARAMETERS and 2 * left < self.density.size
 
     def _largest(self, holds: Callable[[tuple[str, ...]], bool]) -> tuple[str, ...]:
         """Take each variable, from the largest down, if the property then still holds."""

@@ -110,7 +110,18 @@ class Conditional:
             log_volume = len(self.steps) / 2 * np.log(2 * np.pi) - cholesky.log_determinants(
                 factors
             )
-        return Gaussians(points, values, factors, log_volume, converged & np.isfinite(log_volume))
+        found = Gaussians(points, values, factors, log_volume, converged & np.isfinite(log_volume))
+        if not self.is_gaussian and found.converged.any():
+            found.converged[found.converged] = self._is_resolved(found.select(found.converged))
+        return found
+
+    def _is_resolved(self, found: Gaussians) -> np.ndarray:
+        """Whether the density bends as its Hessian says, which it does not once rounding rules."""
+        unit = np.full((len(found.points), 1, len(self.steps)), len(self.steps) ** -0.5)
+        with np.errstate(all="ignore"):
+            sides = self.log_density(self.at(found, policy.BEND_STEP * unit * [[1], [-1]]))
+            bend = (2 * found.log_density - sides.sum(axis=1)) / policy.BEND_STEP**2
+            return np.abs(np.log(bend)) < np.log(policy.MOST_BEND_RATIO)
 
     def factors_at(
         self, points: np.ndarray, gradients: np.ndarray

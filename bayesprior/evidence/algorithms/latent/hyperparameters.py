@@ -9,15 +9,23 @@ of Statistics 39, 798-812.
 from dataclasses import replace
 
 import numpy as np
-from scipy import special, stats
+from scipy import spatial, special, stats
 
 from ....core.resampling import systematic
 from ... import policy
-from ..arrays import LogDensity, kish_size, log_sum
+from ..arrays import LogDensity, kish_size, log_sum, typical_range
 from ..laplace import Peak
 from ..t_mixture import TMixture, affordable_components, first_guess, fit_by_em, matrix_root
 
 _STEP_MULTIPLES = 2.0 ** np.arange(-6, 4)
+
+
+def local_summits(points: np.ndarray) -> np.ndarray:
+    """Of points that come from the highest down, those that are above all their neighbours."""
+    scaled = points / typical_range(points)[1]
+    order = np.argsort(spatial.distance.cdist(scaled, scaled), axis=1)
+    nearest = order[:, : policy.NEIGHBOURS + points.shape[1]]
+    return points[nearest.min(axis=1) == np.arange(len(points))]
 
 
 def climb(log_density: LogDensity, point: np.ndarray, root: np.ndarray, known: list[Peak]) -> Peak:
@@ -30,7 +38,10 @@ def climb(log_density: LogDensity, point: np.ndarray, root: np.ndarray, known: l
     axes = np.eye(size)
     stencil = policy.STENCIL * np.vstack([axes, -axes, axes[i] + axes[j]])
     [value] = log_density(point[None])
+    idle = 0
     for _ in range(policy.CLIMB_STEPS):
+        if (idle := idle + 1) > policy.MOST_IDLE_STEPS:
+            break
         for peak in known:
             if peak.student(3).squared_distance(point[None])[0] < size + 2 * np.sqrt(size):
                 return peak
@@ -50,6 +61,7 @@ def climb(log_density: LogDensity, point: np.ndarray, root: np.ndarray, known: l
         gain = values.max() - value
         if gain > 0:
             point, value = trials[values.argmax()], values.max()
+        idle *= gain < policy.CLIMB_GAIN
         shape_holds = np.abs(np.log(np.abs(eigenvalues) + 1e-300)).max() < policy.SHAPE_CHANGE
         if gain < policy.CLIMB_GAIN and shape_holds:
             return Peak(point, value, matrix_root(root @ root.T), regular=True)
@@ -76,16 +88,17 @@ def adapted(
         stalled = round_ > 1 and max(efficiencies[-2:]) < policy.LEAST_GAIN * max(efficiencies[:-2])
         if efficiencies[-1] > policy.GOOD_EFFICIENCY or stalled:
             break
-        weights = _weights(values - log_sum(np.array([g.log_density(x) for g, _ in tried])))
-        fitted = _refitted(fitted, x, weights, rng)
+        log_weights = values - log_sum(np.array([g.log_density(x) for g, _ in tried]))
+        fitted = _refitted(fitted, x, log_weights, rng)
     return max(tried, key=lambda pair: pair[1])
 
 
 def _refitted(
-    old: TMixture, x: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+    old: TMixture, x: np.ndarray, log_weights: np.ndarray, rng: np.random.Generator
 ) -> TMixture:
-    # Ionides' truncation: no one draw may drag the fit far.
-    weights = np.minimum(weights, np.sort(weights)[-int(np.sqrt(len(weights)))])
+    # The largest weights are levelled, so that no one draw drags the fit far.
+    living = np.sort(log_weights[np.isfinite(log_weights)])
+    weights = _weights(np.minimum(log_weights, living[-int(np.sqrt(len(living)))]))
     effective, size = kish_size(weights), x.shape[1]
     components = affordable_components(int(policy.HYPER_DRAW_VALUE * effective), size)
     if components > len(old.components):
