@@ -10,6 +10,8 @@ from .loading import load as load
 from .missing.mechanisms import MAR as MAR
 from .missing.mechanisms import MCAR as MCAR
 from .missing.mechanisms import MNAR as MNAR
+from .missing.model.incomplete import IncompleteModel as IncompleteModel
+from .missing.model.result import ModelFit as ModelFit
 from .missing.network.bif.reader import read_bif as read_bif
 from .missing.network.fit import NetworkFit as NetworkFit
 from .missing.network.incomplete import IncompleteNetwork as IncompleteNetwork
@@ -24,6 +26,7 @@ from .missing.table.fit import TableFit as TableFit
 from .missing.table.incomplete import IncompleteTable as IncompleteTable
 from .missing.tipping import TippingPoint as TippingPoint
 from .plots.bounds import plot_bounds as plot_bounds
+from .plots.conclusion import plot_conclusion as plot_conclusion
 from .plots.network import plot_network as plot_network
 from .plots.pattern_check import plot_pattern_check as plot_pattern_check
 from .plots.patterns import plot_patterns as plot_patterns
@@ -32,12 +35,14 @@ from .plots.selection import plot_selection as plot_selection
 from .plots.sensitivity import plot_sensitivity as plot_sensitivity
 from .plots.sweep import plot_sweep as plot_sweep
 from .plots.weights import plot_weights as plot_weights
+from .priors.bayes_factors import BayesFactor as BayesFactor
 from .priors.conjugate.mixture_prior import MixturePrior as MixturePrior
 from .priors.elicit import from_quantiles as from_quantiles
 from .priors.learn import learn_weights as learn_weights
 from .priors.maximize import EvidenceMaximum as EvidenceMaximum
 from .priors.maximize import maximize_evidence as maximize_evidence
 from .priors.models.mixture import mixture_model as mixture_model
+from .priors.models.with_constraint import with_constraint as with_constraint
 from .priors.models.with_priors import with_priors as with_priors
 from .priors.result import PriorSelection as PriorSelection
 from .priors.select import select_prior as select_prior

@@ -11,7 +11,9 @@ from .core.saving import damaged, read_result
 _READERS = {
     "evidence": "bayesprior:Evidence.from_saved",
     "selection": "bayesprior:PriorSelection.from_saved",
+    "bayes_factor": "bayesprior:BayesFactor.from_saved",
     "network": "bayesprior:Network.from_saved",
+    "model fit": "bayesprior:ModelFit.from_saved",
     "fit": "bayesprior.missing.results.restore:fit_from_saved",
 }
 

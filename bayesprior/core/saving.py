@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -48,6 +48,17 @@ class Saveable(ABC):
     def _is_damaged(self) -> bool:
         """Whether a loaded result holds impossible values. The earliest files have no checksum."""
         return False
+
+
+class SaveableRecord(Saveable):
+    """A dataclass whose fields are all numbers or text."""
+
+    def to_saved(self) -> "tuple[dict[str, Any], dict[str, xr.DataTree]]":
+        return dict(vars(self)), {}
+
+    @classmethod
+    def from_saved(cls, header: Mapping[str, Any], trees: Mapping[str, Any]) -> Self:
+        return cls(**header)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from ..core.errors import ModelError
 from ..core.progress import Status
 from ..density.guard import check_density, rounding_error
 from ..density.log_density import Density
+from ..density.model.marks import is_constraint
 from ..density.prior_draws import stood_in_for
 from . import methods, policy
 from .checks.properness import check_overflow, check_spikes, check_tails
@@ -109,6 +110,11 @@ def plan(integrand: Integrand, method: str, status: Status) -> Iterator[Attempt]
     if not density.differentiable:
         yield Attempt("smc")
         return
+    # Newton's method and NUTS both stumble at the wall of a constraint.
+    if any(map(is_constraint, density.variables.prior_potentials)) and (
+        density.size <= policy.SMALL_DIMENSION
+    ):
+        yield Attempt("smc")
     status("looking for latent structure")
     colours = min((split.conditional.hessian.count for split in integrand.splits), default=0)
     if 0 < colours <= policy.MOST_COLOURS:

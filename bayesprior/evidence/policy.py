@@ -64,6 +64,8 @@ MOST_MASS_AT_INFINITY = 1e-3
 
 DEGREES_OF_FREEDOM = (3.0, 8.0, 20.0, 60.0, 1e4)
 """The tails that EM chooses among, from the heaviest with a variance to the normal."""
+MOST_MEAN_GRADIENT = 0.5
+"""In its own sds. A wall that cuts a fifth off a normal gives this, and chance does not."""
 STARTING_DOF = 8.0
 """Heavy enough that EM's first round is not led by outliers."""
 DEFENSIVE_SHARE, DEFENSIVE_WIDTH = 0.04, 1.5

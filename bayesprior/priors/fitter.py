@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -43,14 +44,23 @@ class Fitter:
         self._estimates: dict[int, Estimate] = {}
         self.evidence: dict[int, Evidence] = {}
         self.exhausted: set[int] = set()
-        """The candidates whose budget of draws is used up."""
+        """Those that get no more draws: their budget is used up, or the user gave theirs."""
 
-    def fit(self, positions: Iterable[int]) -> None:
+    def adopt(self, finished: Mapping[int, Evidence], supplied: Mapping[int, Any]) -> None:
+        """Take the user's results as they are, and estimate others from the user's draws."""
+        self.evidence |= finished
+        self.advance(len(finished), "")
+        self.fit(supplied, supplied)
+        self.exhausted |= {*finished, *supplied}
+
+    def fit(self, positions: Iterable[int], supplied: Mapping[int, Any] | None = None) -> None:
         jobs = {}
         for k in positions:
             with naming_candidate(self.names[k]):
                 settings = replace(self.settings, rng=generator(child_seed(self._seed, k)))
-                jobs[k] = partial(_fit, self._audited(k), self.method, settings)
+                jobs[k] = partial(
+                    _fit, self._audited(k), self.method, settings, (supplied or {}).get(k)
+                )
         self._run(jobs, steps=1)
 
     def refine(self, errors: Mapping[int, float]) -> None:
@@ -79,9 +89,9 @@ class Fitter:
 
 
 def _fit(
-    model: AuditedModel, method: str, settings: Settings, report: Status = silent
+    model: AuditedModel, method: str, settings: Settings, idata: Any, report: Status = silent
 ) -> tuple[Estimate, bool]:
-    return estimate(model, method, settings, status=report), True
+    return estimate(model, method, settings, idata, report), True
 
 
 def _refine(found: Estimate, se: float, report: Status = silent) -> tuple[Estimate, bool]:

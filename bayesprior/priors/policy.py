@@ -101,3 +101,8 @@ PENALTY_FOR_POLE = 20
 """Shapes stay above 1, where the effective sample size is defined, unless draws clearly object."""
 NARROWEST_COMPONENT = 50
 """Times narrower than the draws. Repeated values would pull a component to a spike."""
+
+# Averaged effects
+
+SUMMARY_VALUES = 20_000_000
+"""Draws of one variable, over all its elements and candidates, that are held at once: 160 MB."""

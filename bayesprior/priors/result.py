@@ -1,6 +1,6 @@
 """The result of weighing candidate priors."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -13,9 +13,12 @@ from scipy.special import expit
 from ..core.display import Report, Reported
 from ..core.errors import unknown_choice
 from ..core.saving import Saveable
+from ..density.model.bambi_models import is_sampling_form
 from ..evidence.checks.audit import AuditedModel
 from ..evidence.result import Evidence
-from .mixing import storage as storage
+from .bayes_factors import BayesFactor, log_bayes_factor
+from .mixing import storage
+from .mixing.effects import Effect, variable_names
 from .mixing.log_evidences import LogEvidences
 from .mixing.mixture_draws import (
     OriginalData,
@@ -56,7 +59,7 @@ class Fits(Mapping[Name, Evidence]):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class PriorSelection(Reported, Saveable):
-    """Candidate priors weighed by their evidence; made by `select_prior` and `sweep_prior`.
+    """Priors or hypotheses weighed by their evidence; made by `select_prior` and `sweep_prior`.
 
     Attributes
     ----------
@@ -90,7 +93,9 @@ class PriorSelection(Reported, Saveable):
     _seed: int
     swept: tuple[str, ...] = ()
     _original: OriginalData | None = None
-    _audited: Callable[[int], AuditedModel] | None = None
+    _audited: Callable[[int], AuditedModel | None] | None = None
+    _differing: tuple[str, ...] = ()
+    _noun: str = "prior"
 
     @property
     def best(self) -> Any:
@@ -159,6 +164,90 @@ class PriorSelection(Reported, Saveable):
             rescale_to_original(tree, self._posteriors[0].tree, points, self._original)
         return tree
 
+    def bayes_factor(self, numerator: Any, denominator: Any) -> BayesFactor:
+        """The ratio of two candidates' evidence.
+
+        Parameters
+        ----------
+        numerator, denominator
+            Each is a candidate, or a list of them, which stands for their mixture in proportion to
+            their weights.
+        """
+        (above, first), (below, second) = map(self._hypothesis, (numerator, denominator))
+        return BayesFactor(*log_bayes_factor(self._log_evidences, above, below), first, second)
+
+    def inclusion(self, var_names: str | Sequence[str] | None = None) -> pd.DataFrame:
+        """The evidence for each variable, over all candidates that neither lack nor fix it.
+
+        Parameters
+        ----------
+        var_names : str or list of str, optional
+            By default, all that some candidates include and others do not. An array has a row for
+            each element if its elements are included apart, and they are matched by their labels.
+
+        Returns
+        -------
+        DataFrame
+            ``prior_probability``, ``posterior_probability``, ``bayes_factor`` (the posterior odds
+            over the prior odds), and ``log_bayes_factor`` with its Monte Carlo error ``se``.
+        """
+        names = variable_names(self._posteriors)
+        wanted = [name for name in names if not is_sampling_form(name, names)]
+        rows, before = {}, self._weights
+        for name in wanted if var_names is None else _listed(var_names):
+            for label, included in Effect.of(self._posteriors, name).inclusion():
+                if var_names is None and (included.all() or not included.any()):
+                    continue
+                sides = before * included, before * ~included
+                log, se = np.nan, np.nan
+                if all(side.any() for side in sides):
+                    log, se = log_bayes_factor(self._log_evidences, *sides)
+                after = self._posterior_weights @ included
+                rows[label] = before @ included, after, BayesFactor(log, se, "", "").value, log, se
+        columns = ["prior_probability", "posterior_probability", "bayes_factor", "log_bayes_factor"]
+        table = pd.DataFrame(list(rows.values()), list(rows), [*columns, "se"], float)
+        return table.rename_axis("variable")
+
+    def summary(
+        self,
+        var_names: str | Sequence[str],
+        conditional: bool = False,
+        absent: float = 0,
+        *,
+        ci_prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """Variables averaged over the candidates, including those that lack or fix them.
+
+        Parameters
+        ----------
+        var_names : str or list of str
+        conditional : bool
+            Whether to leave out the point mass, and average only where there is an effect.
+        absent : float
+            The value where a candidate lacks the variable. One that fixes it keeps its own value.
+        ci_prob : float
+            The probability of the equal-tailed interval.
+
+        Returns
+        -------
+        DataFrame
+            For each element: ``mean``, ``sd``, ``ci_lower``, ``ci_upper``, the mean's Monte Carlo
+            error ``mcse``, and ``p_null``, the posterior probability of the point mass.
+        """
+        if not 0 < ci_prob < 1:
+            raise ValueError(f"ci_prob must lie between 0 and 1; found {ci_prob}.")
+        if not np.isfinite(absent):
+            raise ValueError(f"absent must be a finite number; found {absent}.")
+        tails = (1 - ci_prob) / 2, (1 + ci_prob) / 2
+        rows = {
+            label: row
+            for name in _listed(var_names)
+            for label, row in Effect.of(self._posteriors, name).summary(
+                self._weights, self._log_evidences, conditional, float(absent), tails
+            )
+        }
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("variable")
+
     def reweight(self, weights: Weights) -> Self:
         """The same fits under other hyper-weights, with no sampling."""
         return replace(self, _weights=normalised(self.names, weights))
@@ -216,7 +305,7 @@ class PriorSelection(Reported, Saveable):
         header, trees = storage.pack(self._log_evidences, self._posteriors)
         header |= {"names": self.names, "notes": self.notes, "swept": self.swept}
         header |= {"weights": self._weights, "seed": self._seed, "given": self._original}
-        return header, trees
+        return header | {"differing": self._differing, "noun": self._noun}, trees
 
     @classmethod
     def from_saved(cls, header: Mapping[str, Any], trees: Mapping[str, xr.DataTree]) -> Self:
@@ -230,8 +319,22 @@ class PriorSelection(Reported, Saveable):
             _log_evidences=log_evidences,
             _posteriors=posteriors,
             _seed=header["seed"],
+            _differing=tuple(header.get("differing", ())),
+            _noun=header.get("noun", "prior"),
             _original=OriginalData(*header["given"]) if header["given"] else None,
         )
+
+    def _hypothesis(self, names: Any) -> tuple[np.ndarray, str]:
+        """The weights of one candidate or of a list of them, and its name in a sentence."""
+        members = names if isinstance(names, list) else [names]
+        for name in members:
+            if name not in self.names:
+                raise ValueError(unknown_choice("candidate", name, self.names))
+        weights = np.array([name in members for name in self.names], float)
+        weights *= self._weights if len(members) > 1 else 1
+        if not weights.any():
+            raise ValueError(f"The candidates {members} have no weight to mix them by.")
+        return weights, " or ".join(map(self.label, members))
 
     @property
     def _posterior_weights(self) -> np.ndarray:
@@ -258,10 +361,13 @@ class PriorSelection(Reported, Saveable):
         return ", ".join(f"{key} = {x:.4g}" for key, x in zip(self.swept, values, strict=True))
 
     def _report(self) -> Report:
-        title = f"Best prior: {self.label(self.best)}. Greatest evidence: {self.label(self.ml2)}."
+        title = f"Best {self._noun}: {self.label(self.best)}. "
+        title += f"Greatest evidence: {self.label(self.ml2)}."
         value, se = self._log_evidences.mixture(self._weights)
         notes = [f"Log evidence of the mixture: {value:.4f} (se {se:.2g}).", *self._cautions()]
-        return Report(title, self.table, [*notes, *self.notes])
+        order = np.argsort(-log_weights(self._weights) - self._log_evidences.values, kind="stable")
+        table = self.table if self.swept else self.table.iloc[order]
+        return Report(title, table, [*notes, *self.notes])
 
     def _cautions(self) -> Iterator[str]:
         rivals = self._log_evidences.rivals(self._weights)
@@ -280,3 +386,7 @@ class PriorSelection(Reported, Saveable):
             top = values[self.names.index(self.ml2)]
             if len(set(values)) > 2 and top in (values.min(), values.max()):
                 yield f"The evidence is greatest at an end of the grid of {key}."
+
+
+def _listed(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)

@@ -57,7 +57,10 @@ class Scheduler:
         """Fit candidates in rounds, until the pooled draws cover all the rest."""
         fitter = self._fitter
         grouped = {k for pool in self._pools for k in pool.group.priors}
-        alone = [k for k in range(len(fitter.names)) if k not in grouped]
+        alone = [
+            k for k in range(len(fitter.names)) if k not in grouped and k not in fitter.evidence
+        ]
+        self._update_pools()
         while wanted := [*alone, *(k for pool in self._pools for k in pool.next_to_fit())]:
             fitter.fit(wanted)
             alone = []

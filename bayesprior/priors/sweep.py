@@ -117,6 +117,7 @@ def sweep_prior(
             _posteriors=scheduler.posteriors(),
             _original=prior_class.original_data(),
             _audited=audited,
+            _differing=tuple(prior_class.differing),
             _seed=int(for_mixing.generate_state(1)[0]),
         )
 

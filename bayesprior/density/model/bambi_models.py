@@ -116,6 +116,12 @@ def sampled_name(model: pm.Model, name: str) -> str:
     return _SAMPLED.format(name) if is_reported else name
 
 
+def is_sampling_form(name: str, names: Collection[str]) -> bool:
+    """Whether a variable is only the form in which Bambi samples another of these."""
+    stems = name.removesuffix(_SAMPLED.format("")), name.removesuffix("_offset")
+    return any(stem != name and stem in names for stem in stems)
+
+
 def has_group_effects(posterior: xr.Dataset) -> bool:
     """Bambi tells their form by counting their coordinates, so they must get no others."""
     return any(str(dim).endswith(_GROUP_DIM) for dim in posterior.dims)

@@ -46,6 +46,10 @@ def choose_proposal(
     has_gradient = np.abs(gradient).max() < 1e100
     if has_gradient and x.shape[1] > policy.MOST_DENSE_DIMENSION:
         return fit_low_rank(x, gradient).defended(x)
+    # Gradients average zero, unless a wall cuts the posterior. They know nothing of the wall.
+    has_gradient = has_gradient and bool(
+        np.all(np.abs(gradient.mean(axis=0)) <= policy.MOST_MEAN_GRADIENT * gradient.std(axis=0))
+    )
     by_scores = misfit(fit_by_scores(train, gradient[:cut])) if has_gradient else np.inf
     if by_scores < policy.NEARLY_EXACT:
         return fit_by_scores(x, gradient).defended(x)

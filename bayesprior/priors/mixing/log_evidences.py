@@ -43,8 +43,13 @@ class LogEvidences:
 
     def mixture(self, weights: np.ndarray) -> tuple[float, float]:
         """The log evidence of the mixture prior, and its standard error."""
-        error = np.linalg.norm(posterior_weights(weights, self.values) @ self.loadings)
-        return float(logsumexp(log_weights(weights) + self.values)), float(error)
+        value, loadings = self.mixture_with_loadings(weights)
+        return value, float(np.linalg.norm(loadings))
+
+    def mixture_with_loadings(self, weights: np.ndarray) -> tuple[float, np.ndarray]:
+        used = np.flatnonzero(weights)  # an error that is unknown must not spread from the others
+        loadings = posterior_weights(weights, self.values)[used] @ self.loadings[used]
+        return float(logsumexp(log_weights(weights) + self.values)), loadings
 
     def switch_points(self, weights: np.ndarray) -> np.ndarray:
         """The weight above which each is best, while the others keep their proportions."""

@@ -171,8 +171,10 @@ def relabelled(
     variables = {name: (source[name].dims, array) for name, array in values.items()}
     dims = {dim for name in values for dim in source[name].dims[2:]}
     coords = sample | {dim: labels for dim, labels in source.coords.items() if dim in dims}
+    attrs = {"inference_library": "bayesprior"}
+    attrs["free_variables"] = source.attrs.get("free_variables", "")
     groups = {
-        "posterior": xr.Dataset(variables, coords, {"inference_library": "bayesprior"}),
+        "posterior": xr.Dataset(variables, coords, attrs),
         "sample_stats": xr.Dataset({"diverging": (SAMPLE, divergences)}, sample),
     }
     for group in ("observed_data", "constant_data"):

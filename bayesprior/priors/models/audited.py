@@ -9,12 +9,20 @@ import pymc as pm
 from pymc.distributions.transforms import Ordered
 from pytensor.graph.basic import Variable
 
-from ...core.errors import BayesPriorError, ModelError, unknown_choice
+from ...core.errors import BayesPriorError, EvidenceError, ModelError, unknown_choice
 from ...density.coordinates import keeps_support
-from ...density.model.graphs import fingerprint, lineage, manifold, transform_steps, variable_shape
+from ...density.model.graphs import (
+    fingerprint,
+    lineage,
+    manifold,
+    parents,
+    transform_steps,
+    variable_shape,
+)
 from ...evidence.checks.audit import AuditedModel, audit
+from ...evidence.result import Evidence
 from ..mixing.weights import Name
-from .same_data import check_copied_data, check_same_data
+from .same_data import check_copied_data, hidden_data_message
 
 
 @contextmanager
@@ -41,6 +49,21 @@ class AuditedCandidates:
     def all_share(self, name: str, among: list[int] | None = None) -> bool:
         """Whether a term is the same in all the candidates."""
         return len({self.terms[k].get(name) for k in among or range(len(self.terms))}) == 1
+
+    def differing(self) -> list[str]:
+        """The terms that not all share, with the variables that their Potentials read."""
+        names = dict.fromkeys(name for terms in self.terms for name in terms)
+        found = [name for name in names if not self.all_share(name)]
+        for model in self.models:
+            for potential in (term for term in model.potentials if term.name in found):
+                found += [parent.name for parent in parents(model, potential)]
+        return list(dict.fromkeys(found))
+
+    def differ_only_in_priors(self) -> bool:
+        """Whether all have the same unknowns, likelihood and Potentials."""
+        shapes = {frozenset(rv.name for rv in model.free_RVs) for model in self.models}
+        rest = {term.name for m in self.models for term in (*m.observed_RVs, *m.potentials)}
+        return len(shapes) == 1 and all(map(self.all_share, rest))
 
     def same_but_for_priors(self) -> list[list[int]]:
         """Sets of two or more candidates whose posteriors differ by the ratio of their priors."""
@@ -74,9 +97,8 @@ def audit_candidates(
     potentials: Mapping[str, str] | None,
     seed: np.random.SeedSequence,
 ) -> AuditedCandidates:
-    """Audit the candidates, and raise unless their evidence can be compared."""
+    """Audit models of the same data, and raise unless their evidence can be compared."""
     check_copied_data(models)
-    check_same_data(models)
     roles = dict(potentials or {})
     known = dict.fromkeys(term.name for model in models.values() for term in model.potentials)
     for key in roles:
@@ -102,12 +124,30 @@ def audit_candidates(
     return found
 
 
-def hidden_data_message(potential: str) -> str:
-    return (
-        f"The likelihood Potential {potential!r} differs between the candidates, and a Potential "
-        "does not show which of its numbers are data. Write it as "
-        "pm.CustomDist(name, *parameters, logp=..., observed=data)."
-    )
+def check_finished(
+    fits: Mapping[Name, Evidence],
+    found: AuditedCandidates,
+    potentials: Mapping[str, str] | None,
+    tolerance: float,
+) -> None:
+    """Raise unless finished results can stand beside each other and the audited models."""
+    for name, fit in fits.items():
+        if "improper" in fit.diagnostics or any(model.improper for model in found.audited):
+            raise ModelError(
+                "With an improper prior only models can be compared, since a result does not show "
+                f"which arbitrary constant it holds. Pass the model of {name!r}, and its draws as "
+                "idata=."
+            )
+        for key, role in (potentials or {}).items():
+            if role == "likelihood":
+                raise ModelError(hidden_data_message(key))
+        if fit.se > tolerance or not np.isfinite(fit.value):
+            raise EvidenceError(
+                f"Candidate {name!r} has log evidence {fit.value:.2f} with an error of "
+                f"{fit.se:.2g}, above the tolerance of {tolerance:.2g}. Pass its model, or raise "
+                "`tolerance`.",
+                fit,
+            )
 
 
 def check_same_improper(

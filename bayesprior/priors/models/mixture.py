@@ -30,7 +30,7 @@ from ...density.model.graphs import (
 from ...density.model.repairs import repaired
 from ..mixing.weights import Name, Weights, log_weights, normalised
 from .audited import AuditedCandidates, audit_candidates
-from .same_data import checked_candidates
+from .same_data import check_same_data, checked_candidates
 
 _REMEDY = "mixture_model mixes priors only; select_prior compares any models of the same data."
 
@@ -78,6 +78,7 @@ def mixture_model(
     """
     models = checked_candidates(candidates)
     mu = normalised(list(models), weights)
+    check_same_data(models)
     found = audit_candidates(models, potentials, np.random.SeedSequence(0))
     first = next(iter(models.values()))
     differing = _differing_priors(models, found)

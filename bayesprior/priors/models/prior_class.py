@@ -24,8 +24,8 @@ from ...density.prior_terms import PriorTerms, Values
 from ...evidence.checks.audit import AuditedModel, audit
 from ..mixing.mixture_draws import OriginalData
 from ..mixing.posteriors import DrawIndex, GridPoint
-from .audited import check_same_improper, hidden_data_message, naming_candidate
-from .same_data import observed_measure_reads
+from .audited import check_same_improper, naming_candidate
+from .same_data import hidden_data_message, observed_measure_reads
 
 Point = Mapping[str, float]
 
@@ -62,6 +62,8 @@ class PriorClass:
     ----------
     can_pool : bool
         Whether the likelihood is free of them, once non-centred variables are rescaled.
+    differing : list of str
+        The terms that change.
     moves_support : bool
         Whether one of them is a limit of a prior's support.
     """
@@ -90,10 +92,14 @@ class PriorClass:
             return bool(moving & _reads(model, term, products))
 
         for term in model.potentials:
-            if (potentials or {})[term.name] == "likelihood" and moves(term):
+            if (potentials or {}).get(term.name) == "likelihood" and moves(term):
                 raise ModelError(hidden_data_message(term.name))
         differing = [
             rv.name for rv in model.free_RVs if rv in moving or moving & set(parents(model, rv))
+        ]
+        self.differing = [
+            *sorted(differing, key=lambda name: name in self._scaled),
+            *(term.name for term in shared_terms if moves(term)),
         ]
         limited = [rv for rv in model.free_RVs if swept & _limits_read(model, rv)]
         self.moves_support = bool(limited)

@@ -1,7 +1,7 @@
 """Whether candidates explain the same data, so that their evidence can be compared."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -12,23 +12,19 @@ from pytensor.graph.traversal import ancestors
 
 from ...core.errors import ModelError
 from ...density.model.bambi_models import unwrapped
-from ...density.model.families import point_masses
-from ...density.model.graphs import constant_value, manifold, parents
+from ...density.model.graphs import constant_value, parents
 from ...density.model.marks import marks_of
+from ...density.model.observations import Measure, measure_of
+from ...density.model.variables import ModelVariables
+from ...evidence.result import Evidence
 from ..mixing.weights import Name
 
-
-class _Observations(NamedTuple):
-    """Observed values, and the measure that their likelihood is a density for."""
-
-    values: np.ndarray
-    indices: list[list[Any]]
-    has_mass: np.ndarray
-    manifold: str
+Observations = dict[str, tuple[np.ndarray, Measure]]
+"""Each observed variable's values, and the measure that its likelihood is a density for."""
 
 
-def checked_candidates(candidates: Any) -> dict[Name, pm.Model]:
-    """The candidates as a dict, once their types are known to be right."""
+def checked_candidates(candidates: Any, allow_fits: bool = False) -> dict[Name, Any]:
+    """The candidates as a dict of PyMC models, and of `Evidence` if that is allowed."""
     if not isinstance(candidates, Mapping):
         raise TypeError(
             "candidates must be a dict of name to pm.Model, such as "
@@ -38,7 +34,7 @@ def checked_candidates(candidates: Any) -> dict[Name, pm.Model]:
         raise ValueError("There are no candidates; give at least one model.")
     candidates = {name: unwrapped(model) for name, model in candidates.items()}
     for name, model in candidates.items():
-        if not isinstance(model, BaseModel):
+        if not (isinstance(model, BaseModel) or (allow_fits and isinstance(model, Evidence))):
             raise TypeError(
                 f"Candidate {name!r} is a {type(model).__name__}, not a pm.Model. "
                 "bp.with_priors(model, variable=prior) makes a candidate from a prior."
@@ -62,12 +58,12 @@ def notes_from_marks(candidates: Mapping[Name, pm.Model]) -> list[str]:
     return list(dict.fromkeys(note for mark in marks for note in mark(candidates)))
 
 
-def check_same_data(candidates: Mapping[Name, pm.Model]) -> None:
+def check_same_data(candidates: Mapping[Name, pm.Model | Evidence]) -> None:
     """Raise unless all have the same observed values, with likelihoods in the same units."""
     (first, model), *others = candidates.items()
-    expected = _observations(model)
+    expected = _observations(first, model) if others else {}
     for name, other in others:
-        found = _observations(other)
+        found = _observations(name, other)
         pair = f"candidates {first!r} and {name!r}"
         for variable in expected | found:
             if variable not in expected or variable not in found:
@@ -112,13 +108,16 @@ def check_copied_data(candidates: Mapping[Name, pm.Model]) -> None:
                 )
 
 
-def _check_variable(variable: str, pair: str, one: _Observations, other: _Observations) -> None:
-    if not np.array_equal(one.values, other.values) or one.indices != other.indices:
+def _check_variable(
+    variable: str, pair: str, ours: tuple[np.ndarray, Measure], theirs: tuple[np.ndarray, Measure]
+) -> None:
+    (values, one), (other_values, other) = ours, theirs
+    if not np.array_equal(values, other_values) or one.positions != other.positions:
         raise ModelError(
             f"The observed values of {variable!r} differ between {pair}. Evidence compares models "
             "of the same data, on the same scale: to model log(y), use a LogNormal on y."
         )
-    if not np.array_equal(one.has_mass, other.has_mass):
+    if one.point_masses != other.point_masses:
         raise ModelError(
             f"Of {pair}, one gives values of {variable!r} a probability and the other a density "
             "(discrete, censored or hurdle against continuous), so their ratio would depend on "
@@ -131,33 +130,37 @@ def _check_variable(variable: str, pair: str, one: _Observations, other: _Observ
         )
 
 
-def _observations(model: pm.Model) -> dict[str, _Observations]:
+def hidden_data_message(potential: str) -> str:
+    return (
+        f"The likelihood Potential {potential!r} may differ between the candidates, and a "
+        "Potential does not show which of its numbers are data. Write it as "
+        "pm.CustomDist(name, *parameters, logp=..., observed=data)."
+    )
+
+
+def _observations(name: Name, candidate: pm.Model | Evidence) -> Observations:
+    if isinstance(candidate, Evidence):
+        return _recorded_observations(name, candidate)
+    variables = ModelVariables.of(candidate, {term.name: "prior" for term in candidate.potentials})
+    values = {rv: np.asarray(constant_value(data)) for rv, data in variables.observed.items()}
+    return {rv.name: (x, measure_of(variables, rv, x)) for rv, x in values.items()}
+
+
+def _recorded_observations(name: Name, fit: Evidence) -> Observations:
+    group = fit.idata.children.get("observed_data")
+    if group is not None and "likelihood_potential" in group.attrs:
+        raise ModelError(hidden_data_message(group.attrs["likelihood_potential"]))
+    if group is None or not group.data_vars:
+        raise ModelError(
+            f"The Evidence {name!r} holds no observed data to compare. Pass its model."
+        )
     found = {}
-    for rv in model.observed_RVs:
-        values = np.asarray(constant_value(model.rvs_to_values[rv]))
-        has_mass = _has_mass(model, rv, values)
-        found[rv.name] = _Observations(values, _observed_indices(model, rv), has_mass, manifold(rv))
-    return found
-
-
-def _observed_indices(model: pm.Model, rv: Variable) -> list[list[Any]]:
-    """Where the values lie in an array that PyMC has split, to impute its NaN."""
-    whole = [term for term in model.deterministics if f"{term.name}_observed" == rv.name]
-    nodes = [v.owner for v in ancestors(whole, blockers=model.basic_RVs) if v.owner]
-    indices = [index for node in nodes if node.inputs[1:2] == [rv] for index in node.inputs[2:]]
-    return [constant_value(index).tolist() for index in indices]
-
-
-def _has_mass(model: pm.Model, rv: Variable, values: np.ndarray) -> np.ndarray:
-    """Where the likelihood is a probability, not a density."""
-    atoms = point_masses(rv, set(model.basic_RVs) - {rv})
-    found = np.full(values.shape, atoms is None)
-    for atom in atoms or ():
-        if not set(model.basic_RVs) & set(ancestors([atom])):
-            at = constant_value(atom)
-            # The limits of a mixture's components may lie along a last axis of their own.
-            fits = at.ndim <= values.ndim
-            found |= values == at if fits else (values[..., None] == at).any(axis=-1)
+    for variable, array in group.data_vars.items():
+        # The earliest files record no measure, and only the type of the values hints at it.
+        guess = {"positions": "", "manifold": ""}
+        guess["point_masses"] = "none" if array.dtype.kind == "f" else "all"
+        measure = Measure(**{key: array.attrs.get(key, text) for key, text in guess.items()})
+        found[str(variable)] = array.values, measure
     return found
 
 

@@ -140,7 +140,7 @@ def test_data_in_a_potential_must_be_the_same():
         return model_of(lambda rate: pm.Potential("fit", pm.logp(pm.Normal.dist(rate, 1), y)))
 
     roles = {"potentials": {"fit": "likelihood"}}
-    with pytest.raises(bp.ModelError, match="Potential 'fit' differs"):
+    with pytest.raises(bp.ModelError, match="Potential 'fit' may differ"):
         bp.select_prior({"a": hidden(Y), "b": hidden(Y + 1)}, **roles, **QUIET)
     other = bp.with_priors(hidden(Y), rate=pm.Exponential.dist(1))
     sel = bp.select_prior({"a": hidden(Y), "b": other}, **roles, **QUIET)

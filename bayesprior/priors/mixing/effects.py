@@ -1,0 +1,183 @@
+"""Variables that some candidates lack or fix: their inclusion, and their averaged posterior.
+
+References
+----------
+Hoeting, Madigan, Raftery and Volinsky (1999). Bayesian model averaging: a tutorial. Statistical
+Science 14, 382-417.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+
+from ...core.errors import ModelError, unknown_choice
+from .. import policy
+from .log_evidences import LogEvidences
+from .posteriors import Posterior, flat
+from .weights import posterior_weights
+
+Labels = tuple[Any, ...]
+"""One label for each dimension of a variable."""
+
+
+def variable_names(posteriors: Sequence[Posterior]) -> list[str]:
+    """The variables of any candidate."""
+    trees = {id(posterior.tree): posterior.tree for posterior in posteriors}.values()
+    return list(dict.fromkeys(str(name) for tree in trees for name in tree["posterior"].data_vars))
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """One variable across the candidates, with its elements matched by their labels.
+
+    Attributes
+    ----------
+    elements : list of tuple
+        The labels of every element that any candidate has.
+    columns : ndarray (candidate, element)
+        Where each lies in that candidate's flattened variable, or -1 if it is absent.
+    is_aligned : bool
+        False if the candidates' arrays differ in shape, and have no labels to match them by.
+    """
+
+    name: str
+    posteriors: Sequence[Posterior]
+    dims: tuple[str, ...]
+    elements: list[Labels]
+    columns: np.ndarray
+    is_aligned: bool
+
+    @classmethod
+    def of(cls, posteriors: Sequence[Posterior], name: str) -> Self:
+        groups = {id(p.tree): p.tree["posterior"] for p in posteriors}
+        arrays = {key: group[name] for key, group in groups.items() if name in group.data_vars}
+        if not arrays:
+            raise ValueError(unknown_choice("variable", name, variable_names(posteriors)))
+        own = {
+            key: list(product(*(array.get_index(dim).tolist() for dim in array.dims[2:])))
+            for key, array in arrays.items()
+        }
+        elements = list(dict.fromkeys(labels for each in own.values() for labels in each))
+        rows = {}
+        for key in groups:
+            positions = {labels: n for n, labels in enumerate(own.get(key, ()))}
+            rows[key] = [positions.get(labels, -1) for labels in elements]
+        dims = tuple(map(str, next(iter(arrays.values())).dims[2:]))
+        columns = np.array([rows[id(p.tree)] for p in posteriors], int)
+        return cls(name, posteriors, dims, elements, columns, _can_align(list(arrays.values())))
+
+    def label(self, element: int) -> str:
+        labels = self.elements[element]
+        return f"{self.name}[{', '.join(map(str, labels))}]" if labels else self.name
+
+    def require_aligned(self) -> None:
+        if not self.is_aligned:
+            raise ModelError(
+                f"{self.name!r} has other shapes in other candidates, and no labels to match its "
+                "elements by. Give it `dims` with coordinates, or one variable to each element."
+            )
+
+    def draws(self, k: int, absent: float, most: int | None = None) -> np.ndarray:
+        """A candidate's draws (draw, element), evenly thinned to at most so many."""
+        posterior, columns = self.posteriors[k], self.columns[k]
+        if (columns < 0).all():
+            return np.full((1, len(columns)), absent)
+        total = posterior.shape[0] * posterior.shape[1]
+        count = min(total, most or total)
+        chain, draw = np.divmod(np.arange(count) * total // count, posterior.shape[1])
+        values = flat(posterior.take([self.name], (chain[None], draw[None]))[self.name])
+        values = values.reshape(count, -1)[:, columns]
+        return values if (columns >= 0).all() else np.where(columns < 0, absent, values)
+
+    def is_included(self, k: int, draws: np.ndarray) -> np.ndarray:
+        """Which elements a candidate neither lacks nor fixes. A free integer may never move."""
+        free = self.posteriors[k].tree["posterior"].attrs.get("free_variables", "").split("\n")
+        return (self.columns[k] >= 0) & ((draws != draws[0]).any(axis=0) | (self.name in free))
+
+    def inclusion(self) -> Iterator[tuple[str, np.ndarray]]:
+        """Which candidates include the variable, or each element if the elements differ in that."""
+        included = np.array(
+            [self.is_included(k, self.draws(k, 0, self._most)) for k in range(len(self.posteriors))]
+        )
+        if not self.is_aligned or (included == included[:, :1]).all():
+            yield self.name, included.any(axis=1)
+        else:
+            yield from ((self.label(n), column) for n, column in enumerate(included.T))
+
+    def summary(
+        self,
+        weights: np.ndarray,
+        log_evidences: LogEvidences,
+        conditional: bool,
+        absent: float,
+        tails: tuple[float, float],
+    ) -> Iterator[tuple[str, dict[str, float]]]:
+        """The mixture of the candidates' posteriors, with exact weights, for each element."""
+        self.require_aligned()
+        draws = [self.draws(k, absent, self._most) for k in range(len(weights))]
+        included = np.array([self.is_included(k, own) for k, own in enumerate(draws)])
+        after = posterior_weights(weights, log_evidences.values)
+        for n in range(len(self.elements)):
+            values = [own[:, n] for own in draws]
+            # A candidate may hold a spike of its own, as a coefficient times an indicator does.
+            in_slab = [
+                is_in & ((x != absent) | (x.dtype.kind != "f"))
+                for is_in, x in zip(included[:, n], values, strict=True)
+            ]
+            slab = np.array([flags.mean() for flags in in_slab])
+            if conditional:
+                values = [x[flags] for x, flags in zip(values, in_slab, strict=True)]
+            row = self._mixture(
+                values, weights * slab if conditional else weights, log_evidences, tails
+            )
+            yield self.label(n), row | {"p_null": float(after @ (1 - slab))}
+
+    def _mixture(
+        self,
+        values: list[np.ndarray],
+        weights: np.ndarray,
+        log_evidences: LogEvidences,
+        tails: tuple[float, float],
+    ) -> dict[str, float]:
+        if not weights.any():
+            return dict.fromkeys(("mean", "sd", "ci_lower", "ci_upper", "mcse"), np.nan)
+        after = posterior_weights(weights, log_evidences.values)
+        sizes = np.array([len(x) for x in values])
+        pooled = np.concatenate(values).astype(float)
+        each = np.repeat(after / np.maximum(sizes, 1), sizes)
+        mean = each @ pooled
+        lower, upper = np.quantile(pooled, tails, weights=each, method="inverted_cdf")
+
+        means, sds = np.array([(x.mean(), x.std()) if len(x) else (0, 0) for x in values]).T
+        ess = np.minimum([p.diagnostics.get("ess", np.inf) for p in self.posteriors], sizes)
+        # Candidates may share their draws, so their errors are added as if they all did.
+        of_draws = after @ (sds / np.sqrt(np.maximum(ess, 1)))
+        of_weights = np.linalg.norm((after * (means - mean)) @ log_evidences.loadings)
+        return {
+            "mean": mean,
+            "sd": np.sqrt(each @ (pooled - mean) ** 2),
+            "ci_lower": lower,
+            "ci_upper": upper,
+            "mcse": np.hypot(of_draws, of_weights),
+        }
+
+    @property
+    def _most(self) -> int:
+        return max(policy.LEAST_RESAMPLED, policy.SUMMARY_VALUES // max(self.columns.size, 1))
+
+
+def _can_align(arrays: list[xr.DataArray]) -> bool:
+    if len({array.ndim for array in arrays}) > 1:
+        return False
+    for axis in range(2, arrays[0].ndim):
+        indexes = [array.get_index(array.dims[axis]) for array in arrays]
+        is_by_position = all(index.tolist() == list(range(len(index))) for index in indexes)
+        if not all(index.is_unique for index in indexes):
+            return False
+        if is_by_position and len(set(map(len, indexes))) > 1:
+            return False
+    return True
