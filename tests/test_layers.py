@@ -48,7 +48,10 @@ def test_no_part_imports_from_above_and_the_halves_keep_apart():
     links = {(own.split(".")[1], other.split(".")[1]) for own, other in IMPORTS.edges}
     assert ("priors", "evidence") in links
     assert not {(own, other) for own, other in links if LAYER_OF[other] > LAYER_OF[own]}
-    assert not links & {("priors", "missing"), ("missing", "priors")}
+    assert ("priors", "missing") not in links
+    # An incomplete model takes candidate priors, so the halves meet there and nowhere else.
+    across = {own for own, other in IMPORTS.edges if other.startswith("bayesprior.priors.")}
+    assert not [own for own in across if ".missing." in own and ".missing.model." not in own]
 
 
 def test_no_files_import_each_other():

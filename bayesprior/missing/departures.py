@@ -92,7 +92,7 @@ class Departure:
         tensor = pt.as_tensor(np.nan_to_num(self.values, nan=1.0))
         for place, prior in self.priors.items():
             self._draw_odds(prior, 1000, np.random.default_rng(0))  # refuses negative odds
-            copy = change_dist_size(_pymc_prior(prior), (), expand=False)
+            copy = change_dist_size(pymc_prior(prior), (), expand=False)
             odds = pm.modelcontext(None).register_rv(copy, _part_name(name, place))
             tensor = tensor[place].set(odds)
         if math.isfinite(self.strength):
@@ -109,7 +109,7 @@ class Departure:
 
         # A few thousand scalars take less time to draw in Python than a compile takes.
         with graph_work():
-            draws = pm.draw(_pymc_prior(prior), size, random_seed=rng, mode="FAST_COMPILE")
+            draws = pm.draw(pymc_prior(prior), size, random_seed=rng, mode="FAST_COMPILE")
         if not (np.isfinite(draws) & (draws >= 0)).all():
             raise DataError(
                 f"The prior {describe_prior(prior)} on the odds of {self.variable!r} gives "
@@ -190,10 +190,10 @@ def describe_prior(prior: Any) -> str:
     from pymc.printing import str_for_dist
 
     with graph_work():
-        return str_for_dist(_pymc_prior(prior))
+        return str_for_dist(pymc_prior(prior))
 
 
-def _pymc_prior(prior: Any) -> Any:
+def pymc_prior(prior: Any) -> Any:
     if isinstance(prior, SavedPrior):
         raise ModelError(
             f"The prior {prior.text} was loaded from a file, which keeps only its draws. "

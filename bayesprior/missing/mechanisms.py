@@ -21,12 +21,12 @@ from .data.labels import Label, as_label
 from .departures import (
     Departure,
     Kind,
-    SavedPrior,
     StatedValue,
     describe_prior,
     is_prior,
     parse_departure,
 )
+from .model.amounts import Amount, is_by_level, saved_value, stated_amounts
 from .policy import SUM_TOLERANCE
 from .query import Names, as_names
 
@@ -118,20 +118,27 @@ class Statement(NamedTuple):
 class MNAR(Mechanism):
     """Missing not at random: non-respondents differ from respondents in a way that you state.
 
-    The data cannot check the statement. It changes how incomplete cases are completed, and leaves
-    the fit to what was observed, and so the evidence, as under MAR.
+    The data cannot check the statement. In a table or network it changes how incomplete cases are
+    completed, and leaves the fit to what was observed, and so the evidence, as under MAR.
 
     Parameters
     ----------
     odds : dict, optional
         For a variable, each level's relative odds of going unanswered (a selection model).
         Unnamed levels have odds 1. An entry is a number, or a prior such as
-        ``pm.LogNormal.dist(1, 0.5)``.
+        ``pm.LogNormal.dist(1, 0.5)``. In an ``IncompleteModel``, a number, array or prior in place
+        of the levels is the factor by which the odds of a blank grow for each unit of the variable.
     shares : dict, optional
         For a variable, how its non-respondents divide among the levels (a pattern mixture).
         They sum to 1; unnamed levels get none.
     strength : float, default infinity
         How sure the shares are, as a number of cases: the precision of a Dirichlet prior.
+    shift : dict, optional
+        For a variable of an ``IncompleteModel``, how far its blanks lie above their prediction
+        under MAR: a number, an array, or a prior such as ``pm.Normal.dist(5, 2) * treated``.
+    data : dict, optional
+        For a ``pm.Data`` of an ``IncompleteModel``, the values in its place while blanks are
+        predicted, as in jump to reference.
 
     Notes
     -----
@@ -152,16 +159,29 @@ class MNAR(Mechanism):
 
     statements: tuple[Statement, ...]
     strength: float
+    amounts: tuple[Amount, ...]
 
     def __init__(
         self,
         odds: Mapping[str, Any] | None = None,
         shares: Mapping[str, Any] | None = None,
         strength: float = math.inf,
+        *,
+        shift: Mapping[str, Any] | None = None,
+        data: Mapping[str, Any] | None = None,
     ) -> None:
+        a_unit = {}
+        if isinstance(odds, Mapping):
+            a_unit = {name: entry for name, entry in odds.items() if not is_by_level(entry)}
+            odds = {name: entry for name, entry in odds.items() if name not in a_unit}
+        amounts = stated_amounts("odds", a_unit) + stated_amounts("shift", shift)
+        amounts += stated_amounts("data", data)
         statements = (*_statements("odds", odds), *_statements("shares", shares))
-        if not statements:
-            raise ValueError("MNAR needs odds= or shares=, as in odds={'vote': {'N': 3}}.")
+        if not statements and not amounts:
+            raise ValueError(
+                "MNAR needs odds= or shares=, as in odds={'vote': {'N': 3}}, or for a model shift= "
+                "or data=."
+            )
         if both := set(odds or ()) & set(shares or ()):
             raise ValueError(f"Give {both.pop()!r} either odds or shares, not both.")
         if not strength > 0:
@@ -170,14 +190,22 @@ class MNAR(Mechanism):
             raise ValueError("strength= applies to shares. For doubt about odds, give a prior.")
         object.__setattr__(self, "statements", statements)
         object.__setattr__(self, "strength", float(strength))
+        object.__setattr__(self, "amounts", tuple(amounts))
 
     def __repr__(self) -> str:
         clauses = [_describe(statement) for statement in self.statements]
+        clauses += map(str, self.amounts)
         if math.isfinite(self.strength):
             clauses.append(f"strength {self.strength:g}")
         return printable(f"MNAR({'; '.join(clauses)})")
 
     def departures(self, cases: Cases) -> tuple[Departure, ...]:
+        for kind, name, _ in self.amounts:
+            form = "Odds for each unit are" if kind == "odds" else f"{kind}= is"
+            raise DataError(
+                f"{form} for an IncompleteModel. A table or network takes the odds or shares of "
+                f"{name!r} as a dict by level, as in odds={{'vote': {{'N': 3}}}}."
+            )
         return tuple(_resolve(statement, self.strength, cases) for statement in self.statements)
 
     def to_saved(self) -> dict[str, Any]:
@@ -189,21 +217,24 @@ class MNAR(Mechanism):
             "kind": "MNAR",
             "strength": self.strength,
             "statements": list(map(list, statements)),
+            "amounts": [amount.to_saved() for amount in self.amounts],
         }
 
 
 def mechanism_from_saved(saved: Mapping[str, Any]) -> Mechanism:
     if saved["kind"] != "MNAR":
         return MAR(saved["on"]) if saved["kind"] == "MAR" else MCAR()
-    stated: dict[str, dict[str, Any]] = {"odds": {}, "shares": {}}
+    stated: dict[str, dict[str, Any]] = {"odds": {}, "shares": {}, "shift": {}, "data": {}}
+    for kind, name, value in saved.get("amounts", ()):
+        stated[kind][name] = saved_value(value)
     for variable, kind, by, groups, levels, rows in saved["statements"]:
-        rows = [[SavedPrior(v) if isinstance(v, str) else v for v in row] for row in rows]
+        rows = [list(map(saved_value, row)) for row in rows]
         if by:
             index = pd.MultiIndex.from_tuples(map(tuple, groups), names=by)
             stated[kind][variable] = pd.DataFrame(rows, index, levels, dtype=object)
         else:
             stated[kind][variable] = dict(zip(levels, rows[0], strict=True))
-    return MNAR(stated["odds"], stated["shares"], saved["strength"])
+    return MNAR(strength=saved["strength"], **stated)
 
 
 def as_mechanism(mechanism: Mechanism | None) -> Mechanism:

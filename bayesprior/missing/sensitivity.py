@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
@@ -40,7 +40,7 @@ class Axis(NamedTuple):
     """One dimension of the grid: the values that it sets at a place in a departure."""
 
     name: str
-    kind: Kind
+    kind: Kind | Literal["shift"]
     values: np.ndarray
     departure: int
     place: tuple[Any, ...]
@@ -75,6 +75,11 @@ class Sensitivity(Reported):
     threshold: float | None
     tipping_points: tuple[tuple[int, float], ...]
     ci_prob: float
+
+    @property
+    def baseline(self) -> str:
+        """What holds where no axis departs."""
+        return "MAR"
 
     def _report(self) -> Report:
         notes = [f"ci: {100 * self.ci_prob:g}% credible interval, matched to the mean and sd."]

@@ -34,7 +34,7 @@ def plot_sensitivity(result: Sensitivity) -> Figure:
     """
     if not isinstance(result, Sensitivity):
         raise TypeError(
-            f"Expected the result of table.sensitivity(...); got {type(result).__name__}."
+            f"Expected the result of a sensitivity(...) call; got {type(result).__name__}."
         )
     shape, panels = [len(axis.values) for axis in result.axes], len(result.entries)
     if len(shape) > 2 or min(shape) < 2 or panels > _MOST_PANELS:
@@ -60,7 +60,7 @@ def plot_sensitivity(result: Sensitivity) -> Figure:
 
 
 def _curve(axes: Axes, result: Sensitivity, entry: int, width: int) -> dict[str, object]:
-    (axis,), on_grid = result.axes, _on_grid(result, entry)
+    (axis,), on_grid = result.axes, columns_on_grid(result, entry)
     x = np.sort(axis.values)
     band = axes.fill_between(
         x, on_grid["ci_lower"], on_grid["ci_upper"], color=COLOURS[0], alpha=0.2
@@ -70,9 +70,10 @@ def _curve(axes: Axes, result: Sensitivity, entry: int, width: int) -> dict[str,
         f"{100 * result.ci_prob:g}% credible interval": band,
     }
     for end in ("bound_lower", "bound_upper"):
-        legend["Bounds"] = axes.axhline(np.nanmax(on_grid[end]), color=GREY, linestyle="--")
-    if axis.kind == "odds" and x[0] <= 1 <= x[-1]:
-        legend["MAR"] = axes.axvline(1, color=GREY, linestyle=":")
+        if not np.isnan(on_grid[end]).all():
+            legend["Bounds"] = axes.axhline(np.nanmax(on_grid[end]), color=GREY, linestyle="--")
+    for (neutral,) in neutral_point(result):
+        legend[result.baseline] = axes.axvline(neutral, color=GREY, linestyle=":")
     if result.threshold is not None:
         legend["Threshold"] = axes.axhline(result.threshold, color="black", linewidth=0.8)
     crossings = [value for at, value in result.tipping_points if at == entry]
@@ -91,13 +92,13 @@ def _curve(axes: Axes, result: Sensitivity, entry: int, width: int) -> dict[str,
                 color=COLOURS[1],
                 fontweight="bold",
             )
-    _label_axis(axes, "x", axis, width)
+    label_axis(axes, "x", axis, width)
     axes.set_ylabel(literal(result.label, min(width, 42)))
     return legend
 
 
 def _map(axes: Axes, result: Sensitivity, entry: int, width: int) -> dict[str, object]:
-    on_grid = {name: values.T for name, values in _on_grid(result, entry).items()}
+    on_grid = {name: values.T for name, values in columns_on_grid(result, entry).items()}
     x, y = (np.sort(axis.values) for axis in result.axes)
     centre = result.threshold
     colours = (
@@ -114,18 +115,23 @@ def _map(axes: Axes, result: Sensitivity, entry: int, width: int) -> dict[str, o
             axes.contour(x, y, on_grid[column], [centre], colors="black", linestyles=style)
             name = "Tipping points" if column == "mean" else reaches
             legend[name] = Line2D([], [], color="black", linestyle=style)
-    if all(
-        axis.kind == "odds" and axis.values.min() <= 1 <= axis.values.max() for axis in result.axes
-    ):
-        legend["MAR"] = axes.plot(1, 1, "o", color="white", markeredgecolor="black", clip_on=False)[
-            0
-        ]
+    for point in neutral_point(result):
+        [legend[result.baseline]] = axes.plot(
+            *point, "o", color="white", mec="black", clip_on=False
+        )
     for side, axis in zip("xy", result.axes, strict=True):
-        _label_axis(axes, side, axis, min(width, 42))
+        label_axis(axes, side, axis, min(width, 42))
     return legend
 
 
-def _on_grid(result: Sensitivity, entry: int) -> dict[str, np.ndarray]:
+def neutral_point(result: Sensitivity) -> list[list[float]]:
+    """The point of no departure, if the grid has one."""
+    point = [{"odds": 1, "shift": 0}.get(axis.kind, np.nan) for axis in result.axes]
+    pairs = zip(result.axes, point, strict=True)
+    return [point] if all(axis.values.min() <= x <= axis.values.max() for axis, x in pairs) else []
+
+
+def columns_on_grid(result: Sensitivity, entry: int) -> dict[str, np.ndarray]:
     """An entry's columns with an axis for each of the grid's, sorted, and NaN off the simplex."""
     table = result.table.iloc[entry :: len(result.entries)]
     table = table.droplevel(list(range(len(result.axes), table.index.nlevels)))
@@ -134,9 +140,11 @@ def _on_grid(result: Sensitivity, entry: int) -> dict[str, np.ndarray]:
     return {name: column.to_numpy().reshape(shape) for name, column in table.reindex(index).items()}
 
 
-def _label_axis(axes: Axes, side: str, axis: Axis, width: int) -> None:
+def label_axis(axes: Axes, side: str, axis: Axis, width: int) -> None:
     ticks = axes.xaxis if side == "x" else axes.yaxis
-    ending = "going unanswered" if axis.kind == "odds" else "among non-respondents"
+    ending = {"odds": "going unanswered", "shift": "where blank"}.get(
+        axis.kind, "among non-respondents"
+    )
     ticks.set_label_text(literal(f"{axis.name} {ending}", width, lines=3))
     if axis.kind == "odds" and axis.values.max() >= LOG_SCALE_RATIO * axis.values.min() > 0:
         axes.set(**{f"{side}scale": "log"})

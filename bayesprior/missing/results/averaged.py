@@ -98,36 +98,43 @@ class AveragedFit(Fit):
     def _mix(
         cls, fits: Mapping[str, Fit], weights: Mapping[str, float], choices: np.ndarray
     ) -> "AveragedFit":
-        import xarray as xr
-
         components = list(fits.values())
-        posteriors = [
-            fit.idata["posterior"].to_dataset().isel(draw=slice(choices.shape[1]))
-            for fit in components
-        ]
-        shared = [
-            name
-            for name, array in posteriors[0].items()
-            if all(name in other and _same_labels(other[name], array) for other in posteriors)
-        ]
-        posterior = posteriors[0][shared].copy(
-            data={
-                name: mixed_draws([one[name].values for one in posteriors], choices)
-                for name in shared
-            }
-        )
-        name = unused_name("mechanism", map(str, posterior.variables))
-        posterior.coords[name] = (("chain", "draw"), label_array(list(fits))[choices])
-        checked = [fit.diagnostics for fit in components if fit.diagnostics is not None]
-        worst = None
-        if checked:
-            r_hat, ess, divergent, *_ = zip(*checked, strict=True)
-            worst = Convergence(max(r_hat), min(ess), max(divergent))
         method = ", ".join(dict.fromkeys(fit.method for fit in components))
-        idata = xr.DataTree.from_dict({"posterior": posterior})
+        idata = mixed_idata(fits, choices, "mechanism")
         fields: dict[str, Any] = {"fits": fits, "weights": weights, "choices": choices}
         fields |= cls._extra_fields(fits, choices)
-        return cls(components[0].data, None, method, idata, worst, **fields)
+        return cls(components[0].data, None, method, idata, worst_diagnostics(components), **fields)
+
+
+def mixed_idata(fits: Mapping[Any, Any], choices: np.ndarray, coordinate: str) -> "xr.DataTree":
+    """The variables that all the fits share, with a coordinate that names each draw's source."""
+    import xarray as xr
+
+    posteriors = [
+        fit.idata["posterior"].to_dataset().isel(draw=slice(choices.shape[1]))
+        for fit in fits.values()
+    ]
+    shared = [
+        name
+        for name, array in posteriors[0].items()
+        if all(name in other and _same_labels(other[name], array) for other in posteriors)
+    ]
+    posterior = posteriors[0][shared].copy(
+        data={
+            name: mixed_draws([one[name].values for one in posteriors], choices) for name in shared
+        }
+    )
+    name = unused_name(coordinate, map(str, posterior.variables))
+    posterior.coords[name] = (("chain", "draw"), label_array(list(fits))[choices])
+    return xr.DataTree.from_dict({"posterior": posterior})
+
+
+def worst_diagnostics(fits: Sequence[Any]) -> Convergence | None:
+    checked = [fit.diagnostics for fit in fits if fit.diagnostics is not None]
+    if not checked:
+        return None
+    r_hat, ess, divergent, *_ = zip(*checked, strict=True)
+    return Convergence(max(r_hat), min(ess), max(divergent))
 
 
 def mixture_choices(

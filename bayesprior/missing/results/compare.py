@@ -1,6 +1,7 @@
 """Several fits side by side."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,7 @@ from .fit import Fit
 
 
 def compare_fits(
-    fits: Mapping[str, Fit],
+    fits: Mapping[str, Any],
     target: Names,
     given: Given = None,
     *,
@@ -22,9 +23,9 @@ def compare_fits(
     Parameters
     ----------
     fits : dict
-        Fits of tables or networks, by name.
+        Fits of tables, networks or models, by name.
     target, given, among, ci_prob
-        As for ``Fit.summary``.
+        As for ``Fit.summary``. A model's fit takes no ``given`` or ``among``, and has no bounds.
 
     Returns
     -------
@@ -45,9 +46,13 @@ def compare_fits(
 
     frames = {}
     for name, fit in named_fits(fits).items():
-        frame = fit.summary(target, given, among=among, ci_prob=ci_prob)
+        if isinstance(fit, Fit):
+            frame = fit.summary(target, given, among=among, ci_prob=ci_prob)
+            draws = fit.probability(target, given, among=among).to_numpy()
+        else:
+            check_no_groups(given, among)
+            frame, (draws, _) = fit.summary(target, ci_prob=ci_prob), fit._entry_draws(target)
         frame = frame.drop(columns=["sampling_variance", "nonresponse_variance"], errors="ignore")
-        draws = fit.probability(target, given, among=among).to_numpy()
         series = np.moveaxis(draws.reshape(*draws.shape[:2], -1), -1, 0)
         with np.errstate(divide="ignore", invalid="ignore"):  # a share that never varies
             frames[name] = frame.assign(
@@ -61,10 +66,23 @@ def compare_fits(
     return pd.concat(frames, names=[unused_name("fit", frame.index.names)])
 
 
-def named_fits(fits: Fit | Mapping[str, Fit]) -> Mapping[str, Fit]:
+def check_no_groups(given: Given, among: Among) -> None:
+    if given is not None or among is not None:
+        raise TypeError(
+            "A model's fit takes no given= or among=. Name an entry, as in 'rate[drug]'."
+        )
+
+
+def named_fits(fits: Any) -> Mapping[str, Any]:
     """The fits by name; a lone fit is named after its mechanism."""
-    if isinstance(fits, Fit):
+    from ..model.result import ModelFit
+
+    if isinstance(fits, Fit | ModelFit):
         return {"average" if fits.mechanism is None else repr(fits.mechanism): fits}
-    if not (isinstance(fits, Mapping) and fits and all(isinstance(f, Fit) for f in fits.values())):
-        raise TypeError("Expected a fit or a dict of fits, as in {'MAR': table.fit(bp.MAR())}.")
+    values = list(fits.values()) if isinstance(fits, Mapping) else []
+    if not (values and any(all(isinstance(f, kind) for f in values) for kind in (Fit, ModelFit))):
+        raise TypeError(
+            "Expected a fit or a dict of fits, as in {'MAR': table.fit(bp.MAR())}. Those of models "
+            "cannot be mixed with those of tables or networks."
+        )
     return fits

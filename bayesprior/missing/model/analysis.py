@@ -1,0 +1,182 @@
+"""One call's work: every candidate is fitted under MAR once, and all else starts from there."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from ...core.errors import ModelError
+from ...core.progress import Status
+from ...core.resampling import systematic
+from ...core.settings import Settings
+from ...priors.mixing.weights import posterior_weights
+from ..mechanisms import Mechanism
+from ..query import unused_name
+from ..sampling import SamplerRun, sample_until_converged
+from . import policy
+from .candidate import REMEDY, Departing, ModelCandidate, ModelDraws, spread_starts
+from .directions import Direction, ModelDeparture, departure_of
+from .entries import Entries, entry_values
+from .extremes import ExtremeSearch
+from .result import ModelFit, weights_note
+from .surface import Posteriors
+
+
+class Analysis:
+    """``belief`` is None unless the candidates are to be weighed."""
+
+    def __init__(
+        self,
+        owner: Any,
+        candidates: Mapping[Any, ModelCandidate],
+        belief: np.ndarray | None,
+        settings: Settings,
+        status: Status,
+    ) -> None:
+        self._owner, self._candidates, self._belief = owner, candidates, belief
+        self._joint = next(iter(candidates.values())).joint
+        self.settings, self._status = settings, status
+        self._notes: dict[str, None] = {}
+
+    @cached_property
+    def _mar(self) -> dict[Any, ModelDraws]:
+        weighed = self._belief is not None
+        if weighed:
+            first, *others = (one.audited.improper for one in self._candidates.values())
+            if any(other != first for other in others):
+                raise ModelError(
+                    "The candidates have different improper priors, so their weights are "
+                    "undefined. Give those variables proper priors, or the same one in all."
+                )
+        return {
+            name: one.mar_draws(self.settings, weighed, self._status)
+            for name, one in self._candidates.items()
+        }
+
+    @cached_property
+    def weights(self) -> dict[Any, float]:
+        """From the evidence under MAR, so that no departure changes them."""
+        if self._belief is None:
+            return {}
+        log_evidence = np.array([draws.log_evidence for draws in self._mar.values()])
+        return dict(
+            zip(self._mar, posterior_weights(self._belief, log_evidence).tolist(), strict=True)
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self._notes, *([self._weights_note] if self.weights else [])]
+
+    def fit(self, mechanism: Mechanism, on: Any) -> ModelFit:
+        departure = departure_of(self._joint, mechanism, self.settings.size, self.settings.rng)
+        movers = self._departing(departure.directions, departure.data, on)
+        fits = {name: self._fit(name, mechanism, departure, movers[name]) for name in movers}
+        if not self.weights:
+            return next(iter(fits.values()))
+        return ModelFit._mix(fits, self.weights, mechanism, self._weights_note, self.settings.rng)
+
+    def completions(self, mechanism: Mechanism, on: Any, copies: int) -> np.ndarray:
+        """The blanks (copy, blank), from draws that lie far apart in the chains."""
+        rng, count = (
+            self.settings.rng,
+            min(self.settings.size, max(copies, policy.LEAST_COMPLETIONS)),
+        )
+        if copies > count:
+            raise ValueError(f"{copies} copies need as many draws; raise `draws`.")
+        departure = departure_of(self._joint, mechanism, count, rng)
+        movers = self._departing(departure.directions, departure.data, on)
+        sources = rng.permutation(
+            systematic(np.array([*self.weights.values()] or [1]), copies, rng)
+        )
+        rows, blanks = np.arange(copies) * count // copies, np.empty((copies, self._joint.blanks))
+        for at, (name, mar) in enumerate(self._mar.items()):
+            starts = mar.points[np.arange(count) * len(mar.points) // count]
+            points, _ = movers[name].completions(
+                starts, departure.distances, 1, self.settings.seed()
+            )
+            blanks[sources == at] = points[rows[sources == at], : self._joint.blanks]
+        return blanks
+
+    def bounds(self, entries: Entries, options: np.ndarray) -> np.ndarray:
+        """With axes candidate, entry and end."""
+        return np.array(
+            [
+                ExtremeSearch(one, entries, options, self._mar[name].points, self.settings).bounds(
+                    self._status
+                )
+                for name, one in self._candidates.items()
+            ]
+        )
+
+    def surface(
+        self,
+        entries: Entries,
+        directions: Sequence[Direction],
+        data: dict[str, np.ndarray],
+        on: Any,
+    ) -> Callable[..., np.ndarray]:
+        """The packed posteriors at any distances. A ``precise`` one has several times the draws."""
+        movers, seed = self._departing(directions, data, on), self.settings.seed()
+
+        def fit_at(distances: np.ndarray, precise: bool = False) -> np.ndarray:
+            self._status(f"refitting at {np.array2string(distances, precision=2)}")
+            found = []
+            for name, mar in self._mar.items():
+                starts, copies = spread_starts(mar.points)
+                if precise:
+                    starts, copies = mar.points, policy.MOST_DRAWS_A_COMPLETION
+                points = movers[name].draws(starts, distances[None], copies, seed).points
+                density = self._candidates[name].joint.completed
+                found.append(Posteriors.pack(entry_values(density, entries, points)))
+            return np.array(found)
+
+        return fit_at
+
+    @property
+    def _weights_note(self) -> str:
+        return weights_note("of the priors, after the recorded data", self.weights)
+
+    def _departing(
+        self, directions: Sequence[Direction], data: dict[str, np.ndarray], on: Any
+    ) -> dict[Any, Departing]:
+        movers = {
+            name: Departing(one, directions, data, on, self.settings.cores)
+            for name, one in self._candidates.items()
+        }
+        self._notes |= dict.fromkeys(note for mover in movers.values() for note in mover.notes)
+        return movers
+
+    def _fit(
+        self, name: Any, mechanism: Mechanism, departure: ModelDeparture, mover: Departing
+    ) -> ModelFit:
+        settings, candidate, draws = self.settings, self._candidates[name], self._mar[name]
+        sources = np.arange(settings.size)
+
+        def run(effort: int) -> SamplerRun[tuple[ModelDraws, np.ndarray]]:
+            self._status(f"departing from MAR: {mechanism!r}")
+            rows, copies = spread_starts(np.arange(settings.size), thorough=effort > 1)
+            distances = departure.distances[rows] if departure.drawn else departure.distances
+            moved = mover.draws(self._mar[name].points[rows], distances, copies, settings.seed())
+            points, log_density = moved.points[: settings.size], moved.sample_stats["lp"]
+            moved = moved._replace(points=points, sample_stats={"lp": log_density[: settings.size]})
+            parameters = points[:, self._joint.blanks :].reshape(
+                settings.chains, settings.draws, -1
+            )
+            return SamplerRun((moved, rows.repeat(copies)[: settings.size]), parameters)
+
+        diagnostics = draws.diagnostics
+        if not departure.is_ignorable:
+            (draws, sources), diagnostics = sample_until_converged(
+                run, settings, "auto", REMEDY, (1, 4)
+            )
+        self._status("labelling the draws")
+        idata = candidate.idata(draws, settings.chains)
+        for label, values in departure.drawn.items():
+            label = unused_name(label, map(str, idata["posterior"].data_vars))
+            dims = ["chain", "draw", *(f"{label}_dim_{axis}" for axis in range(values.ndim - 1))]
+            own = values[sources].reshape(settings.chains, settings.draws, *values.shape[1:])
+            idata["posterior"][label] = xr.DataArray(own, dims=dims)
+        incomplete, notes = tuple(self._joint.incomplete), tuple(mover.notes)
+        return ModelFit(self._owner, mechanism, draws.method, idata, diagnostics, incomplete, notes)

@@ -1,0 +1,166 @@
+"""What the chance of a blank may depend on, apart from the blank's own value."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from pytensor.graph import Constant
+from pytensor.graph.traversal import ancestors, toposort
+from pytensor.tensor.subtensor import AdvancedSubtensor
+
+from ...core.errors import DataError, unknown_choice
+from . import policy
+from .directions import aligned
+from .likelihood.joint import IncompleteVariable, Joint
+
+_Columns = Iterator[tuple[str, np.ndarray]]
+
+
+class IndicatorDesign(NamedTuple):
+    """The entries that could have gone either way, and their standardised covariates."""
+
+    at_risk: np.ndarray
+    matrix: np.ndarray
+    names: list[str]
+
+
+def indicator_design(
+    joint: Joint, variable: IncompleteVariable, on: Any, patterns: Sequence[np.ndarray]
+) -> IndicatorDesign:
+    """``on`` is None for all that was recorded. Each pattern of the odds is a covariate too."""
+    at_risk = np.ones(variable.data.shape, bool)
+    columns, history = [], []
+    if variable.data.ndim > 1:
+        at_risk &= variable.blank.any(axis=0)
+        visits = np.indices(variable.data.shape)[-1]
+        if variable.data.shape[-1] <= policy.MOST_GROUPS:
+            columns += [(f"column {at}", visits == at) for at in range(1, visits.max() + 1)]
+    for name, values, blank in _earlier(joint, variable):
+        if not (blank & ~variable.blank).any() and (variable.blank & ~blank).any():
+            at_risk &= ~blank  # dropout
+        history += [(name, values), (f"{name} is blank", blank)]
+    if on is None:
+        columns += [*_recorded(joint, variable), *history]
+    else:
+        columns += _stated(joint, variable, on)
+    columns += [("group of the odds", pattern) for pattern in patterns]
+
+    names, kept = [], []
+    basis = np.full((at_risk.sum(), 1), at_risk.sum() ** -0.5)
+    for name, array in columns:
+        column = aligned(variable, array, f"The covariate {name!r}")[at_risk].astype(float)
+        if not np.isfinite(column).all():
+            raise DataError(f"on= takes what is always recorded, and {name!r} has blanks.")
+        column -= column[0]
+        new = column - basis @ (column @ basis)
+        is_indicator = np.array_equal(
+            column != 0, variable.blank[at_risk] != variable.blank[at_risk][0]
+        )
+        if np.linalg.norm(new) > policy.COLLINEAR * np.linalg.norm(column) and not is_indicator:
+            basis = np.column_stack([basis, new / np.linalg.norm(new)])
+            names.append(name)
+            kept.append((column - column.mean()) / column.std())
+        if on is None and len(kept) > policy.MOST_COVARIATES:
+            raise DataError(
+                f"The model holds over {policy.MOST_COVARIATES} covariates that the chance of a "
+                f"blank in {variable.name!r} could depend on. Choose among them with on=."
+            )
+    return IndicatorDesign(at_risk, np.reshape(kept, (len(kept), len(basis))).T, names)
+
+
+def _earlier(
+    joint: Joint, variable: IncompleteVariable
+) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """The previous column, and variables that are less often blank: values, and where blank."""
+    sources = []
+    if variable.data.ndim > 1:
+        first = np.full_like(variable.data[..., :1], variable.answers.mean())
+        sources.append((f"previous {variable.name}", np.append(first, variable.data[..., :-1], -1)))
+    ordered = sorted(joint.incomplete.values(), key=lambda one: one.blank.mean())
+    for other in ordered[: ordered.index(variable)]:
+        sources += _by_row(other.name, other.data, variable)
+    for name, values in sources:
+        if not (blank := np.isnan(values)).all():
+            filled = np.where(blank, np.nanmean(values), values)
+            yield name, filled, np.broadcast_to(blank, variable.data.shape)
+
+
+def _recorded(joint: Joint, variable: IncompleteVariable) -> _Columns:
+    """Every array in the model with a value for each of the variable's rows."""
+    variables = joint.variables
+    partial = {one.recorded for one in joint.incomplete.values()}
+    roots = [*variables.free, *variables.observed, *variables.likelihood_potentials]
+    indices = {
+        leaf
+        for node in toposort(roots)
+        if isinstance(node.op, AdvancedSubtensor)
+        for leaf in ancestors(node.inputs[1:], blockers=roots)
+    }
+    arrays = [(leaf.name, leaf) for leaf in ancestors(roots) if not leaf.owner]
+    observed = joint.density.observed
+    for rv in variables.observed:
+        if rv not in partial:
+            yield from _by_row(rv.name, observed[rv.name], variable)
+    masks = [mask for one in joint.incomplete.values() for mask in (one.blank, ~one.blank)]
+    for name, leaf in sorted(arrays, key=lambda pair: pair[0] is None):
+        array = leaf.data if isinstance(leaf, Constant) else joint.density.data.get(leaf)
+        if not isinstance(array, np.ndarray) or not np.isfinite(array).all():
+            continue
+        if any(np.array_equal(array, mask) for mask in masks):
+            continue
+        for label, column in _by_row(name or "unnamed data", array, variable):
+            if leaf not in indices or array.dtype.kind == "f":
+                yield label, column
+            elif len(groups := np.unique(column)) <= min(
+                policy.MOST_GROUPS, max(3, variable.count / policy.LEAST_BLANKS_A_GROUP)
+            ):
+                yield from ((f"{label}={group}", column == group) for group in groups[1:])
+
+
+def _stated(joint: Joint, variable: IncompleteVariable, on: Any) -> _Columns:
+    known = {data.name: value for data, value in joint.density.data.items() if data.name}
+    known |= joint.density.observed
+    if isinstance(on, str) or (
+        isinstance(on, list | tuple)
+        and all(isinstance(n, str) for n in on)
+        and len(on) != len(variable.data)
+    ):
+        names = [on] if isinstance(on, str) else on
+        if unknown := [name for name in names if name not in known]:
+            raise DataError(unknown_choice("pm.Data or observed variable", unknown[0], known))
+        on = {name: known[name] for name in names}
+    elif not isinstance(on, Mapping | pd.DataFrame):
+        on = {getattr(on, "name", None) or "on": on}
+    for name, values in on.items():
+        array = np.asarray(values)
+        if array.dtype.kind not in "biuf" or isinstance(
+            getattr(values, "dtype", None), pd.CategoricalDtype
+        ):
+            codes, labels = pd.factorize(array.ravel())
+            codes = np.where(codes < 0, np.nan, codes).reshape(array.shape)
+            parts = [(f"{name}={x}", (codes == at) + 0 * codes) for at, x in enumerate(labels)][1:]
+        else:
+            parts = [(str(name), array)]
+        for label, part in parts:
+            if not (found := list(_by_row(label, part, variable))):
+                raise DataError(
+                    f"The covariate {name!r} has shape {array.shape}, and needs a value for each "
+                    f"of the {len(variable.data)} rows of {variable.name!r}."
+                )
+            yield from found
+
+
+def _by_row(name: str, array: np.ndarray, variable: IncompleteVariable) -> _Columns:
+    """An array's columns, each shaped to broadcast against the variable; none if it has no rows."""
+    shape = variable.data.shape
+    if array.shape == shape:
+        yield name, array
+    if shape[0] not in array.shape or array.shape == shape == shape[:1]:
+        return
+    columns = np.moveaxis(array, array.shape.index(shape[0]), 0).reshape(shape[0], -1).T
+    for at, column in enumerate(columns):
+        yield (
+            (f"{name}[{at}]" if len(columns) > 1 else name),
+            column.reshape(-1, *[1] * (len(shape) - 1)),
+        )

@@ -1,0 +1,227 @@
+"""Move many chains at once, each from a good start to a target of its own.
+
+The chains share one density. They differ in the coordinates that are held still, such as a
+completion of the blanks. Hamiltonian steps leave each target exactly invariant, and the ensemble
+shows when they have arrived: it no longer drifts, and each chain has forgotten where it was.
+
+References
+----------
+Beskos, Pillai, Roberts, Sanz-Serna and Stuart (2013). Optimal tuning of the hybrid Monte Carlo
+algorithm. Bernoulli 19, 1501-1534.
+Margossian, Hoffman, Sountsov, Riou-Durand, Vehtari and Gelman (2024). Nested R-hat: assessing the
+convergence of Markov chain Monte Carlo when running many short chains. Bayesian Analysis.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.errors import ConvergenceError
+from ...evidence.algorithms.arrays import WithGradient
+from ...evidence.algorithms.lbfgs import lbfgs
+from . import policy
+
+_QUARTER_PERIOD = np.pi / 2
+
+
+class EnsembleState(NamedTuple):
+    """The moving coordinates (chain, coordinate), with the log density and its gradient."""
+
+    position: np.ndarray
+    log_density: np.ndarray
+    gradient: np.ndarray
+
+
+_Evaluate = Callable[[np.ndarray, np.ndarray | slice], EnsembleState]
+"""Takes positions, and the chains whose targets they are for."""
+
+
+@dataclass(frozen=True, eq=False)
+class Metric:
+    """A root of the covariance: dense in the first coordinates, which the rest are regressed on."""
+
+    root: np.ndarray
+    slopes: np.ndarray
+    scales: np.ndarray
+
+    def displacement(self, white: np.ndarray) -> np.ndarray:
+        first = white[:, : len(self.root)] @ self.root
+        return np.hstack([first, white[:, len(self.root) :] * self.scales + first @ self.slopes])
+
+    def force(self, gradient: np.ndarray) -> np.ndarray:
+        first, rest = np.hsplit(gradient, [len(self.root)])
+        return np.hstack([(first + rest @ self.slopes.T) @ self.root.T, rest * self.scales])
+
+
+def equilibrate(
+    with_gradient: WithGradient,
+    starts: np.ndarray,
+    moving: np.ndarray,
+    watched: np.ndarray,
+    copies: int,
+    seed: int,
+    name_of: Callable[[int], str],
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return ``copies`` draws from each start's target (draw, coordinate), and their log density.
+
+    ``moving`` lists the coordinates to move, those that all others depend on first, and ``watched``
+    flags those of them that must converge. Similar targets get similar draws from the same seed.
+    """
+    rng, last_rng = np.random.default_rng(seed).spawn(2)
+    count = len(starts)
+    paired = np.linspace(0, count - 1, min(policy.TWINS, count)).astype(int)
+    twins = starts[paired]
+    twins[:, moving] = starts[(paired + count // 2) % count][:, moving]
+    usable = np.isfinite(with_gradient(twins)[0])
+    points, paired = np.vstack([starts, twins[usable]]), paired[usable]
+
+    def evaluate(position: np.ndarray, chains: np.ndarray | slice) -> EnsembleState:
+        rows = points[chains].copy()
+        rows[:, moving] = position
+        log_density, gradient = with_gradient(rows)
+        gradient = gradient[:, moving]
+        is_finite = np.isfinite(gradient).all(axis=1)
+        gradient[~is_finite] = 0
+        return EnsembleState(position, np.where(is_finite, log_density, -np.inf), gradient)
+
+    with np.errstate(all="ignore"):
+        state = _centred(evaluate, evaluate(points[:, moving], slice(None)), rng)
+        step = policy.FIRST_STEP / len(moving) ** 0.25
+        stuck = np.ones(len(points), bool)
+        for at, (iterations, length) in enumerate(policy.ROUNDS):
+            metric, before = _metric(evaluate, state, rng), state
+            for _ in range(iterations):
+                state, accepted = _hamiltonian_step(evaluate, state, metric, step, length, at, rng)
+                step *= np.exp(accepted.mean() - policy.TARGET_ACCEPTANCE)
+                step, stuck = min(step, policy.LARGEST_STEP), stuck & ~accepted
+            fault = _fault(before, state, paired, watched, stuck[:count])
+            if fault is None:
+                break
+        else:
+            raise ConvergenceError(
+                f"The refit did not converge: {name_of(moving[fault[0]])!r} {fault[1]}. Write "
+                "hierarchies in non-centred form, or state a departure nearer to MAR."
+            )
+
+        state = EnsembleState(*(array[:count] for array in state))
+        draws, log_densities = np.repeat(starts[:, None], copies, axis=1), np.empty((count, copies))
+        for copy in range(copies):
+            for _ in range(math.ceil(iterations / 4)):
+                state, _ = _hamiltonian_step(evaluate, state, metric, step, length, at, last_rng)
+            draws[:, copy, moving], log_densities[:, copy] = state.position, state.log_density
+    return draws.reshape(count * copies, -1), log_densities.ravel()
+
+
+def _hamiltonian_step(
+    evaluate: _Evaluate,
+    state: EnsembleState,
+    metric: Metric,
+    step: float,
+    length: int,
+    round_: int,
+    rng: np.random.Generator,
+) -> tuple[EnsembleState, np.ndarray]:
+    count = len(state.position)
+    momentum = rng.standard_normal(state.position.shape)
+    jitter, shrinking, uniform = rng.random((3, count))
+    sizes = step * (0.8 + 0.4 * jitter)
+    if round_ > 1:  # a chain in a narrow place needs the occasional short step
+        sizes *= np.minimum(1, 5 * shrinking) ** 2
+    half = sizes[:, None] / 2
+    energy, new = 0.5 * (momentum**2).sum(axis=1) - state.log_density, state
+    force = metric.force(state.gradient)
+    for _ in range(
+        int(np.clip(round(length * _QUARTER_PERIOD / step), 1, policy.MOST_LEAPFROG_STEPS))
+    ):
+        momentum = momentum + half * force
+        new = evaluate(new.position + metric.displacement(2 * half * momentum), slice(count))
+        force = metric.force(new.gradient)
+        momentum += half * force
+    accepted = np.log(uniform) < energy - 0.5 * (momentum**2).sum(axis=1) + new.log_density
+    merged = (
+        np.where(accepted, ours.T, theirs.T).T for ours, theirs in zip(new, state, strict=True)
+    )
+    return EnsembleState(*merged), accepted
+
+
+def _metric(evaluate: _Evaluate, state: EnsembleState, rng: np.random.Generator) -> Metric:
+    """From the mean Hessian, by differences that are wide enough to see past a kink."""
+    count, size = state.position.shape
+    dense = size if size <= policy.MOST_DENSE else policy.DENSE_PART
+    widths = 0.5 / np.maximum(state.gradient.std(axis=0), 1e-12)
+    chains = rng.permutation(count)[: max(policy.LEAST_HESSIANS, count // (2 * dense))]
+    signs = np.where(np.arange(len(chains)) % 2, 1, -1)[:, None, None]
+    moved = state.position[chains, None] + signs * np.eye(dense, size) * widths
+    there = evaluate(moved.reshape(-1, size), chains.repeat(dense))
+    changes = signs * (state.gradient[chains, None] - there.gradient.reshape(moved.shape))
+    valid = np.isfinite(there.log_density).reshape(len(chains), dense, 1)
+    columns = (changes * valid).sum(axis=0) / valid.sum(axis=0).clip(1) / widths[:dense, None]
+
+    diagonal = np.empty(0)
+    if dense < size:  # Hutchinson's estimate
+        offsets = rng.choice([-1, 1], (count, size)) * widths * (np.arange(size) >= dense)
+        changes = state.gradient - evaluate(state.position + offsets, slice(None)).gradient
+        diagonal = (changes[:, dense:] / offsets[:, dense:]).mean(axis=0)
+        diagonal = np.where(diagonal > 0, diagonal, (2 * widths[dense:]) ** -2.0)
+    slopes = -columns[:, dense:] / diagonal
+    precision = columns[:, :dense] + slopes @ columns[:, dense:].T
+    own = np.abs(np.diag(columns))
+    scale = np.where(own > 0, own**-0.5, 2 * widths[:dense])
+    values, vectors = np.linalg.eigh((precision + precision.T) / 2 * np.outer(scale, scale))
+    least = 1e-9 if dense == size else 1e-2  # the regression is only approximate
+    # The symmetric root changes smoothly with the target.
+    root = (vectors * np.maximum(np.abs(values), least) ** -0.5) @ vectors.T * scale
+    return Metric(root, slopes, diagonal**-0.5)
+
+
+def _centred(evaluate: _Evaluate, state: EnsembleState, rng: np.random.Generator) -> EnsembleState:
+    """Carry all chains by the one displacement that most raises their mean log density."""
+    metric = _metric(evaluate, state, rng)
+    chains = rng.permutation(np.flatnonzero(np.isfinite(state.log_density)))[
+        : policy.CENTRING_CHAINS
+    ]
+    if not len(chains):
+        return state
+
+    def objective(white: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        found = evaluate(state.position[chains] + metric.displacement(white), chains)
+        force = metric.force(found.gradient.mean(axis=0)[None])
+        # The last digits of this optimum are only the noise of these few chains.
+        is_near = (force**2).sum() < 0.1 * force.size / len(chains)
+        return found.log_density.mean()[None], 0 * force if is_near else force
+
+    white = lbfgs(objective, np.zeros((1, state.position.shape[1])))[0]
+    new = evaluate(state.position + metric.displacement(white), slice(None))
+    valid = np.isfinite(new.log_density)
+    return EnsembleState(*(np.where(valid, a.T, b.T).T for a, b in zip(new, state, strict=True)))
+
+
+def _fault(
+    before: EnsembleState,
+    after: EnsembleState,
+    paired: np.ndarray,
+    watched: np.ndarray,
+    stuck: np.ndarray,
+) -> tuple[int, str] | None:
+    """The coordinate that shows that the chains have not arrived, and how it does."""
+    count, (columns,) = len(stuck), watched.nonzero()
+    start, end = before.position[:count, columns], after.position[:count, columns]
+    chance = np.sqrt(2 * np.log(2 * len(columns) + 1))
+
+    between = ((after.position[count:, columns] - end[paired]) ** 2).mean(axis=0)
+    travel = ((end - start) ** 2).mean(axis=0) / between
+    if not travel.min() * (1 + chance * np.sqrt(2 / max(1, len(paired)))) > policy.LEAST_TRAVEL:
+        return columns[travel.argmin()], "moves too slowly"
+    if stuck.mean() > policy.MOST_STUCK:
+        return columns[travel.argmin()], f"never moved in {stuck.mean():.0%} of the chains"
+
+    centre = (start + end).mean(axis=0) / 2
+    rise = (after.log_density - before.log_density)[:count, None]
+    changes = np.hstack([end - start, (end - centre) ** 2 - (start - centre) ** 2, rise])
+    drift = np.abs(changes.mean(axis=0)) / changes.std(axis=0) * np.sqrt(count)
+    if not drift.max() < chance + policy.DRIFT_ERRORS:
+        return columns[drift.argmax() % len(columns)], "is still drifting"
+    return None

@@ -1,0 +1,67 @@
+"""What is asked about: a variable of the model, or one entry of it, named as ArviZ names it."""
+
+from collections.abc import Callable, Collection, Sequence
+from itertools import product
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ...core.errors import DataError, unknown_choice
+from . import policy
+
+if TYPE_CHECKING:
+    from ...density.log_density import Density
+
+
+class Entries(NamedTuple):
+    """Some flat positions in a variable, and their labels."""
+
+    name: str
+    positions: list[int]
+    labels: list[str]
+
+    def of(self, draws: np.ndarray, leading: int) -> np.ndarray:
+        flat = draws.reshape(*draws.shape[:leading], -1)
+        return flat[..., self.positions].astype(float)
+
+
+def parse_entries(
+    target: str, names: Collection[str], coords_of: Callable[[str], Sequence[Sequence[Any]]]
+) -> Entries:
+    if not isinstance(target, str):
+        raise TypeError(f"The target is the name of a variable, such as 'effect'; got {target!r}.")
+    holders = [name for name in names if target == name or target.startswith(f"{name}[")]
+    if not holders:
+        raise DataError(unknown_choice("variable", target, names))
+    name = max(holders, key=len)
+    coords = coords_of(name)
+    labels = (
+        [f"{name}[{', '.join(map(str, key))}]" for key in product(*coords)] if coords else [name]
+    )
+    if target == name:
+        return Entries(name, list(range(len(labels))), labels)
+    if target not in labels:
+        raise DataError(unknown_choice("entry", target, labels))
+    return Entries(name, [labels.index(target)], [target])
+
+
+def entries_of(density: "Density", target: str) -> Entries:
+    """A target among a density's free variables and Deterministics."""
+    variables = density.variables
+
+    def coords_of(name: str) -> list[Any]:
+        shape = density.values(np.zeros((1, density.size)), [name])[name].shape[1:]
+        return list(map(variables.labels_of, variables.dims_of(name, len(shape)), shape))
+
+    names = [*density.columns, *density.source.deterministics]
+    entries = parse_entries(target, names, coords_of)
+    if len(entries.labels) > policy.MOST_ENTRIES:
+        raise DataError(
+            f"{target!r} has {len(entries.labels):,} entries, and the limit is "
+            f"{policy.MOST_ENTRIES}. Name one, as in {entries.labels[0]!r}, or add a Deterministic."
+        )
+    return entries
+
+
+def entry_values(density: "Density", entries: Entries, points: np.ndarray) -> np.ndarray:
+    return entries.of(density.values(points, [entries.name])[entries.name], 1)

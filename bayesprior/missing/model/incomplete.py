@@ -1,0 +1,391 @@
+"""A PyMC model with blanks, and the verbs of an incomplete table."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+from ...core.display import Report, Reported
+from ...core.errors import DataError, ModelError, unknown_choice
+from ...core.progress import progress
+from ...core.settings import Settings, require_count
+from ...evidence.policy import LEAST_DRAWS
+from ...priors.mixing.weights import Weights, normalised
+from ...priors.models.same_data import check_same_data
+from ..dirichlet import tails
+from ..mechanisms import MAR, MCAR, Mechanism, as_mechanism
+from ..query import labelled_index
+from ..results.averaged import named_mechanisms
+from . import policy
+from .analysis import Analysis
+from .candidate import ModelCandidate
+from .directions import Direction, departure_of, other_data
+from .entries import Entries, entries_of
+from .extremes import allowed_values
+from .result import ModelFit, weights_note
+from .selection import SelectionModel
+from .sensitivity import (
+    MIXTURE,
+    ModelSensitivity,
+    check_grid,
+    chosen_entries,
+    grid_axes,
+    model_sensitivity,
+)
+from .tipping import ModelTippingPoint, model_tipping_point
+
+
+class IncompleteModel(Reported):
+    """A PyMC or Bambi model whose observed variables hold NaN.
+
+    Parameters
+    ----------
+    model : pymc.Model, bambi.Model, or dict of them
+        The model as you would write it for complete data. A covariate with blanks needs a
+        distribution, as an observed variable of its own. A Bambi model needs ``dropna=True``. A
+        dict holds candidate priors for the same data; see ``with_priors``.
+    weights : dict or list, optional
+        Your belief in each candidate before the data; equal by default.
+    potentials : dict, optional
+        As for ``select_prior``. Only several candidates need it.
+
+    Notes
+    -----
+    Every method that draws takes ``draws``, ``chains``, ``cores``, ``random_seed`` and
+    ``progressbar``, as ``pm.sample`` does.
+
+    Examples
+    --------
+    >>> import numpy as np, pymc as pm, warnings
+    >>> import bayesprior as bp
+    >>> with pm.Model() as model, warnings.catch_warnings(action="ignore"):
+    ...     mu = pm.Normal("mu", 0, 100)
+    ...     y = pm.Normal("y", mu, 0.1, observed=[0.9, 1.0, 1.1, np.nan])
+    >>> fit = bp.IncompleteModel(model).fit(bp.MNAR(shift={"y": 4}), random_seed=1)
+    >>> fit.summary("mu")["mean"].round(1).tolist()
+    [2.0]
+    """
+
+    def __init__(
+        self, model: Any, weights: Weights = None, *, potentials: Mapping[str, str] | None = None
+    ) -> None:
+        models = dict(model) if isinstance(model, Mapping) else {"model": model}
+        if not models or MIXTURE in models:
+            raise ValueError(f"Give one or more candidates, and call none of them {MIXTURE!r}.")
+        if weights is not None and not isinstance(model, Mapping):
+            raise ValueError("weights= needs a dict of candidates.")
+        self._belief = normalised(list(models), weights)
+        self._candidates = {n: ModelCandidate(one, potentials or {}) for n, one in models.items()}
+        self._joint = next(iter(self._candidates.values())).joint
+        if len(models) > 1:
+            check_same_data({name: one.model for name, one in self._candidates.items()})
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """Those that have blanks."""
+        return tuple(self._joint.incomplete)
+
+    def missing_report(self) -> pd.DataFrame:
+        """Each incomplete variable's ``entries``, its ``blanks``, and their ``share``."""
+        rows = [(v.data.size, v.count, v.blank.mean()) for v in self._joint.incomplete.values()]
+        index = pd.Index(self.variables, name="variable")
+        return pd.DataFrame(rows, index, ["entries", "blanks", "share"])
+
+    def fit(
+        self, mechanism: Mechanism | None = None, *, on: Any = None, **sampling: Any
+    ) -> ModelFit:
+        """The posterior under an assumption about the blanks.
+
+        With several candidates it is their mixture, and its ``fits`` has each one's.
+
+        Parameters
+        ----------
+        mechanism : MCAR, MAR or MNAR, default MAR()
+        on : DataFrame, array, dict or names of ``pm.Data``, optional
+            Under ``odds``, what else the chance of a blank depends on. By default, every array in
+            the model that has a value for each row, and what was recorded before the blank.
+
+        Raises
+        ------
+        ConvergenceError
+            If the draws still fail their checks after more steps.
+        """
+        with self._analysis("Fitting", sampling) as analysis:
+            return analysis.fit(as_mechanism(mechanism), on)
+
+    def average(
+        self,
+        mechanisms: Mapping[str, Mechanism] | Sequence[Mechanism],
+        weights: Mapping[str, float] | Sequence[float] | None = None,
+        *,
+        on: Any = None,
+        **sampling: Any,
+    ) -> ModelFit:
+        """One fit that averages over mechanisms by your belief, which the data do not update.
+
+        Its ``fits`` has the fit under each. They share one run under MAR.
+        """
+        named, belief = named_mechanisms(mechanisms, weights)
+        with self._analysis("Averaging", sampling) as analysis:
+            fits = {name: analysis.fit(mechanism, on) for name, mechanism in named.items()}
+            note = weights_note("of the mechanisms, which are your belief", belief)
+            return ModelFit._mix(fits, belief, None, note, analysis.settings.rng)
+
+    def impute(
+        self,
+        mechanism: Mechanism | None = None,
+        copies: int = 5,
+        *,
+        on: Any = None,
+        **sampling: Any,
+    ) -> list[dict[str, np.ndarray]]:
+        """Completed copies of the incomplete variables, each from its own posterior draw.
+
+        Each copy maps a variable's name to its array, as ``frame.assign(**copy)`` takes it.
+        """
+        require_count("copies", copies)
+        sampling.setdefault("draws", max(1000, copies))
+        with self._analysis("Imputing", sampling) as analysis:
+            blanks = analysis.completions(as_mechanism(mechanism), on, copies)
+        found: list[dict[str, np.ndarray]] = [{} for _ in blanks]
+        for name, one in self._joint.incomplete.items():
+            for copy, row in zip(found, blanks, strict=True):
+                filled = one.data.copy()
+                filled[one.blank] = row[one.columns]
+                copy[name] = filled.astype(one.unobserved.dtype)
+        return found
+
+    def model(
+        self, mechanism: Mechanism | None = None, on: Any = None, *, candidate: Any = None
+    ) -> pm.Model:
+        """A copy of the model, with a logistic submodel of which values are blank.
+
+        For a variable ``y`` it adds the observed ``y_blank``, with ``y_blank_intercept`` and
+        ``y_blank_slopes`` on the standardised covariates.
+
+        Parameters
+        ----------
+        mechanism : MCAR, MAR, or MNAR with fixed odds
+        on
+            As for ``fit``.
+        candidate : optional
+            Which one, if there are several.
+        """
+        mechanism = as_mechanism(mechanism)
+        if candidate not in self._candidates and (
+            candidate is not None or len(self._candidates) > 1
+        ):
+            raise ValueError(unknown_choice("candidate", candidate, self._candidates))
+        own = self._candidates.get(candidate) or next(iter(self._candidates.values()))
+        departure = departure_of(own.joint, mechanism, 2, np.random.default_rng(0))
+        if departure.drawn:
+            raise ModelError(
+                "In one PyMC model the data would update a prior on the departure. State fixed "
+                "odds, or use fit(), which keeps the prior as it is."
+            )
+        if departure.data or any(one.kind == "shift" for one in departure.directions):
+            raise ModelError(
+                "shift= and data= complete the blanks and then refit, which no one PyMC model "
+                "does. Use fit() or impute(), or state odds=."
+            )
+        if isinstance(mechanism, MCAR):
+            if on is not None:
+                raise ValueError("Under MCAR a blank depends on nothing, so leave out on=.")
+            on = ()
+        elif isinstance(mechanism, MAR) and on is None:
+            on = mechanism.on
+        selection = SelectionModel(own.joint, self.variables, departure.directions, on)
+        return selection.with_fixed_odds(own.model, departure.distances[0])
+
+    def bounds(
+        self, target: str, within: Mapping[str, Any] | None = None, **sampling: Any
+    ) -> pd.DataFrame:
+        """The posterior mean at the most extreme completions of the blanks that a search finds.
+
+        Some completion attains each bound. That none goes further is not proved, so the column
+        ``kind`` says "attained".
+
+        Parameters
+        ----------
+        target : str
+            A variable, a Deterministic, or an entry such as ``"effect[8]"``.
+        within : dict
+            For each variable, the least and greatest value of a blank, as in ``{"y": (0, 63)}``. A
+            discrete variable with a finite support needs none.
+
+        Returns
+        -------
+        DataFrame
+            ``lower`` and ``upper``, with a row for each entry, and for each candidate.
+        """
+        entries, options = self._entries(target), allowed_values(self._joint, within)
+        with self._analysis("Bounds", sampling, weighed=False) as analysis:
+            found = analysis.bounds(entries, options)
+        coords = {"prior": list(self._candidates)} if len(self._candidates) > 1 else {}
+        index = labelled_index(coords | {"entry": entries.labels})
+        frame = pd.DataFrame(found.reshape(-1, 2), index, ["lower", "upper"]).assign(
+            kind="attained"
+        )
+        frame.attrs["sharp"] = False
+        return frame
+
+    def sensitivity(
+        self,
+        target: str,
+        *,
+        shift: Mapping[str, Any] | None = None,
+        odds: Mapping[str, Any] | None = None,
+        data: Mapping[str, Any] | None = None,
+        by: Any = None,
+        where: Any = None,
+        on: Any = None,
+        within: Mapping[str, Any] | None = None,
+        threshold: float | None = 0.0,
+        ci_prob: float = 0.95,
+        **sampling: Any,
+    ) -> ModelSensitivity:
+        """Estimates over a grid of departures from MAR, under each candidate and their mixture.
+
+        Parameters
+        ----------
+        target : str
+            As for ``bounds``.
+        shift, odds : dict
+            For a variable, a sequence of values, which is an axis of the grid.
+        data : dict, optional
+            As for ``MNAR``: the shifts are then added to this prediction of the blanks.
+        by : array, optional
+            Each row's group, such as its arm. Every group gets its own axis, and a dict of group
+            to values, in place of the values, gives each its own.
+        where : array of bool, optional
+            The rows or entries that depart. MAR holds in the others.
+        on
+            As for ``fit``.
+        within : dict, optional
+            If given, the table has the ``bounds`` too.
+        threshold : float or None
+            Where the conclusion changes. ``p_above`` is the probability of exceeding it.
+        ci_prob : float
+        """
+        entries, _ = self._entries(target), tails(ci_prob)
+        pairs = grid_axes(self._joint, {"shift": shift, "odds": odds}, by, where)
+        directions, axes = zip(*pairs, strict=True)
+        check_grid(axes, len(entries.labels) * (len(self._candidates) + 1))
+        options = None if within is None else allowed_values(self._joint, within)
+        with self._analysis("Sensitivity", sampling) as analysis:
+            fit_at = analysis.surface(entries, directions, other_data(self._joint, data), on)
+            bounds = np.full((len(self._candidates), len(entries.labels), 2), np.nan)
+            if options is not None:
+                bounds = analysis.bounds(entries, options)
+            weights, notes = analysis.weights, analysis.notes
+            return model_sensitivity(
+                fit_at,
+                axes,
+                target,
+                entries.labels,
+                weights,
+                bounds,
+                threshold,
+                ci_prob,
+                notes,
+                bool(data),
+            )
+
+    def tipping_point(
+        self,
+        target: str,
+        *,
+        threshold: float = 0.0,
+        below: bool = False,
+        prob: float | None = None,
+        shift: str | None = None,
+        odds: str | None = None,
+        data: Mapping[str, Any] | None = None,
+        where: Any = None,
+        on: Any = None,
+        **sampling: Any,
+    ) -> ModelTippingPoint:
+        """The shift or odds nearest to MAR at which a conclusion flips.
+
+        The conclusion is that ``target``, which must be one number, is above ``threshold``.
+
+        Parameters
+        ----------
+        below : bool
+            Conclude that it is below the threshold instead.
+        prob : float, optional
+            Require this posterior probability, such as 0.975, not just the posterior mean.
+        shift, odds : str
+            Give one of them: the variable whose shift, or whose odds for each unit, vary.
+        target, threshold, data, where, on
+            As for ``sensitivity``.
+        """
+        entries = self._entries(target)
+        if len(entries.labels) != 1:
+            raise DataError(
+                f"A tipping point is about one number. Name an entry, as in {entries.labels[-1]!r}."
+            )
+        if prob is not None and not 0 < prob < 1:
+            raise ValueError(f"prob must lie between 0 and 1, such as 0.975; got {prob!r}.")
+        if not np.isfinite(threshold):
+            raise ValueError(f"threshold must be a finite number; got {threshold!r}.")
+        if (shift is None) == (odds is None) or not isinstance(name := shift or odds, str):
+            raise ValueError("Name the one variable that departs, as in shift='y' or odds='y'.")
+        kind: Literal["odds", "shift"] = "odds" if shift is None else "shift"
+        variable = self._joint.variable(name)
+        direction = Direction(kind, name, chosen_entries(variable, where))
+        spread = variable.answers.std() or 1.0
+        radii = (
+            np.multiply(policy.SHIFT_RADII, spread)
+            if shift
+            else np.divide(policy.ODDS_RADII, spread)
+        )
+        with self._analysis("Tipping point", sampling) as analysis:
+            fit_at = analysis.surface(entries, [direction], other_data(self._joint, data), on)
+            return model_tipping_point(
+                fit_at,
+                direction,
+                radii,
+                (entries.labels[0], threshold, below, prob),
+                analysis.weights,
+                analysis.settings.size,
+                "the other data" if data else "MAR",
+                analysis.notes,
+            )
+
+    @property
+    def _has_finite_support(self) -> bool:
+        variables = self._joint.incomplete.values()
+        return all(v.is_discrete and np.isfinite(self._joint.limits(v)).all() for v in variables)
+
+    def _entries(self, target: str) -> Entries:
+        first, *others = (
+            entries_of(one.joint.completed, target) for one in self._candidates.values()
+        )
+        if any(other != first for other in others):
+            raise ModelError(f"{target!r} has other entries in some candidates than in the rest.")
+        return first
+
+    @contextmanager
+    def _analysis(
+        self, title: str, sampling: Mapping[str, Any], weighed: bool = True
+    ) -> Iterator[Analysis]:
+        known = ("draws", "chains", "cores", "random_seed", "progressbar")
+        if unknown := [name for name in sampling if name not in known]:
+            raise TypeError(unknown_choice("argument", unknown[0], known))
+        settings = Settings.parse(**{"progressbar": True, **sampling}, least_draws=LEAST_DRAWS)
+        with progress(title, None, settings.progressbar) as advance:
+            belief = self._belief if weighed and len(self._candidates) > 1 else None
+            quiet = replace(settings, progressbar=False)
+            yield Analysis(self, self._candidates, belief, quiet, partial(advance, 0))
+
+    def _report(self) -> Report:
+        title = f"Incomplete model with {self._joint.blanks:,} blanks"
+        belief = dict(zip(self._candidates, self._belief, strict=True))
+        notes = [weights_note("of the priors, before the data", belief)] if len(belief) > 1 else []
+        return Report(title, self.missing_report(), notes)

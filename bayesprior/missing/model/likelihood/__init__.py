@@ -1,0 +1,1 @@
+"""A model with its blanks filled in, and with them integrated out."""

@@ -1,0 +1,287 @@
+"""A model whose observed variables hold NaN, as terms that can be regrouped.
+
+PyMC splits such a variable ``y`` into an observed ``y_observed``, a free ``y_unobserved``, and a
+Deterministic ``y`` that joins them.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.distribution import PartialObservedRV
+from pymc.logprob.utils import replace_rvs_by_values
+from pytensor.gradient import disconnected_grad
+from pytensor.graph import Variable
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.random.basic import MvNormalRV
+
+from ....core.errors import DataError, unknown_choice
+from ....core.isolation import graph_work
+from ....density.coordinates import is_discrete
+from ....density.graph_tools import substitute, summands
+from ....density.log_density import Density
+from ....density.numpy_backend.interpreter import Program
+from ....density.prior_draws import prior_draws
+from ....density.terms import elementwise_log_densities
+from .. import policy
+from .gaussian import gaussian_log_density
+
+Values = dict[str, np.ndarray]
+"""Free variables by name, each with a leading axis of draws."""
+
+
+@dataclass(frozen=True, eq=False)
+class IncompleteVariable:
+    """``data`` has NaN at the blanks, and ``columns`` is their place among all of the model's."""
+
+    name: str
+    recorded: Variable
+    unobserved: Variable
+    data: np.ndarray
+    columns: slice
+
+    @cached_property
+    def blank(self) -> np.ndarray:
+        return np.isnan(self.data)
+
+    @property
+    def count(self) -> int:
+        return self.columns.stop - self.columns.start
+
+    @property
+    def answers(self) -> np.ndarray:
+        return self.data[~self.blank]
+
+    @property
+    def is_discrete(self) -> bool:
+        return is_discrete(self.unobserved)
+
+    @property
+    def shares_a_term(self) -> bool:
+        """Whether PyMC could not give the blanks and the recorded values distributions apart."""
+        return isinstance(self.unobserved.owner.op, PartialObservedRV)
+
+    @property
+    def is_gaussian(self) -> bool:
+        return self.shares_a_term and type(self.unobserved.owner.inputs[0].owner.op) is MvNormalRV
+
+
+class Joint:
+    """The density of the parameters, the blanks and the recorded values.
+
+    A completed point is the values of all blanks, then the parameters' coordinates.
+    """
+
+    def __init__(self, density: Density) -> None:
+        self.density, self.variables = density, density.variables
+        self.holders = {rv: density.source.holders[rv.name] for rv in self.variables.free}
+        self._programs: dict[tuple[Variable, ...], Program] = {}
+        self.incomplete = self._find_incomplete()
+        unobserved = {variable.unobserved for variable in self.incomplete.values()}
+        self.parameters = [rv.name for rv in self.variables.free if rv not in unobserved]
+        self.blanks = sum(variable.count for variable in self.incomplete.values())
+
+    def variable(self, name: str) -> IncompleteVariable:
+        if name not in self.incomplete:
+            raise DataError(unknown_choice("variable with blanks:", name, self.incomplete))
+        return self.incomplete[name]
+
+    def held(self, *graphs: Variable) -> list[Variable]:
+        """Graphs of the model's random variables, as graphs of ``holders``."""
+        with graph_work():
+            given = {**self.holders, **self.variables.observed}
+            return replace_rvs_by_values(graphs, rvs_to_values=given) if graphs else []
+
+    def evaluate(
+        self, graphs: Sequence[Variable], values: Values, rng: np.random.Generator | None = None
+    ) -> list[np.ndarray]:
+        if (key := tuple(graphs)) not in self._programs:
+            self._programs[key] = Program(key)
+        batched = {
+            holder: values[rv.name].astype(holder.dtype, copy=False)
+            for rv, holder in self.holders.items()
+            if rv.name in values
+        }
+        return self._programs[key](batched, self.density.data, _draws_in(values), rng)
+
+    def filled(self, values: Values, blanks: np.ndarray) -> Values:
+        """The values, with these (draw, blank) in all of the blanks."""
+        return values | {
+            (name := one.unobserved.name): blanks[:, one.columns].reshape(
+                len(blanks), *self.density.shapes[name]
+            )
+            for one in self.incomplete.values()
+        }
+
+    def blanks_in(self, values: Values) -> np.ndarray:
+        parts = (values[one.unobserved.name] for one in self.incomplete.values())
+        return np.hstack([part.reshape(len(part), -1) for part in parts]).astype(float)
+
+    @cached_property
+    def terms(self) -> dict[str, list[Variable]]:
+        """For each variable and Potential, arrays whose entries sum to its log density."""
+        variables = self.variables
+        potentials = [*variables.prior_potentials, *variables.likelihood_potentials]
+        with graph_work():
+            given = {**self.holders, **variables.observed}
+            logps = elementwise_log_densities(given, variables.observed)
+        pairs = zip(potentials, self.held(*potentials), strict=True)
+        return {name: [logp] for name, logp in logps.items()} | {
+            potential.name: summands(graph) for potential, graph in pairs
+        }
+
+    def term_values(self, names: Collection[str], values: Values) -> np.ndarray:
+        """The entries (draw, entry) of some terms."""
+        arrays = self.evaluate([graph for name in names for graph in self.terms[name]], values)
+        return np.hstack([array.reshape(len(array), -1) for array in arrays])
+
+    def readers(self, variables: Collection[IncompleteVariable]) -> list[str]:
+        """The terms that depend on these variables' blanks."""
+        holders = {self.holders[one.unobserved] for one in variables}
+        return [name for name, own in self.terms.items() if holders.intersection(ancestors(own))]
+
+    @cached_property
+    def probes(self) -> Values:
+        """Values at which to examine the terms: some near the origin, where nothing saturates."""
+        rng = np.random.default_rng(0)
+        values = self._near_origin(rng)
+        own = [rng.choice(v.answers, (policy.PROBES, v.count)) for v in self.incomplete.values()]
+        return self.filled(values, np.hstack(own))
+
+    def limits(self, variable: IncompleteVariable) -> tuple[float, float]:
+        """The least and greatest value of a discrete blank, which may be infinite."""
+
+        def log_mass(value: int) -> float:
+            name = variable.unobserved.name
+            values = self.probes | {name: np.full(self.probes[name].shape, value)}
+            return float(np.nanmax(self.term_values([name], values), initial=-np.inf))
+
+        def end(inside: int, outside: int) -> float:
+            infinite = np.sign(outside) * np.inf
+            while abs(outside - inside) > 1:
+                middle = (inside + outside) // 2
+                inside, outside = (
+                    (middle, outside) if log_mass(middle) > -np.inf else (inside, middle)
+                )
+            return inside if log_mass(inside) > policy.UNDERFLOW else infinite
+
+        low, high = int(variable.answers.min()), int(variable.answers.max())
+        return end(low, -policy.LARGEST_COUNT), end(high, policy.LARGEST_COUNT)
+
+    def moments(self, variable: IncompleteVariable) -> tuple[Variable, Variable]:
+        """A multivariate normal's mean (row, column), and one covariance or one for each row."""
+        mean, covariance = self.held(*variable.unobserved.owner.inputs[0].owner.inputs[-2:])
+        shape, size = variable.data.shape, variable.data.shape[-1]
+        is_shared = self.evaluate([covariance], self.probes)[0][0].size == size**2
+        if not is_shared:
+            covariance = pt.broadcast_to(covariance, (*shape, size))
+        rows = variable.data.size // size
+        covariance = covariance.reshape((size, size) if is_shared else (rows, size, size))
+        return pt.broadcast_to(mean, shape).reshape((rows, size)), covariance
+
+    @cached_property
+    def completed(self) -> Density:
+        """The density at completed points. A refit holds the blanks' coordinates still."""
+        swaps, free, likelihood, dropped = {}, {}, {}, set()
+        with graph_work():
+            for one in self.incomplete.values():
+                free[flat := self.flat(one.unobserved)] = None
+                swaps[one.unobserved] = disconnected_grad(flat)
+                names = [one.unobserved.name, *([one.recorded.name] if one.shares_a_term else [])]
+                dropped.update(names)
+                if one.is_gaussian:
+                    [whole] = self.held(self._joined[one.name])
+                    rows = whole.reshape((-1, one.data.shape[-1]))
+                    seen = np.ones(one.data.shape, bool).reshape(-1, one.data.shape[-1])
+                    likelihood[one.name] = gaussian_log_density(*self.moments(one), rows, seen)
+                else:
+                    likelihood[one.name] = sum(self.terms[name][0].sum() for name in names)
+        return self.rewritten(swaps, dropped, free, likelihood, self.variables.deterministics)
+
+    def flat(self, rv: Variable) -> Variable:
+        """A variable of the same name and shape, with no density of its own."""
+        flat = pm.Flat.dist(shape=self.density.shapes[rv.name])
+        flat.name = rv.name
+        return flat
+
+    def rewritten(
+        self,
+        swaps: Mapping[Variable, Variable],
+        dropped: Collection[str],
+        free: Mapping[Variable, Any],
+        likelihood: Mapping[str, Variable],
+        deterministics: Sequence[Variable] = (),
+    ) -> Density:
+        """The density without the ``dropped`` terms, and with a ``likelihood`` of ``holders``.
+
+        ``swaps`` has what stands for a dropped variable, and ``free`` has the new ones' transforms.
+        """
+        old = self.variables
+        with graph_work():
+            swaps = {rv: value for rv, value in old.observed.items() if rv.name in dropped} | {
+                rv: rv.type.filter_variable(value.astype(rv.dtype)) for rv, value in swaps.items()
+            }
+            terms = (*old.free, *old.observed, *old.prior_potentials, *old.likelihood_potentials)
+            kept = [*(term for term in terms if term.name not in dropped), *deterministics]
+            new = dict(zip(kept, substitute(kept, swaps), strict=True))
+            for before, after in new.items():
+                after.name = before.name
+            back = {h: (new | swaps)[rv] for rv, h in self.holders.items() if rv in new | swaps}
+            added = [
+                graph.sum().copy(name=f"{name} (likelihood)")
+                for name, graph in zip(
+                    likelihood, substitute(list(likelihood.values()), back), strict=True
+                )
+            ]
+
+        def remaining(group: Collection[Variable]) -> tuple[Variable, ...]:
+            return tuple(new[term] for term in group if term in new)
+
+        variables = replace(
+            old,
+            free=(*free, *remaining(old.free)),
+            transforms={**free, **{new[rv]: t for rv, t in old.transforms.items() if rv in new}},
+            observed={new[rv]: value for rv, value in old.observed.items() if rv in new},
+            prior_potentials=remaining(old.prior_potentials),
+            likelihood_potentials=(*remaining(old.likelihood_potentials), *added),
+            deterministics=remaining(deterministics),
+        )
+        return Density(variables, self.density.data)
+
+    @cached_property
+    def _joined(self) -> dict[str, Variable]:
+        return {graph.name: graph for graph in self.variables.deterministics}
+
+    def _near_origin(self, rng: np.random.Generator) -> Values:
+        density, count = self.density, policy.PROBES
+        points = rng.normal(size=(count, density.size)) * np.geomspace(1e-3, 1, count)[:, None]
+        points[-count // 4 :] = prior_draws(density, count // 4, rng).points
+        return density.values(points)
+
+    def _find_incomplete(self) -> dict[str, IncompleteVariable]:
+        by_name = {rv.name: rv for rv in (*self.variables.free, *self.variables.observed)}
+        zeros = {name: np.zeros((2, *shape)) for name, shape in self.density.shapes.items()}
+        found, start = {}, 0
+        for name, joined in self._joined.items():
+            recorded, unobserved = (
+                by_name.get(f"{name}_{end}") for end in ("observed", "unobserved")
+            )
+            if recorded not in self.variables.observed or unobserved not in self.holders:
+                continue
+            marked = zeros[unobserved.name].copy()
+            marked[1] = 1
+            [(first, second)] = self.evaluate(self.held(joined), zeros | {unobserved.name: marked})
+            data = np.where(first == second, first, np.nan)
+            if np.isnan(data).all():
+                raise DataError(f"{name!r} has no recorded value. Make it a free variable.")
+            columns = slice(start, start := start + int(np.isnan(data).sum()))
+            found[name] = IncompleteVariable(name, recorded, unobserved, data, columns)
+        return found
+
+
+def _draws_in(values: Values) -> int:
+    return len(next(iter(values.values())))

@@ -1,0 +1,79 @@
+"""The limits and thresholds of incomplete models, each with its reason."""
+
+# Summing out discrete blanks
+
+PROBES = 16
+"""Points at which the terms are examined. A dependence that hides at all is caught later."""
+LARGEST_COUNT = 2**30
+"""A variable that can be this large is taken to have no limit."""
+UNDERFLOW = -500.0
+"""A support that ends at a lower log probability may only have been lost to rounding."""
+COUNT_REACH, COUNT_MARGIN = 2, 10
+"""A count is summed up to this multiple of the largest recorded one, plus the margin."""
+MOST_AT_REACH = 1e-3
+"""If a greater share of the blanks is drawn at the last count, the sum was cut too short."""
+MOST_CONFIGURATIONS, MOST_SUMMED_ENTRIES = 1024, 5_000_000
+"""Joint values of linked blanks, and those times the terms: a gradient then takes 0.1 s."""
+MOST_COPIES = 32
+"""Where a graph cannot be vectorised it is repeated, and PyTensor takes a minute over more."""
+CHUNK_ENTRIES = 2_000_000
+"""16 MB for each array while blanks are drawn."""
+
+# The model of the indicators
+
+INTERCEPT_SD, SLOPE_SD = 10.0, 5.0
+"""Vague on the logit scale, so that the recorded rates of blanks decide even at extreme odds."""
+MOST_GROUPS, LEAST_BLANKS_A_GROUP = 20, 5
+"""An index with more groups, or smaller ones, names units and is not a covariate."""
+MOST_COVARIATES = 60
+"""With more, the user must choose: a logistic model would separate the blanks."""
+COLLINEAR = 1e-6
+"""The share of a column's length that must be new for it to be kept."""
+
+# Moving draws to another posterior
+
+LEAST_COMPLETIONS, MOST_DRAWS_A_COMPLETION = 1000, 4
+"""Each completion costs a warm-up, and this many clear the gate whatever share is missing."""
+ROUNDS = ((2, 1), (2, 1), (4, 1), (4, 2), (8, 2), (16, 3), (32, 4), (64, 4))
+"""Iterations and their length, in quarter periods. One of these forgets a Gaussian's start."""
+MOST_LEAPFROG_STEPS = 48
+"""Bounds the cost of a posterior that will be refused in the end."""
+FIRST_STEP, LARGEST_STEP, TARGET_ACCEPTANCE = 1.1, 1.1, 0.85
+"""The first step is divided by the fourth root of the dimension (Beskos et al. 2013)."""
+TWINS = 128
+"""Second chains on some targets. Their distances give a target's variance to 12%."""
+LEAST_TRAVEL = 0.7
+"""A round must carry a chain this share of the squared distance between independent draws."""
+DRIFT_ERRORS = 1.5
+"""Standard errors of drift allowed beyond the largest that chance is expected to give."""
+MOST_STUCK = 0.005
+"""The share of chains that may never have moved."""
+CENTRING_CHAINS = 96
+"""Their mean is within a tenth of an sd of all chains', which one iteration mends."""
+MOST_DENSE, DENSE_PART, LEAST_HESSIANS = 300, 60, 8
+"""Coordinates with a dense metric, its part in a larger model, and the Hessians averaged."""
+COMPILING_PATIENCE = 8
+"""These graphs take longer to compile than most, so NumPy first gets several times its budget."""
+
+# Grids, tipping points and bounds
+
+QUANTILES = 1000
+"""They stand for a posterior on a grid, so a probability is known to 0.001."""
+NODES = (3, 5, 9, 17, 33)
+"""Nested Chebyshev points on each axis. Three are exact for a shift in a linear model."""
+MOST_NODES = 400
+"""Each is a fit, so this is some minutes."""
+MEAN_TOLERANCE, SD_TOLERANCE = 0.06, 0.05
+"""Misses of the interpolation, in sds, that are about two Monte Carlo errors of a fit."""
+MOST_ENTRIES = 60
+"""Entries of a target. Each is a panel of a plot, and two searches for bounds."""
+SHIFT_RADII, ODDS_RADII = (0.5, 1, 2, 4, 8, 16), (0.5, 1, 2, 4)
+"""How far a tipping point is sought: in sds of the recorded values, and log odds for each sd."""
+REFINEMENTS = 6
+"""Steps of false position. The margins are smooth, so two usually reach Monte Carlo error."""
+TRIED_VALUES = 9
+"""Values across its range that each blank may take: a covariate's extreme can lie inside."""
+INFLUENCE_DRAWS, SEARCH_STEPS, LEAST_CHANGED = 8, 16, 1 / 16
+"""Draws that influences are averaged over, refits for each bound, and the smallest step tried."""
+MOST_SHOWN_ENTRIES = 20
+"""A larger variable is mostly one value a case, and is summarised only when it is named."""
