@@ -37,6 +37,7 @@ from .plots.sweep import plot_sweep as plot_sweep
 from .plots.weights import plot_weights as plot_weights
 from .priors.bayes_factors import BayesFactor as BayesFactor
 from .priors.conjugate.mixture_prior import MixturePrior as MixturePrior
+from .priors.conjugate.trial_design import TrialDesign as TrialDesign
 from .priors.elicit import from_quantiles as from_quantiles
 from .priors.learn import learn_weights as learn_weights
 from .priors.maximize import EvidenceMaximum as EvidenceMaximum

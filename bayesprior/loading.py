@@ -12,6 +12,8 @@ _READERS = {
     "evidence": "bayesprior:Evidence.from_saved",
     "selection": "bayesprior:PriorSelection.from_saved",
     "bayes_factor": "bayesprior:BayesFactor.from_saved",
+    "mixture_prior": "bayesprior:MixturePrior.from_saved",
+    "trial_design": "bayesprior:TrialDesign.from_saved",
     "network": "bayesprior:Network.from_saved",
     "model fit": "bayesprior:ModelFit.from_saved",
     "fit": "bayesprior.missing.results.restore:fit_from_saved",

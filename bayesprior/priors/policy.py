@@ -106,3 +106,26 @@ NARROWEST_COMPONENT = 50
 
 SUMMARY_VALUES = 20_000_000
 """Draws of one variable, over all its elements and candidates, that are held at once: 160 MB."""
+
+# Trial designs
+
+NEGLIGIBLE_PROBABILITY = 1e-13
+"""A tail or a component below this is left out of P(X - Y > by), which is good to about 1e-8."""
+TANH_SINH_STEP, TANH_SINH_RANGE = 0.06, 3.1
+"""Nodes lie 0.7 sd apart under a normal peak, and come within 1e-15 of each end."""
+LEAST_TAME_SHAPE = 0.5
+"""Below this shape, over 1e-8 of a density lies nearer its pole than those nodes reach."""
+NEGLIGIBLE_OUTCOME = 1e-9
+"""Each tail of the control's outcomes that the sum for the power leaves out."""
+MOST_OUTCOMES = 100_000
+"""Each needs a bisection of its own, and this many take a minute."""
+NODES_A_STANDARD_ERROR = 8
+"""A robust prior bends the boundary sharply where its vague component takes over."""
+BOUNDARY_PRECISION = 1e-8
+"""Of a standard error, for a critical mean. It moves the power by less than that."""
+BISECTION_STRIDES = (64, 16, 4, 1)
+"""With neighbours four apart already solved, a count takes about two steps."""
+MOST_DOUBLINGS = 100
+"""Of a bracket, which is by then 1e30 standard errors wide."""
+BOUNDARY_TAIL, BOUNDARY_MEANS, BOUNDARY_COUNTS = 0.001, 101, 1000
+"""How much of an endless boundary is listed: what the prior expects, in a readable table."""

@@ -3,6 +3,8 @@
 Each family has the same members:
 
 - ``data`` names the outcome and the size of a study;
+- ``check`` refuses impossible data, which ``update`` takes on trust;
+- ``sampling`` is the outcome's distribution at a true value;
 - ``predictive`` gives the PreliZ family of the next outcome, and its parameters;
 - ``outcomes`` is that distribution in SciPy;
 - ``statistics`` gives T(x), and ``natural`` eta and A, where log density = eta . T(x) - A;
@@ -16,6 +18,7 @@ import numpy as np
 from scipy import special, stats
 
 from ...core.errors import DataError
+from .. import policy
 
 Pair = tuple[np.ndarray, np.ndarray]
 
@@ -40,11 +43,19 @@ class Beta:
     def distribution(self, a: Any, b: Any) -> Any:
         return stats.beta(a, b)
 
-    def update(self, a: Any, b: Any, successes: float, trials: float) -> Pair:
+    def check(self, successes: float, trials: float) -> None:
         _require(
             _is_count(successes) and _is_count(trials) and successes <= trials,
             f"Expected whole numbers with 0 <= successes <= trials; found {successes} of {trials}.",
         )
+
+    def sampling(self, truth: Any, trials: float) -> Any:
+        return stats.binom(int(trials), truth)
+
+    def has_steep_pole(self, a: Any, b: Any) -> np.ndarray:
+        return np.minimum(a, b) < policy.LEAST_TAME_SHAPE
+
+    def update(self, a: Any, b: Any, successes: Any, trials: float) -> Pair:
         return a + successes, b + (trials - successes)
 
     def predictive(self, a: Any, b: Any, trials: float) -> tuple[str, dict[str, Any]]:
@@ -54,7 +65,7 @@ class Beta:
     def outcomes(self, a: Any, b: Any, trials: float) -> Any:
         return stats.betabinom(int(trials), a, b)
 
-    def log_evidence(self, a: Any, b: Any, successes: float, trials: float) -> np.ndarray:
+    def log_evidence(self, a: Any, b: Any, successes: Any, trials: float) -> np.ndarray:
         return self.outcomes(a, b, trials).logpmf(successes)
 
     def statistics(self, x: np.ndarray) -> np.ndarray:
@@ -85,11 +96,19 @@ class Normal:
     def distribution(self, mu: Any, sigma: Any) -> Any:
         return stats.norm(mu, sigma)
 
-    def update(self, mu: Any, sigma: Any, mean: float, se: float) -> Pair:
+    def check(self, mean: float, se: float) -> None:
         _require(
             np.isfinite(mean) and 0 < se < np.inf,
             f"Expected a finite mean and a positive se; found {mean} and {se}.",
         )
+
+    def sampling(self, truth: Any, se: float) -> Any:
+        return stats.norm(truth, se)
+
+    def has_steep_pole(self, mu: Any, sigma: Any) -> np.ndarray:
+        return np.zeros(np.shape(mu), bool)
+
+    def update(self, mu: Any, sigma: Any, mean: Any, se: float) -> Pair:
         share = sigma**2 / (sigma**2 + se**2)
         return mu + share * (mean - mu), se * np.sqrt(share)
 
@@ -100,7 +119,7 @@ class Normal:
     def outcomes(self, mu: Any, sigma: Any, se: float) -> Any:
         return stats.norm(mu, np.hypot(sigma, se))
 
-    def log_evidence(self, mu: Any, sigma: Any, mean: float, se: float) -> np.ndarray:
+    def log_evidence(self, mu: Any, sigma: Any, mean: Any, se: float) -> np.ndarray:
         return self.outcomes(mu, sigma, se).logpdf(mean)
 
     def statistics(self, x: np.ndarray) -> np.ndarray:
@@ -131,11 +150,19 @@ class Gamma:
     def distribution(self, a: Any, b: Any) -> Any:
         return stats.gamma(a, scale=1 / b)
 
-    def update(self, a: Any, b: Any, events: float, exposure: float) -> Pair:
+    def check(self, events: float, exposure: float) -> None:
         _require(
             _is_count(events) and 0 < exposure < np.inf,
             f"Expected whole events >= 0 and a positive exposure; found {events} in {exposure}.",
         )
+
+    def sampling(self, truth: Any, exposure: float) -> Any:
+        return stats.poisson(truth * exposure)
+
+    def has_steep_pole(self, a: Any, b: Any) -> np.ndarray:
+        return a < policy.LEAST_TAME_SHAPE
+
+    def update(self, a: Any, b: Any, events: Any, exposure: float) -> Pair:
         return a + events, b + exposure
 
     def predictive(self, a: Any, b: Any, exposure: float) -> tuple[str, dict[str, Any]]:
@@ -145,7 +172,7 @@ class Gamma:
     def outcomes(self, a: Any, b: Any, exposure: float) -> Any:
         return stats.nbinom(a, b / (b + exposure))
 
-    def log_evidence(self, a: Any, b: Any, events: float, exposure: float) -> np.ndarray:
+    def log_evidence(self, a: Any, b: Any, events: Any, exposure: float) -> np.ndarray:
         return self.outcomes(a, b, exposure).logpmf(events)
 
     def statistics(self, x: np.ndarray) -> np.ndarray:

@@ -20,6 +20,15 @@ def single_number(name: str, value: Any, advice: str = "") -> float:
     return float(array)
 
 
+def check_decision(prob: Any, by: Any, alternative: str) -> tuple[float, float]:
+    """The numbers of the rule "success if P(difference > by) > prob"."""
+    if alternative not in ("greater", "less"):
+        raise ValueError(unknown_choice("alternative", alternative, ["greater", "less"]))
+    if not 0 < single_number("prob", prob) < 1:
+        raise ValueError(f"prob must lie between 0 and 1; found {prob}.")
+    return float(prob), single_number("by", by)
+
+
 def family_named(name: str) -> Family:
     if str(name).lower() not in FAMILIES:
         raise ValueError(unknown_choice("family", name, FAMILIES))

@@ -7,28 +7,39 @@ meta-analytic-predictive priors in clinical trials with historical control infor
 Biometrics 70, 1023-1032.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import logsumexp
+from scipy.optimize import brentq
+from scipy.special import expit, logsumexp
 
 from ...core.display import Report, Reported
 from ...core.errors import unknown_choice
 from ...core.preliz_import import load_preliz
+from ...core.saving import Saveable
 from ...core.settings import generator
+from .. import policy
 from ..mixing.weights import log_weights, normalised, posterior_weights
+from .difference import Mixtures, probability_greater
 from .families import FAMILIES, Beta, Family, Normal
 from .fitting import fit_mixture
-from .inputs import checked_draws, family_named, read_components, single_number, sizes_to_try
-from .integrals import chance_of_exceeding, expectation, information_ratio, landmarks, quantile
+from .inputs import (
+    check_decision,
+    checked_draws,
+    family_named,
+    read_components,
+    single_number,
+    sizes_to_try,
+)
+from .integrals import information_ratio, quantile
 
 
 @dataclass(frozen=True, repr=False, init=False, eq=False)
-class MixturePrior(Reported):
+class MixturePrior(Reported, Saveable):
     """A mixture of Beta, Normal or Gamma distributions, which data update in closed form.
 
     Parameters
@@ -63,6 +74,8 @@ class MixturePrior(Reported):
     parameters: np.ndarray
     prior_weights: np.ndarray | None = None
     log_evidence: float | None = None
+
+    _saved_kind = "mixture_prior"
 
     def __init__(
         self,
@@ -145,6 +158,7 @@ class MixturePrior(Reported):
         """
         advice = " Call update once for each study."
         outcome, size = self._keywords(data, self._kind.data, advice)
+        self._kind.check(outcome, size)
         first, second = self.parameters.T
         updated = np.column_stack(self._kind.update(first, second, outcome, size))
         log_evidence = self._kind.log_evidence(first, second, outcome, size)
@@ -214,18 +228,87 @@ class MixturePrior(Reported):
             The margin.
         """
         by = single_number("by", by)
-        if not isinstance(other, MixturePrior):
-            other = MixturePrior([other])
-        weights, first, second = self._present
-        kind, marks = self._kind, landmarks(other._frozen) + by
-        shares_an_edge = by == 0 and other.family == self.family != "normal"
-        chances = [
-            chance_of_exceeding(kind, a, b, *other._present)
-            if shares_an_edge
-            else expectation(kind.distribution(a, b), lambda x: other.cdf(x - by), marks)
-            for a, b in zip(first, second, strict=True)
-        ]
-        return float(np.clip(weights @ chances, 0, 1))
+        return float(probability_greater(self._batch, as_mixture(other)._batch, by)[0])
+
+    def difference_ppf(self, other: Any, q: ArrayLike) -> Any:
+        """The quantiles of this quantity less the other, for independent arms.
+
+        Parameters
+        ----------
+        other : MixturePrior or PreliZ distribution
+        q : float or array
+            The probabilities.
+        """
+        other, probabilities = as_mixture(other), np.asarray(q, dtype=float)
+        self.ppf(probabilities)  # refuses what is not a probability
+
+        def solve(p: float) -> float:
+            # The difference passes an end only if one of the arms passes its own.
+            low = self.ppf(p / 2) - other.ppf(1 - p / 2)
+            high = self.ppf((1 + p) / 2) - other.ppf((1 - p) / 2)
+            if p in (0, 1) or not low < high:
+                return high if p else low
+            return brentq(
+                lambda by: self.probability_greater(other, by) - (1 - p),
+                low,
+                high,
+                xtol=policy.NEGLIGIBLE_PROBABILITY * (high - low),
+            )
+
+        return np.reshape([solve(p) for p in probabilities.ravel()], probabilities.shape)[()]
+
+    def tipping_weight(
+        self,
+        treatment: Any = None,
+        prob: float = 0.975,
+        *,
+        by: float = 0,
+        alternative: str = "greater",
+        vague: Any = None,
+        sigma: float | None = None,
+        **data: float,
+    ) -> float | None:
+        """The least weight on a vague component at which a trial's success is lost.
+
+        This mixture is the control's prior, before `robustify`. Success is P(treatment - control
+        > by) > prob.
+
+        Parameters
+        ----------
+        treatment : MixturePrior or PreliZ distribution, optional
+            The treatment's posterior. With none, success is P(this quantity > by) > prob.
+        prob, by, alternative
+            As in `TrialDesign`.
+        vague : MixturePrior or PreliZ distribution, optional
+            By default the component that `robustify` adds, for which a Normal needs ``sigma``.
+        **data
+            This arm's data, as in `update`.
+
+        Returns
+        -------
+        float or None
+            0 if there is no success even with no vague component; None if no weight loses it.
+        """
+        prob, by = check_decision(prob, by, alternative)
+        vague = self.robustify(1, sigma=sigma) if vague is None else as_mixture(vague)
+        if vague.family != self.family:
+            raise ValueError(f"vague must be a {self.family} mixture; found {vague.family}.")
+        posteriors = self.update(**data), vague.update(**data)
+        chances = np.array(
+            [
+                1 - own.cdf(by)
+                if treatment is None
+                else as_mixture(treatment).probability_greater(own, by)
+                for own in posteriors
+            ]
+        )
+        informed, uninformed = (chances if alternative == "greater" else 1 - chances) - prob
+        if informed <= 0 or uninformed > 0:
+            return 0.0 if informed <= 0 else None
+        # The two margins cancel where the vague component's posterior odds are their ratio.
+        log_evidence = np.array([own.log_evidence for own in posteriors])
+        log_terms = log_weights(np.array([informed, -uninformed])) + log_evidence
+        return float(expit(log_terms[0] - log_terms[1]))
 
     def mean(self) -> float:
         """The mean."""
@@ -291,6 +374,17 @@ class MixturePrior(Reported):
         columns |= {"mean": self._frozen.mean(), "sd": self._frozen.std()}
         return pd.DataFrame(columns).rename_axis("component")
 
+    def to_saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        return dict(vars(self)), {}
+
+    @classmethod
+    def from_saved(cls, header: Mapping[str, Any], trees: Mapping[str, Any]) -> Self:
+        mixture = cls(header["parameters"], header["weights"], family=header["family"])
+        if "log_evidence" in header:
+            before = np.array(header["prior_weights"])
+            vars(mixture).update(prior_weights=before, log_evidence=header["log_evidence"])
+        return mixture
+
     def _report(self) -> Report:
         low, high = self.ppf([0.025, 0.975])
         note = f"Mean {self.mean():.4g}, sd {self.std():.4g}, central 95% {low:.4g} to {high:.4g}."
@@ -310,6 +404,10 @@ class MixturePrior(Reported):
         kept = self.weights > 0
         return self.weights[kept], self.parameters[kept, 0], self.parameters[kept, 1]
 
+    @property
+    def _batch(self) -> Mixtures:
+        return Mixtures(self._kind, *(array[None] for array in self._present))
+
     def _keywords(
         self, given: dict[str, float], expected: Sequence[str], advice: str = ""
     ) -> list[float]:
@@ -326,3 +424,10 @@ class MixturePrior(Reported):
         if sigma is None or not 0 < single_number("sigma", sigma) < np.inf:
             raise ValueError("Give a positive sigma=, the standard deviation of one observation.")
         return sigma
+
+
+def as_mixture(prior: Any) -> MixturePrior:
+    """A mixture as it is, or a PreliZ distribution as a mixture of one."""
+    if not (isinstance(prior, MixturePrior) or hasattr(prior, "param_names")):
+        raise TypeError(f"Expected a MixturePrior or a PreliZ distribution; found {prior!r}.")
+    return prior if isinstance(prior, MixturePrior) else MixturePrior([prior])
