@@ -7,7 +7,7 @@ import numpy as np
 
 import bayesprior as bp
 from benchmarks import harness
-from tests.evidence import applied, hierarchies
+from tests.evidence import applied, gallery, hierarchies
 
 PROBLEMS = {
     "ordinal": applied.ordinal,
@@ -31,6 +31,7 @@ PROBLEMS = {
     "imputed covariate": applied.imputed_covariate,
     "local level": applied.local_level,
     "unknown frequency": applied.frequency,
+    **{build.__name__.replace("_", " "): build for build in gallery.MODELS},
 }
 
 

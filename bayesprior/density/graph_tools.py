@@ -17,6 +17,7 @@ from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Sum
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import SpecifyShape
+from pytensor.tensor.type import TensorType
 
 
 def total(graphs: Sequence[Variable]) -> Variable:
@@ -54,7 +55,7 @@ def structure(
                 keys[variable] = "generator"
             elif not isinstance(variable, Constant):
                 keys[variable] = variable
-            elif isinstance(variable.data, np.ndarray):
+            elif isinstance(variable.type, TensorType):  # sparse ones too
                 keys[variable] = digest(variable.data)
             else:
                 keys[variable] = variable.signature()

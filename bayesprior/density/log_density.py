@@ -20,6 +20,7 @@ from .numpy_backend.interpreter import Program
 from .reference import entries
 from .terms import Terms
 
+_OF_ANY_SHAPE = {"Mixture", "Custom", "Interpolated"}
 _DIFFERENCE = 1e-5
 """The cube root of the precision, which balances truncation against rounding."""
 _COMPILING_WORK = 2e9
@@ -94,10 +95,30 @@ class Density:
         )
 
     @property
+    def log_transformed(self) -> np.ndarray:
+        """Which coordinates stand for a bounded or an ordered variable."""
+        kinds = self.source.transform_names
+        return self.mask(n for n, kind in kinds.items() if kind not in ("identity", "zerosum"))
+
+    @property
     def maybe_improper(self) -> np.ndarray:
         """Which coordinates have a flat or a custom prior."""
         free = self.variables.free
         return self.mask(rv.name for rv in free if families(rv, self.variables) & {*FLAT, "Custom"})
+
+    @cached_property
+    def mixed_priors(self) -> set[str]:
+        """The variables whose prior is a mixture or is custom, and so may hide a narrow peak."""
+        variables = self.variables
+        return {rv.name for rv in variables.free if families(rv, variables) & _OF_ANY_SHAPE}
+
+    @cached_property
+    def may_be_multimodal(self) -> bool:
+        """Whether some term is a mixture, is custom or is a Potential."""
+        variables = self.variables
+        potentials = (*variables.prior_potentials, *variables.likelihood_potentials)
+        mixed = (families(rv, variables) & _OF_ANY_SHAPE for rv in variables.observed)
+        return bool(potentials or self.mixed_priors) or any(mixed)
 
     @cached_property
     def normalised(self) -> set[str]:

@@ -25,7 +25,8 @@ AGREEMENT = 1e-6
 _ROUNDING_MULTIPLE = 1000
 """A larger gap passes within this multiple of the rounding error, which is only estimated."""
 
-_ROUNDING_TRIALS = 4
+_ROUNDING_TRIALS, _NEGLIGIBLE = 4, 1e-10
+"""Trials of rounding, and an error so small that the first trial will do."""
 
 Step = Callable[[Apply, list[Any]], list[Any]]
 
@@ -115,7 +116,7 @@ def rounding_error(graph: Variable, given: Mapping[Variable, Any]) -> np.ndarray
         [plain] = evaluate([graph], given, recording)
         gaps = [np.subtract(trial(iter(branches)), plain, dtype=float)]
         while len(gaps) < _ROUNDING_TRIALS and not np.all(
-            (gaps[0] != 0) & (abs(gaps[0]) < AGREEMENT)
+            (gaps[0] != 0) & (abs(gaps[0]) < _NEGLIGIBLE)
         ):
             gaps.append(np.subtract(trial(iter(branches)), plain, dtype=float))
         return np.sqrt(np.mean(np.square(gaps), axis=0))

@@ -15,6 +15,7 @@ from ..density.model.marks import is_constraint
 from ..density.prior_draws import stood_in_for
 from . import methods, policy
 from .checks.properness import check_overflow, check_spikes, check_tails
+from .encompassing import by_encompassing
 from .faults import Fault, FaultKind
 from .importance import by_importance, by_latent
 from .indicators import Marginalisation, marginalised
@@ -23,7 +24,7 @@ from .integrand import Integrand
 from .latent.marginal import Marginal, UnsuitedError
 from .supplied import SuppliedDraws
 
-SAMPLING_METHODS = ("latent", "importance", "bridge", "smc")
+SAMPLING_METHODS = ("latent", "importance", "bridge", "smc", "encompassing")
 """Those whose error falls with more draws."""
 
 
@@ -111,13 +112,18 @@ def plan(integrand: Integrand, method: str, status: Status) -> Iterator[Attempt]
         yield Attempt("smc")
         return
     # Newton's method and NUTS both stumble at the wall of a constraint.
-    if any(map(is_constraint, density.variables.prior_potentials)) and (
-        density.size <= policy.SMALL_DIMENSION
-    ):
-        yield Attempt("smc")
+    if any(map(is_constraint, density.variables.prior_potentials)):
+        if density.size <= policy.SMALL_DIMENSION:
+            yield Attempt("smc", most_effort=policy.TRIAL_EFFORT)
+        yield Attempt("encompassing")
     status("looking for latent structure")
-    colours = min((split.conditional.hessian.count for split in integrand.splits), default=0)
-    if 0 < colours <= policy.MOST_COLOURS:
+    first = integrand.splits[0] if integrand.splits else None
+    if first and density.may_be_multimodal and len(integrand.search.modes) > 1:
+        first = None
+    is_last_resort = first and (
+        first.doubtful or first.conditional.hessian.count > policy.MOST_COLOURS
+    )
+    if first and not is_last_resort:
         yield Attempt("latent")
     status("searching for modes")
     small = cheap and density.size <= policy.SMALL_DIMENSION and not stood_in_for(density)
@@ -129,7 +135,7 @@ def plan(integrand: Integrand, method: str, status: Status) -> Iterator[Attempt]
     if is_smooth and density.size <= policy.FEW_HYPERPARAMETERS:
         yield Attempt("importance", most_effort=policy.TRIAL_EFFORT)
     yield Attempt("bridge")
-    if colours > policy.MOST_COLOURS:
+    if is_last_resort:
         yield Attempt("latent")
     most = policy.MOST_EFFORT if density.size <= policy.MOST_SMC_DIMENSION else 1
     yield Attempt("smc", most if smc_first else 1, most)
@@ -200,6 +206,10 @@ def _run(integrand: Integrand, attempt: Attempt, status: Status) -> Integral:
     elif attempt.method == "importance":
         density = integrand.fastest_for("search", attempt.effort)
         integral = by_importance(integrand, density, attempt.effort, status)
+    elif attempt.method == "encompassing":
+        integral = by_encompassing(
+            integrand, attempt.effort, lambda free: integrate(free, "auto", status).integral
+        )
     elif attempt.method == "laplace":
         integral = methods.by_laplace(integrand)
     elif attempt.method == "smc":

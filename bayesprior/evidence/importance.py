@@ -32,7 +32,7 @@ def by_latent(marginal: Marginal, settings: Settings, effort: int, status: Statu
     count = effort * affordable(marginal.cost, policy.SAMPLING_COST, least, max(least, most))
     each = math.ceil(settings.size / count)
     if marginal.proposal is None:
-        (points, log_weights), failed = marginal.draw(np.empty((1, 0)), count * each, rng)
+        (points, log_weights), failed = marginal.draw(np.empty((1, 0)), count, rng)
         log_weights, lost = log_weights.T, 0.0
     else:
         proposal, phi = quasi_sample(marginal.proposal, count, rng)

@@ -39,22 +39,19 @@ class Integrand:
         return self.compiled if pays else self.density
 
     @cached_property
-    def structure(self) -> Structure | None:
-        return Structure.of(self.density)
-
-    @cached_property
     def splits(self) -> list[Split]:
         """The ways to divide the unknowns into latent values and a few hyperparameters."""
-        return list(self.structure.splits()) if self.structure else []
+        structure = Structure.of(self.density)
+        return list(structure.splits()) if structure else []
 
     def marginal(self, status: Status) -> Marginal:
         """The hyperparameters' density under the first split that serves."""
         reason = "the unknowns do not divide into latent values and a few hyperparameters"
-        for split in self.splits if self.structure else ():
+        for split in self.splits:
             gradients = split.conditional.hessian.count + 2
             density = self.fastest_for("latent", 2 if split.joint else gradients)
             try:
-                return marginal_for(self.structure, split, density, self.settings.rng, status)
+                return marginal_for(split, density, self.settings.rng, status)
             except UnsuitedError as error:
                 reason = str(error)
         raise UnsuitedError(reason)

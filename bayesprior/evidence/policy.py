@@ -206,6 +206,8 @@ MOST_COLOURS = 300
 """With more gradients in a Hessian, NUTS is tried first."""
 STRUCTURE_DRAWS, STRUCTURE_PROBES = 128, 4
 """Prior draws kept for starts, and points at which the density's curvature is probed."""
+FAR_PROBES = 8
+"""Prior draws out to which a variable must stay Gaussian."""
 NO_CHANGE, LINEAR = 1e-11, 1e-7
 """Relative changes in a term, and in a second difference, that are only rounding."""
 DIFFERENCE_STEP = 1e-3
@@ -240,6 +242,8 @@ GRID_TRIALS, GRID_NOISE = 6, 0.003
 """Repeats of a grid, and the variance of its log integral that a climb can put up with."""
 ANNEALING_TRIALS, ANNEALING_NOISE = 48, 0.5
 """Trial draws, and the variance of log weights at which more draws gain as much as more steps."""
+DOUBTFUL_TEMPERATURES = 32
+"""Moves enough to reach a long tail, which the spread of the weights would not ask for."""
 MOST_TEMPERATURES, HOPELESS_NOISE = 512, 1000
 """Beyond these, and this variance times the temperatures, NUTS is quicker."""
 LEAST_ACCEPTANCE, LEAST_ANGLE = 0.6, 0.15

@@ -119,6 +119,7 @@ def test_a_shape_that_the_data_set_is_not_kept():
         assert_evidence(model, truth, potentials={"y": "likelihood"})
 
 
+@pytest.mark.long
 def test_over_thirty_arrays_compile():
     y = np.linspace(-1, 1, 70).reshape(35, 2)
     with pm.Model() as model:

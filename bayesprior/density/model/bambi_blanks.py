@@ -53,7 +53,9 @@ def with_blank_outcomes(model: Any) -> Any:
     term = new.response_term
     values = np.array(term.data, dtype=float)
     values.reshape(len(values), -1)[blank, 0] = np.nan
-    term.alias, term.family = response.alias, copy(term.family)
+    if response.alias:
+        term.alias = response.alias
+    term.family = copy(term.family)
     term.family.get_data = lambda _: values
     return _build(new, model)
 

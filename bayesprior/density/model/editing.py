@@ -64,9 +64,9 @@ class ModelEditor:
         self._replace(name, model_deterministic(value, name, *self._dims(name)))
         self._initial_values.pop(name, None)
 
-    def add_prior(self, name: str, prior: Variable, transform: Any, dim: str) -> Variable:
+    def add_prior(self, name: str, prior: Variable, transform: Any, *dims: str) -> Variable:
         """Add a free variable."""
-        return self._add(name, self._free(name, prior, transform, (dim,)))
+        return self._add(name, self._free(name, prior, transform, dims))
 
     def add_deterministic(self, name: str, value: Variable, *dims: str) -> Variable:
         return self._add(name, model_deterministic(value, name, *dims))

@@ -82,7 +82,9 @@ def check_spikes(density: Density, search: ModeSearch, every_scale: bool = False
     typical, scales = np.median(search.starts, axis=0), density.exponentiated
     summit = max(search.peaks, key=lambda peak: peak.log_density).point
     runaway = scales & (np.abs(summit - typical) > policy.RUNAWAY)
-    start = np.where(runaway, typical, search.starts[0])
+    # A vague prior's typical value may itself be near overflow, and far below the posterior.
+    near = np.clip(typical, -policy.NEAR_OVERFLOW / 10, policy.NEAR_OVERFLOW / 10)
+    start = np.where(runaway, near, search.starts[0])
     for column in np.flatnonzero(scales if every_scale else runaway)[: policy.MOST_RIDGES]:
         own = np.arange(density.size) == column
         for step in (-policy.SPIKE_STEP, policy.SPIKE_STEP):

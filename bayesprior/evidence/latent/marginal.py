@@ -72,14 +72,16 @@ class Marginal:
 
 
 def marginal_for(
-    structure: Structure, split: Split, density: Density, rng: np.random.Generator, status: Status
+    split: Split, density: Density, rng: np.random.Generator, status: Status
 ) -> Marginal:
     """Find the peaks, choose a correction that is exact enough there, and adapt the proposal."""
+    structure = split.structure
     model = replace(
         split.conditional, log_density=density.log_density, with_gradient=density.with_gradient
     )
     cost = (model.hessian.count + 2) * density.cost + len(model.hessian.moved)
-    if not (model.is_gaussian or any(density.parents[name] for name in split.names)):
+    is_hierarchy = any(density.parents[name] for name in split.names)
+    if not (model.is_gaussian or model.latent.all() or is_hierarchy):
         # As in a mixture, other modes show at once. A hierarchy's may be gone at the right scale.
         _check_one_mode(structure, model.centred_at(model.start[~model.latent]), cost)
     status(f"latent: searching over the {(~model.latent).sum()} hyperparameters")
@@ -87,7 +89,7 @@ def marginal_for(
     if not model.is_gaussian:
         _check_one_mode(structure, model, cost)
     correction = _correction(model, density, split, rng)
-    cost += correction.evaluations(1) * density.cost
+    cost = cost * bool(peaks) + correction.evaluations(1) * density.cost
     marginal = Marginal(split.names, model, correction, cost)
     if not peaks:
         return marginal
@@ -194,10 +196,13 @@ def _correction(
                     return grid
             raise UnsuitedError("a grid does not resolve the latent values")
 
-        annealing = Annealing()
+        long_tailed = split.doubtful and not model.is_gaussian
+        annealing = Annealing(policy.DOUBTFUL_TEMPERATURES if long_tailed else 1)
         while annealing.temperatures <= (1 if split.joint else policy.MOST_TEMPERATURES):
             drawn, acceptance = annealing.run(model, centre, policy.ANNEALING_TRIALS, rng)
-            if (variance := noise(drawn.log_weights)) < policy.ANNEALING_NOISE:
+            if (variance := noise(drawn.log_weights)) < policy.ANNEALING_NOISE and (
+                acceptance > policy.LEAST_ACCEPTANCE or annealing.angle < policy.LEAST_ANGLE
+            ):
                 return annealing
             if variance * annealing.temperatures > policy.HOPELESS_NOISE:
                 break

@@ -24,13 +24,16 @@ from ..algorithms.latent.sparse_hessian import SparseHessian, find_pattern
 class Split:
     """The latent variables, and the block of each of their coordinates if they fall into blocks.
 
-    A ``joint`` split has no hyperparameters, and serves only if one Gaussian fits everything.
+    A ``joint`` split has no hyperparameters, and serves only if one Gaussian fits everything. A
+    ``doubtful`` one may miss a narrow peak or a long tail, so other methods are tried first.
     """
 
+    structure: "Structure"
     names: tuple[str, ...]
     conditional: Conditional
     blocks: np.ndarray | None = None
     joint: bool = False
+    doubtful: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,15 +80,22 @@ class Structure:
 
     def splits(self) -> Iterator[Split]:
         """The splits worth trying, the cheapest first."""
+        mixed = self.density.mixed_priors
+        for split in self._candidates():
+            # No probe finds a narrow component of a prior, unless a grid is laid over it.
+            if split.blocks is not None or not mixed.intersection(split.names):
+                yield replace(split, doubtful=split.doubtful or bool(mixed))
+
+    def _candidates(self) -> Iterator[Split]:
         density, everything = self.density, tuple(self._sizes)
         hierarchical = any(density.parents.values())
         small = density.size <= policy.SMALL_DIMENSION
         if not hierarchical and density.cost > policy.DATA_A_COORDINATE * density.size:
-            yield Split(everything, self.conditional(everything), joint=True)
+            yield Split(self, everything, self.conditional(everything), joint=True)
 
         gaussian = self._largest(self._is_gaussian)
         if self._serves(gaussian):
-            yield Split(gaussian, replace(self.conditional(gaussian), is_gaussian=True))
+            yield Split(self, gaussian, replace(self.conditional(gaussian), is_gaussian=True))
             return
         concave = self._largest(self._is_concave)
         largest = everything[0]
@@ -96,7 +106,7 @@ class Structure:
         latent = tuple(
             n
             for n in concave
-            if self._sizes[n] > 2 or not density.mask([n]) @ density.exponentiated
+            if self._sizes[n] > 2 or not density.mask([n]) @ density.log_transformed
         )
         if not self._serves(latent) or (small and self._hyperparameters(latent) == 0):
             return
@@ -106,8 +116,10 @@ class Structure:
         hyperparameters = self._hyperparameters(separate)
         few = hyperparameters <= policy.FEW_HYPERPARAMETERS or density.size > policy.MANY_LATENT
         if largest in separate and 0 < hyperparameters <= policy.MOST_HYPERPARAMETERS and few:
-            yield Split(separate, self.conditional(separate), self._blocks(separate))
-        yield Split(latent, self.conditional(latent))
+            yield Split(self, separate, self.conditional(separate), self._blocks(separate))
+        # The logarithm of a positive variable has a longer tail than any Gaussian.
+        long_tailed = bool(density.mask(latent) @ density.log_transformed)
+        yield Split(self, latent, self.conditional(latent), doubtful=long_tailed)
 
     @cached_property
     def _sizes(self) -> dict[str, int]:
@@ -133,8 +145,10 @@ class Structure:
 
     def _is_gaussian(self, names: tuple[str, ...]) -> bool:
         """Whether the gradient is linear in these variables, between probes and far prior draws."""
-        latent, here = self.density.mask(names), self.points[:2]
-        there = np.where(latent, [self.points[2], self.draws[0]], here)
+        latent = self.density.mask(names)
+        far = np.vstack([self.points[::-1], self.draws[: policy.FAR_PROBES]])
+        here = np.resize(self.points, far.shape)
+        there = np.where(latent, far, here)
         points = np.vstack([here, there, (here + there) / 2])
         first, last, middle = np.split(self.density.with_gradient(points)[1][:, latent], 3)
         with np.errstate(all="ignore"):

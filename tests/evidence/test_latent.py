@@ -1,0 +1,159 @@
+"""Hierarchical and latent models, by default."""
+
+import arviz as az
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import sparse, special, stats
+
+import bayesprior as bp
+from bayesprior.core import deadline
+from bayesprior.evidence import controller
+from bayesprior.evidence.algorithms.bridge import bridge_sampling, halves
+from bayesprior.evidence.algorithms.latent.conditional import Conditional
+from bayesprior.evidence.algorithms.latent.corrections import Annealing, BlockQuadrature
+from bayesprior.evidence.algorithms.latent.sparse_hessian import SparseHessian, find_pattern
+from bayesprior.evidence.algorithms.proposals import choose_proposal
+from tests import problems
+from tests.evidence import funnels, gallery, textbook
+from tests.evidence.checking import assert_evidence
+
+
+def cases(names, quick):
+    return [name if name in quick else pytest.param(name, marks=pytest.mark.long) for name in names]
+
+
+@pytest.mark.parametrize("name", cases(textbook.MODELS, {"radon", "sleep study", "volatility"}))
+def test_textbook_model(name):
+    assert_evidence(*textbook.MODELS[name](), rounding=0.005)
+
+
+GALLERY = {build.__name__: build for build in gallery.MODELS}
+
+
+@pytest.mark.parametrize("name", cases(GALLERY, {"pumps", "baseball", "measurement_error"}))
+def test_gallery_model(name):
+    assert_evidence(*GALLERY[name](), rounding=0.005)
+
+
+@pytest.mark.parametrize("name", cases(funnels.FUNNELS, {"short walk", "splines"}))
+def test_the_draws_reach_into_the_neck(name):
+    funnel = funnels.FUNNELS[name]()
+    evidence = assert_evidence(funnel.model, funnel.truth, rounding=0.002)
+    se = np.sqrt(funnel.mass * (1 - funnel.mass) / evidence.diagnostics["ess"])
+    assert funnels.neck_mass(evidence, funnel) == pytest.approx(funnel.mass, abs=4 * se)
+
+
+def test_draws_that_lack_the_neck_are_refused():
+    funnel = funnels.short_walk()
+    posterior = bp.log_evidence(funnel.model, random_seed=1, draws=2000).idata.posterior
+    outside = np.flatnonzero(posterior["step"] > funnel.cut)
+    kept = np.random.default_rng(0).permutation(outside)[:4000].reshape(4, -1)
+    cut = az.from_dict(
+        {"posterior": {n: np.concatenate(x.values)[kept] for n, x in posterior.items()}}
+    )
+    with pytest.raises(bp.EvidenceError, match="miss a region, at other values of 'step'"):
+        bp.log_evidence(funnel.model, cut, "bridge", random_seed=1)
+
+
+def test_a_thousand_independent_normals():
+    y = np.random.default_rng(0).normal(0, 1.4, 1000)
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("theta", shape=1000), 1, observed=y)
+    assert_evidence(model, stats.norm.logpdf(y, 0, 2**0.5).sum(), rounding=1e-5)
+
+
+def test_random_effects_with_two_modes_are_not_taken_for_one():
+    y = np.array([2.0, 1.8, 2.4, 2.1, 1.6])
+    with pm.Model() as model:
+        effect = pm.Normal("effect", 0, pm.LogNormal("tau", 0.5, 0.2), shape=5)
+        pm.Normal("y", effect**2, 0.3, observed=y)
+    with pytest.raises(bp.EvidenceError, match="latent values have several modes"):
+        bp.log_evidence(model, method="latent")
+
+
+def test_a_time_limit_gives_the_estimate_so_far(monkeypatch):
+    run = controller._run
+
+    def then_time_is_up(*arguments):
+        integral = run(*arguments)
+        deadline._deadline.set(0)
+        return integral
+
+    model, truth = problems.eight_schools()
+    with pytest.raises(bp.EvidenceError, match="Raise `timeout`") as caught:
+        bp.log_evidence(model, timeout=1e-9)
+    assert caught.value.estimate is None
+    monkeypatch.setattr(controller, "_run", then_time_is_up)
+    with pytest.raises(bp.EvidenceError, match="best so far") as caught:
+        bp.log_evidence(model, tolerance=1e-4, random_seed=1)
+    assert caught.value.estimate.value == pytest.approx(truth, abs=4 * caught.value.estimate.se)
+
+
+def conditional_of(log_density, gradient, size):
+    def with_gradient(x):
+        return log_density(x), gradient(x)
+
+    rng, start = np.random.default_rng(0), np.zeros(size)
+    hessian = SparseHessian.of(find_pattern(with_gradient, start, rng.uniform(1, 2, size), rng))
+    latent, steps = np.ones(size, bool), np.full(size, 2.0**-12)
+    model = Conditional(log_density, with_gradient, latent, hessian, start, steps)
+    return model, model.gaussians(start[None], at_the_mode=True)
+
+
+@pytest.mark.parametrize("size", [40, 700])
+def test_a_sparse_gaussian_against_dense_algebra(size):
+    rng = np.random.default_rng(size)
+    design = sparse.random_array((size, size), density=1.5 / size, rng=rng).toarray()
+    design[:, 3] = 1
+    precision, shift = np.eye(size) + design.T @ design, rng.normal(size=size)
+    model, found = conditional_of(
+        lambda x: x @ shift - (x @ precision * x).sum(axis=-1) / 2,
+        lambda x: shift - x @ precision,
+        size,
+    )
+    mean = np.linalg.solve(precision, shift)
+    log_volume = -np.linalg.slogdet(precision / (2 * np.pi))[1] / 2
+    assert model.hessian.count < 60
+    assert found.laplace[0] == pytest.approx(shift @ mean / 2 + log_volume)
+    root = model.at(found, np.eye(size)[None])[0] - mean
+    np.testing.assert_allclose(root.T @ root @ precision, np.eye(size), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["annealing", "grid"])
+def test_corrections_are_unbiased_where_laplace_is_not(kind):
+    def terms(u):
+        return 2 * u - np.exp(u)
+
+    model, found = conditional_of(lambda u: terms(u).sum(axis=-1), lambda u: 2 - np.exp(u), 20)
+    blocks = np.arange(20)
+    correct = (
+        Annealing(40, 0.6) if kind == "annealing" else BlockQuadrature(terms, blocks, blocks, 4)
+    )
+    points, logs = correct(model, found.select(np.zeros(1000, int)), 1, np.random.default_rng(0))
+    weights = np.exp(logs[:, 0])  # the integral is Gamma(2) ** 20, which is 1
+    assert found.laplace[0] < -0.5
+    assert weights.mean() == pytest.approx(1, abs=4 * weights.std() / 1000**0.5)
+    mean = np.average(points.mean(axis=(1, 2)), weights=weights)
+    assert mean == pytest.approx(special.digamma(2), abs=0.04)
+
+
+def test_a_low_rank_proposal_in_many_dimensions():
+    """A Gaussian whose coordinates share one wide direction."""
+    size, rng = 600, np.random.default_rng(0)
+    scale = np.geomspace(0.1, 10, size)
+
+    def with_gradient(x):
+        z = x / scale
+        solved = z - z.sum(axis=-1, keepdims=True) * 0.01 / (1 + 0.01 * size)
+        return -(z * solved).sum(axis=-1) / 2, -solved / scale
+
+    draws = scale * (rng.normal(size=(4, 1000, size)) + rng.normal(0, 0.1, (4, 1000, 1)))
+    smooth = np.zeros(size, bool)
+    proposals = [choose_proposal(x, *with_gradient(x), smooth, None, rng) for x in halves(draws)]
+    found = bridge_sampling(
+        lambda x: with_gradient(x)[0], draws, with_gradient(draws)[0], proposals, 2000, rng
+    )
+    truth = np.log(scale).sum() + (size * np.log(2 * np.pi) + np.log1p(0.01 * size)) / 2
+    assert found.se < 0.05
+    assert found.value == pytest.approx(truth, abs=4 * found.se)
