@@ -286,6 +286,10 @@ def _put(op: Any, node: Apply, x: Any, y: Any, *indices: Any) -> np.ndarray | No
         result[:, positions] = update
     elif isinstance(op, subtensor.IncSubtensor) or op.ignore_duplicates:
         result[:, positions] += update
+    elif result.dtype == float:  # several times quicker than np.add.at
+        places = _padded(np.arange(0, result.size, result.shape[1] or 1), update.ndim) + positions
+        places, update = np.broadcast_arrays(places, update)
+        result += np.bincount(places.ravel(), update.ravel(), result.size).reshape(result.shape)
     else:
         np.add.at(result.T, positions, np.moveaxis(update, 0, -1))
     return result.reshape(target.shape)
