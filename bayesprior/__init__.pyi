@@ -7,6 +7,7 @@ from .core.errors import ModelError as ModelError
 from .evidence.api import log_evidence as log_evidence
 from .evidence.result import Evidence as Evidence
 from .loading import load as load
+from .missing.indicators import MCARTest as MCARTest
 from .missing.mechanisms import MAR as MAR
 from .missing.mechanisms import MCAR as MCAR
 from .missing.mechanisms import MNAR as MNAR
@@ -17,11 +18,12 @@ from .missing.network.fit import NetworkFit as NetworkFit
 from .missing.network.incomplete import IncompleteNetwork as IncompleteNetwork
 from .missing.network.network import EMNetwork as EMNetwork
 from .missing.network.network import Network as Network
+from .missing.pipeline import NotIdentifiedWarning as NotIdentifiedWarning
 from .missing.results.averaged import AveragedFit as AveragedFit
 from .missing.results.compare import compare_fits as compare_fits
 from .missing.results.fit import Fit as Fit
+from .missing.results.pooling import pool as pool
 from .missing.sensitivity import Sensitivity as Sensitivity
-from .missing.table.estimators.em import NotIdentifiedWarning as NotIdentifiedWarning
 from .missing.table.fit import TableFit as TableFit
 from .missing.table.incomplete import IncompleteTable as IncompleteTable
 from .missing.tipping import TippingPoint as TippingPoint
@@ -38,6 +40,9 @@ from .plots.weights import plot_weights as plot_weights
 from .priors.bayes_factors import BayesFactor as BayesFactor
 from .priors.conjugate.mixture_prior import MixturePrior as MixturePrior
 from .priors.conjugate.trial_design import TrialDesign as TrialDesign
+from .priors.contamination.api import contaminate as contaminate
+from .priors.contamination.result import Contamination as Contamination
+from .priors.contamination.result import ContaminationTippingPoint as ContaminationTippingPoint
 from .priors.elicit import from_quantiles as from_quantiles
 from .priors.learn import learn_weights as learn_weights
 from .priors.maximize import EvidenceMaximum as EvidenceMaximum

@@ -14,8 +14,15 @@ _READERS = {
     "bayes_factor": "bayesprior:BayesFactor.from_saved",
     "mixture_prior": "bayesprior:MixturePrior.from_saved",
     "trial_design": "bayesprior:TrialDesign.from_saved",
+    "contamination": "bayesprior:Contamination.from_saved",
+    "contamination_tipping_point": "bayesprior:ContaminationTippingPoint.from_saved",
+    "sensitivity": "bayesprior:Sensitivity.from_saved",
+    "mcar_test": "bayesprior:MCARTest.from_saved",
+    "tipping_point": "bayesprior:TippingPoint.from_saved",
     "network": "bayesprior:Network.from_saved",
-    "model fit": "bayesprior:ModelFit.from_saved",
+    "model_fit": "bayesprior:ModelFit.from_saved",
+    "model_sensitivity": "bayesprior.missing.model.sensitivity:ModelSensitivity.from_saved",
+    "model_tipping_point": "bayesprior.missing.model.tipping:ModelTippingPoint.from_saved",
     "fit": "bayesprior.missing.results.restore:fit_from_saved",
 }
 

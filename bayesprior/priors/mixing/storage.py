@@ -26,7 +26,7 @@ def pack(
         "row": matrix.row,
         "col": matrix.col,
     }
-    trees = {"scores": _tree_of(arrays)}
+    trees = {"scores": tree_of(arrays)}
     entries: list[dict[str, Any]] = []
     pools: dict[int, list[ReusedPosterior]] = {}
     for k, posterior in enumerate(posteriors):
@@ -45,10 +45,10 @@ def pack(
         members.append(posterior)
     for n, members in enumerate(pools.values()):
         trees[f"pool {n}"] = members[0].tree
-        trees[f"shares {n}"] = _tree_of({"shares": np.array([m.weights for m in members])})
+        trees[f"shares {n}"] = tree_of({"shares": np.array([m.weights for m in members])})
         names = [n for n in members[0].grid_point.derived if n in members[0].tree["posterior"]]
         draws = [member.take(names, all_draws(member)) for member in members if names]
-        trees[f"derived {n}"] = _tree_of(
+        trees[f"derived {n}"] = tree_of(
             {name: np.concatenate([own[name] for own in draws], axis=1) for name in names}
         )
     return {"candidates": entries, "sources": matrix.shape[1]}, trees
@@ -94,7 +94,7 @@ def _recorded(values: Values, names: list[str], pooled: Any, index: DrawIndex) -
     return {name: values[name][index] for name in names}
 
 
-def _tree_of(arrays: Mapping[str, np.ndarray]) -> xr.DataTree:
+def tree_of(arrays: Mapping[str, np.ndarray]) -> xr.DataTree:
     variables = {
         name: ([f"axis {axis} of {n}" for axis in range(array.ndim)], array)
         for n, (name, array) in enumerate(arrays.items())

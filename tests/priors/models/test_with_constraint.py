@@ -56,6 +56,15 @@ def test_ordered_means(y):
     assert (np.diff(fit.idata.posterior["mu"]) > 0).all()
 
 
+def test_a_constraint_that_binds_in_a_large_model():
+    y = np.r_[-0.5, np.linspace(-2, 2, 39)]
+    fit = bp.log_evidence(bp.with_constraint(means(y), lambda m: m["mu"][0] > 0), **QUIET)
+    truth = stats.norm.logpdf(y, 0, 5**0.5).sum() + np.log(2 * stats.norm.sf(0, -0.4, 0.8**0.5))
+    assert fit.method == "encompassing"
+    assert fit.value == pytest.approx(truth, abs=4 * fit.se)
+    assert (fit.idata.posterior["mu"][..., 0] > 0).all()
+
+
 def test_a_constraint_survives_copying_and_may_be_added_to():
     positive = bp.with_constraint(means([1.0]), lambda m: m["mu"] > 0).copy()
     inside = bp.with_constraint(positive, lambda m: [~(m["mu"] > 1)])

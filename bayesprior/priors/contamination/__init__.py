@@ -1,0 +1,1 @@
+"""The range of a posterior quantity over every prior near a base prior."""
