@@ -29,6 +29,8 @@ from .missing.table.incomplete import IncompleteTable as IncompleteTable
 from .missing.tipping import TippingPoint as TippingPoint
 from .plots.bounds import plot_bounds as plot_bounds
 from .plots.conclusion import plot_conclusion as plot_conclusion
+from .plots.contamination import plot_contamination as plot_contamination
+from .plots.design import plot_design as plot_design
 from .plots.network import plot_network as plot_network
 from .plots.pattern_check import plot_pattern_check as plot_pattern_check
 from .plots.patterns import plot_patterns as plot_patterns

@@ -89,9 +89,13 @@ def prior_draws(
 
 
 def forward_draws(
-    density: Density, count: int, rng: np.random.Generator, spread: bool = False
+    density: Density,
+    count: int,
+    rng: np.random.Generator,
+    spread: bool = False,
+    given: dict[str, np.ndarray] | None = None,
 ) -> PriorDraws:
-    """Draw each variable given its parents."""
+    """Draw each variable given its parents, unless its coordinates are ``given``."""
     cache, terms, variables = density.graphs, density.graphs.terms, density.variables
     known: dict[Variable, np.ndarray] = {}
     columns, guessed, exact = [np.empty((count, 0))], [], True
@@ -100,6 +104,8 @@ def forward_draws(
         return cache.programs.of(graph)(known, density.given, count, rng)[0]
 
     def draw(rv: Variable) -> np.ndarray:
+        if given and rv.name in given:
+            return given[rv.name]
         if families(rv, variables) & _WITHOUT_SAMPLER:
             raise NotImplementedError
         if rv.name in terms.point_draws:

@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from ..missing.query import entry_labels
 from ..missing.sensitivity import Sensitivity
 from .sensitivity import columns_on_grid, label_axis, neutral_point
-from .style import GREY, line_style, literal
+from .style import GREY, ShownOnce, line_style, literal
 
 _MOST_PRIORS = 24
 _HOLDS = "#CFE3F0"
@@ -55,7 +55,9 @@ def plot_conclusion(result: Sensitivity, prob: float = 0.975, *, below: bool = F
     styles: list[dict[str, Any]] = [line_style(at) for at in range(len(weights))]
     styles.append({"color": "black", "linestyle": "-", "linewidth": 2.2})
 
-    figure, axes = plt.subplots(figsize=(7.5, 5.2 + 0.1 * len(names)), layout="constrained")
+    figure, axes = plt.subplots(
+        figsize=(7.5, 5.2 + 0.1 * len(names)), layout="constrained", FigureClass=ShownOnce
+    )
     claim = f"{result.label} {'<' if below else '>'} {result.threshold:g}"
     marks = (_curves if len(shape) == 1 else _edges)(axes, result, chances, styles, prob)
     if len(shape) == 1:

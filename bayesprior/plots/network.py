@@ -19,7 +19,7 @@ from scipy.optimize import isotonic_regression
 from ..core.errors import DataError
 from ..missing.network.incomplete import IncompleteNetwork
 from ..missing.query import Names, as_names
-from .style import literal
+from .style import ShownOnce, literal
 
 MOST_NODES = 500
 _FONT_SIZE = 8
@@ -78,7 +78,9 @@ def plot_network(network: Any, var_names: Names | None = None) -> Figure:
     extent = np.maximum(np.ptp(points, axis=0) + box + _PADDING, (4.0, 2.4))
     scale = min(1.0, _LARGEST_SIDE / extent.max())
 
-    figure, axes = plt.subplots(figsize=scale * extent + (1.3, 0.5), layout="constrained")
+    figure, axes = plt.subplots(
+        figsize=scale * extent + (1.3, 0.5), layout="constrained", FigureClass=ShownOnce
+    )
     widest = max(widths.values()) or 1
     shading = ScalarMappable(Normalize(0, widest), "Blues")
     for name, label in labels.items():

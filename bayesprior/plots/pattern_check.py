@@ -8,7 +8,7 @@ from ..core.settings import RandomSeed
 from ..missing.dirichlet import tails
 from ..missing.table.fit import TableFit
 from ..missing.table.naming import PATTERN, PATTERN_COUNTS
-from .style import COLOURS, GREY, literal, row_labels
+from .style import COLOURS, GREY, ShownOnce, literal, row_labels
 
 _MOST_PATTERNS = 50
 
@@ -46,7 +46,9 @@ def plot_pattern_check(
     ]
 
     labels, row_inches = row_labels(tree["observed_data"][PATTERN].to_numpy()[kept])
-    figure, axes = plt.subplots(figsize=(9, 2.2 + row_inches * len(kept)), layout="constrained")
+    figure, axes = plt.subplots(
+        figsize=(9, 2.2 + row_inches * len(kept)), layout="constrained", FigureClass=ShownOnce
+    )
     rows, outside = np.arange(len(kept)), (seen < lower) | (seen > upper)
     interval = f"{100 * ci_prob:g}% predictive interval"
     axes.axvline(0, color=GREY, linewidth=0.8)

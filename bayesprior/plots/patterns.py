@@ -9,7 +9,7 @@ from matplotlib.patches import Patch
 from ..core.settings import require_count
 from ..missing.data.cases import MISSING
 from ..missing.incomplete import IncompleteData
-from .style import COLOURS, GREY, LIGHT_GREY, row_labels
+from .style import COLOURS, GREY, LIGHT_GREY, ShownOnce, row_labels
 
 _MOST_VARIABLES = 100
 
@@ -52,6 +52,7 @@ def plot_patterns(data: IncompleteData, most: int = 15) -> Figure:
         width_ratios=[0.4 * len(shown) + 0.6, 2],
         height_ratios=[1.6, row_inches * len(kept) + 0.2],
         layout="constrained",
+        FigureClass=ShownOnce,
     )
     top, grid, side = panels["cases"], panels["grid"], panels["shares"]
     columns, rows = np.arange(1, len(shown) + 1), np.arange(len(kept))

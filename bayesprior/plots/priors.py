@@ -1,23 +1,29 @@
-"""The candidate priors against the likelihood."""
+"""Priors against the likelihood."""
 
 from collections.abc import Mapping
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
 
-from ..priors.models.marginals import Marginal
+from ..priors import policy
+from ..priors.conjugate.mixture_prior import MixturePrior
+from ..priors.curves.element import Element
+from ..priors.curves.mixture_curves import mixture_curves
+from ..priors.curves.prior_curves import PriorCurves, prior_curves
 from ..priors.result import PriorSelection
-from .selection import MOST_SHOWN, curve_styles
-from .style import LIGHT_GREY, legend_entries, literal
+from .curves import Style, by_label, candidate_styles, curve_styles, plot_point_masses
+from .style import LIGHT_GREY, legend_entries, literal, new_figure
+
+_MOST_OVER_MEDIAN = 10
 
 
 def plot_priors(
-    selection: PriorSelection,
+    selection: PriorSelection | MixturePrior | Mapping[Any, MixturePrior],
     var_name: str | None = None,
     *,
     coords: Mapping[str, Any] | None = None,
+    **data: float,
 ) -> Figure:
     """Plot each candidate's prior against the likelihood, on a linear and a log scale.
 
@@ -26,35 +32,67 @@ def plot_priors(
 
     Parameters
     ----------
-    selection : PriorSelection
-        Not a loaded one, which holds no models. At most 50 candidates are shown, evenly spaced.
+    selection : PriorSelection, MixturePrior, or dict of MixturePrior
+        Not a loaded selection, which holds no models. At most 50 candidates are shown, evenly
+        spaced. One mixture is shown with its components.
     var_name, coords
-        As in `plot_selection`. The likelihood is averaged over the other variables, and drawn as
-        far as the posterior draws reach.
+        As in `plot_selection`. A prior is averaged over its parents. The likelihood is averaged
+        over the other variables, and drawn as far as the posterior draws reach. Where candidates
+        differ in those too, it is that of the one with most posterior weight.
+    **data
+        For mixtures, a study whose likelihood to draw, as in `MixturePrior.update`.
 
     Returns
     -------
     matplotlib.figure.Figure
     """
-    marginal = Marginal.of(selection, var_name, coords)
-    if marginal is None:
-        raise ValueError("The candidates share no variable, so there are no priors to compare.")
+    if isinstance(selection, MixturePrior | Mapping):
+        curves, labels = mixture_curves(by_label(selection, MixturePrior), data)
+        styles = curve_styles(dict(enumerate(labels)))
+        if len(labels) > 1 and isinstance(selection, MixturePrior):
+            styles = curve_styles(dict(enumerate(labels[1:], 1)))
+            styles[0] = {"color": "black", "linewidth": 2, "label": labels[0], "zorder": 4}
+        return _plot(curves, styles, var_name or "Parameter", "Likelihood (scaled)")
+    if data:
+        raise TypeError(f"{min(data)}= applies to a MixturePrior; a selection has its own data.")
+    element = Element.of(selection, var_name, coords)
+    if element is None:
+        raise ValueError("The candidates have no variable whose priors can be compared.")
     count = len(selection.names)
-    shown = np.linspace(0, count - 1, min(count, MOST_SHOWN)).round().astype(int).tolist()
-    grid, densities, likelihood = marginal.curves(shown)
+    shown = np.linspace(0, count - 1, min(count, policy.MOST_CURVES)).round().astype(int).tolist()
+    curves, likelihood = prior_curves(element, shown), "Likelihood (scaled)"
+    if curves.likelihood_of is not None:
+        likelihood += (
+            f"\nunder {literal(selection.label(selection.names[curves.likelihood_of]), 26)}"
+        )
+    return _plot(curves, candidate_styles(selection, shown), element.label, likelihood)
+
+
+def _plot(curves: PriorCurves, styles: dict[int, Style], variable: str, likelihood: str) -> Figure:
+    grid, has_likelihood = curves.grid, not np.isnan(curves.likelihood).all()
+    densities = np.array([*curves.densities.values()] or [np.ones(len(grid))])
     peaks = np.where(np.isfinite(densities), densities, 0).max(axis=1)
-    top = min(peaks.max(), 4 * np.median(peaks)) or 1
-    at_peak = densities[:, np.nanargmax(likelihood)]
+    # One narrow prior must not flatten all the others.
+    top = min(peaks.max(), _MOST_OVER_MEDIAN * np.median(peaks)) or 1
+    at_peak = densities[:, np.nanargmax(curves.likelihood)] if has_likelihood else peaks
     floor = max(min(1e-3 * top, 0.1 * at_peak[at_peak > 0].min(initial=top)), 1e-12 * top)
 
-    figure, (linear, log) = plt.subplots(2, figsize=(9.5, 5.6), sharex=True, layout="constrained")
-    marker = {} if grid.dtype.kind == "f" else {"marker": "o", "markersize": 4}
+    figure = new_figure(9.5, 5.6)
+    linear, log = figure.subplots(2, sharex=True)
+    marker: Style = {} if grid.dtype.kind == "f" else {"marker": "o", "markersize": 4}
     for axes in (linear, log):
-        axes.fill_between(grid, top * likelihood, color=LIGHT_GREY, label="Likelihood (scaled)")
-        for k, style in curve_styles(selection, shown).items():
-            axes.plot(grid, densities[shown.index(k)], **style, **marker)
-    linear.set(ylabel="Prior density", ylim=(0, 1.05 * top), title="Priors and the likelihood")
+        if has_likelihood:
+            axes.fill_between(grid, top * curves.likelihood, color=LIGHT_GREY, label=likelihood)
+        for k, style in styles.items():
+            if k in curves.densities:
+                axes.plot(grid, curves.densities[k], **style, **marker)
+            plot_point_masses(axes, curves.point_masses.get(k, {}), style, k in curves.densities)
+    title = "Priors and the likelihood" if has_likelihood else "Priors"
+    if curves.improper:
+        title += f", over the posterior of {literal(', '.join(curves.improper), 30, 1)}"
+    linear.set(ylabel="Prior density", ylim=(0, 1.05 * top), title=title)
     log.set(yscale="log", ylim=(floor, 2 * max(peaks.max(), top)), ylabel="Prior density (log)")
-    log.set(xlabel=literal(marginal.label, 70), xlim=(grid[0], grid[-1]))
+    log.set(xlabel=literal(variable, 70))
+    log.margins(x=0.02)
     figure.legend(*legend_entries(linear), loc="outside right upper", frameon=False)
     return figure

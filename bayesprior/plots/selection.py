@@ -1,20 +1,19 @@
 """The weights before and after the data, the evidence, and the posteriors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 from arviz_stats.base import array_stats
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..priors.models.marginals import Marginal
+from ..core.resampling import systematic
+from ..priors import policy
+from ..priors.curves.element import Element, split_point_masses
 from ..priors.result import PriorSelection
-from .style import COLOURS, GREY, LIGHT_GREY, legend_beside, line_style, literal
-
-MOST_SHOWN = 50
-_MOST_COLOURED = 6
+from .curves import Style, candidate_styles, plot_point_masses
+from .style import COLOURS, GREY, LIGHT_GREY, legend_beside, literal, new_figure
 
 
 def plot_selection(
@@ -30,7 +29,8 @@ def plot_selection(
     selection : PriorSelection
         Of more than 50 candidates, those of greatest posterior weight are shown.
     var_name : str, optional
-        A variable that all candidates share; by default the scalar that they move most.
+        By default one whose prior differs between the candidates. Where one fixes it, or lacks
+        it and so has it at 0, an arrow shows the point mass.
     coords : dict, optional
         Which element of it, as in ``{"school": "A"}``; by default the first.
 
@@ -38,14 +38,15 @@ def plot_selection(
     -------
     matplotlib.figure.Figure
     """
-    marginal = Marginal.of(selection, var_name, coords)
+    element = Element.of(selection, var_name, coords)
     table = selection.table
-    shown = np.sort(np.argsort(-table["posterior_weight"].to_numpy(), kind="stable")[:MOST_SHOWN])
+    order = np.argsort(-table["posterior_weight"].to_numpy(), kind="stable")[: policy.MOST_CURVES]
+    shown = np.sort(order) if selection.swept else order
     names = [literal(selection.label(selection.names[k])) for k in shown]
     rows, places = table.iloc[shown], np.arange(len(shown))
     height = 1.5 + len(shown) * (0.36 if any("\n" in name for name in names) else 0.24)
-    heights = [height, 3.5] if marginal else [height]
-    figure = plt.figure(figsize=(9.5, sum(heights)), layout="constrained")
+    heights = [height, 3.5] if element else [height]
+    figure = new_figure(9.5, sum(heights))
     subfigures = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
     weights, evidence = subfigures[0].subplots(1, 2, sharey=True)
 
@@ -72,50 +73,51 @@ def plot_selection(
     for axes in (weights, evidence):
         axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, frameon=False, borderpad=0)
     doubt = "" if selection.decisive else " (not decisive)"
-    subfigures[0].suptitle(f"Best prior: {literal(selection.label(selection.best), 70, 1)}{doubt}")
+    subfigures[0].suptitle(
+        f"Best {selection._noun}: {literal(selection.label(selection.best), 70, 1)}{doubt}"
+    )
 
-    if marginal:
-        axes = subfigures[1].subplots()
-        for k, style in curve_styles(selection, shown.tolist()).items():
-            _plot_density(axes, marginal.draws(k), style)
-        style = {"color": "black", "linestyle": "--", "label": "Mixture", "zorder": 4}
-        _plot_density(axes, marginal.draws(), style)
-        is_discrete = marginal.draws().dtype.kind != "f"
-        axes.set_ylabel("Posterior probability" if is_discrete else "Posterior density")
-        axes.set_xlabel(literal(marginal.label, 70))
-        axes.set_ylim(bottom=0)
-        legend_beside(axes)
+    if element:
+        _plot_posteriors(subfigures[1].subplots(), element, shown.tolist())
     return figure
 
 
-def curve_styles(selection: PriorSelection, shown: Sequence[int]) -> dict[int, dict[str, Any]]:
-    """Colours and labels for a few candidates, spread over a sweep or else those of most weight."""
-    if selection.swept:
-        places = np.linspace(0, len(shown) - 1, min(len(shown), _MOST_COLOURED))
-        coloured = [shown[round(place)] for place in places]
-    else:
-        weights = selection.table["posterior_weight"].to_numpy()
-        coloured = sorted(sorted(shown, key=lambda k: -weights[k])[:_MOST_COLOURED])
-    styles: dict[int, dict[str, Any]] = {
-        k: line_style(n) | {"label": literal(selection.label(selection.names[k])), "zorder": 3}
-        for n, k in enumerate(coloured)
-    }
-    rest = [k for k in shown if k not in styles]
-    styles |= {k: {"color": GREY, "linewidth": 0.6, "alpha": 0.5, "zorder": 2} for k in rest}
-    if rest:
-        styles[rest[0]]["label"] = f"{len(rest)} more"
-    return styles
+def _plot_posteriors(axes: Axes, element: Element, shown: list[int]) -> None:
+    weights, is_discrete = (
+        element.selection.table["posterior_weight"].to_numpy(),
+        element.is_discrete,
+    )
+    draws = {int(k): element.draws(k) for k in np.union1d(shown, np.flatnonzero(weights))}
+    parts = {k: ({}, x) if is_discrete else split_point_masses(x) for k, x in draws.items()}
+    for k, style in candidate_styles(element.selection, shown).items():
+        _plot_distribution(axes, *parts[k], is_discrete, style)
+
+    masses: dict[float, float] = {}
+    for k, (own, _) in parts.items():
+        masses |= {at: masses.get(at, 0) + weights[k] * share for at, share in own.items()}
+    rest = np.concatenate([x for _, x in parts.values()])
+    each = np.concatenate(
+        [np.full(len(x), weights[k] / len(draws[k])) for k, (_, x) in parts.items()]
+    )
+    if each.any():
+        rest = rest[systematic(each, max(map(len, draws.values())), np.random.default_rng(0))]
+    style = {"color": "black", "linestyle": "--", "label": "Mixture", "zorder": 4}
+    _plot_distribution(axes, {at: p for at, p in masses.items() if p}, rest, is_discrete, style)
+    axes.set_ylabel("Posterior probability" if is_discrete else "Posterior density")
+    axes.set(xlabel=literal(element.label, 70), ylim=(0, None))
+    legend_beside(axes)
 
 
-def _plot_density(axes: Axes, draws: np.ndarray, style: Mapping[str, Any]) -> None:
-    values, counts = np.unique(draws, return_counts=True)
-    if draws.dtype.kind != "f":
+def _plot_distribution(
+    axes: Axes, masses: Mapping[float, float], draws: np.ndarray, is_discrete: bool, style: Style
+) -> None:
+    has_curve = len(draws) > 0 and (is_discrete or np.ptp(draws) > 0)
+    if is_discrete:
+        values, counts = np.unique(draws, return_counts=True)
         axes.plot(values, counts / len(draws), marker="o", markersize=4, **style)
-    elif len(values) == 1:
-        axes.axvline(values[0], **style)
-    else:
+    elif has_curve:
         # A heavy tail would otherwise squeeze the whole curve into a corner.
         low, high = np.quantile(draws, [0.001, 0.999])
-        kept = draws[(draws >= low) & (draws <= high)] if low < high else draws
-        grid, density, _ = array_stats.kde(kept, bw="scott")
-        axes.plot(grid, density, **style)
+        grid, density, _ = array_stats.kde(draws[(draws >= low) & (draws <= high)], bw="scott")
+        axes.plot(grid, (1 - sum(masses.values())) * density, **style)
+    plot_point_masses(axes, masses, style, has_curve)

@@ -4,7 +4,9 @@ import textwrap
 from collections.abc import Iterable
 from typing import Any
 
+import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from ..core.display import printable
 
@@ -14,6 +16,19 @@ GREY = "#999999"
 LIGHT_GREY = "#E3E3E3"
 LOG_SCALE_RATIO = 20  # over a wider range, a linear axis crowds the small values together
 _LINE_STYLES = ("-", "--", "-.", ":")
+
+
+class ShownOnce(Figure):
+    """Jupyter shows a cell's last value, and then every figure that pyplot still holds."""
+
+    def _repr_mimebundle_(self, **options: Any) -> None:
+        """Jupyter calls this as it shows the figure, which pyplot can then let go."""
+        if "inline" in plt.get_backend():
+            plt.close(self)
+
+
+def new_figure(width: float, height: float) -> Figure:
+    return plt.figure(figsize=(width, height), layout="constrained", FigureClass=ShownOnce)
 
 
 def line_style(index: int) -> dict[str, str]:

@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
 from scipy.special import expit, logit
 
 from ..core.errors import unknown_choice
+from ..priors.curves.element import Element
 from ..priors.mixing.log_evidences import others
 from ..priors.mixing.weights import posterior_weights
-from ..priors.models.marginals import Marginal
 from ..priors.result import PriorSelection
-from .style import COLOURS, LIGHT_GREY, legend_beside, literal
+from .curves import INTERVAL, INTERVAL_LABEL
+from .style import COLOURS, LIGHT_GREY, legend_beside, literal, new_figure
 
 
 def plot_weights(
@@ -37,7 +37,7 @@ def plot_weights(
     -------
     matplotlib.figure.Figure
     """
-    marginal = Marginal.of(selection, var_name, coords)
+    element = Element.of(selection, var_name, coords)
     names, table = selection.names, selection.table
     if len(names) < 2:
         raise ValueError("With one candidate there is no weight to vary.")
@@ -53,24 +53,24 @@ def plot_weights(
     after = np.array([posterior_weights(w * own + (1 - w) * rest, log_evidence) for w in x])
     ours, theirs = (literal(selection.label(names[n]), 28) for n in (k, rival))
 
-    rows = 2 if marginal else 1
-    figure, grid = plt.subplots(
-        rows, figsize=(9.5, 2.9 * rows), sharex=True, squeeze=False, layout="constrained"
-    )
+    rows = 2 if element else 1
+    figure = new_figure(9.5, 2.9 * rows)
+    grid = figure.subplots(rows, sharex=True, squeeze=False)
     top, bottom = grid[0, 0], grid[-1, 0]
     top.plot(x, after[:, k], color=COLOURS[0], label=ours)
     top.plot(x, after[:, rival], color=COLOURS[1], linestyle="--", label=theirs)
     top.axvspan(0, switch, color=COLOURS[1], alpha=0.1, linewidth=0)
     top.axvspan(switch, 1, color=COLOURS[0], alpha=0.1, linewidth=0)
-    top.set(ylabel="Posterior weight", ylim=(0, 1.02), title="Shading shows which prior is best")
-    if marginal:
-        moments = marginal.moments()
-        means, sds = moments["mean"].values, moments["sd"].values
-        mean = after @ means
-        sd = np.sqrt((after * (sds**2 + (means - mean[:, None]) ** 2)).sum(axis=1))
-        bottom.plot(x, mean, color="black", label="Mean under the mixture")
-        bottom.fill_between(x, mean - sd, mean + sd, color=LIGHT_GREY, label="± 1 posterior sd")
-        bottom.set_ylabel(f"Posterior mean of\n{literal(marginal.label, 28)}")
+    top.set(
+        ylabel="Posterior weight",
+        ylim=(0, 1.02),
+        title=f"Shading shows which {selection._noun} is best",
+    )
+    if element:
+        bottom.plot(x, after @ element.moments()[0], color="black", label="Mean under the mixture")
+        interval = element.mixture_quantiles(after, INTERVAL)
+        bottom.fill_between(x, *interval, color=LIGHT_GREY, label=INTERVAL_LABEL)
+        bottom.set_ylabel(f"Posterior mean of\n{literal(element.label, 28)}")
         legend_beside(bottom)
     near_one = f"1 - {1 - switch:.2g}" if 0.999 < switch < 1 else f"{switch:.3g}"
     for axes in grid[:, 0]:

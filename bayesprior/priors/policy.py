@@ -93,6 +93,8 @@ LEAST_SINGULAR_VALUE = 1e-6
 
 COMPONENTS_TRIED = (1, 2, 3, 4)
 """As in RBesT. Four follow a predictive distribution's tails."""
+MOST_DRAWS_FITTED = 10_000
+"""So many evenly spaced quantiles hold the shape of any number of draws, and fit in seconds."""
 DRAWS_A_COMPONENT = 25
 """With fewer, a component fits single draws."""
 PENALTY_A_PARAMETER = 6
@@ -194,3 +196,24 @@ NODE_BATCHES = 20
 """Of a node's draws, for batch means."""
 VALUES_AT_ONCE, MOST_SAVED_VALUES = 2_000_000, 20_000_000
 """Draws of the nodes that are computed together, and that a file holds: 16 MB and 160 MB."""
+
+# Curves for plots
+
+MOST_CURVES = 50
+"""More cannot be told apart, nor their labels read."""
+MOST_COMPARED = 10
+"""Variables or elements that compete to be shown by default. Each reads every candidate's draws."""
+LEAST_POINT_MASS = 0.03
+"""A value with this share of the draws is a point mass: resampling gives none over 0.02."""
+PRIOR_DRAWS, PRIOR_VALUES = 100_000, 1_000_000
+"""Draws for a prior's histogram, and the most numbers to compute for one curve."""
+CURVE_POINTS, SMOOTHING = 300, 5
+"""Cells across a plot, and the sd in cells of the kernel that smooths a histogram."""
+MOST_CURVE_ERROR = 0.03
+"""Of a curve's peak. More noise than this shows as wiggles."""
+LEAST_DRAWS_NEARBY = 2
+"""In a cell, for the likelihood to be estimated there."""
+QUANTILE_GRID = 2001
+"""Steps of a mixture's distribution function, each finer than a pixel."""
+GRID_DIFFERENCE = 1e-3
+"""Of a cell, for the slope of a transform."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -29,6 +30,7 @@ from .mixing.mixture_draws import (
 )
 from .mixing.posteriors import Posterior
 from .mixing.weights import Name, Weights, log_weights, normalised, posterior_weights
+from .reference import reference_evidence
 
 _MOST_RIVALS_NAMED = 3
 
@@ -175,6 +177,30 @@ class PriorSelection(Reported, Saveable):
         """
         (above, first), (below, second) = map(self._hypothesis, (numerator, denominator))
         return BayesFactor(*log_bayes_factor(self._log_evidences, above, below), first, second)
+
+    def bayes_factors(self, against: Any) -> pd.DataFrame:
+        """Every candidate's ``bayes_factor`` against one hypothesis, with its log and ``se``.
+
+        Parameters
+        ----------
+        against : name, model or Evidence
+            A candidate, or another hypothesis for the same data. A model is fitted with default
+            settings, and may share the candidates' improper prior.
+        """
+        found = self._log_evidences
+        if isinstance(against, str | Real | tuple):
+            own = self._hypothesis(against)[0]
+            log, se = found.values - found.values @ own, found.se_of_differences(own)
+        else:
+            k = next(k for k, p in enumerate(self._posteriors) if p.method != "reused")
+            model = self._audited(k) if self._audited else None
+            value, error = reference_evidence(
+                against, self._posteriors[k].evidence, model, self._seed
+            )
+            log, se = found.values - value, np.hypot(found.se, error)
+        with np.errstate(over="ignore"):
+            columns = {"bayes_factor": np.exp(log), "log_bayes_factor": log, "se": se}
+        return pd.DataFrame(columns, self._index)
 
     def inclusion(self, var_names: str | Sequence[str] | None = None) -> pd.DataFrame:
         """The evidence for each variable, over all candidates that neither lack nor fix it.

@@ -101,7 +101,9 @@ def test_discrete_fixed_and_unshared_variables():
         assert_readable(plot(fixed))
     with pm.Model() as null:
         pm.Normal("x", 0, 1, observed=1.0)
-    assert len(bp.plot_selection(bp.select_prior({"a": normal, "b": null}, **QUIET)).axes) == 2
+    lacking = bp.plot_selection(bp.select_prior({"a": normal, "b": null}, **QUIET))
+    assert (0, "100%") in arrows(lacking.axes[-1])
+    assert len(bp.plot_selection(bp.select_prior({"a": null, "b": null}, **QUIET)).axes) == 2
 
 
 def test_mistakes_are_named(pair, sweep):
@@ -111,3 +113,96 @@ def test_mistakes_are_named(pair, sweep):
         bp.plot_sweep(sweep, "theta", coords={"unit": "u9"})
     with pytest.raises(ValueError, match="sweep_prior"):
         bp.plot_sweep(pair)
+
+
+def arrows(axes):
+    return {(text.xy[0], text.get_text()) for text in axes.texts}
+
+
+def test_a_point_mass_is_an_arrow_and_the_rest_has_the_remaining_mass():
+    free = with_nuisance(1.2, pm.Normal.dist(0, 3))
+    sel = bp.select_prior({"free": free, "null": bp.with_priors(free, theta=0)}, **QUIET)
+    null = sel.table.loc["null", "posterior_weight"]
+    axes = bp.plot_selection(sel).axes[-1]
+    assert axes.get_xlabel() == "theta"
+    assert arrows(axes) == {(0, "100%"), (0, f"{null:.0%}")}
+    [mixture] = [line for line in axes.lines if line.get_label() == "Mixture"]
+    assert np.trapezoid(*mixture.get_data()[::-1]) == pytest.approx(1 - null, abs=0.01)
+
+
+def test_the_prior_of_a_child_is_averaged_over_its_parents():
+    with pm.Model() as model:
+        sigma = pm.math.exp(pm.Flat("log_sigma"))
+        delta = pm.Normal("delta", 0, pm.InverseGamma("g", 0.5, 0.25) ** 0.5)
+        pm.Normal("x", delta * sigma, sigma, observed=[1.0, 0.2, 1.9, -0.3, 0.8])
+    sel = bp.select_prior({"H1": model, "H0": bp.with_priors(model, delta=0)}, **QUIET)
+    x, y = bp.plot_priors(sel).axes[0].lines[0].get_data()
+    np.testing.assert_allclose(y, stats.cauchy.pdf(x, 0, 0.5**0.5), atol=0.015)
+
+
+def test_the_likelihood_is_not_that_of_a_candidate_with_no_weight():
+    def model(shift):
+        with pm.Model() as built:
+            pm.Normal("x", pm.Normal("theta") + shift, 1, observed=1.0)
+        return built
+
+    axes = bp.plot_priors(bp.select_prior({"no": model(3), "yes": model(0)}, [0, 1], **QUIET)).axes[
+        0
+    ]
+    outline = axes.collections[0].get_paths()[0].vertices
+    assert outline[outline[:, 1].argmax(), 0] == pytest.approx(1, abs=0.05)
+
+
+def test_no_band_passes_the_support_and_a_sweep_shows_its_bayes_factor():
+    with pm.Model() as model:
+        pm.Normal("x", pm.HalfCauchy("theta", pm.Data("scale", 1.0)), 1, observed=0.5)
+    sel, null = (
+        bp.sweep_prior(model, {"scale": [0.01, 0.1]}, **QUIET),
+        bp.with_priors(model, theta=0),
+    )
+    figure = bp.plot_sweep(sel, against=null)
+    for axes in (figure.axes[-1], bp.plot_weights(sel).axes[-1]):
+        assert all(band.get_paths()[0].vertices[:, 1].min() >= 0 for band in axes.collections)
+    truth = sel.table["log_evidence"] - stats.norm.logpdf(0.5)
+    np.testing.assert_allclose(figure.axes[0].lines[0].get_ydata(), truth)
+    with pytest.raises(bp.ModelError, match="observed values"):
+        bp.plot_sweep(sel, against=normal_and_cauchy(1)["normal"])
+
+
+def test_mixtures_designs_and_contaminations():
+    prior = bp.MixturePrior([(4, 10), (1, 1)], [0.8, 0.2], family="beta")
+    figure = bp.plot_priors(prior, successes=1, trials=6)
+    assert_readable(figure)
+    *components, mixture = (line.get_ydata() for line in figure.axes[0].lines)
+    np.testing.assert_allclose(sum(components), mixture)
+
+    design = bp.TrialDesign(prior, prior, (20, 10))
+    figure = bp.plot_design(dict.fromkeys(NAMES, design), 0.3)
+    assert_readable(figure)
+    (x, error), (_, power) = (axes.lines[0].get_data() for axes in figure.axes)
+    np.testing.assert_allclose(error, design.power(x, x))
+    assert power[20] == pytest.approx(design.power(0.5, 0.2))
+    assert np.isnan(power[x > 0.71]).all()
+
+    near = bp.contaminate(normal_and_cauchy(3)["normal"], "theta", draws=100, **QUIET)
+    figure = bp.plot_contamination(near)
+    assert_readable(figure)
+    np.testing.assert_allclose(
+        figure.axes[0].lines[0].get_ydata()[[0, -1]], near.mean_range("theta", 0.5)
+    )
+
+
+@pytest.mark.long
+def test_a_figure_shows_once_in_a_notebook(tmp_path):
+    import nbformat
+    from nbclient import NotebookClient
+
+    call = "bp.plot_priors(bp.MixturePrior([(2, 3)], family='beta'))"
+    sources = [
+        f"%matplotlib inline\nimport bayesprior as bp\n{call}",
+        f"{call};",
+        f"figure = {call}",
+    ]
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
+    for cell in NotebookClient(notebook).execute().cells:
+        assert sum("image/png" in output.get("data", ()) for output in cell.outputs) == 1

@@ -12,7 +12,7 @@ X = np.array([2.5, -1.0, 0.4, 3.1, -2.2, 0.9])
 @pytest.mark.parametrize("centred", [True, False])
 def test_the_closed_form_for_normal_means(centred):
     model = normal_means(X, centred)
-    found = bp.maximize_evidence(model, {"scale": (0.1, 50)}, **QUIET)
+    found = bp.maximize_evidence(model, {"scale": (0.1, 50)}, method="smc", **QUIET)
     scale = np.sqrt(np.mean(X**2) - 1)
     assert found.values["scale"] ** 2 == pytest.approx(scale**2, rel=0.05)
     assert found.values["scale"] == pytest.approx(scale, abs=4 * found.se["scale"])

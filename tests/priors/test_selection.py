@@ -73,7 +73,7 @@ def test_candidates_may_differ_in_their_parameters():
     np.testing.assert_allclose(sel.table["log_evidence"], [p.truth for p in known], atol=0.05)
     assert list(sel.idata.posterior.data_vars) == ["mu"]
     assert "tau" in sel.fits[0].idata.posterior
-    assert sel.diagnostics.loc[0, "r_hat"] < 1.02
+    assert sel.diagnostics.loc[0, "ess"] > 400
 
 
 def test_an_improper_prior_that_all_share():
@@ -186,7 +186,7 @@ def test_one_failing_candidate_is_named_even_at_weight_zero():
         bp.select_prior(candidates, [1, 0], **QUIET)
     del candidates["bad"]
     with pytest.raises(bp.EvidenceError, match="Candidate 'good'") as caught:
-        bp.select_prior(candidates, tolerance=1e-7, draws=100, **QUIET)
+        bp.select_prior(candidates, method="smc", tolerance=1e-7, draws=100, **QUIET)
     assert caught.value.estimate.se > 1e-7
 
 

@@ -29,14 +29,19 @@ class Arm:
     def posteriors(self, outcomes: np.ndarray) -> Mixtures:
         if self.size is None:
             return self.prior.rows(np.zeros(len(outcomes), int))
-        family, weights, *parameters = self.prior
-        data = outcomes[:, None], self.size
-        weights = softmax(np.log(weights) + family.log_evidence(*parameters, *data), axis=1)
-        return Mixtures(family, *np.broadcast_arrays(weights, *family.update(*parameters, *data)))
+        family, weights, a, b = self.prior
+        data = a, b, outcomes[:, None], self.size
+        weights = softmax(np.log(weights) + family.log_evidence(*data), axis=1)
+        return Mixtures(family, *np.broadcast_arrays(weights, *family.update(*data)))
 
     def given(self, truths: np.ndarray) -> Any:
         """The outcome's distribution at each true value, in SciPy, as a column."""
         return self.family.sampling(truths[:, None], self.size or 1)
+
+    def standard_error(self, truth: float) -> float:
+        """Of the arm's estimate, at a true value."""
+        units = 1 if isinstance(self.family, Normal) else self.size or 1
+        return self.given(np.array([truth])).std().item() / units
 
     def predicted(self, belief: Mixtures) -> Any:
         """The same under each component of a belief."""

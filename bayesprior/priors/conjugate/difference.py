@@ -44,7 +44,9 @@ def probability_greater(x: Mixtures, y: Mixtures | None, by: float) -> np.ndarra
     else:
         is_steep = x.family.has_steep_pole(*pairs[:2]) | y.family.has_steep_pole(*pairs[2:])
         chances = np.empty(len(row))
-        chances[is_steep] = [_adaptive(x.family, y.family, *p, by) for p in pairs[:, is_steep].T]
+        chances[is_steep] = [
+            _adaptive(x.family, y.family, pair, by) for pair in pairs[:, is_steep].T
+        ]
         chances[~is_steep] = _by_tanh_sinh(x.family, y.family, pairs[:, ~is_steep, None], by)
     return np.bincount(row, weights[row, i, j] * chances, len(weights)).clip(0, 1)
 
@@ -60,9 +62,8 @@ def _by_tanh_sinh(x_family: Family, y_family: Family, pairs: np.ndarray, by: flo
     return y.cdf(low)[:, 0] + (width * densities * x.sf(nodes + by)) @ _WEIGHTS
 
 
-def _adaptive(
-    x_family: Family, y_family: Family, a: float, b: float, c: float, d: float, by: float
-) -> float:
+def _adaptive(x_family: Family, y_family: Family, pair: np.ndarray, by: float) -> float:
+    a, b, c, d = pair
     if by == 0 and x_family is y_family:
         return chance_of_exceeding(x_family, a, b, np.ones(1), np.array([c]), np.array([d]))
     y = y_family.distribution(c, d)

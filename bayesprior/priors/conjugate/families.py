@@ -52,6 +52,9 @@ class Beta:
     def sampling(self, truth: Any, trials: float) -> Any:
         return stats.binom(int(trials), truth)
 
+    def normalised_likelihood(self, successes: float, trials: float) -> Any:
+        return stats.beta(successes + 1, trials - successes + 1)
+
     def has_steep_pole(self, a: Any, b: Any) -> np.ndarray:
         return np.minimum(a, b) < policy.LEAST_TAME_SHAPE
 
@@ -104,6 +107,9 @@ class Normal:
 
     def sampling(self, truth: Any, se: float) -> Any:
         return stats.norm(truth, se)
+
+    def normalised_likelihood(self, mean: float, se: float) -> Any:
+        return stats.norm(mean, se)
 
     def has_steep_pole(self, mu: Any, sigma: Any) -> np.ndarray:
         return np.zeros(np.shape(mu), bool)
@@ -158,6 +164,9 @@ class Gamma:
 
     def sampling(self, truth: Any, exposure: float) -> Any:
         return stats.poisson(truth * exposure)
+
+    def normalised_likelihood(self, events: float, exposure: float) -> Any:
+        return stats.gamma(events + 1, scale=1 / exposure)
 
     def has_steep_pole(self, a: Any, b: Any) -> np.ndarray:
         return a < policy.LEAST_TAME_SHAPE

@@ -103,6 +103,8 @@ class MixturePrior(Reported, Saveable):
         """
         kind = family_named(family)
         values = checked_draws(draws, kind)
+        if len(values) > (most := policy.MOST_DRAWS_FITTED):
+            values = np.sort(values)[((np.arange(most) + 0.5) * len(values) / most).astype(int)]
         fit = fit_mixture(kind, values, sizes_to_try(values, components))
         return cls(np.column_stack([fit.first, fit.second]), fit.weights, family=family)
 

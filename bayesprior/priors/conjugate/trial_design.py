@@ -192,7 +192,7 @@ class TrialDesign(Reported, Saveable):
         truths, (low, high) = np.asarray(values, float), self.treatment._kind.support
         if not np.all(np.isfinite(truths) & (truths >= low) & (truths <= high)):
             raise ValueError(
-                f"True values must be finite, from {low:g} to {high:g}; found {values}."
+                f"True values must be finite, from {low:g} to {high:g}; found {values!r}."
             )
         return truths
 

@@ -106,7 +106,7 @@ def contaminate(
         is_tiny = audited.density.size <= 2 and not audited.density.discrete.any()
         longer = replace(settings, draws=settings.draws * (policy.TINY_EFFORT if is_tiny else 1))
         base = estimate(audited, "auto", longer, status=status).evidence()
-        parameter = Parameter(audited.density, name, base.idata["posterior"])
+        parameter = Parameter(audited.density, name, base.idata["posterior"].to_dataset())
         centre = None if kind == "any" else _centre(model, parameter, mode)
 
         def fit(form: pm.Model, value: np.ndarray) -> Evidence:

@@ -82,7 +82,7 @@ class ConditionalPosteriors:
         """Add an anchor, and return it as an array of one node."""
         [value] = self.parameter.values(coordinates[None])
         fit = self._fit(value)
-        posterior = fit.idata["posterior"]
+        posterior = fit.idata["posterior"].to_dataset()
         points = self.density.points({n: flat(posterior[n].values) for n in self.density.columns})
         points = points[np.isfinite(points).all(axis=1)]
         points = points[np.arange(self.count) * len(points) // self.count]

@@ -48,7 +48,7 @@ class Parameter:
         The coordinates of its posterior draws under the base prior.
     """
 
-    def __init__(self, base: Density, name: str, posterior: xr.DataTree) -> None:
+    def __init__(self, base: Density, name: str, posterior: xr.Dataset) -> None:
         rv = next(rv for rv in base.variables.free if rv.name == name)
         self.name, self.shape = name, base.shapes[name]
         self._prior = Density(base.variables.prior_of(base.variables.upstream(rv)), base.data)
@@ -60,9 +60,8 @@ class Parameter:
         points = self._prior.points({n: flat(posterior[n].values) for n in self._prior.columns})
         points = points[np.isfinite(points).all(axis=1)]
         self.draws, self._references = points[:, self._columns], points[[0, len(points) // 2, -1]]
-        if any(
-            not np.array_equal(*(self.values(self.draws[:1], k) for k in (0, n))) for n in (1, 2)
-        ):
+        first, *others = (self.values(self.draws[:1], k) for k in range(len(self._references)))
+        if not all(np.array_equal(first, other) for other in others):
             raise ModelError(
                 f"The support of {name!r} depends on other unknowns, so no one contamination "
                 "fits it. Write it as a function of a variable with a fixed support."

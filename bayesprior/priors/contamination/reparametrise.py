@@ -9,6 +9,7 @@ hierarchical models. Statistical Science 22, 59-73.
 from collections.abc import Iterator
 
 import pymc as pm
+import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.scalar import Mul
@@ -37,24 +38,37 @@ def equivalent_forms(model: pm.Model, name: str) -> Iterator[pm.Model]:
         if family(rv.owner.op) in _LOCATION_SCALE and model.rvs_to_transforms[rv] is None
     ]
     if below := [rv for rv in movable if model[name] in ancestors(rv.owner.inputs)]:
-        editor = ModelEditor(model)
-        for rv in below:
-            node = editor.variables[rv.name].owner.inputs[0].owner
-            *shapes, location, scale = node.op.dist_params(node)
-            standard = node.op(*shapes, 0.0, 1.0, size=variable_shape(rv))
-            z = editor.add_prior(f"{rv.name} standardised", standard, None)
-            editor.fix(rv.name, location + scale * z)
-        yield editor.finish()
+        yield _non_centred(model, below)
     if factors := {rv: x for rv, x in _scaled_by(model, model[name]) if rv in movable}:
-        editor = ModelEditor(model)
-        for rv, expression in factors.items():
-            node, factor = editor.variables[rv.name].owner.inputs[0].owner, editor.adopt(expression)
-            *shapes, location, scale = node.op.dist_params(node)
-            scaled = node.op(
-                *shapes, location * factor, scale * abs(factor), size=variable_shape(rv)
-            )
-            editor.fix(rv.name, editor.add_prior(f"{rv.name} scaled", scaled, None) / factor)
-        yield editor.finish()
+        yield _centred(model, factors)
+
+
+def _non_centred(model: pm.Model, variables: list[Variable]) -> pm.Model:
+    editor = ModelEditor(model)
+    for rv in variables:
+        *shapes, location, scale = _parameters(editor, rv)
+        z = editor.add_prior(f"{rv.name} standardised", _like(rv, *shapes, 0.0, 1.0), None)
+        editor.fix(rv.name, location + scale * z)
+    return editor.finish()
+
+
+def _centred(model: pm.Model, factors: dict[Variable, Variable]) -> pm.Model:
+    editor = ModelEditor(model)
+    for rv, expression in factors.items():
+        (*shapes, location, scale), factor = _parameters(editor, rv), editor.adopt(expression)
+        scaled = _like(rv, *shapes, location * factor, scale * abs(factor))
+        editor.fix(rv.name, editor.add_prior(f"{rv.name} scaled", scaled, None) / factor)
+    return editor.finish()
+
+
+def _parameters(editor: ModelEditor, rv: Variable) -> list[Variable]:
+    node = editor.variables[rv.name].owner.inputs[0].owner
+    return node.op.dist_params(node)
+
+
+def _like(rv: Variable, *parameters: Variable | float) -> Variable:
+    rng = pt.random.shared_rng(seed=None)
+    return rv.owner.op(*parameters, size=variable_shape(rv), rng=rng, return_next_rng=True)[1]
 
 
 def _scaled_by(model: pm.Model, theta: Variable) -> Iterator[tuple[Variable, Variable]]:

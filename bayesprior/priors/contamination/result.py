@@ -163,8 +163,8 @@ class Contamination(Reported, Saveable):
             raise ValueError(f"The event must be a single one; select from {template.dims}.")
         [profile] = profiles
         epsilon, se = least_epsilon(profile.negated(), -prob) if profile.base > prob else (0.0, 0.0)
-        found = (epsilon, se) if epsilon <= self._most_epsilon else (None, 0.0)
-        return ContaminationTippingPoint(*found, profile.base, float(prob), self._most_epsilon)
+        found, se = (epsilon, se) if epsilon <= self._most_epsilon else (None, 0.0)
+        return ContaminationTippingPoint(found, se, profile.base, float(prob), self._most_epsilon)
 
     def summary(self, var_name: str | None = None, epsilon: float | None = None) -> pd.DataFrame:
         """By element: the base prior's posterior ``mean``, ``low``, ``high`` and their errors."""
@@ -176,6 +176,20 @@ class Contamination(Reported, Saveable):
         columns = zip(("low", "high", "low_se", "high_se"), (*found, *found.se), strict=True)
         table = {"mean": [p.base for p in profiles]} | {key: np.ravel(x) for key, x in columns}
         return pd.DataFrame(table, pd.Index(index, name="variable"))
+
+    def _curve(
+        self, quantity: str | Function, epsilons: np.ndarray, coords: Mapping[str, Any]
+    ) -> tuple[np.ndarray, str]:
+        """One element's limits as (side, epsilon), with a label for them."""
+        profiles, template = self._profiles(quantity)
+        numbers = template.copy(data=np.arange(template.size).reshape(template.shape)).sel(coords)
+        chosen = numbers.isel(dict.fromkeys(numbers.dims, 0))
+        limits = [self._range([profiles[int(chosen)]], chosen, x) for x in epsilons]
+        labels = [str(chosen[dim].item()) for dim in template.dims]
+        name = quantity if isinstance(quantity, str) else "the quantity"
+        name += f"[{', '.join(labels)}]" if labels else ""
+        label = "Posterior probability" if template.dtype == bool else f"Posterior mean of {name}"
+        return np.array(limits).T, label
 
     def _range(
         self, profiles: list[Profile], template: xr.DataArray, epsilon: float | None

@@ -53,7 +53,7 @@ class Effect:
 
     @classmethod
     def of(cls, posteriors: Sequence[Posterior], name: str) -> Self:
-        groups = {id(p.tree): p.tree["posterior"] for p in posteriors}
+        groups = {id(p.tree): p.tree.children["posterior"].dataset for p in posteriors}
         arrays = {key: group[name] for key, group in groups.items() if name in group.data_vars}
         if not arrays:
             raise ValueError(unknown_choice("variable", name, variable_names(posteriors)))
@@ -101,7 +101,10 @@ class Effect:
     def inclusion(self) -> Iterator[tuple[str, np.ndarray]]:
         """Which candidates include the variable, or each element if the elements differ in that."""
         included = np.array(
-            [self.is_included(k, self.draws(k, 0, self._most)) for k in range(len(self.posteriors))]
+            [
+                self.is_included(k, self.draws(k, 0, self.most_draws))
+                for k in range(len(self.posteriors))
+            ]
         )
         if not self.is_aligned or (included == included[:, :1]).all():
             yield self.name, included.any(axis=1)
@@ -118,7 +121,7 @@ class Effect:
     ) -> Iterator[tuple[str, dict[str, float]]]:
         """The mixture of the candidates' posteriors, with exact weights, for each element."""
         self.require_aligned()
-        draws = [self.draws(k, absent, self._most) for k in range(len(weights))]
+        draws = [self.draws(k, absent, self.most_draws) for k in range(len(weights))]
         included = np.array([self.is_included(k, own) for k, own in enumerate(draws)])
         after = posterior_weights(weights, log_evidences.values)
         for n in range(len(self.elements)):
@@ -166,7 +169,7 @@ class Effect:
         }
 
     @property
-    def _most(self) -> int:
+    def most_draws(self) -> int:
         return max(policy.LEAST_RESAMPLED, policy.SUMMARY_VALUES // max(self.columns.size, 1))
 
 

@@ -54,6 +54,10 @@ class FittedPosterior:
     def diverging(self, index: DrawIndex) -> np.ndarray:
         return diverging(self.tree)[index]
 
+    def weighted_draws(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        values = flat(self.tree["posterior"].variables[name].values)
+        return values, np.ones(len(values))
+
     def moments(self, name: str) -> Moments:
         return _moments(flat(self.tree["posterior"].variables[name].values))
 
@@ -121,6 +125,13 @@ class ReusedPosterior:
 
     def diverging(self, index: DrawIndex) -> np.ndarray:
         return diverging(self.tree)[0, self.rows()[index]]
+
+    def weighted_draws(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        """Free of the noise of resampling, where that can be avoided."""
+        if name not in self.grid_point.derived:
+            return self._pooled(name, slice(None)), self.weights.astype(float)
+        values = flat(self.take([name], all_draws(self))[name])
+        return values, np.ones(len(values))
 
     def moments(self, name: str) -> Moments:
         if name in self.grid_point.derived:

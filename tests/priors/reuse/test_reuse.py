@@ -133,7 +133,7 @@ def test_a_prior_that_needs_normalising_keeps_its_own_constant():
 
 def test_shared_errors_cancel_in_a_close_comparison():
     candidates = {sd: with_nuisance(0, pm.Normal.dist(0, sd)) for sd in (1.002, 1.0)}
-    sel = bp.select_prior(candidates, **QUIET)
+    sel = bp.select_prior(candidates, method="smc", reuse=True, **QUIET)
     gap = sel.table["log_evidence"].diff().iloc[1]
     assert gap < 3 * np.hypot(*sel.table["se"])
     assert (sel.best, sel.decisive) == (1.0, True)
