@@ -20,7 +20,7 @@ from pytensor.graph import Variable
 from pytensor.graph.basic import equal_computations
 from pytensor.tensor.random import basic as families
 
-from ..core.compat import default_transform
+from ..core.compat import LKJCholeskyCovRV, default_transform
 from .model.repairs import repaired
 
 # Values go to the rest of the model no closer to 0 or infinity than exp(+-600).
@@ -80,6 +80,10 @@ def coordinates(
         like = op.make_node(*inputs).outputs[rv.index]
         if isinstance(op, families.DirichletRV):
             return _stick_breaking(holder, like, *inputs[2:])
+        if isinstance(op, LKJCholeskyCovRV):
+            return _scales_and_directions(
+                holder, int(constant_fold([op.dist_params(rv.owner)[0]])[0].item())
+            )
         if isinstance(op, families.BetaRV):
             return _beta(holder, like, *inputs[2:])
         if isinstance(op, families.GammaRV | families.InvGammaRV):
@@ -169,6 +173,25 @@ def _gamma(
     density = check_parameters(density, shape > 0, scale > 0, msg="alpha > 0, beta > 0")
     value, draw = pt.exp(_in_range(point)), pt.log(scale) + sign * _log_gamma_draw(shape, like)
     return Coordinates("log", point, value, point.sum(), pt.log(holder), density, draw)
+
+
+def _scales_and_directions(holder: Variable, size: int) -> Coordinates:
+    """A packed Cholesky factor by the log length of each row, and its slopes against the diagonal.
+
+    In PyMC's coordinates the other entries of a row shrink with its length, which makes a funnel.
+    """
+    rows, columns = np.tril_indices(size)
+    on_diagonal, diagonal = rows == columns, np.flatnonzero(rows == columns)[rows]
+    same_row = (rows[:, None] == rows).astype(holder.dtype)
+    slopes = pt.arcsinh(holder / holder[..., diagonal])
+    inverse = pt.where(on_diagonal, pt.log(holder**2 @ same_row) / 2, slopes)
+
+    point = inverse.type()
+    angles = point * ~on_diagonal
+    direction = pt.sinh(angles) + on_diagonal
+    log_scale = point[..., diagonal] - pt.log(direction**2 @ same_row) / 2
+    log_jacobian = (log_scale + pt.log(pt.cosh(angles))).sum()
+    return Coordinates("rows", point, pt.exp(log_scale) * direction, log_jacobian, inverse)
 
 
 def _stick_breaking(holder: Variable, like: Variable, concentration: Variable) -> Coordinates:

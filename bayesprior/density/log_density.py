@@ -1,6 +1,6 @@
 """A model's unnormalised log posterior, as a function of a flat, unconstrained point."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import compress
 from typing import Any, cast
@@ -21,6 +21,8 @@ from .reference import entries
 from .terms import Terms
 
 _OF_ANY_SHAPE = {"Mixture", "Custom", "Interpolated"}
+_LEAST_RUN = 8
+"""Rows that repay a call of their own."""
 _DIFFERENCE = 1e-5
 """The cube root of the precision, which balances truncation against rounding."""
 _COMPILING_WORK = 2e9
@@ -242,19 +244,45 @@ class Density:
         pieces = self.run(self.graphs.programs.summands, rows)
         return np.hstack([piece.reshape(len(rows), -1) for piece in pieces])
 
-    def with_gradient(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the log density and its gradient at each row."""
+    def with_gradient(
+        self, rows: np.ndarray, names: Collection[str] | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the log density and its gradient at each row; if ``names``, in those alone."""
         if not self.differentiable or (not self.cores and self._has_slow_gradient):
             return self._with_differences(rows)
         if self.cores:
             prior, likelihood, gradients = self.kernel(rows, True, self._work, self.cores)
         else:
-            prior, likelihood, *pieces = self.run(
-                cast(Program, self.graphs.programs.gradient), rows
-            )
-            gradients = np.hstack([piece.reshape(len(rows), -1) for piece in pieces])
+            programs, gradients = self.graphs.programs, np.zeros(rows.shape)
+            wanted = [names is None or name in names for name in self.columns]
+            outputs = compress(cast(Program, programs.gradient).outputs, [True, True, *wanted])
+            prior, likelihood, *pieces = self._by_runs(programs.of(*outputs), rows)
+            for columns, piece in zip(compress(self.columns.values(), wanted), pieces, strict=True):
+                gradients[:, columns] = piece.reshape(len(rows), -1)
         with np.errstate(all="ignore"):
             return _finite_or_minus_infinity(prior + likelihood), gradients
+
+    def _by_runs(self, program: Program, rows: np.ndarray) -> list[np.ndarray]:
+        """Evaluate once for a run of rows whatever depends only on the scalars that they share.
+
+        The rows of one Hessian then share a Gaussian process's Cholesky factor.
+        """
+        if not program.factorises:
+            return self.run(program, rows)
+        scalars = self.mask(name for name, shape in self.graphs.shapes.items() if not shape)
+        scalars &= self.exponentiated
+        ends = 1 + np.flatnonzero(np.diff(rows[:, scalars], axis=0).any(axis=1))
+        length = len(rows) / (1 + len(ends))
+        if length < _LEAST_RUN:
+            return self.run(program, rows)
+        results = []
+        for run in np.split(rows, ends):
+            batched, given = self.graphs.unpack(run), dict(self.given)
+            for point, columns in zip(self.graphs.points, self.columns.values(), strict=True):
+                if not point.ndim and scalars[columns].all():
+                    given[point] = batched.pop(point)[0, ...]
+            results.append(program(batched, given, len(run)))
+        return [np.concatenate(pieces) for pieces in zip(*results, strict=True)]
 
     @property
     def _has_slow_gradient(self) -> bool:

@@ -26,11 +26,13 @@ def by_latent(marginal: Marginal, settings: Settings, effort: int, status: Statu
     rng = settings.rng
     status(f"latent: integrating out {', '.join(marginal.names)}")
     effective = max(policy.EFFECTIVE_HYPER_DRAWS * settings.size, min(settings.size / 3, LEAST_ESS))
-    least = math.ceil(effective / marginal.efficiency)
-    on_a_line = (~marginal.conditional.latent).sum() == 1
+    least = math.ceil(
+        effective / marginal.efficiency * (policy.NOISY_MARGIN if marginal.anneals else 1)
+    )
+    on_a_line = (~marginal.conditional.latent).sum() == 1 and not marginal.anneals
     most = settings.size // (policy.DRAWS_A_VALUE_ON_A_LINE if on_a_line else 1)
     count = effort * affordable(marginal.cost, policy.SAMPLING_COST, least, max(least, most))
-    each = math.ceil(settings.size / count)
+    each = 1 if marginal.anneals else math.ceil(settings.size / count)
     if marginal.proposal is None:
         (points, log_weights), failed = marginal.draw(np.empty((1, 0)), count, rng)
         log_weights, lost = log_weights.T, 0.0

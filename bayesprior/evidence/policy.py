@@ -244,6 +244,8 @@ ANNEALING_TRIALS, ANNEALING_NOISE = 48, 0.5
 """Trial draws, and the variance of log weights at which more draws gain as much as more steps."""
 DOUBTFUL_TEMPERATURES = 32
 """Moves enough to reach a long tail, which the spread of the weights would not ask for."""
+SHIFT_ROUNDS, SHIFT_DAMPING = 4, 0.6
+"""Damped Newton steps towards the mean, which also average out each other's noise."""
 MOST_TEMPERATURES, HOPELESS_NOISE = 512, 1000
 """Beyond these, and this variance times the temperatures, NUTS is quicker."""
 LEAST_ACCEPTANCE, LEAST_ANGLE = 0.6, 0.15
@@ -265,6 +267,8 @@ SAMPLING_COST, EFFECTIVE_HYPER_DRAWS = 3e8, 0.14
 """What the final draws may spend, and their least effective number, as a share of the draws."""
 DRAWS_A_VALUE_ON_A_LINE = 4
 """Evenly spread values of a single hyperparameter are so exact that draws of z can share one."""
+NOISY_MARGIN = 1.4
+"""A short trial of noisy weights overstates their efficiency by about this."""
 MOST_WEIGHT = 0.01
 """One draw with this share of the sum moves the log evidence by a fifth of the tolerance."""
 

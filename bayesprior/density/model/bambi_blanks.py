@@ -38,16 +38,19 @@ def with_blank_outcomes(model: Any) -> Any:
 
     new = _unbuilt_copy(model)
     for name, component in new.conditional_parameters.items():
-        design = component.design = _evaluated(designs[name], filled)
-        terms = {**getattr(design.common, "terms", {}), **getattr(design.group, "terms", {})}
-        for label, term in component.terms.items():
+        component.design = _evaluated(designs[name], filled)
+        terms = type(component)(name, component.design, {}, new, component.is_parent).terms
+        for label, old in component.terms.items():
             is_group = label in component.group_specific_terms
-            if not is_group and np.shape(terms[label].data)[1:] != np.shape(term.term.data)[1:]:
+            if not is_group and np.shape(terms[label].data)[1:] != np.shape(old.data)[1:]:
                 raise ModelError(
                     f"A level of {label!r} has no recorded outcome, so nothing can be said of it. "
                     "Drop its rows, or merge it with another level."
                 )
-            term.term = terms[label]
+            for field in ("prior", "alias", "hyperprior_alias"):
+                if value := getattr(old, field, None):
+                    setattr(terms[label], field, value)
+        component.terms = {label: terms[label] for label in component.terms}
     whole = new.conditional_parameters[model.family.likelihood.parent].design.response
     new._response_component = type(model._response_component)(whole, new)
     term = new.response_term

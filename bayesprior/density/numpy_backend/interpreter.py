@@ -14,6 +14,7 @@ from pytensor.scalar.loop import ScalarLoop
 from pytensor.scan.op import Scan
 from pytensor.tensor import basic
 from pytensor.tensor.elemwise import CAReduce, Elemwise
+from pytensor.tensor.linalg.decomposition.cholesky import Cholesky
 from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
@@ -52,8 +53,9 @@ class Program:
         self._constants = {leaf: leaf.data for leaf in leaves if isinstance(leaf, Constant)}
         self._generators = [leaf for leaf in leaves if isinstance(leaf.type, RandomType)]
         self.has_loop = any(isinstance(getattr(n.op, "scalar_op", None), ScalarLoop) for n in nodes)
+        self.factorises = any(isinstance(getattr(n.op, "core_op", n.op), Cholesky) for n in nodes)
         self._largest: int | None = None
-        self.work = 0
+        self._varying = self.work = 0
 
     def fixed(self, given: Mapping[Variable, Any]) -> list[Any]:
         """Evaluate outputs that depend on no point."""
@@ -85,7 +87,8 @@ class Program:
         with np.errstate(all="ignore"):
             if rng is not None:
                 return in_chunks(count)
-            if self._largest is None:
+            if self._largest is None or len(batched) != self._varying:
+                self._varying = len(batched)
                 run(slice(1))
             try:
                 return in_chunks(max(1, _ENTRIES_A_CHUNK // (self._largest or 1)))

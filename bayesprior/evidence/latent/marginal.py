@@ -1,6 +1,7 @@
 """The density of the hyperparameters alone, and a proposal for it."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from ..algorithms.latent.corrections import (
     BlockQuadrature,
     WeightedDraws,
     blocks_of_terms,
+    mean_shift,
 )
 from ..algorithms.latent.hyperparameters import adapted, climb, local_summits
 from ..algorithms.modes import ModeSearch
@@ -42,6 +44,11 @@ class Marginal:
     proposal: TMixture | None = None
     efficiency: float = 1.0
     modes: int = 1
+
+    @property
+    def anneals(self) -> bool:
+        """Whether each draw of z is costly, and has a noisy weight."""
+        return isinstance(self.correction, Annealing) and self.correction.temperatures > 1
 
     def draw(
         self, phi: np.ndarray, draws: int, rng: np.random.Generator
@@ -76,9 +83,8 @@ def marginal_for(
 ) -> Marginal:
     """Find the peaks, choose a correction that is exact enough there, and adapt the proposal."""
     structure = split.structure
-    model = replace(
-        split.conditional, log_density=density.log_density, with_gradient=density.with_gradient
-    )
+    with_gradient = partial(density.with_gradient, names=split.names)
+    model = replace(split.conditional, log_density=density.log_density, with_gradient=with_gradient)
     cost = (model.hessian.count + 2) * density.cost + len(model.hessian.moved)
     is_hierarchy = any(density.parents[name] for name in split.names)
     if not (model.is_gaussian or model.latent.all() or is_hierarchy):
@@ -100,18 +106,23 @@ def marginal_for(
     status("latent: fitting a proposal to the hyperparameters")
     if isinstance(correction, BlockQuadrature):  # the errors of many blocks add up to a shift
         peaks = [replace(climb(log_density, p.point, p.root, []), regular=True) for p in peaks]
-    proposal, efficiency = proposal_for(log_density, peaks, cost, rng)
+    proposal, efficiency = proposal_for(log_density, peaks, cost, rng, marginal.anneals)
     return replace(marginal, proposal=proposal, efficiency=efficiency, modes=len(peaks))
 
 
 def proposal_for(
-    log_density: LogDensity, peaks: list[Peak], cost: float, rng: np.random.Generator
+    log_density: LogDensity,
+    peaks: list[Peak],
+    cost: float,
+    rng: np.random.Generator,
+    noisy: bool = False,
 ) -> tuple[TMixture, float]:
     """A proposal, and the share of its draws that are effective."""
     least = policy.LEAST_ADAPTING_DRAWS + policy.ADAPTING_DRAWS_A_DIMENSION * len(peaks[0].point)
     count = affordable(cost, policy.ADAPTING_COST, least, max(least, policy.MOST_ADAPTING_DRAWS))
     start = ModeSearch(np.empty(0), peaks).mixture(policy.STARTING_DOF)
-    proposal, efficiency = adapted(log_density, start, count, rng)
+    good = policy.GOOD_EFFICIENCY * np.exp(-policy.ANNEALING_NOISE * noisy)
+    proposal, efficiency = adapted(log_density, start, count, good, rng)
     if efficiency < policy.LEAST_EFFICIENCY:
         raise UnsuitedError("no proposal fits the unknowns")
     return proposal, efficiency
@@ -189,15 +200,21 @@ def _correction(
                 raise UnsuitedError("the terms of the density do not fall into blocks")
             for nodes in policy.GRID_NODES:
                 grid = BlockQuadrature(density.terms, block_of_term, split.blocks, nodes)
-                trials = [
+                repeats = [
                     grid(model, centre, 1, rng).log_weights for _ in range(policy.GRID_TRIALS)
                 ]
-                if noise(np.array(trials)) < policy.GRID_NOISE:
+                if noise(np.array(repeats)) < policy.GRID_NOISE:
                     return grid
             raise UnsuitedError("a grid does not resolve the latent values")
 
         long_tailed = split.doubtful and not model.is_gaussian
         annealing = Annealing(policy.DOUBTFUL_TEMPERATURES if long_tailed else 1)
+        if not model.is_gaussian and not split.joint:
+            trials = [annealing, replace(annealing, shift=mean_shift(model, centre, rng))]
+            count = policy.ANNEALING_TRIALS
+            annealing = min(
+                trials, key=lambda one: noise(one(model, centre, count, rng).log_weights)
+            )
         while annealing.temperatures <= (1 if split.joint else policy.MOST_TEMPERATURES):
             drawn, acceptance = annealing.run(model, centre, policy.ANNEALING_TRIALS, rng)
             if (variance := noise(drawn.log_weights)) < policy.ANNEALING_NOISE and (

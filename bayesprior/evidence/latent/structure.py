@@ -157,6 +157,8 @@ class Structure:
 
     def _is_concave(self, names: tuple[str, ...]) -> bool:
         model = self.conditional(names)
+        # Far from the mode the curvatures differ so widely that coarse differences would mislead.
+        model = replace(model, steps=difference_steps(model.steps))
         gradients = self.density.with_gradient(self.points)[1][:, model.latent]
         return bool(model.factors_at(self.points, gradients)[1].all())
 

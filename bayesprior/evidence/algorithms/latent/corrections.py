@@ -33,7 +33,7 @@ class WeightedDraws(NamedTuple):
     log_weights: np.ndarray
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Annealing:
     """Importance sampling from the Gaussian, through ``temperatures`` steps towards the truth.
 
@@ -43,6 +43,8 @@ class Annealing:
     temperatures: int = 1
     angle: float = 1.0
     """The length of a Hamiltonian step. A right angle forgets the start, if z is Gaussian."""
+    shift: np.ndarray | None = None
+    """From the mode to the mean, in the Gaussian's own sds; see `mean_shift`."""
 
     def evaluations(self, draws: int) -> int:
         return draws * self.temperatures
@@ -57,6 +59,9 @@ class Annealing:
     ) -> tuple[WeightedDraws, float]:
         """Also return the share of the moves that were accepted."""
         e = rng.standard_normal((len(gaussians.points), draws, len(model.steps)))
+        if self.shift is not None:
+            shifts = np.tile(self.shift, (len(e), 1, 1))
+            gaussians = gaussians._replace(points=model.at(gaussians, shifts)[:, 0])
         if self.temperatures == 1:
             points = model.at(gaussians, e)
             log_ratio = model.log_density(points) + _half_square(e)
@@ -87,6 +92,22 @@ class Annealing:
             accepted.append(moved.mean())
         log_weights += gaussians.log_volume[:, None]
         return WeightedDraws(model.at(gaussians, e), log_weights), float(np.mean(accepted))
+
+
+def mean_shift(model: Conditional, centre: Gaussians, rng: np.random.Generator) -> np.ndarray:
+    """Move one Gaussian until the gradient averages zero over it, as variational inference would.
+
+    Many slight skews add up to put the mean several sds from the mode, along a shared intercept.
+    """
+    shift = np.zeros(len(model.steps))
+    for _ in range(policy.SHIFT_ROUNDS):
+        e = rng.standard_normal((1, policy.ANNEALING_TRIALS, len(shift)))
+        gradients = model.with_gradient(model.at(centre, shift + np.hstack([e, -e]))[0])[1]
+        mean = gradients[:, model.latent].mean(axis=0)[None, None]
+        shift = (
+            shift + policy.SHIFT_DAMPING * model.hessian.cholesky.whiten(centre.factors, mean)[0, 0]
+        )
+    return shift
 
 
 def _half_square(x: np.ndarray) -> np.ndarray:

@@ -69,11 +69,12 @@ def climb(log_density: LogDensity, point: np.ndarray, root: np.ndarray, known: l
 
 
 def adapted(
-    log_density: LogDensity, start: TMixture, count: int, rng: np.random.Generator
+    log_density: LogDensity, start: TMixture, count: int, good: float, rng: np.random.Generator
 ) -> tuple[TMixture, float]:
     """Refit a proposal to all the weighted draws so far, in rounds of ``count``.
 
-    Return the best one, defended, and the share of its draws that were effective.
+    Return the best one, defended, and the share of its draws that were effective. Stop once that
+    share is ``good``.
     """
     tried: list[tuple[TMixture, float]] = []
     x, values, fitted = np.empty((0, len(start.components[0].tabulated))), np.empty(0), start
@@ -86,7 +87,7 @@ def adapted(
         tried.append((proposal, kish_size(weights) / len(new)))
         efficiencies = [efficiency for _, efficiency in tried]
         stalled = round_ > 1 and max(efficiencies[-2:]) < policy.LEAST_GAIN * max(efficiencies[:-2])
-        if efficiencies[-1] > policy.GOOD_EFFICIENCY or stalled:
+        if efficiencies[-1] > good or stalled:
             break
         log_weights = values - log_sum(np.array([g.log_density(x) for g, _ in tried]))
         fitted = _refitted(fitted, x, log_weights, rng)
