@@ -88,13 +88,16 @@ def _from_weights(
 
 
 def _checked(integral: Integral, weights: np.ndarray, lost: float, settings: Settings) -> Integral:
-    ess, k = min(kish_size(weights), settings.size), pareto_k(weights)
-    integral = integral.noting(ess=ess, pareto_k=k)
+    ess = min(kish_size(weights), settings.size)
+    integral = integral.noting(ess=ess)
     if not Convergence(1.0, ess).has_enough_draws(settings.chains, settings.draws):
         message = f"{ess:.0f} draws are effective, of {LEAST_ESS} needed"
         integral = integral.noting(Fault(FaultKind.POOR_PROPOSAL, message))
     # A heavy tail matters only once its largest weight counts in the sum.
-    elif k > policy.MOST_PARETO_K and weights.max() > policy.MOST_WEIGHT * weights.sum():
+    elif (
+        weights.max() > policy.MOST_WEIGHT * weights.sum()
+        and (k := pareto_k(weights)) > policy.MOST_PARETO_K
+    ):
         message = f"a few draws carry the estimate (Pareto k {k:.2f})"
         integral = integral.noting(Fault(FaultKind.POOR_PROPOSAL, message))
     if lost > policy.MOST_MISSED_MASS:

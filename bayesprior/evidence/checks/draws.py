@@ -6,7 +6,6 @@ Vehtari, Simpson, Gelman, Yao and Gabry (2024). Pareto smoothed importance sampl
 """
 
 import numpy as np
-from arviz_stats.base import array_stats
 
 from ...core.convergence import LEAST_ESS, diagnose
 from ...density.log_density import Density
@@ -57,6 +56,8 @@ def check_bridge_terms(integral: Integral, found: BridgeEstimate) -> Integral:
 
 def pareto_k(weights: np.ndarray) -> float:
     """The shape of the right tail of some weights. A flat top has none."""
+    from arviz_stats.base import array_stats  # takes seconds, and many calls never need it
+
     weights = np.sort(weights, axis=None)
     tail = weights[-int(min(3 * np.sqrt(weights.size), weights.size / 5)) - 1 :]
     if tail[len(tail) // 3] - tail[0] <= 1e-12 * tail[-1] and tail[0] > 1e-3 * tail[-1]:
