@@ -15,7 +15,7 @@ from ..missing.query import Among, Given, Names, Query, as_names, entry_labels
 from ..missing.results.compare import check_no_groups, named_fits
 from ..missing.results.fit import Fit
 from ..missing.table.incomplete import IncompleteTable
-from .style import COLOURS, GREY, LIGHT_GREY, literal, row_labels
+from .style import COLOURS, GREY, LIGHT_GREY, ShownOnce, literal, row_labels
 
 _MOST_ROWS = 600
 _MARKERS = "osD^vP*Xh"
@@ -65,15 +65,17 @@ def plot_bounds(
         quantities = [Shares(data._query(target, given, among)) for data in sources]
         query, index = quantities[0].query, quantities[0].index
         _check_rows([quantity.index for quantity in quantities])
-        limits = [data._bounds(one) for data, one in zip(sources, quantities, strict=True)]
+        bounded = list(named.values()) or [fits]
+        limits = [one._bounds(own) for one, own in zip(bounded, quantities, strict=True)]
         summaries = [
             fit.summary(target, given, among=among, ci_prob=ci_prob) for fit in named.values()
         ]
 
     names = list(named) or ["EM estimate under MAR"]
-    ticks, row_inches = row_labels(entry_labels(index))
+    ticks, row_inches = row_labels(entry_labels(index, named=True))
     height = 2 + len(index) * max(row_inches, 0.15 * len(names) + 0.15) + 0.36 * (len(names) // 2)
-    figure, axes = plt.subplots(figsize=(8.5, height), layout="constrained")
+    figure, axes = plt.subplots(figsize=(8.5, height), layout="constrained", FigureClass=ShownOnce)
+    axes.use_sticky_edges = not is_model
     thickness = 0.8 / len(names)
     rows = (
         np.arange(len(index)) + thickness * (np.arange(len(names)) - (len(names) - 1) / 2)[:, None]
@@ -93,7 +95,7 @@ def plot_bounds(
         )
 
     if isinstance(fits, IncompleteTable):
-        mode = fits._mar.shares(query, ()).ravel()
+        mode = fits._mode(query).ravel()
         handles += axes.plot(mode, rows[0], "o", color=COLOURS[0])
     for at, (summary, row) in enumerate(zip(summaries, rows, strict=False)):
         summary = summary.reindex(index)
@@ -105,7 +107,6 @@ def plot_bounds(
     axes.set_ylim(len(ticks) - 0.5, -0.5)
     axes.spines[["top", "right"]].set_visible(False)
     if is_model:
-        axes.use_sticky_edges = False
         axes.set_xlabel(f"Posterior mean and {100 * ci_prob:g}% credible interval")
     else:
         _label_shares(axes, query, ticks, ci_prob if named else None)
@@ -133,7 +134,10 @@ def _model_bounds(fits: list[Any], target: Names, within: Any, seed: Any) -> lis
         return []
     found = {}
     for data in dict.fromkeys(fit.data for fit in fits):
-        frames = [data.bounds(name, within, random_seed=seed) for name in as_names(target)]
+        frames = [
+            data.bounds(name, within, random_seed=seed, progressbar=False)
+            for name in as_names(target)
+        ]
         found[data] = pd.concat(frames).groupby("entry").agg({"lower": "min", "upper": "max"})
     return [found[fit.data] for fit in fits]
 

@@ -12,7 +12,7 @@ from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 from ..missing.query import entry_labels, labelled_index
 from ..missing.sensitivity import Axis, Sensitivity
-from .style import COLOURS, GREY, LOG_SCALE_RATIO, literal
+from .style import COLOURS, GREY, LOG_SCALE_RATIO, ShownOnce, literal
 
 _MOST_PANELS = 60
 _COLUMNS = 3
@@ -45,9 +45,9 @@ def plot_sensitivity(result: Sensitivity) -> Figure:
     columns = min(panels, _COLUMNS)
     rows = -(-panels // columns)
     size = (7.5, 5.5) if panels == 1 else (4.2 * columns, 3.2 * rows + 0.8)
-    figure = plt.figure(figsize=size, layout="constrained")
+    figure = plt.figure(figsize=size, layout="constrained", FigureClass=ShownOnce)
     legend: dict[str, Any] = {}
-    for entry, label in enumerate(entry_labels(result.entries)):
+    for entry, label in enumerate(entry_labels(result.entries, named=True)):
         axes = figure.add_subplot(rows, columns, entry + 1)
         legend |= (_curve if len(shape) == 1 else _map)(
             axes, result, entry, 60 if panels == 1 else 30

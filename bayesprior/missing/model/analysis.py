@@ -1,7 +1,7 @@
 """One call's work: every candidate is fitted under MAR once, and all else starts from there."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -117,20 +117,44 @@ class Analysis:
         data: dict[str, np.ndarray],
         on: Any,
     ) -> Callable[..., np.ndarray]:
-        """The packed posteriors at any distances. A ``precise`` one has several times the draws."""
+        """The packed posteriors at any distances. A ``precise`` one has several times the draws.
+
+        Otherwise few completions are refitted. They err alike at every distance, and the error is
+        measured where the answer is known: at no distance.
+        """
         movers, seed = self._departing(directions, data, on), self.settings.seed()
+        origin, copies = (0.0,) * len(directions), policy.MOST_DRAWS_A_COMPLETION
+
+        def packed(name: Any, points: np.ndarray) -> np.ndarray:
+            density = self._candidates[name].joint.completed
+            return Posteriors.pack(entry_values(density, entries, points))
+
+        @cache
+        def refitted(distances: tuple[float, ...], count: int, copies: int) -> np.ndarray:
+            self._status(f"refitting at {', '.join(f'{x:.3g}' for x in distances)}")
+            rows = np.arange(count) * self.settings.size // count
+            return np.array(
+                [
+                    packed(
+                        name,
+                        movers[name]
+                        .draws(mar.points[rows], np.array([distances]), copies, seed)
+                        .points,
+                    )
+                    for name, mar in self._mar.items()
+                ]
+            )
+
+        size = self.settings.size
+        few = min(size, max(policy.NODE_COMPLETIONS, size // policy.DRAWS_A_NODE_COMPLETION))
+        known = np.array([packed(name, mar.points) for name, mar in self._mar.items()])
+        known = refitted(origin, size, 1) if data else known
 
         def fit_at(distances: np.ndarray, precise: bool = False) -> np.ndarray:
-            self._status(f"refitting at {np.array2string(distances, precision=2)}")
-            found = []
-            for name, mar in self._mar.items():
-                starts, copies = spread_starts(mar.points)
-                if precise:
-                    starts, copies = mar.points, policy.MOST_DRAWS_A_COMPLETION
-                points = movers[name].draws(starts, distances[None], copies, seed).points
-                density = self._candidates[name].joint.completed
-                found.append(Posteriors.pack(entry_values(density, entries, points)))
-            return np.array(found)
+            if precise:
+                return refitted(tuple(distances), size, copies)
+            here, there = (refitted(point, few, copies) for point in (tuple(distances), origin))
+            return Posteriors.corrected(here, there, known)
 
         return fit_at
 
@@ -156,7 +180,7 @@ class Analysis:
 
         def run(effort: int) -> SamplerRun[tuple[ModelDraws, np.ndarray]]:
             self._status(f"departing from MAR: {mechanism!r}")
-            rows, copies = spread_starts(np.arange(settings.size), thorough=effort > 1)
+            rows, copies = spread_starts(np.arange(settings.size), effort > 1 or mover.is_cheap)
             distances = departure.distances[rows] if departure.drawn else departure.distances
             moved = mover.draws(self._mar[name].points[rows], distances, copies, settings.seed())
             points, log_density = moved.points[: settings.size], moved.sample_stats["lp"]

@@ -35,6 +35,7 @@ from ...evidence.faults import FaultKind
 from ...evidence.integrand import Integrand
 from ..sampling import SamplerRun, sample_until_converged
 from . import policy
+from .balancing import balanced
 from .directions import Direction
 from .ensemble import equilibrate
 from .likelihood.joint import Joint
@@ -120,10 +121,13 @@ class ModelCandidate:
 
         draws, diagnostics = sample_until_converged(run, settings, "auto", REMEDY, (1, 4))
         status("drawing the blanks")
-        stats = dict(draws.sample_stats)
-        if "lp" not in stats:
-            stats["lp"] = density.log_density(draws.points)
-        points = completed_points(joint, self.observed, draws.points, settings.rng)
+        stats, points = (
+            dict(draws.sample_stats),
+            balanced(density, draws.points, np.arange(density.size)),
+        )
+        if "lp" not in stats or points is not draws.points:
+            stats["lp"] = density.log_density(points)
+        points = completed_points(joint, self.observed, points, settings.rng)
         return draws._replace(points=points, sample_stats=stats, diagnostics=diagnostics)
 
     def idata(self, draws: ModelDraws, chains: int) -> xr.DataTree:
@@ -183,7 +187,7 @@ class Mover:
 
     def __call__(self, starts: np.ndarray, copies: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
         is_new = not self._spent
-        found = equilibrate(
+        points, log_density = equilibrate(
             self._with_gradient,
             starts,
             self._moving,
@@ -193,8 +197,11 @@ class Mover:
             self.density.name_of,
         )
         if is_new or self.density.cores:
-            check_density(self.density, found[0])
-        return found
+            check_density(self.density, points)
+        # Draws that share a start serve a grid or a search, which would gain little for the cost.
+        if copies == 1 and (moved := balanced(self.density, points, self._moving)) is not points:
+            return moved, self.density.log_density(moved)
+        return points, log_density
 
     def _with_gradient(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         self._spent += len(rows)
@@ -255,6 +262,8 @@ class Departing:
             if latent := [one.unobserved.name for one in self._predicting.latent]:
                 self._predict = Mover(self._predicting.density, latent, latent, cores)
         self.refits = bool(shifts or data)
+        costliest = self._selecting.density if self._selecting else joint.completed
+        self.is_cheap = bool(directions or data) and costliest.cost <= policy.CHEAP_COST
 
     @cached_property
     def _refit(self) -> Callable[[np.ndarray, int, int], tuple[np.ndarray, np.ndarray]]:

@@ -72,7 +72,7 @@ def equilibrate(
     """
     rng, last_rng = np.random.default_rng(seed).spawn(2)
     count = len(starts)
-    paired = np.linspace(0, count - 1, min(policy.TWINS, count)).astype(int)
+    paired = np.linspace(0, count - 1, min(policy.TWINS, count // 4)).astype(int)
     twins = starts[paired]
     twins[:, moving] = starts[(paired + count // 2) % count][:, moving]
     usable = np.isfinite(with_gradient(twins)[0])

@@ -119,7 +119,7 @@ class ExtremeSearch:
         """How much each option (option, blank) would move the mean; NaN if it is impossible."""
         count = self._joint.blanks
         values = fit.values[:, entry] - fit.values[:, entry].mean()
-        spread = max(values.std(), np.finfo(float).tiny)
+        spread = values.std() or 1.0
         direction = values @ (fit.points - fit.points.mean(axis=0)) / len(values) / spread
         direction[:count] = 0
         centres = fit.points[:: max(1, len(values) // policy.INFLUENCE_DRAWS)]

@@ -77,6 +77,8 @@ class IncompleteModel(Reported):
         models = dict(model) if isinstance(model, Mapping) else {"model": model}
         if not models or MIXTURE in models:
             raise ValueError(f"Give one or more candidates, and call none of them {MIXTURE!r}.")
+        if odd := [name for name in models if not isinstance(name, str | int | float)]:
+            raise TypeError(f"A candidate's name must be text or a number; found {odd[0]!r}.")
         if weights is not None and not isinstance(model, Mapping):
             raise ValueError("weights= needs a dict of candidates.")
         self._belief = normalised(list(models), weights)

@@ -34,6 +34,10 @@ COLLINEAR = 1e-6
 
 LEAST_COMPLETIONS, MOST_DRAWS_A_COMPLETION = 1000, 4
 """Each completion costs a warm-up, and this many clear the gate whatever share is missing."""
+CHEAP_COST = 12_000
+"""Up to this ``Density.cost``, 4,000 gradients take under half a second: all draws are refitted."""
+BALANCING_DRAWS, SMALLEST_JUMP = 20, 0.02
+"""Draws for each coordinate that a covariance needs, and what no smooth density changes by."""
 ROUNDS = ((2, 1), (2, 1), (4, 1), (4, 2), (8, 2), (16, 3), (32, 4), (64, 4))
 """Iterations and their length, in quarter periods. One of these forgets a Gaussian's start."""
 MOST_LEAPFROG_STEPS = 48
@@ -52,19 +56,21 @@ CENTRING_CHAINS = 96
 """Their mean is within a tenth of an sd of all chains', which one iteration mends."""
 MOST_DENSE, DENSE_PART, LEAST_HESSIANS = 300, 60, 8
 """Coordinates with a dense metric, its part in a larger model, and the Hessians averaged."""
-COMPILING_PATIENCE = 8
+COMPILING_PATIENCE = 3
 """These graphs take longer to compile than most, so NumPy first gets several times its budget."""
 
 # Grids, tipping points and bounds
 
 QUANTILES = 1000
 """They stand for a posterior on a grid, so a probability is known to 0.001."""
+NODE_COMPLETIONS, DRAWS_A_NODE_COMPLETION = 400, 10
+"""A node only has to show the change from MAR, which common random numbers make nearly exact."""
 NODES = (3, 5, 9, 17, 33)
 """Nested Chebyshev points on each axis. Three are exact for a shift in a linear model."""
 MOST_NODES = 400
 """Each is a fit, so this is some minutes."""
-MEAN_TOLERANCE, SD_TOLERANCE = 0.06, 0.05
-"""Misses of the interpolation, in sds, that are about two Monte Carlo errors of a fit."""
+MEAN_TOLERANCE, SD_TOLERANCE = 0.08, 0.06
+"""Misses of the interpolation, in sds, that are about three Monte Carlo errors of a fit."""
 MOST_ENTRIES = 60
 """Entries of a target. Each is a panel of a plot, and two searches for bounds."""
 SHIFT_RADII, ODDS_RADII = (0.5, 1, 2, 4, 8, 16), (0.5, 1, 2, 4)

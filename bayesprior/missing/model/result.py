@@ -1,7 +1,7 @@
 """The posterior of an incomplete model."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,7 @@ class ModelFit(Reported, Saveable):
     fits: Mapping[Any, "ModelFit"] = field(default_factory=dict)
     weights: Mapping[Any, float] = field(default_factory=dict)
 
-    _saved_kind = "model fit"
+    _saved_kind = "model_fit"
 
     def summary(self, target: Targets = None, *, ci_prob: float = 0.95) -> pd.DataFrame:
         """The posterior ``mean``, ``sd``, ``ci_lower`` and ``ci_upper``, with a row for each entry.
@@ -81,7 +81,10 @@ class ModelFit(Reported, Saveable):
     ) -> "ModelFit":
         parts = list(fits.values())
         choices = mixture_choices(fits, weights, rng)  # type: ignore[arg-type]
-        idata = mixed_idata(fits, choices, "mechanism" if mechanism is None else "prior")
+        plain = {
+            name: replace(fit, idata=_without_sources(fit.idata)) for name, fit in fits.items()
+        }
+        idata = mixed_idata(plain, choices, "mechanism" if mechanism is None else "prior")
         idata["observed_data"] = parts[0].idata["observed_data"]
         method = ", ".join(dict.fromkeys(fit.method for fit in parts))
         notes = (note, *dict.fromkeys(text for fit in parts for text in fit.notes))
@@ -153,8 +156,7 @@ class ModelFit(Reported, Saveable):
     ) -> "ModelFit":
         fits, weights = {}, {}
         for position, part in enumerate(header["parts"]):
-            name = tuple(part["name"]) if isinstance(part["name"], list) else part["name"]
-            fits[name] = cls.from_saved(part["fit"], trees, f"{prefix}{position}:")
+            fits[name := part["name"]] = cls.from_saved(part["fit"], trees, f"{prefix}{position}:")
             weights[name] = part["weight"]
         return cls(
             None,
@@ -178,6 +180,13 @@ class ModelFit(Reported, Saveable):
         return Report(
             f"{title}, by {self.method}", self.summary(), [*notes, f"Chains: {self.diagnostics}."]
         )
+
+
+def _without_sources(idata: xr.DataTree) -> xr.DataTree:
+    """A mixture's draws without the coordinate that names the source of each."""
+    return xr.DataTree.from_dict(
+        {"posterior": idata["posterior"].to_dataset().reset_coords(drop=True)}
+    )
 
 
 def weights_note(kind: str, weights: Mapping[Any, float]) -> str:

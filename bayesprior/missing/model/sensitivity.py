@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -36,8 +36,9 @@ class ModelSensitivity(Sensitivity):
     """
 
     weights: Mapping[Any, float]
-    notes: tuple[str, ...]
     starts_from_mar: bool
+
+    _saved_kind = "model_sensitivity"
 
     @property
     def baseline(self) -> str:
@@ -45,8 +46,16 @@ class ModelSensitivity(Sensitivity):
 
     def _report(self) -> Report:
         title, _, notes = super()._report()
-        notes = [f"ci: {100 * self.ci_prob:g}% credible interval.", *notes[1:], *self.notes]
+        notes = [f"ci: {100 * self.ci_prob:g}% credible interval.", *notes[1:]]
         return Report(title, self.table.dropna(axis=1, how="all"), notes)
+
+    def to_saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        header, trees = super().to_saved()
+        return header | {"weights": list(self.weights.items())}, trees
+
+    @classmethod
+    def from_saved(cls, header: Mapping[str, Any], trees: Mapping[str, Any]) -> Self:
+        return super().from_saved({**header, "weights": dict(header["weights"])}, trees)
 
 
 def grid_axes(
@@ -182,8 +191,8 @@ def model_sensitivity(
         tuple(crossings),
         ci_prob,
         weights,
-        tuple(notes),
         not (has_data or fixed),
+        notes=tuple(notes),
     )
 
 

@@ -33,6 +33,16 @@ class Posteriors(NamedTuple):
         standard = (np.quantile(draws, _LEVELS, axis=0) - mean) / np.sqrt(variance + 1e-300)
         return np.vstack([mean, variance, standard]).T
 
+    @staticmethod
+    def corrected(packed: np.ndarray, rough: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """Take out the error that ``rough`` has against ``known``, in units of the sd."""
+        variance, tiny = packed[..., 1], np.finfo(float).tiny
+        ratio = np.where(rough[..., 1] > 0, variance / (rough[..., 1] + tiny), 1)
+        found = packed + (known - rough)
+        found[..., 0] = packed[..., 0] + (known - rough)[..., 0] * np.sqrt(ratio.clip(max=1))
+        found[..., 1] = np.where(rough[..., 1] > 0, known[..., 1] * ratio, variance)
+        return found
+
     @property
     def mean(self) -> np.ndarray:
         return self._with_mixture(self.packed[..., 0])

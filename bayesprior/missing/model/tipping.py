@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from scipy.stats import norm
 
 from ...core.display import Report, Reported
 from ...core.errors import ConvergenceError
+from ...core.saving import Saveable
 from . import policy
 from .candidate import OutsideSupportError
 from .directions import Direction
@@ -18,7 +19,7 @@ from .surface import Posteriors
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class ModelTippingPoint(Reported):
+class ModelTippingPoint(Reported, Saveable):
     """The result of ``IncompleteModel.tipping_point``. With candidates, it is their mixture's.
 
     Attributes
@@ -48,6 +49,18 @@ class ModelTippingPoint(Reported):
     by_prior: pd.DataFrame | None
     baseline: str
     notes: tuple[str, ...]
+
+    _saved_kind = "model_tipping_point"
+
+    def to_saved(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        table = None if self.by_prior is None else self.by_prior.to_dict("tight")
+        return vars(self) | {"by_prior": table}, {}
+
+    @classmethod
+    def from_saved(cls, header: Mapping[str, Any], trees: Mapping[str, Any]) -> Self:
+        table = header["by_prior"] and pd.DataFrame.from_dict(header["by_prior"], "tight")
+        tuples = {name: tuple(header[name]) for name in ("searched", "notes")}
+        return cls(**{**header, **tuples, "by_prior": table})
 
     def _report(self) -> Report:
         value, neutral = (self.odds, 1) if self.shift is None else (self.shift, 0)
@@ -152,7 +165,7 @@ def model_tipping_point(
 
     def margins_at(x: float, precise: bool = False) -> Margins:
         found = Posteriors(fit_at(np.array([x]), precise), shares)
-        value, error = found.mean[:, 0], found.sd[:, 0] / np.sqrt(draws * (2 if precise else 0.5))
+        value, error = found.mean[:, 0], found.sd[:, 0] / np.sqrt(draws * (1 if precise else 0.4))
         if prob is not None:
             value = found.quantiles([prob if below else 1 - prob])[0, :, 0]
             error = error * np.sqrt(prob * (1 - prob)) / norm.pdf(norm.ppf(prob))

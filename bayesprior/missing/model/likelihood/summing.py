@@ -4,19 +4,24 @@ Blanks that share a term, such as a case's two covariates, form a cluster. Given
 clusters are independent, so one list of configurations serves them all at once.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
-from pymc.logprob.utils import local_check_parameter_to_ninf_switch
+from pymc.logprob.utils import CheckParameterValue, local_check_parameter_to_ninf_switch
+from pytensor.compile.builders import OpFromGraph
 from pytensor.gradient import disconnected_grad
-from pytensor.graph import FunctionGraph, Variable, vectorize_graph
+from pytensor.graph import Apply, FunctionGraph, Variable, node_rewriter, vectorize_graph
 from pytensor.graph.rewriting.basic import dfs_rewriter
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.blockwise import Blockwise
+from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.math import Dot
+from pytensor.tensor.subtensor import AdvancedSubtensor
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.special import softmax
@@ -24,7 +29,7 @@ from scipy.special import softmax
 from ....core.errors import ModelError
 from ....core.isolation import graph_work
 from ....core.resampling import categorical
-from ....density.graph_tools import substitute
+from ....density.graph_tools import is_random, substitute
 from .. import policy
 from .dependence import colours
 from .joint import IncompleteVariable, Joint, Values
@@ -111,17 +116,29 @@ def summation(joint: Joint, variables: Sequence[IncompleteVariable], names: list
     blanks = np.tile(joint.blanks_in(joint.probes)[0], (len(configurations), 1))
     blanks[:, columns] = configurations
     graphs = [graph for name in names for graph in joint.terms[name]]
+    shapes = [array.shape[1:] for array in joint.evaluate(graphs, joint.probes)]
+    owners = np.split(cluster_of_term, np.cumsum([math.prod(shape) for shape in shapes])[:-1])
+    summed = [joint.holders[one.unobserved] for one in variables]
     with graph_work():
-        stacked = _stacked(joint, variables, graphs, blanks)
-        if stacked is None:
+        first = joint.filled({}, blanks[:1])
+        lowest = {h: _constant(h, first[h.name][0].astype(h.dtype)) for h in summed}
+        parts, masks, rest = [], [], pt.zeros((), "float64")
+        for graph, shape, own in zip(graphs, shapes, owners, strict=True):
+            if (own < 0).any():
+                rest += pt.where(own.reshape(shape) < 0, *substitute([graph], lowest), 0).sum()
+            if (own >= 0).any():
+                index = _by_cluster(own, possible.shape[1])
+                masks.append(index >= 0)
+                parts.append(
+                    _entries(graph, shape, np.where(index < 0, index.max(), index), summed)
+                )
+        if (stacked := _stacked(joint, summed, parts, blanks)) is None:
             raise _too_many(variables, count, len(sizes))
-        ends = np.cumsum([array[0].size for array in joint.evaluate(graphs, joint.probes)])
-        table, rest = pt.as_tensor(np.where(possible, 0.0, _IMPOSSIBLE)), pt.zeros((), "float64")
-        for graph, owners in zip(stacked, np.split(cluster_of_term, ends[:-1]), strict=True):
-            entries = graph.reshape((len(configurations), len(owners)))
-            if (owners < 0).any():
-                rest += pt.where(owners < 0, entries[0], 0).sum()
-            table += _by_cluster(entries, owners, possible.shape[1])
+        table = pt.zeros(())
+        for part, mask in zip(stacked, masks, strict=True):
+            part = part if mask.all() else pt.where(mask.ravel(), part, 0)
+            table += part if len(mask) == 1 else part.reshape((-1, *mask.shape)).sum(axis=1)
+        table = pt.where(possible & (table > _IMPOSSIBLE), table, _IMPOSSIBLE)
     return Summation(joint, names, columns, configurations, cluster_of, reach, table, rest)
 
 
@@ -167,22 +184,53 @@ def _ranks(groups: np.ndarray) -> np.ndarray:
     return pd.Series(groups).groupby(groups).cumcount().to_numpy()
 
 
-def _by_cluster(entries: Variable, owners: np.ndarray, clusters: int) -> Variable | float:
-    """Sum (configuration, term) over the terms of each cluster."""
-    if np.array_equal(owners, np.arange(clusters)):
-        return entries
+def _by_cluster(owners: np.ndarray, clusters: int) -> np.ndarray:
+    """The positions (rank, cluster) of each cluster's terms, padded with -1."""
     (read,) = (owners >= 0).nonzero()
-    if not len(read):
-        return 0.0
     ranks = _ranks(owners[read])
     index = np.full((ranks.max() + 1, clusters), -1)
     index[ranks, owners[read]] = read
-    return pt.where(index >= 0, entries[:, index.clip(0)], 0).sum(axis=1)
+    return index
+
+
+def _entries(
+    graph: Variable, shape: tuple[int, ...], positions: np.ndarray, summed: list[Variable]
+) -> Variable:
+    """Some flat positions of a term, picked early so that no others are repeated for the sum."""
+    varying = set(summed)
+    for node in toposort([graph]):
+        if varying.intersection(node.inputs):
+            varying.update(node.outputs)
+    index = np.unravel_index(positions.ravel(), shape or (1,))
+
+    @cache
+    def picked(variable: Variable) -> Variable:
+        op, inputs = (variable.owner.op, variable.owner.inputs) if variable.owner else (None, [])
+        if variable in varying:
+            if isinstance(op, Elemwise):
+                return op(*map(picked, inputs))
+            if isinstance(op, CheckParameterValue):  # it would fail all clusters for one
+                return picked(inputs[0])
+            is_lookup = (
+                isinstance(op, AdvancedSubtensor) and len(inputs) == 2 and inputs[0].ndim == 1
+            )
+            if is_lookup and inputs[0] not in varying and inputs[1].dtype != "bool":
+                return inputs[0][picked(inputs[1])]
+        if all(variable.broadcastable):
+            return variable.reshape((1,))
+        own = zip(index, variable.broadcastable, strict=True)
+        return variable[tuple(0 * each if is_single else each for each, is_single in own)]
+
+    return picked(graph) + np.zeros(positions.size)
+
+
+def _constant(variable: Variable, array: np.ndarray) -> Variable:
+    return variable.type.filter_variable(pt.constant(array))
 
 
 def _stacked(
     joint: Joint,
-    variables: Sequence[IncompleteVariable],
+    holders: list[Variable],
     graphs: list[Variable],
     blanks: np.ndarray,
 ) -> list[Variable] | None:
@@ -191,11 +239,11 @@ def _stacked(
     plain = FunctionGraph(
         inputs=None, outputs=graphs, clone=True, copy_inputs=False, copy_orphans=False
     )
-    dfs_rewriter(local_check_parameter_to_ninf_switch).rewrite(plain)
+    dfs_rewriter(_inlined, local_check_parameter_to_ninf_switch).rewrite(plain)
     graphs = list(plain.outputs)
 
     # What depends on the configuration alone is worked out now.
-    summed = {joint.holders[one.unobserved] for one in variables}
+    summed = set(holders)
     varying = set(joint.holders.values()).intersection(inputs) - summed
     frontier: list[Variable] = []
     for node in toposort(graphs):
@@ -207,11 +255,8 @@ def _stacked(
     frontier = list(dict.fromkeys([*frontier, *(graph for graph in graphs if graph in summed)]))
     arrays = joint.evaluate(frontier, joint.filled({}, blanks))
 
-    def constant(variable: Variable, array: np.ndarray) -> Variable:
-        return variable.type.filter_variable(pt.constant(array))
-
     tables = {
-        variable: constant(variable, array[0]) if (array == array[0]).all() else pt.constant(array)
+        variable: _constant(variable, array[0]) if (array == array[0]).all() else pt.constant(array)
         for variable, array in zip(frontier, arrays, strict=True)
     }
     vectorised = vectorize_graph(graphs, tables)
@@ -223,15 +268,21 @@ def _stacked(
     if len(blanks) > policy.MOST_COPIES:
         return None
     copies = [
-        substitute(graphs, {v: constant(v, a[at]) for v, a in zip(frontier, arrays, strict=True)})
+        substitute(graphs, {v: _constant(v, a[at]) for v, a in zip(frontier, arrays, strict=True)})
         for at in range(len(blanks))
     ]
     return [pt.stack(each) for each in zip(*copies, strict=True)]
 
 
+@node_rewriter([OpFromGraph])
+def _inlined(graph: FunctionGraph, node: Apply) -> list[Variable] | None:
+    """An operation such as logsumexp vectorises well only as its parts."""
+    return None if is_random(node.outputs[0]) else list(node.op.fgraph.bind(node.inputs))
+
+
 def _too_many(variables: Sequence[IncompleteVariable], count: float, slots: int) -> ModelError:
     return NotSummableError(
         f"The discrete blanks in {', '.join(repr(one.name) for one in variables)} cannot be summed "
-        f"out: up to {slots} of them share a term of the model, with {count:.3g} joint values. "
-        "Let each term read fewer blanks, or model large counts as continuous."
+        f"out: that takes {count:.3g} joint values, with up to {slots} linked through the model's "
+        "terms. Let each term read fewer blanks, or model large counts as continuous."
     )

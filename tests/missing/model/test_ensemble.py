@@ -1,0 +1,65 @@
+"""The moves and the interpolation, on plain arrays."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import bayesprior as bp
+from bayesprior.missing.model.ensemble import equilibrate
+from bayesprior.missing.model.surface import Posteriors, interpolant
+
+
+def moved(with_gradient, starts):
+    moving = np.arange(1, starts.shape[1])
+    return equilibrate(with_gradient, starts, moving, moving < 4, 1, 0, str)[0]
+
+
+def test_each_chain_reaches_its_own_skewed_target_from_afar():
+    def log_gamma(rows):
+        shape, x = rows.T
+        return shape * x - np.exp(x), np.column_stack([0 * x, shape - np.exp(x)])
+
+    rng = np.random.default_rng(1)
+    starts = np.column_stack([rng.uniform(2, 30, 2000), rng.normal(-6, 0.3, 2000)])
+    shape, x = moved(log_gamma, starts).T
+    assert np.array_equal(shape, starts[:, 0])
+    assert stats.kstest(stats.gamma.cdf(np.exp(x), shape), "uniform").pvalue > 1e-3
+
+
+def test_a_ridge_through_hundreds_of_latent_values_is_followed():
+    def hierarchy(rows):
+        centre, mu, z = rows[:, 0], rows[:, 1], rows[:, 2:] - rows[:, 1:2]
+        gradient = np.column_stack([0 * mu, z.sum(axis=1) - 10 * (mu - centre), -z])
+        return -5 * (mu - centre) ** 2 - 0.5 * (z**2).sum(axis=1), gradient
+
+    starts = np.random.default_rng(1).normal(size=(400, 352))
+    centre, mu = moved(hierarchy, starts)[:, :2].T
+    assert stats.kstest((mu - centre) * np.sqrt(10), "norm").pvalue > 1e-3
+
+
+def test_chains_that_cannot_cross_between_modes_are_refused():
+    def two_modes(rows):
+        gap = np.abs(rows[:, 1]) - 1000
+        return -0.5 * gap**2, np.column_stack([0 * gap, -gap * np.sign(rows[:, 1])])
+
+    starts = np.random.default_rng(1).normal(size=(200, 2))
+    starts[:, 1] += np.repeat([-1000, 1000], 100)
+    with pytest.raises(bp.ConvergenceError, match="moves too slowly"):
+        moved(two_modes, starts)
+
+
+def test_nodes_are_added_until_a_steep_curve_is_followed():
+    noise, calls = stats.norm.ppf((np.arange(2000) + 0.5) / 2000)[:, None], []
+
+    def fit_at(point):
+        calls.append(point)
+        return Posteriors.pack(3 * np.tanh(point[0]) + point[1] + noise)[None]
+
+    axes = [np.linspace(-4, 4, 41), np.array([0.0, 1])]
+    found = Posteriors(
+        interpolant(fit_at, axes)(np.column_stack([axes[0], np.ones(41)])), np.ones(1)
+    )
+    expected = 3 * np.tanh(axes[0]) + 1
+    assert found.mean.ravel() == pytest.approx(expected, abs=0.1)
+    assert found.above(0).ravel() == pytest.approx(stats.norm.cdf(expected), abs=0.04)
+    assert len(calls) < 82
