@@ -7,8 +7,11 @@ nav:
   - Priors:
       - The evidence of a model: evidence.md
       - Choosing a prior: choosing-a-prior.md
+      - Testing hypotheses: hypotheses.md
       - Classes of priors: prior-classes.md
+      - Ranges over all nearby priors: contamination.md
       - Borrowing from past trials: borrowing.md
+      - Designing a trial: trial-design.md
       - Methods for evidence: methods-evidence.md
       - Methods for priors: methods-priors.md
   - Missing data:
@@ -16,8 +19,12 @@ nav:
       - Incomplete tables: tables.md
       - Sensitivity analysis: sensitivity.md
       - Bayesian networks: networks.md
+      - Surveys: surveys.md
+      - Blanks in any model: models.md
       - Methods for tables: methods-tables.md
       - Methods for networks: methods-networks.md
+      - Methods for the learnt prior and designs: methods-learnt.md
+      - Methods for models: methods-models.md
   - Reference:
       - The command line: command-line.md
       - Saving results: saving.md

@@ -2,11 +2,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import bayesprior as bp
 from bayesprior.cli import main
+from benchmarks import survey_worlds
 from tests.reference_data import data_file
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "eight_schools.py"
@@ -176,3 +178,39 @@ def test_a_remedy_is_spelt_for_python_or_for_the_shell(capsys):
         bp.IncompleteTable("na.csv", ["y"], missing=["no idea"])
     assert main(["bounds", "na.csv", "--target", "y", "--missing", "no idea"]) == 1
     assert "pass --missing 'no idea' NA;" in capsys.readouterr().err
+
+
+def test_fit_and_tipping_point_do_a_surveys_whole_job(capsys):
+    frame = survey_worlds.sample(survey_worlds.population(), np.random.default_rng(0), 30)
+    frame.to_csv("survey.csv", index=False)
+    Path("groups.csv").write_text("group,people\n0,5\n1,5\n")
+    shared = (
+        "survey.csv --target y --using x --survey-weights w --strata stratum --clusters cluster"
+    )
+    table = bp.IncompleteTable(
+        frame, ["y", "x", "group"], survey_weights="w", strata="stratum", clusters="cluster"
+    )
+    fit = table.fit(bp.MNAR(odds={"y": {1: 3}}), random_seed=1)
+    for flags, expected in [
+        (
+            "--population groups.csv",
+            fit.poststratify({"group": {0: 1, 1: 1}}).summary("y", ci_prob=0.9),
+        ),
+        ("--where group 1", fit.summary("y", {"group": 1}, ci_prob=0.9)),
+        (
+            "--level 1 --between group 1 0 --adjust x",
+            fit.contrast_summary("y", 1, {"group": (1, 0)}, adjust="x", ci_prob=0.9),
+        ),
+    ]:
+        command = f"fit {shared} --odds y 1 3 --ci-prob 0.9 --seed 1 --out fit.csv {flags}"
+        assert main(command.split()) == 0
+        columns = ["mean", "sd", "ci_lower", "ci_upper"]
+        np.testing.assert_allclose(pd.read_csv("fit.csv")[columns], expected[columns], rtol=1e-4)
+    assert "30 clusters in 5 strata" in capsys.readouterr().out
+    flags = "--level 1 --threshold 0.3 --prob 0.975 --group group 1 --out tip.nc --plot tip.png"
+    assert main(f"tipping-point {shared} {flags}".split()) == 0
+    expected = table.tipping_point("y", 1, threshold=0.3, prob=0.975, group={"group": 1})
+    assert expected.odds is not None
+    assert bp.load("tip.nc").odds == pytest.approx(expected.odds)
+    assert main(f"fit {shared} --population groups.csv --out groups.csv".split()) == 1
+    assert "is the input file" in capsys.readouterr().err

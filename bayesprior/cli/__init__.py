@@ -9,7 +9,12 @@ from .arguments import argument_parser
 from .messages import say
 from .overwriting import protect_inputs
 
-_COMMANDS = {"select": commands.select, "bounds": commands.bounds}
+_COMMANDS = {
+    "select": commands.select,
+    "bounds": commands.bounds,
+    "fit": commands.fit,
+    "tipping-point": commands.tipping_point,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

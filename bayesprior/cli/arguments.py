@@ -3,12 +3,15 @@
 import argparse
 import sys
 from collections.abc import Callable
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, NoReturn
 
 import bayesprior as bp
 
 from .messages import say
+
+_COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
 
 
 class _OneLineParser(argparse.ArgumentParser):
@@ -37,9 +40,16 @@ def _whole_number(text: str) -> int:
     return int(text)
 
 
+def _fraction(text: str) -> float:
+    try:
+        return float(Fraction(text))
+    except (ValueError, ZeroDivisionError):
+        raise argparse.ArgumentTypeError(f"must be a number, such as 4/80; got {text}") from None
+
+
 def argument_parser() -> argparse.ArgumentParser:
     parser = _OneLineParser(
-        prog="bayesprior", description="Choose a prior, or bound an incomplete table."
+        prog="bayesprior", description="Choose a prior, or analyse an incomplete table."
     )
     parser.add_argument("--version", action="version", version=bp.__version__)
     commands = parser.add_subparsers(required=True, dest="command")
@@ -51,38 +61,16 @@ def argument_parser() -> argparse.ArgumentParser:
     select.add_argument("--method", default="auto", help="auto, quadrature, bridge, smc or laplace")
 
     bounds = commands.add_parser("bounds", help="bound shares in a file with missing answers")
-    bounds.add_argument("file", help="CSV, TSV, Parquet, Excel, Stata or SPSS, or a quoted glob")
-    columns: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
-    bounds.add_argument("--target", required=True, help="whose shares are wanted", **columns)
-    bounds.add_argument("--given", help="to split the cases by", **columns)
-    bounds.add_argument("--using", help="auxiliary, to inform the estimate", **columns)
-    bounds.add_argument("--count", metavar="COLUMN", help="frequencies")
-    bounds.add_argument("--survey-weights", metavar="COLUMN", help="a weight for each case")
-    bounds.add_argument(
-        "--missing",
-        nargs="*",
-        action="extend",
-        metavar="LABEL",
-        help="labels that mean no answer, besides blanks",
-    )
-    bounds.add_argument(
-        "--levels",
-        nargs="+",
-        action="append",
-        default=[],
-        metavar=("COLUMN", "LEVEL"),
-        help="declare a column's levels; may be repeated",
-    )
-    bounds.add_argument("--encoding", help="of a text file, such as cp1252 (default UTF-8)")
-    bounds.add_argument(
-        "--header-rows",
-        type=_whole_number,
-        metavar="N",
-        help="how many rows the header takes; the first names the columns",
-    )
-    bounds.add_argument("--prior", type=float, default=1.0, help="total pseudo-counts (default 1)")
+    fit = commands.add_parser("fit", help="estimate shares or a contrast, with credible intervals")
+    tipping = commands.add_parser("tipping-point", help="find the odds that flip a conclusion")
+    for command in (bounds, fit, tipping):
+        _add_data(command)
+    for command in (fit, tipping):
+        _add_quantity(command, needs_level=command is tipping)
+    _add_fit(fit)
+    _add_conclusion(tipping)
 
-    for command in (select, bounds):
+    for command in (select, bounds, fit, tipping):
         command.add_argument("--seed", type=_whole_number, help="makes the result repeatable")
         command.add_argument(
             "--out",
@@ -95,3 +83,91 @@ def argument_parser() -> argparse.ArgumentParser:
             help="write a plot (.png, .pdf or .svg)",
         )
     return parser
+
+
+def _add_data(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("file", help="CSV, TSV, Parquet, Excel, Stata or SPSS, or a quoted glob")
+    add("--target", required=True, help="whose shares are wanted", **_COLUMNS)
+    add("--given", help="to split the cases by", **_COLUMNS)
+    add("--using", help="auxiliary, to inform the estimate", **_COLUMNS)
+    add("--count", metavar="COLUMN", help="frequencies")
+    add(
+        "--missing",
+        nargs="*",
+        action="extend",
+        metavar="LABEL",
+        help="labels that mean no answer, besides blanks",
+    )
+    add(
+        "--levels",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar=("COLUMN", "LEVEL"),
+        help="declare a column's levels; may be repeated",
+    )
+    add("--encoding", help="of a text file, such as cp1252 (default UTF-8)")
+    add(
+        "--header-rows",
+        type=_whole_number,
+        metavar="N",
+        help="how many rows the header takes; the first names the columns",
+    )
+    add(
+        "--prior", type=float, help="total Dirichlet pseudo-counts (by default the prior is learnt)"
+    )
+
+    add = command.add_argument_group("survey design").add_argument
+    add("--survey-weights", metavar="COLUMN", help="a weight for each case")
+    add("--strata", metavar="COLUMN")
+    add("--clusters", metavar="COLUMN", help="of the first stage; their ids nest in the strata")
+    add("--replicate-weights", help="in place of strata and clusters", **_COLUMNS)
+    add("--replicate-scale", type=_fraction, metavar="FACTOR", help="such as 4/80")
+    add("--degrees-of-freedom", type=float, metavar="N", help="the design's, if not the usual")
+
+
+def _add_quantity(command: argparse.ArgumentParser, needs_level: bool) -> None:
+    add = command.add_argument_group("what to estimate").add_argument
+    add("--level", required=needs_level, help="of the target")
+    add("--over", metavar="LEVEL", help="the lead of --level over this one")
+    add("--between", nargs=3, metavar=("COLUMN", "FIRST", "SECOND"), help="a contrast of --level")
+    add("--measure", default="difference", choices=["difference", "ratio", "odds_ratio"])
+    add("--adjust", help="confounders to standardise a contrast over", **_COLUMNS)
+    add("--among", nargs="+", metavar="LEVEL", help="the only levels of the target that count")
+    add(
+        "--where",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar=("COLUMN", "LEVEL"),
+        help="keep to the subgroup with these levels; may be repeated",
+    )
+
+
+def _add_fit(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--odds",
+        nargs=3,
+        action="append",
+        default=[],
+        metavar=("COLUMN", "LEVEL", "ODDS"),
+        help="a level's relative odds of going unanswered; may be repeated (default MAR)",
+    )
+    command.add_argument(
+        "--population",
+        nargs="+",
+        default=[],
+        metavar="FILE",
+        help="a CSV file of counts to post-stratify to; several are margins to rake to",
+    )
+    command.add_argument("--ci-prob", type=float, default=0.95, metavar="P", help="default 0.95")
+
+
+def _add_conclusion(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("the conclusion").add_argument
+    add("--threshold", type=float, help="default 0.5 for a share, 1 for a ratio, and else 0")
+    add("--below", action="store_true", help="conclude that it is below the threshold")
+    add("--prob", type=float, metavar="P", help="with this posterior probability, such as 0.975")
+    add("--vary", nargs=2, metavar=("COLUMN", "LEVEL"), help="whose odds vary (default --level)")
+    add("--group", nargs=2, metavar=("COLUMN", "LEVEL"), help="vary them in this group alone")

@@ -5,10 +5,11 @@ import io
 import runpy
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import bayesprior as bp
@@ -16,6 +17,8 @@ import bayesprior as bp
 from ..core.display import Report, spreadsheet_text
 from ..core.saving import replacing
 from .overwriting import outputs_of, refusing_to_open
+
+_PLOTTED_ODDS = 41
 
 
 def select(options: argparse.Namespace) -> None:
@@ -38,29 +41,157 @@ def select(options: argparse.Namespace) -> None:
 
 
 def bounds(options: argparse.Namespace) -> None:
-    target, given = options.target, options.given or None
-
-    table = bp.IncompleteTable(
-        options.file,
-        [*options.given, *target, *options.using],
-        count=options.count,
-        survey_weights=options.survey_weights,
-        missing=options.missing,
-        prior=options.prior,
-        levels={column: labels for column, *labels in options.levels},
-        encoding=options.encoding,
-        header_rows=options.header_rows,
-    )
+    table, target, given = _read_table(options), options.target, options.given or None
     estimates = table.bounds(target, given).assign(mar_estimate=table.mode(target, given))
     title = f"Bounds and the estimate if missing at random; {table.cases.total:,} cases"
     notes = [
         "The bounds are what the missing answers leave open, not a credible interval.",
+        *table._basis(),
         table.cases.missing_note(),
     ]
     print(Report(title, estimates, notes).text(max_rows=None))
     needs_draws = options.plot or (options.out and options.out.suffix.lower() == ".nc")
     fit = table.fit(bp.MAR(), random_seed=options.seed) if needs_draws else None
     _write_outputs(options, estimates, fit, lambda fit: bp.plot_bounds(fit, target, given))
+
+
+def fit(options: argparse.Namespace) -> None:
+    odds: dict[str, dict[str, float]] = {}
+    for column, level, number in options.odds:
+        try:
+            odds.setdefault(column, {})[level] = float(number)
+        except ValueError:
+            raise ValueError(f"--odds ends in a number; got {number!r}.") from None
+    if (options.level is None) != (options.over is None and options.between is None):
+        raise ValueError("--level goes with --over, for a lead, or --between, for a contrast.")
+    if options.over and options.between:
+        raise ValueError("Give --over for a lead or --between for a contrast, not both.")
+    if not options.between and (options.adjust or options.measure != "difference"):
+        raise ValueError(
+            "--adjust and --measure apply to a contrast; name its groups by --between."
+        )
+    margins = [_read_margin(path, options.encoding) for path in options.population]
+    known = [name for margin in margins for name in margin.index.names]
+    table = _read_table(options, [*_quantity_columns(options), *odds, *known])
+    result = table.fit(bp.MNAR(odds=odds) if odds else bp.MAR(), random_seed=options.seed)
+    if margins:
+        result = result.poststratify({tuple(margin.index.names): margin for margin in margins})
+
+    target, given = options.target, _given(options)
+    shared = {"given": given, "among": options.among, "ci_prob": options.ci_prob}
+    if options.between:
+        contrast = _between(options), options.measure
+        found = result.contrast_summary(
+            target, options.level, *contrast, adjust=options.adjust, **shared
+        )
+    elif options.over:
+        found = result.lead_summary(target, options.level, options.over, **shared)
+    else:
+        found = result.summary(target, **shared)
+    notes = [
+        f"ci: {100 * options.ci_prob:g}% credible interval. "
+        "bound: what the missing answers alone leave open.",
+        *result._notes(),
+        table.cases.missing_note(),
+    ]
+    print(
+        Report(f"{result._title()}; {table.cases.total:,} cases", found, notes).text(max_rows=None)
+    )
+    _write_outputs(options, found, result, lambda one: bp.plot_bounds(one, target, **shared))
+
+
+def tipping_point(options: argparse.Namespace) -> None:
+    if options.given:
+        raise ValueError("A tipping point is about one number: pick a subgroup with --where.")
+    vary, group = (pair and dict([pair]) for pair in (options.vary, options.group))
+    table = _read_table(options, [*_quantity_columns(options), *(vary or ()), *(group or ())])
+    quantity = {
+        "over": options.over,
+        "between": options.between and _between(options),
+        "measure": options.measure,
+        "given": _given(options),
+        "among": options.among,
+        "adjust": options.adjust,
+        "threshold": options.threshold,
+    }
+    conclusion = {"below": options.below, "prob": options.prob, "vary": vary, "group": group}
+    tip = table.tipping_point(options.target, options.level, **quantity, **conclusion)
+    report = tip._report()
+    print(report._replace(notes=[*report.notes, table.cases.missing_note()]).text())
+
+    def plot(tip: Any) -> Any:
+        ((variable, level),) = (vary or {options.target[0]: options.level}).items()
+        widest = max(10, 2 * max(tip.odds or 1, 1 / (tip.odds or 1)))
+        grid: Any = np.geomspace(1 / widest, widest, _PLOTTED_ODDS)
+        by, odds = (options.group[0], {options.group[1]: grid}) if group else (None, grid)
+        stated = {"odds": {variable: {level: odds}}, "by": by}
+        return bp.plot_sensitivity(
+            table.sensitivity(options.target, options.level, **quantity, **stated)
+        )
+
+    row = {
+        "odds": tip.odds,
+        "estimate_under_mar": tip.estimate,
+        "holds_under_mar": tip.holds_under_mar,
+    }
+    row |= dict(zip(("bound_lower", "bound_upper"), tip.bounds, strict=True))
+    _write_outputs(
+        options, pd.DataFrame(row, pd.Index([tip.conclusion], name="conclusion")), tip, plot
+    )
+
+
+def _read_table(options: argparse.Namespace, others: Sequence[str] = ()) -> Any:
+    """The table of the columns that were asked for, and of any others that flags have named."""
+    columns = [*options.given, *options.target, *options.using]
+    return bp.IncompleteTable(
+        options.file,
+        [*columns, *(name for name in dict.fromkeys(others) if name not in columns)],
+        count=options.count,
+        survey_weights=options.survey_weights,
+        missing=options.missing,
+        prior=options.prior,
+        strata=options.strata,
+        clusters=options.clusters,
+        replicate_weights=options.replicate_weights or None,
+        replicate_scale=options.replicate_scale,
+        degrees_of_freedom=options.degrees_of_freedom,
+        levels={column: labels for column, *labels in options.levels},
+        encoding=options.encoding,
+        header_rows=options.header_rows,
+    )
+
+
+def _read_margin(path: str, encoding: str | None) -> pd.Series:
+    """A population's counts, from the last column of a CSV file, by the columns before it."""
+    frame = pd.read_csv(
+        Path(path).expanduser(), dtype=str, keep_default_na=False, encoding=encoding
+    )
+    if frame.shape[1] < 2:
+        raise ValueError(
+            f"{path} needs a column for each variable and then counts, between commas."
+        )
+    return frame.set_index(list(frame.columns[:-1])).iloc[:, 0]
+
+
+def _quantity_columns(options: argparse.Namespace) -> list[str]:
+    return [
+        *(options.between or [])[:1],
+        *options.adjust,
+        *(column for column, *_ in options.where),
+    ]
+
+
+def _between(options: argparse.Namespace) -> dict[str, list[str]]:
+    column, *pair = options.between
+    return {column: pair}
+
+
+def _given(options: argparse.Namespace) -> Any:
+    if options.where and options.given:
+        raise ValueError(
+            "Give --given to split the cases, or --where to pick a subgroup, not both."
+        )
+    return {column: levels for column, *levels in options.where} or options.given or None
 
 
 def _run_script(path: Path) -> dict[str, Any]:

@@ -20,7 +20,8 @@ def protect_inputs(options: argparse.Namespace) -> None:
     """Raise if an output is the input, would match its glob, or is the other output."""
     source = Path(options.file).expanduser()
     for output in outputs_of(options):
-        if is_same_file(output, source):
+        margins = (Path(name).expanduser() for name in getattr(options, "population", ()))
+        if any(is_same_file(output, one) for one in (source, *margins)):
             raise ValueError(f"{output} is the input file; write the result somewhere else.")
         if not source.exists() and is_matched(output, source):
             raise ValueError(

@@ -7,13 +7,15 @@ Ramoni, M. and Sebastiani, P. (2001). Robust learning with missing data. Machine
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..core.errors import DataError
 from .data.cases import MISSING, Cases
-from .policy import MOST_CROSSTAB_CELLS
+from .data.weights import case_weight, scaled_weights
+from .dirichlet import TINY
+from .policy import MOST_CROSSTAB_CELLS, MOST_QUERY_ENTRIES
 from .query import Query
 
 Interval = tuple[np.ndarray, np.ndarray]
@@ -125,6 +127,46 @@ def tally(cases: Cases, query: Query, prior: np.ndarray, mass: np.ndarray | None
     )
 
 
+def even_prior(cases: Cases, query: Query) -> np.ndarray:
+    """One pseudo-count spread over all cells, as (group, outcome), in ``scaled_weights``' units."""
+    group = query.groups_of(cases.column) + 1
+    sums = (np.bincount(group, one, query.shape[0] + 1)[1:] for one in scaled_weights(cases))
+    return np.maximum(query.even_shares() * case_weight(*sums)[:, None], TINY)
+
+
+def standardised_bounds(cases: Cases, query: Query, mass: np.ndarray) -> Interval:
+    """Outer bounds (group, outcome) on standardised shares, from the counts alone.
+
+    A stratum in which one of the compared groups has no case can have any share.
+    """
+    plain = query.unadjusted
+    sizes = [len(query.levels[name]) + 1 for name in (*plain.by, *plain.target)]
+    if math.prod(plain.shape) > MOST_QUERY_ENTRIES or 2 * math.prod(sizes) > MOST_CROSSTAB_CELLS:
+        return np.zeros(query.shape), np.ones(query.shape)
+    found = tally(cases, plain, np.zeros(plain.shape), mass)
+    known = found.yes + found.no + TINY
+    lower, below = found.yes / (known + found.down), found.no / (known + found.up)
+    # A stratum's least share of its group: its certain cases, among all that could be in the group.
+    strata = replace(plain, by=plain.by[:-1])
+    whole = replace(plain, by=query.by[:-1])
+    certain, most = (
+        _group_totals(cases, one, mass, possible)
+        for one, possible in ((strata, False), (whole, True))
+    )
+    weights = (certain.reshape(len(most), -1) / (most[:, None] + TINY))[..., None, None]
+    lower, below = ((weights * query.by_stratum(one)).sum(axis=1) for one in (lower, below))
+    return lower.reshape(query.shape), 1 - below.reshape(query.shape)
+
+
+def _group_totals(cases: Cases, query: Query, mass: np.ndarray, possible: bool) -> np.ndarray:
+    """The mass that is certain to be in each group with an outcome that counts, or that may be."""
+    slots = _fold(_slots(cases, query, mass), range(1 + len(query.by)), possible)
+    slots = slots.reshape(query.shape[0], -1)
+    if query.among is not None:
+        slots = slots[:, [*query.among, *[-1] * possible]]
+    return slots.sum(axis=1)
+
+
 def complete_cases(cases: Cases, query: Query) -> np.ndarray:
     """How many cases are known to be in each group and to have one of the outcomes that count."""
     slots = _slots(cases, query, cases.counts)
@@ -139,25 +181,21 @@ def _slots(cases: Cases, query: Query, mass: np.ndarray) -> np.ndarray:
     The first axis stands for all the fixed variables: they match, or they may.
     """
     names = (*query.by, *query.target)
-    shape = (2, *(len(cases.levels[name]) + 1 for name in names))
+    shape = (2, *(len(query.levels[name]) + 1 for name in names))
     if (size := math.prod(shape)) > MOST_CROSSTAB_CELLS:
         raise DataError(
             f"Bounds over {len(names)} variables need {size:,} counts and the limit is "
             f"{MOST_CROSSTAB_CELLS:,}. Ask about fewer variables at a time."
         )
 
-    def column(name: str) -> np.ndarray:
-        codes = cases.codes[:, cases.axis(name)]
-        return np.zeros_like(codes) if len(cases.levels[name]) == 1 else codes
-
     key = np.zeros(len(mass), dtype=np.intp)
     for name, level in query.fixed.items():
-        codes = column(name)
+        codes = query.recoded(name, cases.column)
         key |= codes == MISSING
         mass = mass * ((codes == MISSING) | (codes == level))
     for name, width in zip(names, shape[1:], strict=True):
         key *= width
-        key += column(name) % width
+        key += query.recoded(name, cases.column) % width
     return np.bincount(key, mass, minlength=size).reshape(shape)
 
 

@@ -10,15 +10,16 @@ import numpy as np
 from ..core.errors import ModelError
 from ..density.model.marks import marks_of
 from .data.cases import MISSING, Cases
+from .indicators import NO_EVIDENCE
 from .mechanisms import MCAR, MNAR, Mechanism
 
 _BELIEF = (
     "The data cannot tell MNAR from MAR, nor one MNAR mechanism from another: "
     "the weights among them are your belief, not a finding."
 )
-_NO_EVIDENCE = (
-    "With survey_weights= the model has a pseudo-likelihood, which defines no evidence. "
-    "Compare models of the unweighted data, with the weighting variables included."
+_SELECTION = (
+    "With odds on several incomplete variables, the evidence also rests on the assumption that "
+    "their blanks are independent given the answers. It does not show that MAR is true or false."
 )
 
 
@@ -31,6 +32,8 @@ class ComparabilityCheck:
     weighted: bool
     variables: frozenset[str]
     digest: bytes
+    given: frozenset[str] = frozenset()
+    selects: bool = False
 
     @classmethod
     def of(
@@ -43,7 +46,7 @@ class ComparabilityCheck:
 
     @property
     def refusal(self) -> str | None:
-        return _NO_EVIDENCE if self.weighted else None
+        return NO_EVIDENCE if self.weighted else None
 
     def __call__(self, candidates: Mapping[str, Any]) -> list[str]:
         if self.refusal:
@@ -63,7 +66,7 @@ class ComparabilityCheck:
                 "because MAR has nothing to depend on here, so the data cannot weigh them. "
                 "Add a variable that is recorded for every case."
             )
-        return [_BELIEF] if self.kind is MNAR else []
+        return [_SELECTION if self.selects else _BELIEF] if self.kind is MNAR else []
 
 
 def _require_same_cases(checks: Mapping[str, ComparabilityCheck]) -> None:
@@ -75,6 +78,11 @@ def _require_same_cases(checks: Mapping[str, ComparabilityCheck]) -> None:
                 f"Only one of candidates {first!r} and {name!r} explains {unshared[0]!r}, so "
                 "their evidence cannot be compared. Give both the same variables; a networkx "
                 "DiGraph can hold a node that has no edge."
+            )
+        if found.given != expected.given:
+            raise ModelError(
+                f"Candidates {first!r} and {name!r} fix different margins, so they explain "
+                "different data. Pass both the same given=."
             )
         if found.digest != expected.digest:
             raise ModelError(

@@ -50,6 +50,20 @@ def beta_interval(mean: np.ndarray, variance: np.ndarray, ci_prob: float) -> np.
     return np.stack([betaincinv(*matched_beta(mean, variance), tail) for tail in tails(ci_prob)])
 
 
+def rare_interval(mean: np.ndarray, variance: np.ndarray, ci_prob: float) -> np.ndarray:
+    """``beta_interval``, widened to Jeffreys' interval for as many effective cases.
+
+    A level that few cases have shows little of its own variance, and one that none has shows none.
+    Half a case on each side mends that (Brown, Cai and DasGupta 2001), and does little elsewhere.
+    """
+    from scipy.special import betaincinv
+
+    (own, rest), (low, high) = matched_beta(mean, variance), tails(ci_prob)
+    lower = np.minimum(betaincinv(own, rest, low), betaincinv(own + 0.5, rest + 0.5, low))
+    upper = np.maximum(betaincinv(own, rest, high), betaincinv(own + 0.5, rest + 0.5, high))
+    return np.stack([np.where(own < 1, 0.0, lower), np.where(rest < 1, 1.0, upper)]) + 0 * mean
+
+
 def tails(ci_prob: float) -> tuple[float, float]:
     if not 0 < ci_prob < 1:
         raise ValueError(f"ci_prob must lie between 0 and 1, such as 0.95; got {ci_prob!r}.")

@@ -78,9 +78,6 @@ FEWEST_CHECKED_DRAWS = 50
 MOST_SMC_PARAMETERS = 30
 """PyMC's SMC uses one Gaussian proposal, which fails in more dimensions."""
 
-MOST_SAMPLED_RATES = 1000
-"""More would slow NUTS, and the tables' posterior does not depend on them."""
-
 FEWEST_IMPUTING_DRAWS = 250
 """A chain: four of these can reach the effective size that is required."""
 
@@ -146,3 +143,46 @@ RARELY_RECORDED_SHARE = 0.05
 
 TIE_TOLERANCE = 1e-13
 """An exact tie with a tipping point's threshold must not flip on rounding."""
+
+
+# What a result warns of.
+
+TRACE_OF_CASES = 0.01
+"""A prior that alone completes a smaller share of the cases moves no share by a point."""
+
+HANDFUL_OF_CASES = 5
+"""In a tiny sample, so few cases are a large share, and the intervals already show it."""
+
+
+# Tables under the learnt prior.
+
+MOST_LEARNT_VARIABLES = 100
+"""Every pair of them is screened for an interaction."""
+
+MOST_COMPLETIONS = 10_000_000
+"""Ways to fill in the distinct patterns. Each takes a few hundred bytes."""
+
+SMOOTHED_GROUP_CASES = (6, 12)
+"""A group with fewer cases than the first is estimated from a regression; past the second, from its
+own cases alone, as a survey's tables are."""
+
+MOST_IDATA_CELLS = 500
+"""The joint table costs as much as that many queries."""
+
+MOST_IDATA_WORK = 5_000_000
+"""Cells times completions: about a second."""
+
+
+# Who answers.
+
+MOST_PAIRED_CANDIDATES = 20
+"""Up to here, every pair of variables is tried as what an indicator depends on."""
+
+
+# Raking.
+
+MOST_RAKING_STEPS = 2000
+"""Margins that some weighting has are reached in tens of steps."""
+
+RAKING_TOLERANCE = 1e-9
+"""Far below any digit of a share that is reported."""

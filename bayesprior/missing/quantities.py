@@ -10,9 +10,9 @@ import pandas as pd
 
 from ..core.errors import DataError, unknown_choice
 from .bounds import Interval, Tally
-from .data.labels import Label, level_index
+from .data.labels import Label
 from .dirichlet import TINY
-from .query import Query, labelled_index
+from .query import Names, Query, as_names, labelled_index
 
 # Each measure is a difference on a scale, which is a function of the mass for and against a level.
 _SCALES = {
@@ -74,8 +74,8 @@ class Shares(Quantity):
     @property
     def label(self) -> str:
         if self.outcome is None:
-            return f"share of {', '.join(self.query.target)}"
-        return f"share of {_outcome_label(self.query, self.outcome)}"
+            return f"share of {', '.join(self.query.target)}{_conditions(self.query)}"
+        return f"share of {_outcome_label(self.query, self.outcome)}{_conditions(self.query)}"
 
     @property
     def coords(self) -> dict[str, tuple[Label, ...]]:
@@ -117,7 +117,8 @@ class Lead(Quantity):
     @classmethod
     def parse(cls, query: Query, level: Any, over: Any) -> Self:
         _require_one_target(query, "A lead")
-        lead = cls(query, query.outcome(level), query.outcome(over))
+        query, outcomes = query.picking_outcomes([level, over])
+        lead = cls(query, *outcomes)
         if lead.ahead == lead.behind:
             raise DataError(f"A lead needs two different levels; got {level!r} and {over!r}.")
         return lead
@@ -125,7 +126,7 @@ class Lead(Quantity):
     @property
     def label(self) -> str:
         ahead, behind = (_outcome_label(self.query, k) for k in (self.ahead, self.behind))
-        return f"lead of {ahead} over {behind}"
+        return f"lead of {ahead} over {behind}{_conditions(self.query)}"
 
     @property
     def coords(self) -> dict[str, tuple[Label, ...]]:
@@ -159,32 +160,40 @@ class Contrast(Quantity):
 
     @classmethod
     def parse(
-        cls, query: Query, level: Any, between: Mapping[str, Sequence[Any]], measure: str
+        cls,
+        query: Query,
+        level: Any,
+        between: Mapping[str, Sequence[Any]],
+        measure: str,
+        adjust: Names | None = None,
     ) -> Self:
         _require_one_target(query, "A contrast")
         if measure not in _SCALES:
             raise ValueError(unknown_choice("measure", measure, _SCALES))
         stated = between if isinstance(between, Mapping) else {}
         items = [(str(name), pair) for name, pair in stated.items()]
-        if len(items) != 1 or np.shape(items[0][1]) != (2,):
+        if len(items) != 1 or not pd.api.types.is_list_like(items[0][1]) or len(items[0][1]) != 2:
             raise DataError(
                 "between= takes one variable and two of its levels, as in "
                 f"{{'arm': ('drug', 'placebo')}}; got {between!r}."
             )
         ((name, pair),) = items
-        Query.parse(query.levels, query.target, (*query.given, name))
-        first, second = (level_index(name, query.levels[name], label) for label in pair)
+        if name in query.by and name in query.intervened:  # do= named it, and it goes last
+            query = replace(query, by=tuple(one for one in query.by if one != name))
+        query, (first, second) = query.with_given(name).picking(name, list(pair))
         if first == second:
             raise DataError(f"between= needs two different levels of {name!r}; got {pair!r}.")
-        query = replace(query, by=(*query.by, name))
-        return cls(query, query.outcome(level), first, second, measure)
+        query, (outcome,) = query.with_adjust(adjust).picking_outcomes([level])
+        return cls(query, outcome, first, second, measure)
 
     @property
     def label(self) -> str:
-        labels = self.query.levels[self.query.by[-1]]
+        query, name = self.query, self.query.by[-1]
+        first, second = (_setting(query, name, at) for at in (self.first, self.second))
+        adjusted = f", adjusted for {', '.join(query.adjust)}" if query.adjust else ""
         return (
-            f"{self.measure.replace('_', ' ')} of {_outcome_label(self.query, self.outcome)}, "
-            f"{labels[self.first]} against {labels[self.second]}"
+            f"{self.measure.replace('_', ' ')} of {_outcome_label(query, self.outcome)}, "
+            f"{first} against {second}{_conditions(query)}{adjusted}"
         )
 
     @property
@@ -244,18 +253,26 @@ class Contrast(Quantity):
 
 
 def parse_quantity(
-    query: Query, level: Any, over: Any, between: Mapping[str, Sequence[Any]] | None, measure: str
+    query: Query,
+    level: Any,
+    over: Any,
+    between: Mapping[str, Sequence[Any]] | None,
+    measure: str,
+    adjust: Names | None = None,
 ) -> Quantity:
     """Every share; that of ``level``; its lead ``over`` another; or its contrast ``between``."""
     if over is not None and between is not None:
         raise ValueError("Give over= for a lead or between= for a contrast, not both.")
     if between is not None:
-        return Contrast.parse(query, level, between, measure)
-    if measure != "difference":
-        raise ValueError("measure= applies to a contrast; name its groups with between=.")
+        return Contrast.parse(query, level, between, measure, adjust)
+    if measure != "difference" or as_names(adjust):
+        raise ValueError("measure= and adjust= apply to a contrast; name its groups with between=.")
     if over is not None:
         return Lead.parse(query, level, over)
-    return Shares(query, None if level is None else query.outcome(level))
+    if level is None:
+        return Shares(query)
+    query, (outcome,) = query.picking_outcomes([level])
+    return Shares(query, outcome)
 
 
 def _coords(query: Query, names: Sequence[str]) -> dict[str, tuple[Label, ...]]:
@@ -265,7 +282,18 @@ def _coords(query: Query, names: Sequence[str]) -> dict[str, tuple[Label, ...]]:
 def _outcome_label(query: Query, outcome: int) -> str:
     axes = [query.coords[name] for name in query.target]
     positions = np.unravel_index(outcome, [len(axis) for axis in axes])
-    return ", ".join(str(axis[at]) for axis, at in zip(axes, positions, strict=True))
+    named = zip(query.target, axes, positions, strict=True)
+    return ", ".join(f"{name}={axis[at]}" for name, axis, at in named)
+
+
+def _setting(query: Query, name: str, level: int) -> str:
+    text = f"{name}={query.levels[name][level]}"
+    return f"do({text})" if name in query.intervened else text
+
+
+def _conditions(query: Query) -> str:
+    settings = [_setting(query, name, level) for name, level in query.fixed.items()]
+    return f" given {', '.join(settings)}" if settings else ""
 
 
 def _require_one_target(query: Query, what: str) -> None:

@@ -2,24 +2,30 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
 
 from ..core.display import Report, Reported
 from ..core.errors import DataError
+from ..core.saving import Saveable
 from .data.cases import Cases
 from .departures import Departure, Kind, StatedValue, parse_departure
-from .dirichlet import TINY, beta_interval, matched_beta, tails
+from .dirichlet import TINY, beta_interval, matched_beta, rare_interval, tails
 from .policy import MOST_GRID_ROWS
-from .quantities import Quantity
-from .query import Query, labelled_index, unused_name
+from .quantities import Quantity, Shares
+from .query import Query, entry_labels, labelled_index, unused_name
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 class GridEstimator(Protocol):
     """What a grid asks of an engine. ``values`` holds each departure's (point, *by, level)."""
+
+    allows_for_rare_levels: bool  # whether the intervals of shares are ``rare_interval``
 
     def shares(self, query: Query, values: Sequence[np.ndarray]) -> np.ndarray:
         """The estimated shares (point, group, outcome)."""
@@ -47,8 +53,8 @@ class Axis(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Sensitivity(Reported):
-    """The result of ``IncompleteTable.sensitivity``.
+class Sensitivity(Reported, Saveable):
+    """The result of ``sensitivity``.
 
     Attributes
     ----------
@@ -66,6 +72,8 @@ class Sensitivity(Reported):
         The value at which the conclusion changes.
     tipping_points : tuple of (int, float)
         On a grid of one axis, each entry and value at which the mean crosses the threshold.
+    notes : tuple of str
+        The prior and the survey design behind the estimates.
     """
 
     table: pd.DataFrame
@@ -75,6 +83,9 @@ class Sensitivity(Reported):
     threshold: float | None
     tipping_points: tuple[tuple[int, float], ...]
     ci_prob: float
+    notes: tuple[str, ...] = field(default=(), kw_only=True)
+
+    _saved_kind = "sensitivity"
 
     @property
     def baseline(self) -> str:
@@ -84,9 +95,55 @@ class Sensitivity(Reported):
     def _report(self) -> Report:
         notes = [f"ci: {100 * self.ci_prob:g}% credible interval, matched to the mean and sd."]
         for entry, value in self.tipping_points[:10]:
-            which = f" for {self.entries[entry]}" if len(self.entries) > 1 else ""
+            (label,) = entry_labels(self.entries[[entry]], named=True)
+            which = f" for {label}" if len(self.entries) > 1 else ""
             notes.append(f"The mean{which} crosses {self.threshold:g} at {value:.4g}.")
-        return Report(f"Sensitivity of the {self.label}", self.table, notes)
+        return Report(f"Sensitivity of the {self.label}", self.table, [*notes, *self.notes])
+
+    def to_saved(self) -> "tuple[dict[str, Any], dict[str, xr.DataTree]]":
+        import xarray as xr
+
+        header = {one.name: getattr(self, one.name) for one in fields(self)}
+        header["axes"] = [(axis.name, axis.kind, axis.values) for axis in self.axes]
+        header["table"], rows = _index_to_saved(self.table.index)
+        header["entries"], entries = _index_to_saved(self.entries)
+        arrays = {
+            "values": (("row", "column"), self.table.to_numpy(float)),
+            "rows": (("level", "row"), rows),
+            "entries": (("entry_level", "entry"), entries),
+        }
+        tree = xr.DataTree(xr.Dataset(arrays, {"column": list(self.table.columns)}))
+        return header, {"table": tree}
+
+    @classmethod
+    def from_saved(cls, header: Mapping[str, Any], trees: "Mapping[str, xr.DataTree]") -> Self:
+        saved, arrays = {one.name: header[one.name] for one in fields(cls)}, trees["table"]
+        index = _index_from_saved(saved["table"], arrays["rows"].to_numpy())
+        columns = arrays["column"].to_numpy().tolist()
+        saved |= {
+            "table": pd.DataFrame(arrays["values"].to_numpy(), index, columns),
+            "entries": _index_from_saved(saved["entries"], arrays["entries"].to_numpy()),
+            "axes": tuple(Axis(*axis[:2], np.array(axis[2]), 0, ()) for axis in saved["axes"]),
+            "tipping_points": tuple(map(tuple, saved["tipping_points"])),
+            "notes": tuple(saved["notes"]),
+        }
+        return cls(**saved)
+
+
+def _index_to_saved(index: pd.Index) -> tuple[list[Any], np.ndarray]:
+    """Each level's name and labels, and the codes (level, row)."""
+    codes, labels = zip(
+        *(index.get_level_values(at).factorize() for at in range(index.nlevels)), strict=True
+    )
+    return [[name, one.tolist()] for name, one in zip(index.names, labels, strict=True)], np.array(
+        codes
+    )
+
+
+def _index_from_saved(levels: Sequence[Any], codes: np.ndarray) -> pd.Index:
+    names, labels = zip(*levels, strict=True)
+    index = pd.MultiIndex(labels, codes, names=names)
+    return index if index.nlevels > 1 else index.get_level_values(0)
 
 
 class DepartureGrid:
@@ -110,7 +167,7 @@ class DepartureGrid:
                 "Give a sequence of odds or shares to try, as in "
                 "odds={'vote': {'N': np.geomspace(0.1, 10, 50)}}."
             )
-        self._estimator = estimator(self._departures)
+        self.estimator = estimator(self._departures)
 
     def values(self, points: np.ndarray) -> list[np.ndarray]:
         """Each departure's values at points (point, axis); NaN where shares cannot sum to 1."""
@@ -121,7 +178,7 @@ class DepartureGrid:
             if departure.kind == "shares":
                 unnamed = np.isnan(values[at])
                 rest = 1 - np.nansum(values[at], axis=-1, keepdims=True)
-                split = unnamed * (self._estimator.unanswered(at) + TINY)
+                split = unnamed * (self.estimator.unanswered(at) + TINY)
                 split /= np.maximum(split.sum(axis=-1, keepdims=True), TINY)
                 values[at] = np.where(unnamed, rest.clip(0) * split, values[at])
                 total = values[at].sum(axis=-1)
@@ -131,10 +188,10 @@ class DepartureGrid:
         return values
 
     def moments(self, quantity: Quantity, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._estimator.moments(quantity, self.values(points))
+        return self.estimator.moments(quantity, self.values(points))
 
     def means(self, quantity: Quantity, points: np.ndarray) -> np.ndarray:
-        return quantity.of(self._estimator.shares(quantity.query, self.values(points)))
+        return quantity.of(self.estimator.shares(quantity.query, self.values(points)))
 
     def _add(self, kind: Kind, variable: str, levels: Mapping[Any, Any]) -> None:
         cases = self._cases
@@ -181,6 +238,7 @@ def sensitivity(
     bounds: pd.DataFrame,
     threshold: float | None,
     ci_prob: float,
+    notes: tuple[str, ...],
 ) -> Sensitivity:
     tails(ci_prob)
     entries = len(bounds)
@@ -195,7 +253,10 @@ def sensitivity(
         raise ValueError("At no point of the grid can the shares sum to 1.")
 
     columns = {"mean": mean, "sd": np.sqrt(variance)}
-    columns["ci_lower"], columns["ci_upper"] = _interval(quantity, mean, variance, ci_prob)
+    if isinstance(quantity, Shares) and grid.estimator.allows_for_rare_levels:
+        columns["ci_lower"], columns["ci_upper"] = rare_interval(mean, variance, ci_prob)
+    else:
+        columns["ci_lower"], columns["ci_upper"] = _interval(quantity, mean, variance, ci_prob)
     crossings: list[tuple[int, float]] = []
     if threshold is not None:
         columns["p_above"] = probability_above(quantity, mean, variance, threshold)
@@ -210,7 +271,7 @@ def sensitivity(
     table = table.dropna(subset="mean")
     axes = tuple(grid.axes)
     return Sensitivity(
-        table, quantity.label, axes, bounds.index, threshold, tuple(crossings), ci_prob
+        table, quantity.label, axes, bounds.index, threshold, tuple(crossings), ci_prob, notes=notes
     )
 
 
@@ -258,11 +319,17 @@ def _crossings(
     def gap(value: float, entry: int) -> float:
         return grid.means(quantity, np.array([[value]]))[0, entry] - threshold
 
+    def root(entry: int, low: float, high: float) -> float:
+        ends = gap(low, entry), gap(high, entry)
+        if ends[0] * ends[1] > 0:  # an interpolated grid put it just past one end
+            return float(low if abs(ends[0]) < abs(ends[1]) else high)
+        return brentq(gap, low, high, args=(entry,), rtol=1e-9)
+
     order = np.argsort(points)
     points, gaps = points[order], gaps[order]
     changes = ((gaps[:-1] > 0) != (gaps[1:] > 0)) & ~np.isnan(gaps[:-1] + gaps[1:])
     return [
-        (int(entry), brentq(gap, points[at], points[at + 1], args=(entry,)))
+        (int(entry), root(entry, points[at], points[at + 1]))
         for entry, at in np.argwhere(changes.T)
     ]
 

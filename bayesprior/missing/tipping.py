@@ -2,24 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 
 from ..core.display import Report, Reported
+from ..core.saving import SaveableRecord
 from .data.cases import Cases
 from .policy import TIE_TOLERANCE
 from .quantities import Quantity
 from .sensitivity import DepartureGrid, GridEstimatorFactory, probability_above
 
-# Fine where odds are plausible, and wide enough to fill a cell that holds only a tiny prior.
-_STEPS = np.concatenate([np.arange(0.1, 8, 0.1), np.arange(8, 70)])
-_LOG_ODDS = np.concatenate([-_STEPS[::-1], [0], _STEPS])
+# Log odds that are tried outwards from MAR: close together where they are plausible, and wide
+# enough to fill a cell that holds only a tiny prior.
+_STEPS = (0.0, 0.4, 0.8, 1.3, 2.0, 3.0, 4.5, 7.0, 12.0, 25.0, 69.0)
 
 
 @dataclass(frozen=True, repr=False)
-class TippingPoint(Reported):
-    """The result of ``IncompleteTable.tipping_point``.
+class TippingPoint(Reported, SaveableRecord):
+    """The result of ``tipping_point``.
 
     Attributes
     ----------
@@ -35,6 +38,8 @@ class TippingPoint(Reported):
     decided_by_bounds : bool
         Whether the threshold lies outside them, so that no missing answers could carry the
         estimate across it.
+    notes : tuple of str
+        The prior and the survey design behind the estimates.
     """
 
     odds: float | None
@@ -45,6 +50,13 @@ class TippingPoint(Reported):
     bounds: tuple[float, float]
     decided_by_bounds: bool
     prob: float | None
+    notes: tuple[str, ...] = ()
+
+    _saved_kind = "tipping_point"
+
+    @classmethod
+    def from_saved(cls, header: Mapping[str, Any], trees: Mapping[str, Any]) -> Self:
+        return cls(**{**header, **{name: tuple(header[name]) for name in ("bounds", "notes")}})
 
     def _report(self) -> Report:
         if self.odds is not None:
@@ -65,7 +77,7 @@ class TippingPoint(Reported):
             f"the estimate is {self.estimate:.4g}, with bounds {self.bounds[0]:.4g} and "
             f"{self.bounds[1]:.4g}."
         )
-        return Report(title, notes=[under_mar, verdict])
+        return Report(title, notes=[under_mar, verdict, *self.notes])
 
 
 def odds_axis(
@@ -90,28 +102,28 @@ def tipping_point(
     threshold: float,
     prob: float | None,
     below: bool,
+    notes: tuple[str, ...],
 ) -> TippingPoint:
     from scipy.optimize import brentq
 
     if prob is not None and not 0 < prob < 1:
         raise ValueError(f"prob must lie between 0 and 1, such as 0.975; got {prob!r}.")
 
-    def margins(log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The estimate, and by how much the conclusion holds."""
-        points = np.exp(log_odds)[:, None]
+    @cache
+    def margin(log_odds: float) -> float:
+        """By how much the conclusion holds."""
+        points = np.exp([[log_odds]])
         if prob is None:
-            mean = grid.means(quantity, points)[:, 0]
-            return mean, threshold - mean if below else mean - threshold
-        mean, variance = (array[:, 0] for array in grid.moments(quantity, points))
-        above = probability_above(quantity, mean, variance, threshold)
-        return mean, (1 - above if below else above) - prob
+            gap = grid.means(quantity, points)[0, 0] - threshold
+            return (-gap if below else gap) - TIE_TOLERANCE
+        above = probability_above(quantity, *grid.moments(quantity, points), threshold)[0, 0]
+        return (1 - above if below else above) - prob - TIE_TOLERANCE
 
-    mean, margin = margins(_LOG_ODDS)
-    holds = margin > TIE_TOLERANCE
-    roots = [
-        brentq(lambda x: margins(np.array([x]))[1][0] - TIE_TOLERANCE, *_LOG_ODDS[at : at + 2])
-        for at in np.flatnonzero(holds[:-1] != holds[1:])
-    ]
+    holds, roots = margin(0.0) > 0, []
+    for near, far in pairwise(_STEPS):
+        flips = [side for side in (1, -1) if (margin(side * far) > 0) != holds]
+        if roots := [brentq(margin, side * near, side * far, xtol=1e-9) for side in flips]:
+            break
     conclusion = f"the {quantity.label} is {'below' if below else 'above'} {threshold:g}"
     if prob is not None:
         conclusion += f" with probability {prob:g}"
@@ -119,15 +131,17 @@ def tipping_point(
         odds=float(np.exp(min(roots, key=abs))) if roots else None,
         conclusion=conclusion,
         varied=grid.axes[0].name,
-        holds_under_mar=bool(holds[len(_STEPS)]),
-        estimate=float(mean[len(_STEPS)]),
+        holds_under_mar=bool(holds),
+        estimate=float(grid.means(quantity, np.ones((1, 1)))[0, 0]),
         bounds=bounds,
         decided_by_bounds=not bounds[0] <= threshold <= bounds[1],
         prob=prob,
+        notes=notes,
     )
 
 
 def _only_item(name: str, mapping: Any, example: str) -> tuple[str, Any]:
     if not isinstance(mapping, Mapping) or len(mapping) != 1:
         raise ValueError(f"{name}= takes one variable and a level, as in {example}.")
-    return next(iter(mapping.items()))
+    ((variable, level),) = mapping.items()
+    return str(variable), level

@@ -24,10 +24,7 @@ def rates(model):
 
 def with_another_prior(model):
     name, values = rates(model)
-    family = (
-        pm.Beta.dist(4 * values, 2) if name == "missing_rate" else pm.Dirichlet.dist(4 * values)
-    )
-    return bp.with_priors(model, **{name: family})
+    return bp.with_priors(model, **{name: pm.Beta.dist(4 * values, 2)})
 
 
 COPIES = {

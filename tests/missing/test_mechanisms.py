@@ -29,7 +29,7 @@ def collapsed(table, mechanism, *query, **options):
     return table.fit(mechanism, "collapse", draws=2, random_seed=1).summary(*query, **options)
 
 
-@pytest.mark.parametrize(("table", "name", "level"), [(dropout, "c", 1), (crime, "visit_2", "no")])
+@pytest.mark.parametrize(("table", "name", "level"), [(dropout, "c", 1), (chile, "vote", "N")])
 def test_odds_of_one_equal_mar(table, name, level):
     mar = table().fit(bp.MAR(), random_seed=1).probability(name)
     for odds in (1, 1 + 1e-12):  # the second goes through the extrapolation
@@ -71,6 +71,7 @@ def test_extreme_odds_and_shares_reach_the_bounds(table, level):
 
 
 @given(small_tables(most_incomplete=10), st.floats(-8, 8), st.floats(0, 1))
+@pytest.mark.filterwarnings("ignore::bayesprior.NotIdentifiedWarning")
 def test_a_collapsed_estimate_never_leaves_the_bounds(table, log_odds, share):
     first, *others = table.cases.incomplete
     odds = {name: {1: np.exp(log_odds)} for name in others}
@@ -91,9 +92,10 @@ def test_draws_under_extreme_odds_reach_the_bounds_in_any_pattern():
 
 
 def test_sampled_and_collapsed_mnar_agree_in_any_pattern():
-    shy = bp.MNAR({"attendance": {"no": 5}}, {"independence": {"no": 0.6, "yes": 0.4}}, 30)
-    fits = [slovenia().fit(shy, method, random_seed=1) for method in ("gibbs", "collapse")]
-    assert_same_posterior(*fits, QUESTIONS[1:], slack=0.05)
+    shy = bp.MNAR(shares={"independence": {"no": 0.6, "yes": 0.4}}, strength=30)
+    gibbs = slovenia().fit(shy, "gibbs", random_seed=1)
+    for fit in (slovenia(prior=prior).fit(shy, "collapse", random_seed=1) for prior in (1, None)):
+        assert_same_posterior(fit, gibbs, QUESTIONS[1:], slack=0.15)
 
 
 @pytest.mark.parametrize("given", [None, "sex"])

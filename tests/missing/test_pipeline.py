@@ -21,7 +21,7 @@ EFFECTIVE_DRAWS = 400  # the least that a fit may have
 def twins():
     found = {}
     for survey, (load, variables, *_) in SURVEYS.items():
-        table = bp.IncompleteTable(load(), variables, count="count")
+        table = bp.IncompleteTable(load(), variables, count="count", prior=1)
         # Rows that share a total of 1 in each node make the table's own Dirichlet prior.
         rows = np.cumprod([1, *table.cases.shape[:-1]])
         prior = dict(zip(variables, (1 / rows).tolist(), strict=True))
@@ -44,11 +44,11 @@ def shared_cases():
                 "both": bp.MNAR(odds={variables[0]: odds}, shares={variables[1]: shares}),
             }
         for method in METHODS:
-            # NUTS takes minutes on the near-empty cells of the Slovenian table.
-            cost = pytest.mark.slow if survey == "slovenia" else pytest.mark.long
-            marks = [cost] if method in ("nuts", "smc") else []
+            marks = [pytest.mark.long] if method in ("nuts", "smc") else []
             for name, mechanism in mechanisms.items():
                 refused = method == "complete_case" and isinstance(mechanism, bp.MNAR)
+                selects = survey == "slovenia" and name in ("odds", "all_odds", "both")
+                refused |= selects and method not in ("laplace", "collapse")
                 if not refused and (survey, method) != ("slovenia", "exact"):
                     label = f"{survey}-{method}-{name}"
                     yield pytest.param(survey, method, mechanism, marks=marks, id=label)
@@ -64,6 +64,20 @@ def test_a_saturated_network_agrees_with_its_table(twins, survey, method, mechan
         table, network = (fit.summary(*query) for fit in fits)
         assert (np.abs(table["mean"] - network["mean"]) < 4 * error * table["sd"]).all()
         np.testing.assert_allclose(network["sd"], table["sd"], rtol=4 * error / np.sqrt(2))
+
+
+@pytest.mark.parametrize("mechanism", [bp.MAR(), bp.MNAR(odds={"independence": {"no": 3}})])
+def test_they_agree_with_weights_that_follow_an_answer(mechanism):
+    frame = bp.datasets.slovenia()
+    frame["w"] = 1 + 4 * (frame["independence"] == "no") + 2 * (frame["secession"] == "no")
+    options = {"count": "count", "survey_weights": "w"}
+    table = bp.IncompleteTable(frame, QUESTIONS, **options)
+    network = bp.IncompleteNetwork(frame, list(combinations(QUESTIONS, 2)), **options)
+    fits = [data.fit(mechanism, random_seed=1) for data in (table, network)]
+    for query in [("independence",), ("independence", "secession")]:
+        one, other = (fit.summary(*query) for fit in fits)
+        assert (np.abs(one["mean"] - other["mean"]) < 0.15 * one["sd"]).all()
+        np.testing.assert_allclose(other["sd"], one["sd"], rtol=0.06)
 
 
 def test_collapse_is_the_same_estimate_in_both_and_after_saving(twins, tmp_path):

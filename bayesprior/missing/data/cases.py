@@ -1,5 +1,6 @@
 """Incomplete cases, held as distinct patterns of answers with their counts."""
 
+import math
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,11 +10,13 @@ import numpy as np
 import pandas as pd
 
 from ...core.errors import DataError, Keyword, unknown_choice
+from .design import Design, SingleCases, design_from_saved
 from .labels import Label, level_index
 
 MISSING = -1
 CODE = np.int16
 _KEY_SPACE = 2**62
+_ARRAYS = ("codes", "counts", "weights", "squared_weights")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +40,8 @@ class Cases:
     stated_missing : dict or None
         For each variable, the labels that the user listed as missing, found or not. The earliest
         saved files do not hold them.
+    sampling : Design or None
+        The strata and clusters, or the replicate weights, if any were named.
     """
 
     levels: Mapping[str, tuple[Label, ...]]
@@ -47,6 +52,7 @@ class Cases:
     missing_labels: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     stated_missing: Mapping[str, Sequence[Label]] | None = None
+    sampling: Design | None = None
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -69,6 +75,50 @@ class Cases:
     def incomplete(self) -> tuple[str, ...]:
         complete = set(self.always_observed)
         return tuple(name for name in self.variables if name not in complete)
+
+    @cached_property
+    def blank_order(self) -> tuple[str, ...]:
+        """The incomplete variables, from the least to the most often blank."""
+        blanks = self.counts @ (self.columns(self.incomplete) == MISSING)
+        return tuple(name for _, name in sorted(zip(blanks.tolist(), self.incomplete, strict=True)))
+
+    @cached_property
+    def is_monotone(self) -> bool:
+        """Whether a case that lacks one variable lacks all later ones, as with dropout."""
+        blank = self.columns(self.blank_order) == MISSING
+        return bool((blank[:, :-1] <= blank[:, 1:]).all())
+
+    @cached_property
+    def is_complete(self) -> np.ndarray:
+        """Whether each pattern records every variable."""
+        return self.codes.min(axis=1) > MISSING
+
+    @property
+    def design(self) -> Design:
+        """How the cases were drawn: one by one, unless ``sampling`` says otherwise."""
+        if self.sampling is not None:
+            return self.sampling
+        if self.squared_weights is None:
+            return SingleCases("", math.inf, self.counts)
+        return SingleCases(
+            "Design: weighted cases, drawn one by one.", math.inf, self.squared_weights
+        )
+
+    def column(self, variable: str) -> np.ndarray:
+        return self.codes[:, self.axis(variable)]
+
+    def columns(self, variables: Sequence[str]) -> np.ndarray:
+        """The codes (pattern, variable) of some variables."""
+        return self.codes[:, [self.axis(name) for name in variables]]
+
+    def sizes(self, variables: Sequence[str]) -> tuple[int, ...]:
+        return tuple(len(self.levels[name]) for name in variables)
+
+    def subset(self, kept: np.ndarray) -> Self:
+        """The patterns that a mask keeps, as a subgroup of the whole design."""
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        kept_arrays = {name: array[kept] for name, array in arrays.items() if array is not None}
+        return replace(self, **kept_arrays, sampling=self.sampling and self.sampling.subset(kept))
 
     def axis(self, variable: str) -> int:
         """The column of a variable, or an error that lists the variables."""
@@ -135,26 +185,31 @@ class Cases:
 
     def to_saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """A JSON header and named arrays, from which ``from_saved`` rebuilds the cases."""
-        header = {
+        header: dict[str, Any] = {
             "levels": dict(self.levels),
             "missing_labels": dict(self.missing_labels),
             "notes": self.notes,
             "stated_missing": self.stated_missing,
         }
-        arrays = {
-            name: getattr(self, name) for name in ("codes", "counts", "weights", "squared_weights")
-        }
+        arrays = {name: getattr(self, name) for name in _ARRAYS}
+        if self.sampling is not None:
+            header["design"], of_design = self.sampling.to_saved()
+            arrays |= of_design
         return header, {name: array for name, array in arrays.items() if array is not None}
 
     @classmethod
     def from_saved(cls, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
         levels = {name: tuple(labels) for name, labels in header["levels"].items()}
+        own: dict[str, Any] = {name: arrays[name] for name in _ARRAYS if name in arrays}
+        if "design" in header:
+            of_design = {name: array for name, array in arrays.items() if name not in own}
+            own["sampling"] = design_from_saved(header["design"], of_design)
         return cls(
             levels,
             missing_labels=header["missing_labels"],
             notes=tuple(header["notes"]),
             stated_missing=header.get("stated_missing"),
-            **arrays,
+            **own,
         )
 
 

@@ -107,9 +107,8 @@ class Shift:
     ) -> np.ndarray:
         structure, mass, unmoved = self.counts.structure, self.mass, self.unmoved
         if rng is not None:  # how many go unanswered is uncertain too
-            effective_ratio = self.counts.effective_ratio[structure.row_offsets[:-1]]
             mass = mass * rng.standard_gamma(self.sizes) / self.sizes
-            unmoved = rng.standard_gamma(unmoved * effective_ratio) / effective_ratio
+            unmoved = rng.standard_gamma(unmoved)
         before = self.plain.expected_counts(tables, mass, ())
         after = self.departed.expected_counts(tables, mass, values)
         totals = np.repeat(unmoved, structure.row_sizes) + structure.row_totals(before)

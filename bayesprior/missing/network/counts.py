@@ -17,12 +17,16 @@ import numpy as np
 from ...core.errors import DataError
 from ..bounds import Tally, tally
 from ..data.cases import MISSING, Cases
-from ..data.design import case_weight, overall_case_weight
+from ..data.weights import case_weight, scaled_weights
+from ..linearised.learning import is_well_filled
 from ..policy import MOST_CROSSTAB_CELLS
 from ..query import Query
 from .frames import table_array
 from .query import select_cells
-from .structure import Structure, strides_of
+from .structure import Structure, simulated_codes, strides_of
+
+_SIMULATED_CASES = 4000  # give a share of 1% to within a sixth of itself
+_NEXT_TO_NO_CASE = 0.5
 
 
 class CellCounts(NamedTuple):
@@ -52,6 +56,18 @@ def pseudo_counts(structure: Structure, prior: Any) -> np.ndarray:
     return cells
 
 
+def centred_pseudo_counts(structure: Structure, cases: Cases) -> np.ndarray:
+    """A total of 1 in each row, spread as the node's own answers are.
+
+    A row with no case then does not drag a query towards the uniform distribution.
+    """
+    cells = np.empty(structure.size)
+    for node, levels in enumerate(structure.shape):
+        mass = np.bincount(cases.codes[:, node] + 1, scaled_weights(cases)[0], levels + 1)[1:]
+        structure.table(cells, node)[...] = (mass + 1 / levels) / (mass.sum() + 1)
+    return cells
+
+
 class Counts:
     """The cases and the prior in common units, and their totals in each cell.
 
@@ -59,9 +75,8 @@ class Counts:
     ----------
     mass : ndarray (pattern,)
         Counts, or survey weights scaled to the whole sample's effective size (Kish 1965).
-    effective_ratio : ndarray (cell,)
-        The effective cases in one unit of mass, from Kish's size within the cell's row. Only
-        spreads are scaled by it, so estimates keep the weighted totals. 1 without weights.
+    case_weights : ndarray (cell,)
+        The mass of one effective case in the cell's row; 1 without weights.
     prior : ndarray (cell,)
         The pseudo-counts, in units of mass.
     """
@@ -79,13 +94,10 @@ class Counts:
         self.structure = structure
         self.cases = replace(cases, codes=np.asfortranarray(cases.codes))  # read by column
         self.stated_prior = stated_prior
-        self.mass, self.effective_ratio = cases.counts, np.ones(structure.size)
-        if cases.weights is not None and cases.squared_weights is not None:
-            scale = 1 / overall_case_weight(cases)
-            self.mass = scale * cases.weights
-            totals, squares = map(self._in_rows, (self.mass, scale**2 * cases.squared_weights))
-            self.effective_ratio = 1 / case_weight(totals, squares)
-        self.prior = stated_prior / self.effective_ratio
+        (self.mass, squares), self.case_weights = scaled_weights(cases), np.ones(structure.size)
+        if cases.weights is not None:
+            self.case_weights = case_weight(self._in_rows(self.mass), self._in_rows(squares))
+        self.prior = stated_prior * self.case_weights
 
     def _in_rows(self, mass: np.ndarray) -> np.ndarray:
         """For each cell, the mass of the patterns that are known to be in its row."""
@@ -116,13 +128,38 @@ class Counts:
         return self._count(self.mass)
 
     @cached_property
-    def is_complete(self) -> np.ndarray:
-        """Whether each pattern records every node."""
-        return self.cases.codes.min(axis=1) > MISSING
+    def is_well_filled(self) -> bool:
+        """Whether every row of every table has so many cases that any mild prior gives the same."""
+        recorded = (self.cells.certain - self.prior) / self.case_weights + 1e-9
+        tables = (self.structure.table(recorded, node) for node in range(len(self.structure.nodes)))
+        return all(is_well_filled(table, -1) for table in tables)
+
+    def share_in_empty_rows(self) -> float:
+        """The largest share of a node's cases that the tables put in rows with next to no case."""
+        structure, shares = self.structure, [0.0]
+        certain = self.cells.certain
+        cases = simulated_codes(
+            structure, structure.normalised(certain), _SIMULATED_CASES, np.random.default_rng(0)
+        )
+        for node, family in enumerate(structure.families):
+            *shape, _ = structure.table_shape(node)
+            # A case with a blank parent is spread evenly over that parent's levels.
+            slots = [levels + 1 for levels in shape]
+            place = np.zeros(len(self.cases.codes), dtype=np.intp)
+            for parent, width in zip(family, slots, strict=False):
+                place = place * width + self.cases.codes[:, parent] % width
+            counts = self.cases.counts * (self.cases.codes[:, node] > MISSING)
+            rows = np.bincount(place, counts, math.prod(slots)).reshape(slots)
+            for axis, levels in enumerate(shape):
+                known, blank = np.split(rows, [-1], axis=axis)
+                rows = known + blank / levels
+            if counts.any():  # a latent node's table is known through its children
+                shares.append(np.mean(rows[tuple(cases[list(family[:-1])])] < _NEXT_TO_NO_CASE))
+        return float(max(shares))
 
     def complete_cases(self) -> np.ndarray:
         """The prior plus the cases that record every node."""
-        return self._count(self.mass * self.is_complete).certain
+        return self._count(self.mass * self.cases.is_complete).certain
 
     def recorded(self, counts: np.ndarray) -> np.ndarray:
         """For each cell, how many of these cases record its row's whole family."""

@@ -1,9 +1,7 @@
 """The pipeline's steps for a network: its methods, its draws under MAR, and their shift by MNAR."""
 
-import warnings
 from collections.abc import Sequence
 from functools import cached_property, partial
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -11,8 +9,7 @@ import numpy as np
 from ...core.convergence import Convergence
 from ...core.errors import ConvergenceError, DataError
 from ...core.settings import Settings
-from ..mechanisms import MCAR, Mechanism
-from ..pipeline import FitEngine, FitPlan
+from ..pipeline import FitEngine, FitPlan, warn
 from ..policy import (
     EM_STARTS,
     MINOR_MODE_NATS,
@@ -20,7 +17,6 @@ from ..policy import (
     MODE_TOLERANCE,
     MOST_DRAWN_CELLS,
     MOST_LINKED_PARAMETERS,
-    MOST_SAMPLED_RATES,
     MOST_SMC_PARAMETERS,
 )
 from ..sampling import monitored_draws, sample_nuts, sample_smc
@@ -30,7 +26,7 @@ from .estimators.em import EMRun, maximise
 from .estimators.gibbs import REMEDY, gibbs_draws, row_draws
 from .estimators.laplace import laplace_draws
 from .estimators.latent import rarely_recorded, relabel, unnamed_nodes
-from .estimators.sticks import split, with_precision
+from .estimators.sticks import split
 from .junction.elimination import TreeTooLargeError
 from .junction.tree import JunctionTree
 from .naming import NetworkNaming
@@ -46,6 +42,7 @@ class NetworkPosterior(NamedTuple):
     concentration: np.ndarray | None = None  # where the rows are independent Dirichlets
     trace: "xr.DataTree | None" = None  # where PyMC's model was sampled
     values: Sequence[np.ndarray] = ()  # each departure's draws
+    estimate: np.ndarray | None = None  # where the draws are a linearisation about it
 
 
 class NetworkEngine(FitEngine[NetworkPosterior, NetworkPosterior]):
@@ -66,7 +63,7 @@ class NetworkEngine(FitEngine[NetworkPosterior, NetworkPosterior]):
     def em(self, max_iter: int = 1000, tol: float = 1e-6, cores: int | None = None) -> list[EMRun]:
         """EM's runs, best first. Nodes that are seldom seen make local modes, and need several."""
         # Unequal extra counts keep EM off zeros, and off the saddle of a node that is never seen.
-        size = (EM_STARTS if self._rare else 1, self.structure.size)
+        size = (EM_STARTS if self.rarely_recorded else 1, self.structure.size)
         extra_counts = np.random.default_rng(0).uniform(0.1, 0.9, size)
         starts = self.structure.normalised(self.counts.cells.certain + extra_counts)
         runs = [self._run_em(start, max_iter, tol, cores) for start in starts]
@@ -75,7 +72,7 @@ class NetworkEngine(FitEngine[NetworkPosterior, NetworkPosterior]):
         return sorted(runs, key=lambda run: round(best - run.objectives[-1], 2))
 
     @cached_property
-    def _rare(self) -> list[int]:
+    def rarely_recorded(self) -> list[int]:
         return rarely_recorded(self.counts)
 
     @cached_property
@@ -109,7 +106,9 @@ class NetworkEngine(FitEngine[NetworkPosterior, NetworkPosterior]):
 
     def _gibbs_starts(self) -> list[np.ndarray]:
         """Dirichlet parameters from which the chains take turns to draw their first tables."""
-        if not self._rare:  # the complete families alone give starts wider than the posterior
+        if (
+            not self.rarely_recorded
+        ):  # the complete families alone give starts wider than the posterior
             return [self.counts.cells.certain + 1]
         # A chain would never leave a minor mode. Each rival of the best gets one, for R-hat to see.
         modes = {round(one.objectives[-1], 2): one.cells for one in self._modes}
@@ -117,9 +116,7 @@ class NetworkEngine(FitEngine[NetworkPosterior, NetworkPosterior]):
 
     @property
     def default_method(self) -> str:
-        if not self.blanks_link_tables:
-            return "exact"
-        return "gibbs" if self.cases.weights is None else "nuts"
+        return "gibbs" if self.blanks_link_tables else "exact"
 
     def obstacles(self) -> dict[str, str | None]:
         obstacles: dict[str, str | None] = {"family_collapse": None}
@@ -133,7 +130,8 @@ class NetworkEngine(FitEngine[NetworkPosterior, NetworkPosterior]):
             obstacles["exact"] = "has no closed form when a blank has a recorded descendant"
         return obstacles
 
-    def mar_draws(self, plan: FitPlan, settings: Settings) -> NetworkPosterior:
+    def check(self, plan: FitPlan, settings: Settings) -> None:
+        """Refuse what no method can serve."""
         if (cells := settings.size * self.structure.size) > MOST_DRAWN_CELLS:
             raise DataError(
                 f"The draws would have {cells:,} cells; the limit is {MOST_DRAWN_CELLS:,}. "
@@ -145,6 +143,9 @@ class NetworkEngine(FitEngine[NetworkPosterior, NetworkPosterior]):
                     f"{name!r} is never recorded, so its levels are arbitrary names, and odds or "
                     "shares for them mean nothing. Leave it out of MNAR."
                 )
+
+    def mar_draws(self, plan: FitPlan, settings: Settings) -> NetworkPosterior:
+        self.check(plan, settings)
         method = self.default_method if plan.method == "imputation" else plan.method
         if method == "gibbs":
             tree, starts = self.tree, self._gibbs_starts()
@@ -156,7 +157,7 @@ class NetworkEngine(FitEngine[NetworkPosterior, NetworkPosterior]):
                 method, laplace_draws(self.counts, self.tree, self.mode, settings)
             )
         if method in ("nuts", "smc"):
-            return self._through_pymc(method, plan.ignorable_mechanism, settings)
+            return self._through_pymc(method, settings)
         if method == "collapse" and self.blanks_link_tables:
             return self._collapse(settings)
         return self._closed_form(method, settings)
@@ -197,11 +198,9 @@ class NetworkEngine(FitEngine[NetworkPosterior, NetworkPosterior]):
                 )
             except (TreeTooLargeError, ConvergenceError) as error:
                 reason = str(error)
-        warnings.warn(
+        warn(
             "method='collapse' cannot serve this network, so method='family_collapse' ran, which "
-            f"is biased when parents are missing. {reason}",
-            skip_file_prefixes=(str(Path(__file__).parents[1]),),
-            stacklevel=2,
+            f"is biased when parents are missing. {reason}"
         )
         return self._closed_form("family_collapse", settings)
 
@@ -212,28 +211,19 @@ class NetworkEngine(FitEngine[NetworkPosterior, NetworkPosterior]):
             mass = counts.collapsed()
         else:
             mass = counts.complete_cases() if method == "complete_case" else counts.cells.certain
-        concentration = mass * counts.effective_ratio
         shape = (settings.chains, settings.draws)
-        draws = row_draws(self.structure, concentration, shape, settings.rng)
-        return NetworkPosterior(method, draws, concentration=concentration)
+        draws = row_draws(self.structure, mass, shape, settings.rng)
+        return NetworkPosterior(method, draws, concentration=mass)
 
-    def _through_pymc(
-        self, method: str, indicators: Mechanism, settings: Settings
-    ) -> NetworkPosterior:
+    def _through_pymc(self, method: str, settings: Settings) -> NetworkPosterior:
         tree = self.tree
-        from .model import build_model, indicator_groups
+        from .model import answers_model
 
-        counts, names = self.counts, NetworkNaming(self.structure)
-        groups = len(indicator_groups(counts, indicators)[0])
-        if groups * len(counts.cases.incomplete) > MOST_SAMPLED_RATES:
-            indicators = MCAR()  # the tables have the same posterior under both
+        model, names = answers_model(self.counts, tree), NetworkNaming(self.structure)
         sample = sample_nuts if method == "nuts" else sample_smc
-        model = build_model(counts, tree, indicators, by_node=False)
         if self.unnamed:  # so that the chains agree on the names of the classes
             own, later = split(self.structure, self._expected_counts(self._modes[0].cells))
             model.set_initval(model[names.new("sticks")], own / (own + later))
         trace, diagnostics = sample(model, [names.new("cells")], settings, REMEDY)
         draws = self._relabelled(monitored_draws(trace, [names.new("cells")]))
-        if counts.cases.weights is not None:
-            draws = with_precision(self.structure, draws, counts.effective_ratio)
         return NetworkPosterior(method, draws, diagnostics, trace=trace)

@@ -1,7 +1,7 @@
 """The posterior of a network: draws of its tables, and the queries that they answer."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from typing import Any, ClassVar, Protocol
@@ -37,6 +37,13 @@ class FittedNetwork(FittedData, Protocol):
     structure: Structure
     _counts: Counts
     _missing: Any
+    _has_default_prior: bool
+
+    @property
+    def _learns(self) -> bool: ...
+
+    @property
+    def _bound_counts(self) -> Counts: ...
 
     @property
     def _engine(self) -> NetworkEngine: ...
@@ -56,21 +63,32 @@ class NetworkFit(Fit):
         The draws of all the tables, in the order of ``summary()``.
     concentration : ndarray (cell,) or None
         The posterior in closed form, where its rows are independent Dirichlet distributions.
+    estimate : ndarray (cell,) or None
+        The tables about which the draws were spread, where they come from a linearisation.
     """
 
     data: FittedNetwork
     mechanism: Mechanism
     cells: np.ndarray
     concentration: np.ndarray | None
+    estimate: np.ndarray | None = field(default=None, kw_only=True)
 
     _kind: ClassVar[str] = "network"
+
+    @property
+    def _is_linearised(self) -> bool:
+        return self.estimate is not None
+
+    @property
+    def _is_learnt(self) -> bool:
+        return self._is_linearised and self.data._learns
 
     @cached_property
     def network(self) -> Network:
         """The network whose tables are the posterior means."""
         structure = self.data.structure
-        if self._is_centred_on_em:
-            return Network.from_cells(structure, self.data._engine.mode)
+        if self._is_centred_on_em or (self.estimate is not None and not self._has_uncertain_values):
+            return Network.from_cells(structure, self._modal_cells)
         mean = self.cells.mean(axis=(0, 1)) if self.concentration is None else self.concentration
         return Network.from_cells(structure, structure.normalised(mean))
 
@@ -84,6 +102,7 @@ class NetworkFit(Fit):
         given: Given = None,
         *,
         among: Among = None,
+        do: Given = None,
         ci_prob: float = 0.95,
     ) -> pd.DataFrame:
         """As ``Fit.summary``; with no target, every cell of every table.
@@ -91,14 +110,15 @@ class NetworkFit(Fit):
         Where the posterior's density peaks at 0 or 1, the interval reaches that edge, so that it
         can cover an impossible or a certain level (Brown, Cai and DasGupta 2001).
         """
-        counts = self.data._counts
-        used = counts.cases.counts * (counts.is_complete if self.method == "complete_case" else 1)
-        if self.data._asks_for_all(target, given, among):
+        counts, cases = self.data._bound_counts, self.data.cases
+        used = cases.counts * (cases.is_complete if self.method == "complete_case" else 1)
+        if do is None and self.data._asks_for_all(target, given, among):
             mean, variance = self._cell_moments()
             if self.concentration is None:
                 interval = np.quantile(self.cells, tails(ci_prob), axis=(0, 1))
             else:
                 interval = beta_interval(mean, variance, ci_prob)
+            interval = self._allowing_for_rare_levels(interval, mean, variance, ci_prob)
             columns = {
                 "mean": mean,
                 "sd": np.sqrt(variance),
@@ -109,10 +129,10 @@ class NetworkFit(Fit):
                 "bound_upper": counts.cells.upper,
             }
             frame = pd.DataFrame(columns, self.data.structure.cell_index())
-            frame.attrs = {"ci_prob": ci_prob, "sharp": True}
+            frame.attrs = {"ci_prob": ci_prob, "prior": self.prior, "sharp": True}
         else:
-            frame = super().summary(target or (), given, among=among, ci_prob=ci_prob)
-            query = self.data._query(target or (), given, among)
+            frame = super().summary(target or (), given, among=among, do=do, ci_prob=ci_prob)
+            query = self.data._query(target or (), given, among, do)
             behind = complete_cases(replace(counts.cases, counts=used), query)
             frame["n"] = behind.astype(np.int64).repeat(query.shape[1])
         return reaching_edges(frame)
@@ -169,7 +189,7 @@ class NetworkFit(Fit):
         frame = predictions(structure, self.network.cells, target, index, codes)
         levels = structure.levels[target]
         lower, upper = propagated_bounds(
-            self.data._counts,
+            self.data._bound_counts,
             [structure.position(target)],
             codes,
             range(len(levels)),
@@ -191,6 +211,8 @@ class NetworkFit(Fit):
 
     @cached_property
     def _modal_cells(self) -> np.ndarray:
+        if self.estimate is not None:
+            return self.estimate
         if self.method == "complete_case":
             return self.network.cells
         mode = self.data._engine.mode
@@ -203,11 +225,17 @@ class NetworkFit(Fit):
         ]
         return Shift(self.data._counts, departures, mode)(mode, centres, None)
 
+    @property
+    def _has_uncertain_values(self) -> bool:
+        return any(one.is_random for one in self.mechanism.departures(self.data.cases))
+
     @cached_property
     def _is_centred_on_em(self) -> bool:
         """Whether the mean is EM's estimate, so that the draws give only the spread."""
         if self.method != "collapse" or self.concentration is not None:
             return False
+        if self.estimate is not None:
+            return not self._has_uncertain_values
         return not effective_departures(self.mechanism, self.data.cases)
 
     def _moments(self, query: Query) -> QueryMoments | None:
@@ -246,8 +274,6 @@ class NetworkFit(Fit):
                 f"Never recorded: {', '.join(unnamed)}. The order of the levels is arbitrary, "
                 "and is the same in every draw and in em()."
             )
-        if self.data.cases.weights is not None:
-            notes.append("Survey weights enter by a pseudo-likelihood that ignores clustering.")
         title = f"{self._title()}; {self.data.cases.total:,} cases"
         return Report(title, table, [*notes, self.data.cases.missing_note()])
 
@@ -261,14 +287,15 @@ class NetworkFit(Fit):
         )
 
     def _to_saved(self) -> tuple[dict[str, Any], Arrays]:
-        arrays = {"prior": self.data._counts.stated_prior}
-        if self.concentration is not None:
-            arrays["concentration"] = self.concentration
+        prior = None if self.data._has_default_prior else self.data._counts.stated_prior
+        arrays = {"prior": prior, "concentration": self.concentration, "estimate": self.estimate}
         labels = {
             name: [label for label in found if label]
             for name, found in self.data.cases.missing_labels.items()
         }
-        return {"parents": dict(self.data.structure.parents), "missing": labels}, arrays
+        return {"parents": dict(self.data.structure.parents), "missing": labels}, {
+            name: array for name, array in arrays.items() if array is not None
+        }
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -315,15 +342,11 @@ def network_fit(data: FittedNetwork, plan: FitPlan, found: NetworkPosterior) -> 
             variables[names.name(departure)] = ((*sample, *names.dims_of(departure.axes)), values)
     coords = {"chain": np.arange(cells.shape[0]), "draw": np.arange(cells.shape[1]), **names.coords}
     groups = {"posterior": xr.Dataset(variables, coords)}
-    if found.trace is not None:
-        if (rate := names.new("missing_rate")) in found.trace["posterior"]:
-            groups["posterior"][rate] = found.trace["posterior"][rate]
-        if "sample_stats" in found.trace:
-            groups["sample_stats"] = found.trace["sample_stats"].to_dataset()
+    if found.trace is not None and "sample_stats" in found.trace:
+        groups["sample_stats"] = found.trace["sample_stats"].to_dataset()
     idata = xr.DataTree.from_dict(groups)
-    return NetworkFit(
-        data, plan.mechanism, found.method, idata, found.diagnostics, cells, found.concentration
-    )
+    fields = plan.mechanism, found.method, idata, found.diagnostics, cells, found.concentration
+    return NetworkFit(data, *fields, estimate=found.estimate)
 
 
 def reaching_edges(summary: pd.DataFrame) -> pd.DataFrame:

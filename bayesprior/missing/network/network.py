@@ -12,14 +12,13 @@ from ...core.display import Report, Reported
 from ...core.errors import DataError, unknown_choice
 from ...core.saving import Saveable
 from ...core.settings import RandomSeed, generator, require_count
-from ..data.cases import CODE
 from ..data.labels import Label, as_label
 from ..data.read import as_source
 from ..policy import ROW_TOLERANCE
 from ..query import Among, Given, Names
 from .frames import table_array, table_frame
 from .query import parse_query, predictions, read_evidence, shares_of
-from .structure import Structure, parents_from
+from .structure import Structure, parents_from, simulated_codes
 
 
 def rescaled(structure: Structure, node: int, rows: np.ndarray, numbers: np.ndarray) -> np.ndarray:
@@ -114,14 +113,7 @@ class Network(Reported, Saveable):
     def simulate(self, n: int, *, random_seed: RandomSeed = None) -> pd.DataFrame:
         """``n`` independent complete cases, as categorical columns."""
         require_count("n", n)
-        structure, rng = self.structure, generator(random_seed)
-        codes = np.zeros((len(structure.nodes), n), dtype=CODE)
-        for node in structure.order:
-            limits = structure.table(self.cells, node).cumsum(axis=-1)
-            rows = tuple(codes[parent] for parent in structure.families[node][:-1])
-            points = rng.random(n) * limits[..., -1][rows]
-            for level in range(structure.shape[node] - 1):
-                codes[node] += points >= limits[..., level][rows]
+        codes = simulated_codes(self.structure, self.cells, n, generator(random_seed))
         return pd.DataFrame(
             {
                 name: pd.Categorical.from_codes(column, list(levels))
@@ -129,7 +121,9 @@ class Network(Reported, Saveable):
             }
         )
 
-    def probability(self, target: Names, given: Given = None, *, among: Among = None) -> pd.Series:
+    def probability(
+        self, target: Names, given: Given = None, *, among: Among = None, do: Given = None
+    ) -> pd.Series:
         """The exact distribution of one or several nodes.
 
         Parameters
@@ -139,8 +133,10 @@ class Network(Reported, Saveable):
             Evidence by node, in which blanks are summed out; or nodes to split by.
         among : list, optional
             Levels of the target; the shares are taken among these alone.
+        do : dict, str or list of str, optional
+            Nodes that an intervention sets: to these levels, or to each in turn.
         """
-        query = parse_query(self.structure, target, given, among)
+        query = parse_query(self.structure, target, given, among, do)
         shares = shares_of(self.structure, self.cells, query)
         return pd.Series(shares.ravel(), query.index, name="probability")
 
@@ -220,7 +216,7 @@ class EMNetwork(Network):
         Passes over the data.
     converged : bool
     objectives : tuple of float
-        The log likelihood plus the prior's term, at the start and after each iteration.
+        The log likelihood plus a Dirichlet prior's term, at the start and after each iteration.
     """
 
     log_likelihood: float

@@ -1,6 +1,8 @@
 """Conditional probabilities, for one set of tables or for every draw of them."""
 
+import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,18 +12,88 @@ from ...core.errors import DataError
 from ..data.cases import CODE, MISSING, distinct_rows
 from ..data.labels import Label, loose_key
 from ..data.read import encode, read_frame
+from ..dirichlet import TINY
 from ..policy import MOST_QUERY_VALUES
 from ..query import Among, Given, Names, Query, as_names
 from .structure import Structure
 
+_VALUES_AT_ONCE = 4_000_000  # 32 MB a temporary array
 
-def parse_query(structure: Structure, target: Names, given: Given, among: Among) -> Query:
+
+def parse_query(
+    structure: Structure, target: Names, given: Given, among: Among, do: Given = None
+) -> Query:
     """A blank in the evidence is no evidence, so that a row of a frame can be given as it is."""
     if isinstance(given, Mapping | pd.Series):
         for name, _ in given.items():
             structure.position(name)
         given = {name: level for name, level in given.items() if not _is_blank(level)}
-    return Query.parse(structure.levels, target, given, among)
+    query = Query.parse(structure.levels, target, given, among).with_given(do)
+    query = replace(query, intervened=as_names(do))
+    if merged := set(query.merged) & set(query.intervened):
+        raise DataError(f"do= sets {merged.pop()!r} to one level, not to a list of them.")
+    return query
+
+
+def intervened(structure: Structure, cells: np.ndarray, query: Query) -> np.ndarray:
+    """The cells, with the nodes that an intervention sets cut off from their parents."""
+    if query.intervened:
+        cells = np.array(cells)
+    for node in map(structure.position, query.intervened):
+        cells[..., structure.offsets[node] : structure.offsets[node + 1]] = (
+            1 / structure.shape[node]
+        )
+    return cells
+
+
+class QueryTree:
+    """A query of any kind, answered from the joint probabilities of all its variables."""
+
+    def __init__(self, structure: Structure, query: Query) -> None:
+        from .junction.tree import JunctionTree
+
+        self._structure, self._query = structure, query
+        plain = query.unadjusted
+        held = {name: at for name, at in plain.fixed.items() if name not in plain.merged}
+        self._free = [name for name in plain.variables if name not in held]
+        self._shape = [len(structure.levels[name]) for name in self._free]
+        _require_room(math.prod(self._shape) * len(structure.nodes))
+        self.codes = evidence_of(structure, replace(plain, fixed=held, by=tuple(self._free)))
+        self._tree = JunctionTree(structure, self.codes)
+
+    def _joint(self, draws: np.ndarray) -> np.ndarray:
+        logs = self._tree.log_probabilities(intervened(self._structure, draws, self._query))
+        evidence = {name: self._query.levels[name][at] for name, at in self._query.fixed.items()}
+        return _normalised(logs[:, None], lambda _: f"The evidence {evidence}")[:, 0] + TINY
+
+    def shares(self, draws: np.ndarray) -> np.ndarray:
+        """The answer (draw, group, outcome) for cells (draw, cell)."""
+        _require_room(len(draws) * math.prod(self._query.shape))
+        step = max(_VALUES_AT_ONCE // max(len(self.codes), self._structure.size), 1)
+        joints = (self._joint(draws[start : start + step]) for start in range(0, len(draws), step))
+        found = [self._query.shares(one.reshape(-1, *self._shape), self._free) for one in joints]
+        return np.concatenate(found)
+
+    def log_gradient(self, cells: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+        """From gradients (group, outcome, k) in the answer to those (cell, k) in the log cells."""
+        structure, query, (joint,) = self._structure, self._query, self._joint(cells[None])
+        mass = query.unadjusted.select(joint.reshape(self._shape), self._free)
+        in_mass = query.mass_gradient(mass, np.moveaxis(gradients, -1, 0))
+        place = query.unadjusted.places_of(lambda name: self.codes[:, structure.position(name)])
+        in_logs = in_mass.reshape(len(in_mass), -1)[:, place] * joint * (place >= 0)
+        cut, tree = intervened(structure, cells, query), self._tree
+        found = np.transpose([tree.expect(cut, tree.at_roots(one))[1] for one in in_logs])
+        for node in map(structure.position, query.intervened):
+            found[structure.offsets[node] : structure.offsets[node + 1]] = 0
+        return found
+
+
+def _require_room(values: int) -> None:
+    if values > MOST_QUERY_VALUES:
+        raise DataError(
+            f"This query needs {values:,} numbers; the limit is {MOST_QUERY_VALUES:,}. Ask about "
+            "fewer variables, or hold some at one level with given={name: level}."
+        )
 
 
 def _is_blank(level: Any) -> bool:
@@ -31,7 +103,8 @@ def _is_blank(level: Any) -> bool:
 def table_asked(structure: Structure, query: Query) -> int | None:
     """The node, if the query is about one node given just its parents."""
     name, *others = query.target
-    asked = not others and set(query.given) == set(structure.parents[name])
+    is_plain = not (others or query.merged or query.adjust)
+    asked = is_plain and set(query.given) == set(structure.parents[name])
     return structure.position(name) if asked else None
 
 
@@ -65,12 +138,10 @@ def shares_of(structure: Structure, cells: np.ndarray, query: Query) -> np.ndarr
         if (totals := mass.sum(axis=-1, keepdims=True)).all():
             return mass / totals
     draws = cells.reshape(-1, structure.size)
-    entries = np.prod([len(structure.levels[name]) for name in (*query.by, *query.target)])
-    if (values := entries * max(len(draws), len(structure.nodes))) > MOST_QUERY_VALUES:
-        raise DataError(
-            f"This query needs {values:,} numbers; the limit is {MOST_QUERY_VALUES:,}. Ask about "
-            "fewer variables, or hold some at one level with given={name: level}."
-        )
+    if query.merged or query.adjust or query.intervened:
+        return QueryTree(structure, query).shares(draws).reshape(*cells.shape[:-1], *query.shape)
+    entries = math.prod(len(structure.levels[name]) for name in (*query.by, *query.target))
+    _require_room(entries * max(len(draws), len(structure.nodes)))
     evidence = evidence_of(structure, query)
     logs = _log_joint(structure, draws, evidence, [*map(structure.position, query.target)])
     if query.among is not None:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ...core.errors import DataError, unknown_choice
+from ..data.cases import CODE
 from ..data.labels import Label
 from ..policy import MOST_NETWORK_CELLS, MOST_TABLE_CELLS
 
@@ -226,6 +227,20 @@ class Structure:
             {name: tuple(labels) for name, labels in levels.items()},
             {name: tuple(parents[name]) for name in levels},
         )
+
+
+def simulated_codes(
+    structure: Structure, cells: np.ndarray, size: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Independent complete cases, as codes (node, case)."""
+    codes = np.zeros((len(structure.nodes), size), dtype=CODE)
+    for node in structure.order:
+        limits = structure.table(cells, node).cumsum(axis=-1)
+        rows = tuple(codes[parent] for parent in structure.families[node][:-1])
+        points = rng.random(size) * limits[..., -1][rows]
+        for level in range(structure.shape[node] - 1):
+            codes[node] += points >= limits[..., level][rows]
+    return codes
 
 
 def strides_of(shape: Sequence[int]) -> list[int]:

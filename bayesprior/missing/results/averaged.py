@@ -18,6 +18,7 @@ from ...core.resampling import systematic
 from ..mechanisms import Mechanism, as_mechanism
 from ..query import Query, label_array, unused_name
 from .fit import Fit, QueryMoments
+from .population import Population
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -43,6 +44,18 @@ class AveragedFit(Fit):
     choices: np.ndarray
 
     _kind = "average"
+
+    @property
+    def _is_learnt(self) -> bool:
+        return any(fit._is_learnt for fit in self.fits.values())
+
+    @property
+    def _is_linearised(self) -> bool:
+        return any(fit._is_linearised for fit in self.fits.values())
+
+    def _poststratified(self, population: Population) -> Fit:
+        fits = {name: fit._poststratified(population) for name, fit in self.fits.items()}
+        return AveragedFit._mix(fits, self.weights, self.choices)
 
     def _shares(self, query: Query) -> np.ndarray:
         return mixed_draws([fit._shares(query) for fit in self.fits.values()], self.choices)
@@ -102,7 +115,7 @@ class AveragedFit(Fit):
         method = ", ".join(dict.fromkeys(fit.method for fit in components))
         idata = mixed_idata(fits, choices, "mechanism")
         fields: dict[str, Any] = {"fits": fits, "weights": weights, "choices": choices}
-        fields |= cls._extra_fields(fits, choices)
+        fields |= {"population": components[0].population, **cls._extra_fields(fits, choices)}
         return cls(components[0].data, None, method, idata, worst_diagnostics(components), **fields)
 
 

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -10,14 +10,17 @@ import pandas as pd
 
 from ...core.convergence import Convergence
 from ...core.display import Report, Reported
+from ...core.errors import DataError
 from ...core.saving import Saveable
 from ..bounds import complete_cases
 from ..data.cases import Cases
-from ..dirichlet import beta_interval, tails
+from ..dirichlet import beta_interval, rare_interval, tails
 from ..mechanisms import MNAR, Mechanism
+from ..naming import Naming
 from ..policy import SAVED_SUM_TOLERANCE
 from ..quantities import Contrast, Lead, Quantity, Shares
 from ..query import Among, Given, Names, Query, label_array, unused_name
+from .population import Population
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -35,9 +38,17 @@ class FittedData(Protocol):
     @property
     def variables(self) -> tuple[str, ...]: ...
 
-    def _query(self, target: Names, given: Given = None, among: Among = None) -> Query: ...
+    def _query(
+        self, target: Names, given: Given = None, among: Among = None, do: Given = None
+    ) -> Query: ...
 
-    def _bounds(self, quantity: Quantity) -> pd.DataFrame: ...
+    def _bounds(self, quantity: Quantity, population: Population | None = None) -> pd.DataFrame: ...
+
+    def _describe_prior(self, is_learnt: bool) -> str: ...
+
+    def _check_support(self, query: Query, is_learnt: bool) -> None: ...
+
+    def _poststratified(self, fit: "Fit", population: Population) -> "Fit": ...
 
 
 class QueryMoments(NamedTuple):
@@ -71,6 +82,8 @@ class Fit(Reported, Saveable):
         The draws, for ArviZ.
     diagnostics : Convergence or None
         The worst R-hat and effective sample size; None for independent draws.
+    population : Population or None
+        The margins that it was post-stratified to.
     """
 
     data: FittedData
@@ -78,6 +91,7 @@ class Fit(Reported, Saveable):
     method: str
     idata: "xr.DataTree"
     diagnostics: Convergence | None
+    population: Population | None = field(default=None, kw_only=True)
 
     _saved_kind = "fit"
     _kind: ClassVar[str]  # which class of fit, for ``restore``
@@ -94,19 +108,41 @@ class Fit(Reported, Saveable):
         """The closed form, where there is one."""
         return None
 
+    @property
+    def _is_learnt(self) -> bool:
+        return False
+
+    @property
+    def _is_linearised(self) -> bool:
+        return False
+
+    @property
+    def prior(self) -> str:
+        """Which prior the fit used, as a sentence."""
+        return self.data._describe_prior(self._is_learnt)
+
+    def _bounds(self, quantity: Quantity) -> pd.DataFrame:
+        return self.data._bounds(quantity, self.population)
+
     def _to_saved(self) -> tuple[dict[str, Any], Arrays]:
         """What ``restore`` needs beyond the cases and the fields above."""
         raise NotImplementedError
 
     def summary(
-        self, target: Names, given: Given = None, *, among: Among = None, ci_prob: float = 0.95
+        self,
+        target: Names,
+        given: Given = None,
+        *,
+        among: Among = None,
+        do: Given = None,
+        ci_prob: float = 0.95,
     ) -> pd.DataFrame:
         """Posterior shares, beside the bounds.
 
         Parameters
         ----------
-        target, given, among
-            As for ``bounds``.
+        target, given, among, do
+            As for ``probability``.
         ci_prob : float
             The probability in the equal-tailed credible interval.
 
@@ -125,7 +161,8 @@ class Fit(Reported, Saveable):
         >>> table.fit(bp.MAR()).summary("vote").loc["N", ["mean", "sd"]].round(4).tolist()
         [0.4538, 0.0113]
         """
-        query, ends = self.data._query(target, given, among), tails(ci_prob)
+        query, ends = self.data._query(target, given, among, do), tails(ci_prob)
+        self.data._check_support(query, self._is_learnt)
         moments = self._moments(query)
         if moments is not None and moments.is_beta:
             interval = beta_interval(moments.mean, moments.variance, ci_prob)
@@ -137,6 +174,7 @@ class Fit(Reported, Saveable):
             if moments is None
             else (moments.mean, moments.variance)
         )
+        interval = self._allowing_for_rare_levels(interval, mean, variance, ci_prob)
         columns = {"mean": mean, "sd": np.sqrt(variance)}
         if moments is not None and self.method in ("collapse", "family_collapse"):
             columns["sampling_variance"] = moments.sampling_variance
@@ -144,32 +182,63 @@ class Fit(Reported, Saveable):
         columns["ci_lower"], columns["ci_upper"] = interval
         frame = pd.DataFrame({name: v.ravel() for name, v in columns.items()}, query.index)
         frame["n"] = complete_cases(self.data.cases, query).astype(np.int64).repeat(query.shape[1])
-        bounds = self.data._bounds(Shares(query))
+        return self._with_bounds(frame, Shares(query), ci_prob)
+
+    def _allowing_for_rare_levels(
+        self, interval: np.ndarray, mean: np.ndarray, variance: np.ndarray, ci_prob: float
+    ) -> np.ndarray:
+        """The interval, with the widening that ``rare_interval`` gives a Beta distribution's."""
+        if not self._is_linearised:
+            return interval
+        wide = rare_interval(mean, variance, ci_prob)
+        moved = (interval + wide - beta_interval(mean, variance, ci_prob)).clip(0, 1)
+        return np.where((wide == 0) | (wide == 1), wide, moved)
+
+    def _with_bounds(self, frame: pd.DataFrame, quantity: Quantity, ci_prob: float) -> pd.DataFrame:
+        bounds = self._bounds(quantity)
         frame[["bound_lower", "bound_upper"]] = bounds[["lower", "upper"]].to_numpy()
         if "kind" in bounds:
             frame["bound_kind"] = bounds["kind"]
-        frame.attrs = {"ci_prob": ci_prob, **bounds.attrs}
+        frame.attrs = {"ci_prob": ci_prob, "prior": self.prior, **bounds.attrs}
         return frame
 
-    def mode(self, target: Names, given: Given = None, *, among: Among = None) -> pd.Series:
-        """The EM estimate: the maximum likelihood estimate as the prior goes to 0."""
-        query = self.data._query(target, given, among)
+    def mode(
+        self, target: Names, given: Given = None, *, among: Among = None, do: Given = None
+    ) -> pd.Series:
+        """The EM estimate: the maximum likelihood estimate as a stated prior goes to 0."""
+        query = self.data._query(target, given, among, do)
         return pd.Series(self._mode(query).ravel(), query.index, name="mode")
 
     def probability(
-        self, target: Names, given: Given = None, *, among: Among = None
+        self, target: Names, given: Given = None, *, among: Among = None, do: Given = None
     ) -> "xr.DataArray":
         """Draws of the shares, with dimensions chain, draw, the given variables and the target.
 
         A variable that is itself named ``chain`` or ``draw`` gains an underscore.
+
+        Parameters
+        ----------
+        target, given, among
+            As for ``bounds``.
+        do : dict, str or list of str, optional
+            In a network, nodes that an intervention sets: to these levels, or to each in turn.
+            This takes the edges as causes.
         """
-        return self._draws(Shares(self.data._query(target, given, among)), "probability")
+        return self._draws(Shares(self.data._query(target, given, among, do)), "probability")
 
     def lead(
-        self, target: str, level: Any, over: Any, given: Given = None, *, among: Among = None
+        self,
+        target: str,
+        level: Any,
+        over: Any,
+        given: Given = None,
+        *,
+        among: Among = None,
+        do: Given = None,
     ) -> "xr.DataArray":
         """Draws of the share of ``level`` minus that of ``over``."""
-        return self._draws(Lead.parse(self.data._query(target, given, among), level, over), "lead")
+        query = self.data._query(target, given, among, do)
+        return self._draws(Lead.parse(query, level, over), "lead")
 
     def contrast(
         self,
@@ -180,19 +249,26 @@ class Fit(Reported, Saveable):
         *,
         given: Given = None,
         among: Among = None,
+        adjust: Names | None = None,
+        do: Given = None,
     ) -> "xr.DataArray":
         """Draws of one level's share in one group against its share in another.
 
         Parameters
         ----------
         target, level
-            The variable, and the level whose share is compared.
+            The variable, and the level whose share is compared. A list of levels is merged.
         between : dict
-            One variable and two of its levels, as in ``{"arm": ("drug", "placebo")}``.
+            One variable and two of its levels, as in ``{"arm": ("drug", "placebo")}``. Either may
+            be a list of levels.
         measure : {"difference", "ratio", "odds_ratio"}
             The first group against the second.
         given, among
             As for ``bounds``.
+        adjust : str or list of str, optional
+            Confounders. Both groups are standardised to their distribution in all the cases.
+        do
+            As for ``probability``. Name the variable of ``between`` to compare interventions.
 
         Examples
         --------
@@ -202,8 +278,102 @@ class Fit(Reported, Saveable):
         >>> round(float(gap.mean()), 2)
         0.14
         """
-        query = self.data._query(target, given, among)
-        return self._draws(Contrast.parse(query, level, between, measure), measure)
+        query = self.data._query(target, given, among, do)
+        return self._draws(Contrast.parse(query, level, between, measure, adjust), measure)
+
+    def lead_summary(
+        self,
+        target: str,
+        level: Any,
+        over: Any,
+        given: Given = None,
+        *,
+        among: Among = None,
+        do: Given = None,
+        ci_prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """``lead`` as a row for a paper, or one for each group; see ``contrast_summary``."""
+        query = self.data._query(target, given, among, do)
+        return self._summarised(Lead.parse(query, level, over), ci_prob)
+
+    def contrast_summary(
+        self,
+        target: str,
+        level: Any,
+        between: Mapping[str, Sequence[Any]],
+        measure: str = "difference",
+        *,
+        given: Given = None,
+        among: Among = None,
+        adjust: Names | None = None,
+        do: Given = None,
+        ci_prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """``contrast`` as a row for a paper, or one for each group.
+
+        Returns
+        -------
+        DataFrame
+            ``mean``, ``sd``, ``ci_lower``, ``ci_upper``; ``p_above``, the posterior probability of
+            exceeding 0, or 1 for a ratio; ``bound_lower`` and ``bound_upper``.
+
+        Examples
+        --------
+        >>> import bayesprior as bp
+        >>> table = bp.IncompleteTable(bp.datasets.chile(), ["sex", "vote"], count="count")
+        >>> row = table.fit(random_seed=1).contrast_summary("vote", "N", {"sex": ("M", "F")})
+        >>> print(row.index[0], row["p_above"].iloc[0])
+        difference of vote=N, sex=M against sex=F 1.0
+        """
+        query = self.data._query(target, given, among, do)
+        return self._summarised(Contrast.parse(query, level, between, measure, adjust), ci_prob)
+
+    def poststratify(self, population: Any) -> "Fit":
+        """A new fit, in which some variables have the population's shares, with no sampling error.
+
+        Parameters
+        ----------
+        population : DataFrame, Series or dict
+            A frame with columns for some of the variables and one of counts, or a Series indexed by
+            them. Or a dict of margins to rake to, as in ``{"sex": {"F": 51, "M": 49}, ...}``.
+            Only the proportions matter. A cell with no case is an error.
+
+        Examples
+        --------
+        >>> import bayesprior as bp
+        >>> table = bp.IncompleteTable(bp.datasets.chile(), ["sex", "vote"], count="count")
+        >>> fit = table.fit(random_seed=1).poststratify({"sex": {"F": 3, "M": 1}})
+        >>> print(fit.summary("vote").loc["N", "mean"].round(2))
+        0.42
+        """
+        if self.population is not None:
+            raise DataError("The fit is already post-stratified. Pass all the margins in one dict.")
+        return self._poststratified(Population.parse(population, self.data.cases))
+
+    def _poststratified(self, population: Population) -> "Fit":
+        return self.data._poststratified(self, population)
+
+    def _summarised(self, quantity: Quantity, ci_prob: float) -> pd.DataFrame:
+        ends = tails(ci_prob)
+        self.data._check_support(quantity.query, self._is_learnt)
+        draws = np.concatenate(quantity.of(self._shares(quantity.query)))
+        columns = {"mean": draws.mean(axis=0), "sd": draws.std(axis=0)}
+        columns["ci_lower"], columns["ci_upper"] = np.quantile(draws, ends, axis=0)
+        columns["p_above"] = (draws > quantity.neutral).mean(axis=0)
+        return self._with_bounds(pd.DataFrame(columns, quantity.index), quantity, ci_prob)
+
+    def _margins_as_idata(self) -> "xr.DataTree":
+        """Each incomplete variable's shares, for a fit that holds no joint table."""
+        import xarray as xr
+
+        cases, naming, margins = self.data.cases, Naming(self.data.cases.levels), {}
+        for name in cases.incomplete or cases.variables[-1:]:
+            draws = self._shares(self.data._query(name))[:, :, 0]
+            margins[naming.new(f"p_{name}")] = (("chain", "draw", naming.dims[name]), draws)
+        dims = {dims[-1] for dims, _ in margins.values()}
+        coords = {"chain": np.arange(draws.shape[0]), "draw": np.arange(draws.shape[1])}
+        coords |= {dim: labels for dim, labels in naming.coords.items() if dim in dims}
+        return xr.DataTree.from_dict({"posterior": xr.Dataset(margins, coords)})
 
     def _is_damaged(self) -> bool:
         """Whether zeros stand where none can, as when a block of the file was wiped."""
@@ -221,12 +391,14 @@ class Fit(Reported, Saveable):
             "mechanism": self.mechanism and self.mechanism.to_saved(),
             "method": self.method,
             "diagnostics": self.diagnostics and list(self.diagnostics),
+            "population": self.population and self.population.to_saved(),
         }
         return header, {"idata": self.idata, "cases": _tree(case_arrays), "own": _tree(own_arrays)}
 
     def _draws(self, quantity: Quantity, name: str) -> "xr.DataArray":
         import xarray as xr
 
+        self.data._check_support(quantity.query, self._is_learnt)
         values = quantity.of(self._shares(quantity.query))
         coords = {"chain": np.arange(values.shape[0]), "draw": np.arange(values.shape[1])}
         for variable, labels in quantity.coords.items():
@@ -239,14 +411,16 @@ class Fit(Reported, Saveable):
         return f"Posterior under {self.mechanism!r}, by {self.method}"
 
     def _notes(self) -> list[str]:
-        notes = []
+        notes = [self.prior, self.data.cases.design.description]
+        if self.population is not None:
+            notes.append(self.population.describe())
         if isinstance(self.mechanism, MNAR):
             notes.append("The odds and shares are your assumption: the data cannot check them.")
         if self.method == "complete_case":
             notes.append("Incomplete cases were dropped, which is valid under MCAR alone.")
         if self.diagnostics is not None:
             notes.append(f"Chains: {self.diagnostics}.")
-        return notes
+        return [note for note in notes if note]
 
     def _report(self) -> Report:
         cases = self.data.cases
@@ -256,8 +430,6 @@ class Fit(Reported, Saveable):
         if len(names) > len(shown):
             notes.append(f"{len(names) - len(shown)} more variables: see summary().")
         notes += self._notes()
-        if cases.weights is not None:
-            notes.append("Survey weights enter by a pseudo-likelihood that ignores clustering.")
         return Report(
             f"{self._title()}; {cases.total:,} cases",
             pd.concat(shown, names=["variable", "level"]),

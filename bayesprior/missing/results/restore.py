@@ -11,7 +11,10 @@ from ..data.cases import Cases
 from ..mechanisms import mechanism_from_saved
 from ..network.incomplete import IncompleteNetwork
 from ..table.incomplete import IncompleteTable
+from .averaged import AveragedFit
 from .fit import Arrays, Fit
+from .population import Population
+from .poststratified import PostStratifiedFit
 
 _DATA_TYPES: dict[str, type[IncompleteTable | IncompleteNetwork]] = {
     "table": IncompleteTable,
@@ -22,6 +25,9 @@ _DATA_TYPES: dict[str, type[IncompleteTable | IncompleteNetwork]] = {
 def fit_from_saved(header: Mapping[str, Any], trees: Mapping[str, xr.DataTree]) -> Fit:
     if header["class"] == "average":
         return _average_from_saved(header, trees)
+    population: Any = header.get("population") and Population.from_saved(header["population"])
+    if header["class"] == "poststratified":
+        return PostStratifiedFit.of(fit_from_saved(header["fit"], trees), population)
     return _DATA_TYPES[header["class"]]._restored_fit(
         Cases.from_saved(header["cases"], _arrays(trees["cases"])),
         header["own"],
@@ -30,6 +36,7 @@ def fit_from_saved(header: Mapping[str, Any], trees: Mapping[str, xr.DataTree]) 
         method=header["method"],
         idata=trees["idata"],
         diagnostics=header["diagnostics"] and Convergence(*header["diagnostics"]),
+        population=population,
     )
 
 
@@ -40,7 +47,8 @@ def _average_from_saved(header: Mapping[str, Any], trees: Mapping[str, xr.DataTr
         own = {key[len(prefix) :]: tree for key, tree in trees.items() if key.startswith(prefix)}
         fits[component["name"]] = fit_from_saved(component["fit"], own)
     weights = {component["name"]: component["weight"] for component in components}
-    average = _DATA_TYPES[components[0]["fit"]["class"]]._average_type()
+    data_type = _DATA_TYPES.get(components[0]["fit"]["class"])
+    average = AveragedFit if data_type is None else data_type._average_type()
     return average._mix(fits, weights, np.array(header["choices"]))
 
 

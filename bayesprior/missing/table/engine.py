@@ -10,7 +10,7 @@ from ...core.errors import DataError
 from ...core.settings import Settings
 from ..data.cases import Cases
 from ..dirichlet import TINY, dirichlet_draws
-from ..mechanisms import MAR, Mechanism
+from ..mechanisms import MAR
 from ..pipeline import FitEngine, FitPlan
 from ..policy import MOST_TABLE_DRAWN_CELLS
 from ..sampling import sample_nuts, sample_smc
@@ -47,9 +47,7 @@ class TableEngine(FitEngine[MarDraws, TablePosterior]):
 
     @property
     def default_method(self) -> str:
-        if self.layout.is_monotone:
-            return "exact"
-        return "gibbs" if self.cases.weights is None else "weighted_gibbs"
+        return "exact" if self.layout.is_monotone else "gibbs"
 
     def obstacles(self) -> dict[str, str | None]:
         obstacles = dict.fromkeys(("collapse", "laplace"), too_large_for_curvature(self.layout))
@@ -57,8 +55,7 @@ class TableEngine(FitEngine[MarDraws, TablePosterior]):
             obstacles["exact"] = (
                 "cannot serve these data: it needs one incomplete variable, or dropout"
             )
-        unweighted = "is for survey weights, and there are none"
-        return obstacles | {"weighted_gibbs": unweighted if self.cases.weights is None else None}
+        return obstacles
 
     def _layout_for(self, plan: FitPlan) -> Layout:
         return self.layout.complete_only() if plan.method == "complete_case" else self.layout
@@ -73,10 +70,10 @@ class TableEngine(FitEngine[MarDraws, TablePosterior]):
                 "draws, or use an IncompleteNetwork."
             )
         if method in ("nuts", "smc"):
-            return _pymc_draws(method, self.cases, layout, plan.ignorable_mechanism, settings)
+            return _pymc_draws(method, layout, settings)
         if method == "laplace" or (method == "collapse" and not layout.is_monotone):
             return MarDraws(Curvature(layout).draws(settings.size, settings.rng))
-        if method in ("gibbs", "weighted_gibbs") or not layout.is_monotone:
+        if method == "gibbs" or not layout.is_monotone:
             from .gibbs.sampler import gibbs_draws
 
             return MarDraws(*gibbs_draws(layout, settings, method))
@@ -89,7 +86,7 @@ class TableEngine(FitEngine[MarDraws, TablePosterior]):
         draws, chains = (size, 1) if layout.is_monotone else (max(1000, 3 * size), 4)
         settings = Settings.parse(draws, chains, None, rng, progressbar=False)
         within = self.mar_draws(FitPlan(MAR(), (), self.default_method), settings).within
-        return within[:: len(within) // size][:size] * layout.ratio
+        return within[:: len(within) // size][:size]
 
     def complete(
         self, plan: FitPlan, mar: MarDraws, values: Sequence[np.ndarray], settings: Settings
@@ -101,9 +98,6 @@ class TableEngine(FitEngine[MarDraws, TablePosterior]):
         strata = mar.strata
         if strata is None:
             strata = dirichlet_draws(layout.totals, (settings.size,), rng)
-        np.multiply(mar.within, layout.ratio, out=mar.within)
-        strata = strata * layout.scale
-        strata /= (strata * layout.rows(mar.within).sum(axis=-1)).sum(axis=1, keepdims=True)
 
         within = {PROBABILITY: mar.within}
         if method == "imputation":
@@ -122,27 +116,21 @@ class TableEngine(FitEngine[MarDraws, TablePosterior]):
             drawn[name] = (naming.table_dims, table.transpose(0, *order))
         sizes = {"chain": settings.chains, "draw": settings.draws}
         coords = {name: np.arange(size) for name, size in sizes.items()} | naming.coords
-        for departure, draws in zip(departures, values, strict=True):
-            if departure.is_random:  # constants are left out: ArviZ cannot summarise them
-                dimension, labels = naming.uncertain_levels(departure)
-                coords[dimension] = labels
-                drawn[naming.name(departure)] = ((dimension,), draws[:, departure.uncertain])
         variables = {
             name: ((*sizes, *dims), draws.reshape(*sizes.values(), *draws.shape[1:]))
             for name, (dims, draws) in drawn.items()
         }
-        groups = {"posterior": xr.Dataset(variables, coords, {"method": method})}
+        uncertain = naming.uncertain_values(departures, values, (settings.chains, settings.draws))
+        groups = {"posterior": xr.Dataset(variables, coords, {"method": method}).assign(uncertain)}
         if mar.sample_stats is not None:
             groups["sample_stats"] = mar.sample_stats
         return TablePosterior(xr.DataTree.from_dict(groups), mar.diagnostics)
 
 
-def _pymc_draws(
-    method: str, cases: Cases, layout: Layout, mechanism: Mechanism, settings: Settings
-) -> MarDraws:
-    from .model import build_model
+def _pymc_draws(method: str, layout: Layout, settings: Settings) -> MarDraws:
+    from .model import answers_model
 
-    model = build_model(cases, layout, mechanism, ())
+    model = answers_model(layout)
     sample = sample_nuts if method == "nuts" else sample_smc
     remedy = "Near-empty cells under a small prior are the usual cause; method='auto' handles them."
     trace, diagnostics = sample(model, [CELLS], settings, remedy)

@@ -11,15 +11,16 @@ from ...core.errors import DataError
 from ...core.settings import RandomSeed, generator
 from ..departures import Departure
 from ..dirichlet import dirichlet_draws
+from ..indicators import ResponseModel
 from ..mechanisms import Mechanism, effective_departures
+from ..pipeline import warn_if_unidentified
 from ..policy import DRAWS_FOR_SAMPLING_VARIANCE, MOST_PREDICTED_COUNTS
 from ..quantities import Shares
 from ..query import Query
 from ..results.fit import Arrays, Fit, FittedData, QueryMoments, lacks_mass
 from .completion import chunks
-from .estimators.collapse import Collapse, warn_if_unidentified
+from .estimators.collapse import Collapse
 from .estimators.exact import closed_form
-from .indicators import ResponseModel
 from .layout import Layout
 from .naming import (
     PATTERN,
@@ -29,6 +30,7 @@ from .naming import (
     TableNaming,
     pattern_labels,
 )
+from .possible import PossiblePatterns
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -39,8 +41,12 @@ _UNDERFLOW = 1e-200  # a group with less mass is made of cells at the floor, TIN
 class FittedTable(FittedData, Protocol):
     """What a fit asks of its ``IncompleteTable``."""
 
+    _has_default_prior: bool
+
     @property
     def prior(self) -> np.ndarray: ...
+
+    def _identified(self, query: Query) -> np.ndarray: ...
 
     @property
     def _layout(self) -> Layout: ...
@@ -51,7 +57,8 @@ class TableFit(Fit):
     """The result of ``IncompleteTable.fit``.
 
     In ``idata``, ``probability`` is the joint table. MNAR adds ``probability_mar``, and
-    ``odds_<variable>`` or ``shares_<variable>`` where they are uncertain.
+    ``odds_<variable>`` or ``shares_<variable>`` where they are uncertain. Of a large table
+    under ``"laplace"`` it holds each incomplete variable's margin instead, as ``p_<variable>``.
     """
 
     data: FittedTable
@@ -74,22 +81,20 @@ class TableFit(Fit):
         cases, layout, rng = self.data.cases, self.data._layout, generator(random_seed)
         if cases.weights is not None:
             raise DataError(
-                "A fit with survey_weights= has a pseudo-likelihood: it predicts no counts."
+                "A fit to a survey design has a pseudo-likelihood: it predicts no counts."
             )
-        response = ResponseModel(cases, layout, self.mechanism)
-        patterns = response.patterns
-        table = self._table(PROBABILITY_MAR if self._departures else PROBABILITY)
+        possible = PossiblePatterns(layout, ResponseModel(cases, self.mechanism))
+        patterns, table = possible.patterns, self._mar_table()
         chains = len(table)
         table = table[:, : max(MOST_PREDICTED_COUNTS // (chains * len(patterns)), 1)]
         order = [2 + cases.axis(name) for name in layout.variables]
         cells = table.transpose(0, 1, *order).reshape(-1, layout.cells)
         counts = np.empty((len(cells), len(patterns)), dtype=np.int64)
         for chunk in chunks(len(cells), len(patterns.cell)):
-            size, padded = chunk.stop - chunk.start, []
-            for indicator in response.indicators:
-                draws = dirichlet_draws(indicator.posterior(patterns.counts), (size,), rng)
-                padded.append(np.vstack([draws.reshape(size, -1).T, np.ones(size)]))
-            chances = (patterns.totals(cells[chunk].T) * response.rates(padded)).T
+            size = chunk.stop - chunk.start
+            draws = dirichlet_draws(1 + possible.response.counts, (size,), rng)
+            rates = possible.rates(np.vstack([draws.reshape(size, -1).T, np.ones(size)]))
+            chances = (patterns.totals(cells[chunk].T) * rates).T
             counts[chunk] = rng.multinomial(cases.total, chances / chances.sum(1, keepdims=True))
 
         labels = {PATTERN: pattern_labels(cases, layout.variables, patterns.codes)}
@@ -119,6 +124,9 @@ class TableFit(Fit):
     def _table(self, name: str) -> np.ndarray:
         return self.idata["posterior"][name].to_numpy()
 
+    def _mar_table(self) -> np.ndarray:
+        return self._table(PROBABILITY_MAR if self._departures else PROBABILITY)
+
     def _values(self) -> list[np.ndarray]:
         """The departures' draws (draw, *by, level); just one if none is uncertain."""
         naming, size = TableNaming(self.data.cases), 1
@@ -131,6 +139,8 @@ class TableFit(Fit):
         return values
 
     def _shares(self, query: Query) -> np.ndarray:
+        if query.adjust:
+            return query.shares(self._table(PROBABILITY), self.data.variables)
         mass = query.select(self._table(PROBABILITY), self.data.variables)
         total = mass.sum(axis=-1, keepdims=True)
         shares = mass / total
@@ -146,12 +156,14 @@ class TableFit(Fit):
             (np.median(draws, axis=0) if one.priors else one.values)[None]
             for one, draws in zip(self._departures, self._values(), strict=True)
         ]
-        warn_if_unidentified(self._collapse.identified(query, centres), query, stacklevel=4)
+        warn_if_unidentified(self._collapse.identified(query, centres), query)
         return self._collapse.shares(query, centres)[0]
 
     def _moments(self, query: Query) -> QueryMoments | None:
         if self.method not in ("exact", "complete_case", "collapse", "laplace"):
             return None
+        if self.data.cases.weights is not None and len(self.data.cases.incomplete) > 1:
+            return None  # an early saved fit, whose weighted counts were scaled in another way
         moments = closed_form(self._layout, self._departures, query)
         if self.method in ("exact", "complete_case"):
             return moments
@@ -171,4 +183,4 @@ class TableFit(Fit):
         return super()._is_damaged() or any(lacks_mass(self._table(n), axes) for n in names)
 
     def _to_saved(self) -> tuple[dict[str, Any], Arrays]:
-        return {}, {"prior": np.array(self.data.prior)}
+        return {}, {} if self.data._has_default_prior else {"prior": np.array(self.data.prior)}

@@ -10,51 +10,62 @@ import pandas as pd
 
 from ...core.display import Report
 from ...core.errors import DataError
-from ..bounds import Tally, tally
+from ...core.settings import Settings
+from ..bounds import Tally, complete_cases, even_prior, tally
 from ..data.cases import Cases
-from ..data.design import stratum_case_weights
 from ..data.imputing import Completion
-from ..data.read import as_source, read_cases
-from ..departures import Departure, Kind
+from ..data.read import DesignColumns, as_source, read_cases
+from ..data.weights import scaled_weights, stratum_case_weights
+from ..departures import Departure
 from ..incomplete import IncompleteData
-from ..mechanisms import Mechanism, as_mechanism, effective_departures
-from ..pipeline import FitPlan
-from ..policy import MOST_JOINT_CELLS, MOST_TABLE_VARIABLES
-from ..quantities import parse_quantity
+from ..linearised.learning import describe, is_well_filled
+from ..linearised.rows import Shrinkage
+from ..mechanisms import Mechanism, as_mechanism
+from ..pipeline import FitPlan, warn_if_unidentified
+from ..policy import MOST_JOINT_CELLS, MOST_LEARNT_VARIABLES, MOST_TABLE_VARIABLES
 from ..query import Among, Given, Names, Query, as_names
 from ..results.fit import Arrays
-from ..sensitivity import DepartureGrid, Sensitivity, checked_threshold, sensitivity
-from ..tipping import TippingPoint, odds_axis, tipping_point
+from ..sensitivity import GridEstimator
+from .completed.estimator import TableEstimator, selects
+from .completed.fit import LinearisedTableFit
+from .completed.imputation import linked_completions
 from .engine import TableEngine, TablePosterior
-from .estimators.collapse import Collapse, warn_if_unidentified
+from .estimators.collapse import Collapse
 from .estimators.imputation import completions
 from .fit import TableFit
 from .layout import Layout
 from .prior import pseudo_counts
-from .weights import weighted_layout
 
 if TYPE_CHECKING:
     import pymc as pm
 
 
 class IncompleteTable(IncompleteData[TableFit]):
-    """Categorical answers, some of them missing, with a Dirichlet prior on their joint table.
+    """Categorical answers, some of them missing, and their joint table.
 
     Parameters
     ----------
     data : DataFrame or path
     variables : list of str
-        The columns to cross. Any may have missing values. The limit is 1,000,000 cells.
+        The columns to cross. Any may have missing values.
     count : str, optional
         A column of frequencies.
     survey_weights : str, optional
-        A column of weights. They are scaled to Kish's effective sample size within each
-        configuration of the always-observed variables; clustering is ignored.
+        A column of weights.
     missing : list or dict, optional
         Labels that also mean "no answer", for all columns or by column.
-    prior : float, array or Series, default 1
-        The total of the pseudo-counts, spread evenly over the cells; or the pseudo-counts
-        themselves, in the table's shape or indexed by its levels.
+    prior : float, array or Series, optional
+        By default it is learnt: each incomplete variable is shrunk towards a regression on the
+        others. Or state a Dirichlet prior: the total of its pseudo-counts, spread evenly over the
+        cells, or the pseudo-counts themselves, in the table's shape or indexed by its levels.
+    strata, clusters : str, optional
+        Columns that name each case's stratum and first-stage cluster. Cluster ids nest in strata.
+    replicate_weights : list of str, optional
+        Columns of replicate weights, in place of strata and clusters.
+    replicate_scale : float or list of float, optional
+        The factor on the replicates' squared deviations, such as ``4 / 80``; or one for each.
+    degrees_of_freedom : float, optional
+        The design's. By default the clusters less the strata, or the replicates less 1.
     levels : dict, optional
         A variable's levels in order, including any that nobody chose.
     encoding : str, optional
@@ -78,8 +89,13 @@ class IncompleteTable(IncompleteData[TableFit]):
         count: str | None = None,
         survey_weights: str | None = None,
         missing: Any = None,
-        prior: Any = 1.0,
+        prior: Any = None,
         *,
+        strata: str | None = None,
+        clusters: str | None = None,
+        replicate_weights: Sequence[str] | None = None,
+        replicate_scale: float | Sequence[float] | None = None,
+        degrees_of_freedom: float | None = None,
         levels: Mapping[str, Sequence[Any]] | None = None,
         encoding: str | None = None,
         header_rows: int | None = None,
@@ -92,19 +108,39 @@ class IncompleteTable(IncompleteData[TableFit]):
             survey_weights=survey_weights,
             missing=missing,
             levels=levels,
+            survey=DesignColumns(
+                strata, clusters, replicate_weights, replicate_scale, degrees_of_freedom
+            ),
         )
         cases.require_alternatives(declared=set(map(str, levels or ())))
-        if (cells := math.prod(cases.shape)) > MOST_JOINT_CELLS or len(
-            cases.shape
-        ) > MOST_TABLE_VARIABLES:
+        if len(cases.variables) > MOST_LEARNT_VARIABLES:
             raise DataError(
-                f"The table would have {len(cases.shape)} variables and {cells:,} cells; the "
-                f"limits are {MOST_TABLE_VARIABLES} and "
-                f"{MOST_JOINT_CELLS:,}. Use fewer variables or levels, or "
-                "an IncompleteNetwork."
+                f"The table would have {len(cases.variables):,} variables, and the limit is "
+                f"{MOST_LEARNT_VARIABLES}. Use fewer, or an IncompleteNetwork."
             )
         super().__init__(cases, data, count, missing)
-        self._prior = pseudo_counts(prior, cases)
+        self._set_prior(prior)
+
+    def _set_prior(self, prior: Any, shrinkages: Sequence[Shrinkage | None] | None = None) -> None:
+        self._has_default_prior, self._shrinkages = prior is None, shrinkages
+        if prior is not None:
+            self._require_dense()
+            self._prior = pseudo_counts(prior, self.cases)
+
+    @property
+    def _is_dense(self) -> bool:
+        """Whether an array can hold every cell."""
+        shape = self.cases.shape
+        return math.prod(shape) <= MOST_JOINT_CELLS and len(shape) <= MOST_TABLE_VARIABLES
+
+    def _require_dense(self) -> None:
+        if not self._is_dense:
+            raise DataError(
+                f"The table has {len(self.variables)} variables and "
+                f"{math.prod(self.cases.shape):,} cells; the limits are {MOST_TABLE_VARIABLES} and "
+                f"{MOST_JOINT_CELLS:,} for a stated prior, a PyMC model or a predictive check. "
+                "Leave out prior=, or use fewer variables or levels."
+            )
 
     @classmethod
     def _restored_fit(
@@ -112,18 +148,29 @@ class IncompleteTable(IncompleteData[TableFit]):
     ) -> TableFit:
         table = cls.__new__(cls)
         IncompleteData.__init__(table, cases)
-        table._prior = pseudo_counts(arrays["prior"], cases)
-        return TableFit(table, **fields)
+        learnt = [one and Shrinkage.from_saved(one) for one in header.get("shrinkages", ())] or None
+        is_whole = fields["method"] != "complete_case"
+        table._set_prior(arrays.get("prior"), learnt if is_whole else None)
+        if "seed" not in header:
+            return TableFit(table, **fields)
+        values = [arrays[name] for name in arrays if name.startswith("values_")]
+        sample, estimator = tuple(header["sample"]), table._estimator_for(fields["method"])
+        return LinearisedTableFit(
+            table, **fields, estimator=estimator, sample=sample, seed=header["seed"], values=values
+        )
 
     @property
     def prior(self) -> np.ndarray:
-        """The pseudo-counts, with an axis for each variable."""
+        """The pseudo-counts, with an axis for each variable; by default, those of the bounds."""
+        if self._has_default_prior:
+            self._require_dense()
+            return pseudo_counts(1.0, self.cases)
         return self._prior
 
     def mode(self, target: Names, given: Given = None, *, among: Among = None) -> pd.Series:
         """The EM estimate under MAR, with no sampling; the arguments are those of ``bounds``.
 
-        It is the maximum likelihood estimate as the prior goes to 0. Where the data leave an
+        It is the maximum likelihood estimate as a stated prior goes to 0. Where the data leave an
         entry to the prior, a ``NotIdentifiedWarning`` says so.
 
         Examples
@@ -135,20 +182,33 @@ class IncompleteTable(IncompleteData[TableFit]):
         0.69712
         """
         query = self._query(target, given, among)
-        warn_if_unidentified(self._mar.identified(query, ()), query, stacklevel=3)
-        return pd.Series(self._mar.shares(query, ()).ravel(), query.index, name="mode")
+        warn_if_unidentified(self._identified(query), query)
+        return pd.Series(self._mode(query).ravel(), query.index, name="mode")
 
     def identified(self, target: Names, given: Given = None, *, among: Among = None) -> pd.Series:
-        """Whether the data and MAR settle each entry of ``mode``, to within about 0.001."""
-        query = self._query(target, given, among)
-        return pd.Series(self._mar.identified(query, ()).ravel(), query.index, name="identified")
+        """Whether the data and MAR settle each entry of ``mode``, to within about 0.001.
 
-    def model(self, mechanism: Mechanism | None = None) -> "pm.Model":
+        Under the learnt prior: whether some case in its group records all that was asked about.
+        """
+        query = self._query(target, given, among)
+        return pd.Series(self._identified(query).ravel(), query.index, name="identified")
+
+    def model(
+        self, mechanism: Mechanism | None = None, *, given: Names | None = None
+    ) -> "pm.Model":
         """The PyMC model, for your own sampling or for ``select_prior``.
 
-        It observes ``pattern_counts`` under every mechanism. ``cells`` has the Dirichlet prior;
-        ``response_rates``, or ``dropout_1``, ``dropout_2`` and so on, are the indicator submodel;
-        and the Deterministic ``probability`` is the joint table under the mechanism.
+        It observes ``pattern_counts`` under every mechanism. ``cells`` has the prior;
+        ``response_rates`` is the indicator submodel; and the Deterministic ``probability`` is the
+        joint table under the mechanism. A default prior is the learnt one where a Dirichlet of
+        total 1 would decide more than a trace, and otherwise that Dirichlet.
+
+        Parameters
+        ----------
+        mechanism : MCAR, MAR or MNAR, default MAR()
+        given : str or list of str, optional
+            Variables whose counts were fixed by design, such as a trial's arm. The evidence then
+            scores only the answers within each of their groups.
 
         Examples
         --------
@@ -159,142 +219,119 @@ class IncompleteTable(IncompleteData[TableFit]):
         """
         from .model import build_model
 
-        mechanism = as_mechanism(mechanism)
-        return build_model(self.cases, self._layout, mechanism, mechanism.departures(self.cases))
+        layout, learns = self._layout, self._learns and self._dirichlet_decides
+        shrinkages = self._estimator.shrinkages if learns else None
+        return build_model(self.cases, layout, as_mechanism(mechanism), as_names(given), shrinkages)
 
-    def sensitivity(
-        self,
-        target: Names,
-        level: Any = None,
-        *,
-        over: Any = None,
-        between: Mapping[str, Sequence[Any]] | None = None,
-        measure: str = "difference",
-        given: Given = None,
-        among: Among = None,
-        odds: Mapping[str, Mapping[Any, Any]] | None = None,
-        shares: Mapping[str, Mapping[Any, Any]] | None = None,
-        by: str | None = None,
-        threshold: float | None = None,
-        ci_prob: float = 0.95,
-    ) -> Sensitivity:
-        """Estimates over a grid of departures from MAR, by collapse, with no sampling.
+    @cached_property
+    def _learns(self) -> bool:
+        if not self._has_default_prior:
+            return False
+        cases = self.cases
+        if math.prod(cases.shape) > cases.is_complete.sum():
+            return True
+        mass, squares = (one[cases.is_complete] for one in scaled_weights(cases))
+        table = (mass**2 / np.maximum(squares, 1e-300)).reshape(cases.shape)
+        axes = [axis for axis, levels in enumerate(cases.shape) if levels > 1]
+        return not all(is_well_filled(table, axis) for axis in axes)
 
-        Parameters
-        ----------
-        target, level, over, between, measure, given, among
-            What to estimate: every share of ``target``; the share of ``level``; its lead ``over``
-            another level; or its contrast ``between`` two groups.
-        odds, shares : dict
-            As for ``MNAR``, where each sequence of numbers is an axis of the grid. A tuple of
-            levels varies them together. Levels with no stated share divide the rest as under MAR.
-        by : str, optional
-            A variable, such as a trial's arm, whose every group gets its own axis. A dict of group
-            to numbers, in place of the numbers, gives each its own values.
-        threshold : float, optional
-            Where the conclusion changes. By default 0.5 for one level's share, 0 for a lead or a
-            difference, and 1 for a ratio.
-        ci_prob : float
+    @cached_property
+    def _left_to_dirichlet(self) -> float:
+        if not self._is_dense:
+            return 1.0
+        partial = self._layout.partial
+        alone = partial.totals(self._layout.complete) == 0
+        return float(
+            partial.counts[alone].sum() / (partial.counts.sum() + self._layout.complete.sum())
+        )
 
-        Examples
-        --------
-        >>> import bayesprior as bp
-        >>> table = bp.IncompleteTable(bp.datasets.chile(), ["sex", "vote"], count="count")
-        >>> result = table.sensitivity("vote", "N", odds={"vote": {"N": [1, 3]}})
-        >>> result.table["mean"].round(3).tolist()
-        [0.454, 0.526]
-        """
-        quantity = parse_quantity(self._query(target, given, among), level, over, between, measure)
-        if threshold is not None or level is not None:
-            threshold = checked_threshold(quantity, threshold)
-        stated: dict[Kind, Any] = {"odds": odds or {}, "shares": shares or {}}
-        grid = DepartureGrid(self.cases, self._grid_estimator, stated, by)
-        return sensitivity(grid, quantity, self._bounds(quantity), threshold, ci_prob)
+    def _describe_dirichlet(self) -> str:
+        total = 1 if self._has_default_prior else self.prior.sum()
+        return f"with a total of {total:g}" + self._why_not_learnt()
 
-    def tipping_point(
-        self,
-        target: Names,
-        level: Any,
-        *,
-        over: Any = None,
-        between: Mapping[str, Sequence[Any]] | None = None,
-        measure: str = "difference",
-        given: Mapping[str, Any] | None = None,
-        among: Among = None,
-        threshold: float | None = None,
-        below: bool = False,
-        prob: float | None = None,
-        vary: Mapping[str, Any] | None = None,
-        group: Mapping[str, Any] | None = None,
-    ) -> TippingPoint:
-        """The odds of not answering, nearest to MAR's 1, at which a conclusion flips.
-
-        The conclusion is that a share, lead or contrast is above ``threshold``.
-
-        Parameters
-        ----------
-        target, level, over, between, measure, given, among, threshold
-            As for ``sensitivity``; they must pick out one number.
-        below : bool
-            Conclude that it is below the threshold instead.
-        prob : float, optional
-            Require this posterior probability, such as 0.975, not just the posterior mean.
-        vary : dict, optional
-            The variable and level (or tuple of levels) whose odds vary; by default the target's.
-        group : dict, optional
-            Vary them in this group alone, as in ``{"arm": "drug"}``; MAR holds in the others.
-
-        Examples
-        --------
-        >>> import bayesprior as bp
-        >>> table = bp.IncompleteTable(bp.datasets.chile(), ["sex", "vote"], count="count")
-        >>> round(table.tipping_point("vote", "Y", over="N").odds, 2)
-        1.04
-        """
-        quantity = parse_quantity(self._query(target, given, among), level, over, between, measure)
-        bounds = self._bounds(quantity)
-        if len(bounds) != 1:
-            raise DataError("A tipping point is about one number: give given= as {name: level}.")
-        if vary is None and len(quantity.query.target) == 1:
-            vary = {quantity.query.target[0]: level}
-        grid = odds_axis(self.cases, self._grid_estimator, vary, group)
-        threshold = checked_threshold(quantity, threshold)
-        lower, upper = bounds.iloc[0].tolist()
-        return tipping_point(grid, quantity, (lower, upper), threshold, prob, below)
+    def _describe_learnt(self) -> str:
+        cases = self.cases
+        order = (*cases.always_observed, *cases.blank_order)
+        pairs = zip(cases.blank_order, self._estimator.shrinkages, strict=True)
+        found = [describe(name, one, order) for name, one in pairs if one is not None]
+        return f"{'; '.join(found) or 'Only small groups are shrunk towards a regression'}."
 
     @cached_property
     def _layout(self) -> Layout:
-        return weighted_layout(self.cases, self.prior)
+        return Layout.of(self.cases, self.prior)
 
     @cached_property
     def _mar(self) -> Collapse:
         return Collapse(self._layout, ())
 
+    def _mode(self, query: Query) -> np.ndarray:
+        if self._need_to_linearise(()):
+            return self._estimator.at((), ()).answer(query).shares
+        return self._mar.shares(query, ())[0]
+
+    def _identified(self, query: Query) -> np.ndarray:
+        if self._learns:
+            return np.broadcast_to(complete_cases(self.cases, query)[:, None] > 0, query.shape)
+        return self._mar.identified(query, ())
+
     @cached_property
     def _engine(self) -> TableEngine:
         return TableEngine(self.cases, self._layout)
 
+    @cached_property
+    def _estimator(self) -> TableEstimator:
+        return TableEstimator(self.cases, None if self._learns else self.prior, self._shrinkages)
+
+    def _estimator_for(self, method: str) -> TableEstimator:
+        if method != "complete_case":
+            return self._estimator
+        return TableEstimator(self._complete_cases(), None if self._learns else self.prior)
+
+    def _selects(self, departures: Sequence[Departure]) -> bool:
+        return selects(self.cases, departures)
+
     def _as_fit(self, plan: FitPlan, posterior: TablePosterior) -> TableFit:
         return TableFit(self, plan.mechanism, plan.method, *posterior)
 
-    def _grid_estimator(self, departures: Sequence[Departure]) -> Collapse:
+    def _linearised_fit(
+        self, plan: FitPlan, values: Sequence[np.ndarray], settings: Settings
+    ) -> TableFit:
+        unlabelled: Any = None
+        fields = (
+            self._estimator_for(plan.method),
+            (settings.chains, settings.draws),
+            settings.seed(),
+        )
+        fit = LinearisedTableFit(
+            self, plan.mechanism, plan.method, unlabelled, None, *fields, values
+        )
+        return fit.with_idata()
+
+    def _grid_estimator(self, query: Query, departures: Sequence[Departure]) -> GridEstimator:
+        if query.adjust or self._need_to_linearise(departures):
+            return super()._grid_estimator(query, departures)
         return Collapse(self._layout, departures)
 
     def _tally(self, query: Query) -> Tally:
-        prior = query.select(self.prior * stratum_case_weights(self.cases), self.variables)
-        return tally(self.cases, query, prior, self.cases.weights)
+        cases = self.cases
+        if self._learns:
+            return tally(cases, query, even_prior(cases, query), scaled_weights(cases)[0])
+        prior = query.select(self.prior * stratum_case_weights(cases), self.variables)
+        return tally(cases, query, prior, cases.weights)
 
     def _completions(
         self,
-        mechanism: Mechanism,
+        departures: Sequence[Departure],
         codes: np.ndarray,
         counts: np.ndarray,
         copies: int,
         rng: np.random.Generator,
     ) -> Iterator[Completion]:
-        cases, layout = self.cases, self._layout
-        departures = effective_departures(mechanism, cases)
-        mar = self._engine.independent_draws(copies, rng)
+        cases = self.cases
+        if self._need_to_linearise(departures):
+            yield from linked_completions(self._estimator, departures, codes, counts, copies, rng)
+            return
+        layout, mar = self._layout, self._engine.independent_draws(copies, rng)
         values = [departure.draw(copies, rng) for departure in departures]
         codes = codes[:, [cases.axis(name) for name in layout.variables]]
         for completion in completions(layout, departures, mar, values, codes, counts, rng):
@@ -302,6 +339,7 @@ class IncompleteTable(IncompleteData[TableFit]):
 
     def _report(self) -> Report:
         cases = self.cases
-        title = f"Incomplete table of {cases.total:,} cases in {self.prior.size:,} cells"
-        prior = f"Prior: {self.prior.sum():g} pseudo-counts in all."
-        return Report(title, self.patterns(), [prior, cases.missing_note()])
+        title = f"Incomplete table of {cases.total:,} cases in {math.prod(cases.shape):,} cells"
+        prior = "Prior: learnt." if self._learns else self._describe_prior(False)
+        notes = [prior, cases.design.description, cases.missing_note()]
+        return Report(title, self.patterns(), [note for note in notes if note])

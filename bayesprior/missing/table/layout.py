@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from ..data.cases import MISSING, Cases
-from ..data.design import stratum_case_weights
+from ..data.weights import effective_counts, stratum_case_weights
 from .patterns import Patterns, mask_order, strides
 
 
@@ -35,9 +35,7 @@ class Layout:
     partial : Patterns
         The incomplete cases.
     scale : ndarray (stratum,)
-        The survey weight that one effective case stands for.
-    ratio : ndarray (cell,)
-        A factor on that scale, where weights differ within a stratum; see ``weights``.
+        The survey weight that one effective case stands for, in a PyMC model or an early saved fit.
     """
 
     variables: tuple[str, ...]
@@ -48,12 +46,11 @@ class Layout:
     complete: np.ndarray
     partial: Patterns
     scale: np.ndarray
-    ratio: np.ndarray
 
     @classmethod
-    def of(cls, cases: Cases, prior: np.ndarray, counts: np.ndarray) -> Self:
-        """Arrange the cases, with each pattern counting for ``counts``."""
-        order = np.argsort(cases.counts @ (cases.codes == MISSING), kind="stable")
+    def of(cls, cases: Cases, prior: np.ndarray) -> Self:
+        counts = effective_counts(cases)
+        order = [cases.axis(name) for name in (*cases.always_observed, *cases.blank_order)]
         codes = cases.codes[:, order]
         shape = tuple(cases.shape[axis] for axis in order)
         missing = codes == MISSING
@@ -65,12 +62,11 @@ class Layout:
             variables=tuple(cases.variables[axis] for axis in order),
             shape=shape,
             block_ends=(*np.flatnonzero(changes).tolist(), len(shape)),
-            is_monotone=bool((missing[:, :-1] <= missing[:, 1:]).all()),
+            is_monotone=cases.is_monotone,
             prior=prior.transpose(order).ravel(),
             complete=np.bincount(codes[whole] @ strides(shape), counts[whole], prior.size),
             partial=Patterns.link(shape, codes[partial], counts[partial]),
             scale=stratum_case_weights(cases).ravel(),
-            ratio=np.ones(prior.size),
         )
 
     @property

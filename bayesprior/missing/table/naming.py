@@ -1,6 +1,7 @@
 """The names of a table's variables and dimensions in a PyMC model or a DataTree."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,21 +15,34 @@ PROBABILITY_MAR = "probability_mar"
 CELLS = "cells"
 PATTERN_COUNTS = "pattern_counts"
 PATTERN = "pattern"
+RESPONSE_RATES = "response_rates"
+RATE = "response_rate"
 
 
 class TableNaming(Naming):
     def __init__(self, cases: Cases) -> None:
-        ours = [PROBABILITY, PROBABILITY_MAR, CELLS, PATTERN_COUNTS, PATTERN, "response_rates"]
-        ours += [f"dropout_{step}" for step in range(len(cases.variables) + 1)]
+        ours = [PROBABILITY, PROBABILITY_MAR, CELLS, PATTERN_COUNTS, PATTERN, RESPONSE_RATES, RATE]
         super().__init__(cases.levels, ours)
         self.table_dims = self.dims_of(cases.variables)
 
-    def uncertain_levels(self, departure: Departure) -> tuple[str, np.ndarray]:
-        """A dimension for a departure's uncertain values, and its labels."""
-        index = labelled_index({name: self.levels[name] for name in departure.axes})
-        labels = entry_labels(index) if departure.by else list(index)
-        dimension = unused_name(f"{self.name(departure)}_level", self.table_dims)
-        return dimension, label_array(labels)[departure.uncertain.ravel()]
+    def uncertain_values(
+        self, departures: Sequence[Departure], values: Sequence[np.ndarray], sample: tuple[int, int]
+    ) -> dict[str, Any]:
+        """The draws of the odds and shares that vary. ArviZ cannot summarise a constant."""
+        import xarray as xr
+
+        found = {}
+        for departure, draws in zip(departures, values, strict=True):
+            if departure.is_random:
+                index = labelled_index({name: self.levels[name] for name in departure.axes})
+                labels = label_array(entry_labels(index) if departure.by else list(index))
+                dimension = unused_name(f"{self.name(departure)}_level", self.table_dims)
+                found[self.name(departure)] = xr.DataArray(
+                    draws[:, departure.uncertain].reshape(*sample, -1),
+                    {dimension: labels[departure.uncertain.ravel()]},
+                    ("chain", "draw", dimension),
+                )
+        return found
 
 
 def pattern_labels(cases: Cases, variables: Sequence[str], codes: np.ndarray) -> list[str]:

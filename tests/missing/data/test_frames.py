@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import bayesprior as bp
 from bayesprior.missing.data.cases import distinct_rows
-from bayesprior.missing.data.design import effective_counts
 from bayesprior.missing.data.read import encode, read_cases
+from bayesprior.missing.data.weights import effective_counts
 from tests.missing.data.patterns import patterns
 
 

@@ -24,7 +24,7 @@ def small_problem(seed, rows=15, blanks=6, **options):
     rng = np.random.default_rng(seed)
     truth = random_network(rng, **options)
     frame = with_some_blanks(truth.simulate(rows, random_seed=rng), blanks, rng)
-    return truth, frame, bp.IncompleteNetwork(frame, truth), rng
+    return truth, frame, bp.IncompleteNetwork(frame, truth, prior=1), rng
 
 
 @pytest.fixture

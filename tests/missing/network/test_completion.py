@@ -12,7 +12,6 @@ from tests.missing.network.brute import (
     joint,
     matching,
     random_network,
-    with_blanks,
 )
 
 CHILE = bp.IncompleteNetwork(bp.datasets.chile(), [("sex", "vote")], count="count")
@@ -24,8 +23,10 @@ def scattered():
     rng = np.random.default_rng(5)
     truth = random_network(rng, nodes=4, density=1, most_levels=2)
     frame = truth.simulate(600, random_seed=rng)
-    frame = frame[["x0"]].join(with_blanks(frame.drop(columns="x0"), 0.25, rng))
-    return truth, frame, bp.IncompleteNetwork(frame, truth)
+    # Dropout, under which odds only move MAR's completions.
+    lacking = rng.choice(4, (600, 1), p=[0.55, 0.15, 0.15, 0.15]) >= [4, 3, 2, 1]
+    frame = frame.mask(lacking)
+    return truth, frame, bp.IncompleteNetwork(frame, truth, prior=1)
 
 
 @pytest.mark.parametrize(
@@ -100,7 +101,7 @@ def test_extreme_shares_reach_the_bound():
 
 
 def test_what_cannot_serve_mnar_says_what_can():
-    with pytest.raises(bp.ModelError, match="method='nuts'"):
+    with pytest.raises(bp.ModelError, match="no indicator nodes"):
         CHILE.model(bp.MNAR(shares=SHARES))
     with pytest.raises(ValueError, match=r"cannot serve MNAR.*'collapse'"):
         CHILE.fit(bp.MNAR(shares=SHARES), "complete_case")
@@ -109,7 +110,7 @@ def test_what_cannot_serve_mnar_says_what_can():
 def test_imputed_copies_keep_the_frame_and_follow_the_mechanism(scattered):
     truth, frame, _ = scattered
     frame = frame.assign(note="kept").set_axis([f"case {i}" for i in range(len(frame))])
-    net = bp.IncompleteNetwork(frame, truth)
+    net = bp.IncompleteNetwork(frame, truth, prior=1)
     copies = net.impute(MIXED, copies=20, random_seed=1)
     for copy in copies:
         assert copy.notna().all(axis=None)

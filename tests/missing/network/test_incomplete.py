@@ -34,7 +34,7 @@ def test_lone_nodes_single_levels_and_unchosen_levels_persist():
     graph = nx.DiGraph([*EDGES, ("c", "b")])
     graph.add_node("d")
     frame = FRAME.assign(c=[1, 1, None, 1, 1], d=[1, 2, 2, 2, None])
-    net = bp.IncompleteNetwork(frame, graph, levels={"a": ["x", "y", "z"], "c": [1]})
+    net = bp.IncompleteNetwork(frame, graph, levels={"a": ["x", "y", "z"], "c": [1]}, prior=1)
     assert net.bounds("d")["upper"].tolist() == pytest.approx([2.5 / 6, 4.5 / 6])
     for method in ("auto", "laplace", "imputation"):
         fit = net.fit(method=method, random_seed=1)

@@ -19,22 +19,22 @@ def chile(**options):
     return bp.IncompleteTable(bp.datasets.chile(), ["sex", "vote"], "count", **options)
 
 
-def slovenia(variables=QUESTIONS, **options):
-    return bp.IncompleteTable(bp.datasets.slovenia(), variables, "count", **options)
+def slovenia(variables=QUESTIONS, prior=1, **options):
+    return bp.IncompleteTable(bp.datasets.slovenia(), variables, "count", prior=prior, **options)
 
 
 def crime(**options):
     return bp.IncompleteTable(bp.datasets.crime_survey(), VISITS, "count", **options)
 
 
-def from_counts(counts, shape=None, **options):
+def from_counts(counts, shape=None, prior=1, **options):
     """A table over a, b, ... from {"01?": count}, where ? is missing."""
     names = list("abcdef"[: len(next(iter(counts)))])
     rows = [[np.nan if code == "?" else int(code) for code in key] for key in counts]
     frame = pd.DataFrame(rows, columns=names).assign(n=list(counts.values()))
     shape = shape or [2] * len(names)
     levels = {name: range(size) for name, size in zip(names, shape, strict=True)}
-    return bp.IncompleteTable(frame, names, "n", levels=levels, **options)
+    return bp.IncompleteTable(frame, names, "n", prior=prior, levels=levels, **options)
 
 
 def dropout(**options):

@@ -1,5 +1,4 @@
 import numpy as np
-import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal, assert_array_less
 from scipy import stats
@@ -34,6 +33,7 @@ HARD = {
 
 @pytest.mark.parametrize("prior", [1e-6, 0.05, 1, 10])
 @pytest.mark.parametrize("name", HARD)
+@pytest.mark.filterwarnings("ignore::bayesprior.NotIdentifiedWarning")
 def test_default_method_equals_the_mixture_of_dirichlets(name, prior):
     counts, shape = HARD[name]
     tilt = np.random.default_rng(0).choice([1.0, 1.0, 3.0], shape)
@@ -45,22 +45,6 @@ def test_default_method_equals_the_mixture_of_dirichlets(name, prior):
     for power, expected in [(1, mean), (2, mean**2 + sd**2)]:
         batches = (draws**power).reshape(40, 500, -1).mean(axis=1)
         assert_array_less(abs(batches.mean(0) - expected), 5 * stats.sem(batches) + 1e-4)
-
-
-def test_weighted_gibbs_equals_importance_sampling_of_the_pseudo_posterior():
-    rng = np.random.default_rng(0)
-    codes = [(0, 0), (0, 1), (1, 1), (0, None), (1, None), (None, 0), (None, 1)] * 2
-    frame = pd.DataFrame(codes, columns=["a", "b"]).assign(w=rng.lognormal(0, 0.8, len(codes)))
-    table = bp.IncompleteTable(frame, ["a", "b"], survey_weights="w", prior=2)
-    layout = table._layout
-    cells = rng.dirichlet(layout.known, 400_000)
-    likelihood = np.exp(layout.partial.counts @ np.log(layout.partial.totals(cells.T)))
-    cells *= layout.ratio / (cells @ layout.ratio)[:, None]
-    mean = np.average(cells, axis=0, weights=likelihood)
-    sd = np.sqrt(np.average(cells**2, axis=0, weights=likelihood) - mean**2)
-    fit = table.fit(draws=10_000, random_seed=1)
-    assert fit.method == "weighted_gibbs"
-    assert_allclose(fit.summary(["a", "b"])[["mean", "sd"]].T, [mean, sd], atol=0.04 * sd.max())
 
 
 @pytest.mark.parametrize("prior", [1, 1e-6])
@@ -96,6 +80,7 @@ def test_gaussian_approximation_has_the_sd_of_gibbs_on_slovenia(method, prior):
     assert_allclose(fit.probability(both).std(("chain", "draw")).values.ravel(), sd, rtol=0.1)
 
 
+@pytest.mark.filterwarnings("ignore::bayesprior.NotIdentifiedWarning")
 def test_laplace_keeps_a_margin_tight_when_the_association_is_unknown():
     table = from_counts({"0?": 30_000, "1?": 70_000, "?0": 40_000, "?1": 60_000})
     fit = table.fit(method="laplace", random_seed=1)

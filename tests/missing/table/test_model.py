@@ -7,12 +7,12 @@ from scipy import stats
 from scipy.special import gammaln
 
 import bayesprior as bp
+from bayesprior.missing.indicators import ResponseModel
 from tests.missing.table.tables import (
     QUESTIONS,
     SHY,
     assert_same_posterior,
     chile,
-    crime,
     dropout,
     from_counts,
     slovenia,
@@ -54,8 +54,8 @@ def test_every_mechanism_observes_the_same_counts():
     counts = [model.rvs_to_values[model["pattern_counts"]].data for model in models]
     assert all(np.array_equal(one, counts[0]) for one in counts)
     assert dict(zip(models[0].coords["pattern"], counts[0], strict=True))["0, 1, ?"] == 50
-    shapes = [[rv.type.shape for rv in model.free_RVs[1:]] for model in models]
-    assert shapes == [[(1, 3)], [(2, 2), (4, 2)], [(1, 2), (2, 2)], [(2, 2), (4, 2)]]
+    shapes = [len(model.coords["response_rate"]) for model in models]
+    assert shapes == [2, 6, 3, 6]
 
 
 def test_evidence_of_dropout_equals_its_closed_form():
@@ -77,7 +77,7 @@ def test_select_prior_weighs_dirichlet_priors():
 
 
 def test_mar_with_nothing_to_depend_on_cannot_be_weighed_against_mcar():
-    table = crime()
+    table = from_counts({"0": 5, "1": 3, "?": 2})
     with pytest.raises(bp.ModelError, match="nothing to depend on"):
         bp.select_prior({"MCAR": table.model(bp.MCAR()), "MAR": table.model(bp.MAR())})
 
@@ -104,22 +104,18 @@ def test_the_likelihood_never_sees_the_odds():
 
 
 def test_the_model_extrapolates_as_collapse_does():
-    table = slovenia()
-    mechanism = bp.MNAR({"attendance": {"no": 5}}, {"independence": {"no": 0.6, "yes": 0.4}}, 30)
-    model = table.model(mechanism)
-    counts = pd.Series(model.rvs_to_values[model["pattern_counts"]].data)
-    masks = pd.Series(model.coords["pattern"]).str.replace("yes|no", "", regex=True)
-    rates = 1 + counts.groupby(masks, sort=False).sum().to_numpy()
+    table = dropout()
+    mechanism = bp.MNAR({"b": {0: 5}}, {"c": {0: 0.6, 1: 0.4}}, 30)
+    answered, blank = (1 + ResponseModel(table.cases, mechanism).counts).T
     found = evaluate(
-        model,
+        table.model(mechanism),
         "probability",
-        cells=table._mar.estimate,
-        response_rates=[rates / rates.sum()],
-        **{"shares_independence[free]": [0.6, 0.4]},
+        cells=table._mar.estimate * table._layout.totals.repeat(4) / table._layout.totals.sum(),
+        response_rates=answered / (answered + blank),
+        **{"shares_c[free]": [0.6, 0.4]},
     )
-    assert_allclose(
-        found.ravel(), table.fit(mechanism, "laplace", random_seed=1).mode(QUESTIONS), atol=1e-9
-    )
+    expected = table.fit(mechanism, "laplace", random_seed=1).mode(table.variables)
+    assert_allclose(found.ravel(), expected, atol=1e-9)
 
 
 def test_a_model_built_inside_another_is_its_own():

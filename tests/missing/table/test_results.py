@@ -58,6 +58,7 @@ def test_draws_are_labelled():
         ("a/b", "a_b"),
         ("probability", "cells"),
         ("pattern", "response_rates"),
+        ("response_rate", "p_response_rate"),
         ("odds_y", "y"),
         ("mechanism", "fit"),
         ("mean", "n"),
@@ -125,11 +126,14 @@ def test_no_row_is_dropped():
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.filterwarnings("ignore::bayesprior.NotIdentifiedWarning")
 def test_empty_levels_unanimous_groups_and_silent_groups(method):
     answers = pd.Categorical(["yes"] * 30 + [None] * 300, ["yes", "no", "unchosen"])
     frame = pd.DataFrame({"g": ["agreed"] * 30 + ["silent"] * 300, "y": answers})
     summary = (
-        bp.IncompleteTable(frame, ["g", "y"]).fit(method=method, random_seed=1).summary("y", "g")
+        bp.IncompleteTable(frame, ["g", "y"], prior=1)
+        .fit(method=method, random_seed=1)
+        .summary("y", "g")
     )
     assert summary.loc["agreed"].index.tolist() == ["yes", "no", "unchosen"]
     assert_allclose(summary.loc["agreed", "mean"], np.array([181, 1, 1]) / 183, atol=2e-3)
@@ -168,7 +172,7 @@ def test_pseudo_counts_are_matched_by_label():
         assert_allclose(chile(prior=prior).prior, array)
 
 
-@pytest.mark.parametrize("prior", [0, -1, np.nan, np.inf, "flat", None, [1, 2], {("F", "A"): 1}])
+@pytest.mark.parametrize("prior", [0, -1, np.nan, np.inf, "flat", [1, 2], {("F", "A"): 1}])
 def test_bad_priors_are_refused(prior):
     with pytest.raises(bp.DataError, match="prior"):
         chile(prior=prior)
@@ -177,8 +181,8 @@ def test_bad_priors_are_refused(prior):
 def test_limits_are_stated_in_a_quick_refusal():
     frame = pd.DataFrame(np.arange(400).reshape(100, 4).repeat(3, axis=0), columns=list("abcd"))
     with pytest.raises(bp.DataError, match="100,000,000 cells; the limits are 24 and 1,000,000"):
-        bp.IncompleteTable(frame, list("abcd"))
-    table = bp.IncompleteTable(frame, list("abc"))
+        bp.IncompleteTable(frame, list("abcd"), prior=1)
+    table = bp.IncompleteTable(frame, list("abc"), prior=1)
     assert len(table.bounds("a")) == 100
     with pytest.raises(bp.DataError, match="limit is 200,000,000"):
         table.fit()

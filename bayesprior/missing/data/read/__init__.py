@@ -2,5 +2,6 @@
 
 from .paths import Files
 from .sources import as_source, encode, read_cases, read_frame
+from .survey import DesignColumns
 
-__all__ = ["Files", "as_source", "encode", "read_cases", "read_frame"]
+__all__ = ["DesignColumns", "Files", "as_source", "encode", "read_cases", "read_frame"]

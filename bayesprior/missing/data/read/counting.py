@@ -16,7 +16,7 @@ def count_patterns(
 ) -> RawTally:
     """Each block has a column for each variable, and its rows' totals unless each is one case."""
     keys = list(map(str, range(len(request.variables))))
-    sums = ["cases", "weight", "squared"][: 1 if request.survey_weights is None else 3]
+    sums = [f"total {at}" for at in range(request.totals)]
     parts: list[pa.Table] = []
     for answers, totals in blocks:
         rows = answers.rename_columns(keys)
@@ -47,7 +47,8 @@ def _grouped(
         column = found[key]
         if pa.types.is_dictionary(column.type):  # each block may have its own dictionary
             column = column.cast(column.type.value_type)
-        if len(column) > MOST_LEVELS:  # an id would make as many patterns as rows
+        # An id would make as many patterns as rows.
+        if len(column) > MOST_LEVELS and name not in request.ids:
             check_level_count(name, len(pc.unique(column)), name in request.levels, spellings=True)
         columns[key] = column
     return pa.table(columns)

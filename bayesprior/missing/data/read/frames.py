@@ -61,7 +61,7 @@ def _condensed_tally(partition: pd.DataFrame, request: ColumnRequest) -> RawTall
     """One row for each distinct pattern, so that only these leave a Dask worker."""
     tally = tally_rows(partition, request)
     answers = tally.answers.reset_index(drop=True)
-    for name in request.variables:
+    for name in request.variables[: len(request.variables) - len(request.ids)]:
         check_level_count(name, answers[name].nunique(), name in request.levels, spellings=True)
     pattern = answers.groupby(list(answers), dropna=False, sort=False, observed=True).ngroup()
     _, first = np.unique(pattern, return_index=True)

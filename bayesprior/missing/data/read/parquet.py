@@ -31,7 +31,7 @@ def tally_parquet(path: Path, request: ColumnRequest) -> RawTally:
         variables = names[: len(request.variables)]
         categories: dict[str, dict[object, None]] = {
             name: {}
-            for name in variables
+            for name in variables[: len(variables) - len(request.ids)]
             if name in stored and pa.types.is_dictionary(schema.field(name).type)
         }
 
@@ -73,7 +73,11 @@ def tally_parquet(path: Path, request: ColumnRequest) -> RawTally:
     notes: tuple[str, ...] = () if len(tally.totals) else (f"{path.name} has no cases.",)
     for column in (schema.pandas_metadata or {}).get("columns", ()):
         name, stated = column["field_name"], (column["metadata"] or {}).get("num_categories")
-        if stated and name in variables and name not in (*categories, *request.levels):
+        if (
+            stated
+            and name in variables
+            and name not in (*categories, *request.levels, *request.ids)
+        ):
             notes += (
                 f"Parquet keeps no categories that are numbers: {name} had {stated} in "
                 f"{path.name}. For their order and any unused ones, declare its levels.",

@@ -1,6 +1,7 @@
 """The reader's three entry points, over any source."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from ....core.errors import DataError, Keyword, unknown_choice
-from ..cases import CODE, Cases
+from ..cases import CODE, Cases, distinct_rows
 from ..labels import as_label, loose_key
 from .frames import library_of, tally_frame, to_pandas
 from .levels import ColumnRules, read_column
 from .paths import Files
+from .survey import DesignColumns
 from .tally import ColumnRequest, RawTally, find_columns, stacked
 from .thresholds import MOST_CASES
 
@@ -44,6 +46,7 @@ def read_cases(
     survey_weights: str | None = None,
     missing: Missing = None,
     levels: Mapping[str, Sequence[Any]] | None = None,
+    survey: DesignColumns | None = None,
 ) -> Cases:
     """Count the distinct patterns of answers in a frame, a file or a glob of files."""
     names, levels = tuple(map(str, _as_list(variables))), {} if levels is None else levels
@@ -63,8 +66,12 @@ def read_cases(
                 f": {unknown_choice('variable', name, names)}",
             )
     declared = {str(name): _label_list("levels", labels) for name, labels in levels.items()}
+    survey = survey or DesignColumns()
+    survey.check(survey_weights)
+    ids = tuple(name for name in survey.ids.values() if name not in names)
+    listed = _missing_by_variable(missing, names)
     request = ColumnRequest(
-        names, count, survey_weights, _missing_by_variable(missing, names), declared
+        names + ids, count, survey_weights, listed, declared, ids, survey.replicates
     )
 
     data = as_source(data)
@@ -79,9 +86,9 @@ def read_cases(
     counts = tally.totals[:, 0]
     _check_totals(tally)
 
-    codes = np.empty(tally.answers.shape, dtype=CODE, order="F")
+    codes = np.empty((len(counts), len(names)), dtype=CODE, order="F")
     found, missing_labels, notes = {}, {}, list(tally.notes)
-    for axis, name in enumerate(request.variables):
+    for axis, name in enumerate(names):
         rules = ColumnRules(name, no_answer[name], declared.get(name), from_file)
         column = read_column(tally.answers[name], counts, rules)
         found[name], codes[:, axis], missing_labels[name] = column[:3]
@@ -91,11 +98,18 @@ def read_cases(
     totals = tally.totals
     if not counts.all():  # a row of count 0 has named its levels, and is no case
         codes, totals = codes[counts > 0], totals[counts > 0]
-    weights, squared = totals[:, 1:].T if survey_weights is not None else (None, None)
+    weights, squared = totals[:, 1:3].T if survey_weights is not None else (None, None)
+    if survey_weights is None and survey.ids:
+        weights = squared = totals[:, 0]
     stated = {name: list(map(as_label, labels or ())) for name, labels in request.missing.items()}
-    return Cases(
+    cases = Cases(
         found, codes, totals[:, 0], weights, squared, missing_labels, tuple(notes), stated
     ).merged()
+    if not survey.ids and not survey.replicates:
+        return cases
+    pattern = np.full(len(counts), -1)
+    pattern[counts > 0] = distinct_rows(codes, cases.shape)[1]
+    return replace(cases, sampling=survey.design(tally, pattern, from_file))
 
 
 def read_frame(
@@ -187,7 +201,7 @@ def _check_totals(tally: RawTally) -> None:
         raise DataError(
             f"The counts add up to {total:.0f}; the total must be from 1 to {MOST_CASES:,}."
         )
-    if not all(0 < weight < np.inf for weight in weight_totals):
+    if not all(0 < weight < np.inf for weight in weight_totals[:2]):
         raise DataError("The survey weights are all 0, or too extreme to square; rescale them.")
 
 

@@ -14,13 +14,18 @@ from ..labels import as_label, loose_key
 
 @dataclass(frozen=True)
 class ColumnRequest:
-    """The columns to read, and by variable the labels that the user has listed, if any."""
+    """The columns to read, and by variable the labels that the user has listed, if any.
+
+    ``ids`` are those of the variables that only name strata or clusters, and so may be many.
+    """
 
     variables: tuple[str, ...]
     count: str | None = None
     survey_weights: str | None = None
     missing: Mapping[str, list[Any] | None] = field(default_factory=dict)
     levels: Mapping[str, list[Any]] = field(default_factory=dict)
+    ids: tuple[str, ...] = ()
+    replicates: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for name, times in Counter(self.columns).items():
@@ -31,7 +36,13 @@ class ColumnRequest:
     def numbers(self) -> dict[str, str]:
         """The numeric columns, by the keyword that named them."""
         named = {"count": self.count, "survey_weights": self.survey_weights}
+        named |= {f"replicate {at}": name for at, name in enumerate(self.replicates)}
         return {role: name for role, name in named.items() if name is not None}
+
+    @property
+    def totals(self) -> int:
+        """The number of columns of ``RawTally.totals``."""
+        return 1 if self.survey_weights is None else 3 + len(self.replicates)
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -42,9 +53,10 @@ class ColumnRequest:
 class RawTally:
     """Rows of raw answers, not necessarily distinct, each standing for some cases.
 
-    ``totals`` has one column (cases) or three (cases, weight, squared weight). A categorical column
-    of ``answers`` declares its levels. ``missing`` holds a file's labels for no answer: the
-    user's, with codes replaced by their value labels, and those that the file itself declares.
+    ``totals`` has one column (cases), or also the weight, squared weight and any replicate weights.
+    A categorical column of ``answers`` declares its levels. ``missing`` holds a file's labels for
+    no answer: the user's, with codes replaced by their value labels, and those that the file itself
+    declares.
     """
 
     answers: pd.DataFrame
@@ -111,7 +123,7 @@ def checked_totals(
         if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind in "mM":
             column = column.astype("string")  # pandas would make a number of a date
         values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-        usable = np.isfinite(values) & (values >= 0)
+        usable = np.isfinite(values) & ((values >= 0) | role.startswith("replicate"))
         if role == "count":
             usable &= values == np.floor(values)
         if not usable.all():
@@ -120,11 +132,12 @@ def checked_totals(
                 role, request.numbers[role], place(row), column.iloc[row], values[row]
             )
         numbers[role] = values
-    counts = numbers.get("count", 1.0)
-    if (weights := numbers.get("survey_weights")) is None:
+    counts = numbers.pop("count", 1.0)
+    if (weights := numbers.pop("survey_weights", None)) is None:
         return np.column_stack([counts])
     with np.errstate(over="ignore", invalid="ignore"):  # refused when the totals are checked
-        return np.column_stack(np.broadcast_arrays(counts, counts * weights, counts * weights**2))
+        each = (np.ones(len(weights)), weights, weights**2, *numbers.values())
+        return np.column_stack([counts * column for column in each])
 
 
 def _bad_number(role: str, column: str, row: str, value: Any, number: float) -> DataError:
@@ -133,6 +146,8 @@ def _bad_number(role: str, column: str, row: str, value: Any, number: float) -> 
     start = f"{column!r} is {found} in {row}, but "
     if role == "survey_weights":
         return DataError(start + "a survey weight must be a finite number, 0 or more.")
+    if role != "count":
+        return DataError(start + "a replicate weight must be a finite number.")
     is_fraction = 0 < number < np.inf and number % 1
     remedy = (" For fractional weights use ", Keyword("survey_weights"), ".") if is_fraction else ()
     return DataError(

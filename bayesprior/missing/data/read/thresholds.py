@@ -24,3 +24,8 @@ PARQUET_BLOCK_CELLS = 2**21
 SHEET_BLOCK_CELLS = 2**19
 # Patterns held before equal ones of different blocks are joined, so that joins are rare.
 SPARE_PATTERNS = 100_000
+
+# With fewer, Student's t has no variance, and an interval would say nothing.
+FEWEST_DEGREES_OF_FREEDOM = 3
+# Replicates estimate the same total as the sample. Further off on average, they are factors.
+REPLICATE_TOTAL_WITHIN = 0.1

@@ -11,8 +11,9 @@ Ramoni, M. and Sebastiani, P. (2001). Robust learning with missing data. Machine
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from math import prod
 
 import numpy as np
@@ -24,7 +25,7 @@ from ...data.cases import MISSING, distinct_rows
 from ...query import Query
 from ..counts import Counts
 from ..junction.elimination import TreeTooLargeError
-from ..query import evidence_of, shares_of
+from ..query import evidence_of, intervened, shares_of
 from ..structure import Structure, strides_of
 from .branch_and_bound import least_ratios
 from .enumeration import completed_tables
@@ -39,6 +40,8 @@ Requisite = tuple[frozenset[int], frozenset[int]]
 def query_bounds(counts: Counts, query: Query) -> Interval:
     """Bounds (group, outcome): from every completion if they are few, and else by propagation."""
     structure = counts.structure
+    if query.merged:
+        return _merged_bounds(counts, query)
     targets = [structure.position(name) for name in query.target]
     outcomes = prod(structure.shape[node] for node in targets)
     if outcomes > MOST_OUTCOMES or prod(query.shape) > MOST_ENTRIES:
@@ -54,10 +57,37 @@ def query_bounds(counts: Counts, query: Query) -> Interval:
         with suppress(TreeTooLargeError):
             answers = shares_of(structure, tables, query)
             return answers.min(axis=0), answers.max(axis=0)
-    lower, upper = propagated_bounds(counts, targets, evidence, query.among or range(outcomes))
-    if (margin := margin_bounds(counts, query)) is not None:
+    ends = intervened(structure, np.array([counts.cells.lower, counts.cells.upper]), query)
+    lower, upper = propagated_bounds(
+        counts, targets, evidence, query.among or range(outcomes), ends
+    )
+    if not query.intervened and (margin := margin_bounds(counts, query)) is not None:
         lower, upper = np.maximum(lower, margin[0]), np.minimum(upper, margin[1])
     return np.minimum(lower, upper), upper
+
+
+def _merged_bounds(counts: Counts, query: Query) -> Interval:
+    """Merged groups have a mixture of their parts' shares, and merged levels the sum of theirs."""
+    structure, (name, *_) = counts.structure, query.target
+    held = {one: at for one, at in query.fixed.items() if one not in query.merged}
+    by = tuple(one for one in query.given if one not in held)
+    among = query.among
+    if among is not None and name in query.merged:
+        among = tuple(at for at, new in enumerate(query.merged[name]) if new in among)
+    parts = replace(query, levels=structure.levels, merged={}, fixed=held, by=by, among=among)
+    lower, upper = query_bounds(counts, parts)
+
+    def codes(nodes: Sequence[str], rows: np.ndarray) -> Callable[[str], np.ndarray]:
+        return lambda one: rows[:, nodes.index(one)]
+
+    group = query.groups_of(codes(structure.nodes, evidence_of(structure, parts)))
+    targets = np.indices([len(structure.levels[one]) for one in query.target])
+    targets = targets.reshape(len(targets), -1).T[slice(None) if among is None else list(among)]
+    adding = query.outcomes_of(codes(query.target, targets))[:, None] == np.arange(query.shape[1])
+    least, most = np.ones(query.shape), np.zeros(query.shape)
+    np.minimum.at(least, group[group >= 0], (lower @ adding)[group >= 0])
+    np.maximum.at(most, group[group >= 0], (upper @ adding)[group >= 0])
+    return least, np.minimum(most, 1)
 
 
 def propagated_bounds(
@@ -65,6 +95,7 @@ def propagated_bounds(
     targets: Sequence[int],
     evidence: np.ndarray,
     outcomes: Sequence[int],
+    ends: np.ndarray | None = None,
     effort: int | None = None,
 ) -> Interval:
     """Lower and upper bounds (evidence, outcome) on the outcomes' shares.
@@ -75,6 +106,8 @@ def propagated_bounds(
         Codes, with the targets blank.
     outcomes : sequence of int
         The target's cells among which the shares are taken.
+    ends : ndarray (2, cell), optional
+        The cells' lower and upper bounds, if not those of ``counts``.
     effort : int, optional
         How many entries branch and bound may visit for one bound.
     """
@@ -87,7 +120,7 @@ def propagated_bounds(
     ]
     if effort is None:
         effort = min(QUERY_EFFORT, CALL_EFFORT // (len(evidence) * len(objectives)))
-    lower, upper = np.array(counts.cells.lower), np.array(counts.cells.upper)
+    lower, upper = np.array([counts.cells.lower, counts.cells.upper]) if ends is None else ends
     least = np.empty((len(evidence), len(objectives)))
 
     def bound(item: tuple[Requisite, np.ndarray]) -> None:

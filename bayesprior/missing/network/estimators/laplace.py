@@ -56,7 +56,6 @@ def laplace_draws(
         scores[:, linked] = interruptibly(lambda: scores[:, linked] @ (root / inflation))
         precision[linked] /= inflation**2
     precision = np.maximum(precision, np.add(*split(structure, counts.prior)))
-    precision *= counts.effective_ratio[stick_cells(structure)]
     draws = from_scores(structure, scores, precision * expit(logits), precision * expit(-logits))
     return draws.reshape(settings.chains, settings.draws, -1)
 

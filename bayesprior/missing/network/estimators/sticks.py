@@ -5,9 +5,9 @@ stay on the simplex, suit near-empty cells, and are exact for complete data.
 """
 
 import numpy as np
-from scipy.special import betaincinv, log_expit, ndtr, ndtri
+from scipy.special import betaincinv, log_expit, ndtr
 
-from ...dirichlet import TINY, matched_beta
+from ...dirichlet import TINY
 from ..structure import Structure
 
 _SCORES = np.linspace(-5, 5, 41)  # normal scores at which quantiles are computed
@@ -51,13 +51,3 @@ def from_scores(
     for stick, quantiles in enumerate(np.log(share) - np.log(rest)):
         logits[..., stick] = np.interp(scores[..., stick], _SCORES, quantiles)
     return cells_from(structure, logits)
-
-
-def with_precision(structure: Structure, draws: np.ndarray, factor: np.ndarray) -> np.ndarray:
-    """Draws with the same means and ranks, and each cell's precision times ``factor``."""
-    own, later = split(structure, np.maximum(draws.reshape(-1, structure.size), TINY))
-    shares = own / (own + later)
-    scores = ndtri((shares.argsort(axis=0).argsort(axis=0) + 0.5) / len(shares))
-    matched = np.array(matched_beta(shares.mean(axis=0), shares.var(axis=0)))
-    own, later = matched * factor[stick_cells(structure)]
-    return from_scores(structure, scores, own, later).reshape(draws.shape)

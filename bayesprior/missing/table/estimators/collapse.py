@@ -7,7 +7,6 @@ databases. Intelligent Data Analysis 2.
 """
 
 import math
-import warnings
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -19,7 +18,7 @@ from ...quantities import Quantity
 from ...query import Query
 from ..completion import Completer, chunks
 from ..layout import Layout
-from .em import NotIdentifiedWarning, em_estimate, vanishing_priors
+from .em import em_estimate, vanishing_priors
 from .laplace import Curvature
 
 
@@ -29,6 +28,8 @@ class Collapse:
     ``values`` holds an array (point, *by, level) for each departure.
     """
 
+    allows_for_rare_levels = False
+
     def __init__(self, layout: Layout, departures: Sequence[Departure]) -> None:
         self.layout = layout
         self._completer = Completer(layout, departures, layout.partial)
@@ -36,19 +37,12 @@ class Collapse:
 
     @cached_property
     def estimate(self) -> np.ndarray:
-        return em_estimate(self.layout) * self.layout.ratio
-
-    @cached_property
-    def _pattern_ratio(self) -> np.ndarray:
-        """The mean of the layout's ``ratio`` over each pattern's cases."""
-        partial = self.layout.partial
-        return (partial.totals(self.estimate) / partial.totals(em_estimate(self.layout)))[:, None]
+        return em_estimate(self.layout)
 
     @cached_property
     def _counts(self) -> np.ndarray:
         """The cases of each link's pattern."""
-        partial = self.layout.partial
-        return (partial.counts[:, None] * self._pattern_ratio)[partial.pattern]
+        return self.layout.partial.counts[self.layout.partial.pattern, None]
 
     @cached_property
     def _curvature(self) -> Curvature:
@@ -60,13 +54,10 @@ class Collapse:
 
     def shares(self, query: Query, values: Sequence[np.ndarray]) -> np.ndarray:
         """The collapsed shares (point, group, outcome)."""
-        mass = np.concatenate(
-            [
-                self._select(query, self._complete(chunk)[2] * self._scale)
-                for chunk in self._chunks(values)
-            ]
+        completed = (self._complete(chunk)[2] * self._scale for chunk in self._chunks(values))
+        return query.from_mass(
+            np.concatenate([self._select(query.unadjusted, c) for c in completed])
         )
-        return mass / mass.sum(axis=-1, keepdims=True)
 
     def identified(self, query: Query, values: Sequence[np.ndarray]) -> np.ndarray:
         """Whether each share (group, outcome) stays put as a vanishing prior is tilted."""
@@ -104,8 +95,7 @@ class Collapse:
         within, shares = completer.link_shares(
             self.estimate[partial.cell, None], completer.padded(values)
         )
-        known = self.layout.known * self.layout.ratio
-        return within, shares, known[:, None] + partial.by_cell(self._counts * shares)
+        return within, shares, self.layout.known[:, None] + partial.by_cell(self._counts * shares)
 
     def _select(self, query: Query, cells: np.ndarray) -> np.ndarray:
         return query.select(cells.T.reshape(-1, *self.layout.shape), self.layout.variables)
@@ -117,13 +107,10 @@ class Collapse:
         layout, query, curvature = self.layout, quantity.query, self._curvature
         partial, informative, completer = layout.partial, layout.informative, self._completer
         within, link_shares, completed = self._complete(values)
-        ratio = layout.ratio[:, None]
-        # How a pattern's mean ratio moves with the logarithm of each of its cells.
-        drift = partial.conditional(self.estimate) - partial.conditional(em_estimate(layout))
         mass = self._select(query, completed * self._scale)
         total = mass.sum(axis=-1, keepdims=True)
         shares = mass / total
-        cases = self._select(query, completed / ratio).sum(axis=-1, keepdims=True)
+        cases = self._select(query, completed).sum(axis=-1, keepdims=True)
         per_case = np.sqrt(cases / (cases + 1)) / total
         place, damping = _places(layout, query), _damping(layout)
 
@@ -138,43 +125,22 @@ class Collapse:
             # A count also moves the EM estimate, and with it every completion.
             centred = linked - completer.by_segment(linked * within)[completer.segment]
             of_pattern = partial.by_pattern(linked * link_shares)
-            moved = link_shares * centred + drift[:, None] * of_pattern[partial.pattern]
-            indirect = curvature.solve(partial.by_cell(self._counts * moved))
-            of_pattern *= self._pattern_ratio
+            indirect = curvature.solve(partial.by_cell(self._counts * link_shares * centred))
             of_pattern[~layout.is_blank] += informative.by_pattern(
                 curvature.shares[:, None] * indirect[informative.cell]
             )
             variance[:, entry] = (
-                layout.known @ (ratio * direct + damping * indirect) ** 2
+                layout.known @ (direct + damping * indirect) ** 2
                 + curvature.padding @ indirect**2
                 + partial.counts @ of_pattern**2
             )
         return mean, variance
 
 
-def warn_if_unidentified(identified: np.ndarray, query: Query, stacklevel: int) -> None:
-    if not identified.all():
-        labels = query.index[~identified.ravel()]
-        listed = ", ".join(map(repr, labels[:4])) + (", ..." if len(labels) > 4 else "")
-        message = (
-            f"The data do not identify {len(labels)} of {identified.size} entries ({listed}): "
-            "other values fit as well, and the prior chose these. See their bounds."
-        )
-        warnings.warn(message, NotIdentifiedWarning, stacklevel=stacklevel)
-
-
 def _places(layout: Layout, query: Query) -> np.ndarray:
     """Each cell's flat position among the query's (group, outcome), or -1 if it has none."""
-    cells, position = np.arange(layout.cells), layout.partial.position
-    outcome = position(layout.axes(query.target), cells)
-    if query.among is not None:
-        ranks = np.full(len(query.levels[query.target[0]]), -1)
-        ranks[list(query.among)] = range(len(query.among))
-        outcome = ranks[outcome]
-    counted = outcome >= 0
-    for name, level in query.fixed.items():
-        counted &= position(layout.axes((name,)), cells) == level
-    return np.where(counted, position(layout.axes(query.by), cells) * query.shape[1] + outcome, -1)
+    cells = np.arange(layout.cells)
+    return query.places_of(lambda name: layout.partial.position(layout.axes((name,)), cells))
 
 
 def _damping(layout: Layout) -> np.ndarray:

@@ -26,10 +26,6 @@ from .exact import exact_mean
 _ESTIMATES: WeakKeyDictionary[Layout, np.ndarray] = WeakKeyDictionary()
 
 
-class NotIdentifiedWarning(UserWarning):
-    """Many values fit the data equally well, and the prior has chosen among them."""
-
-
 def em_estimate(layout: Layout) -> np.ndarray:
     """The EM estimate (cell,) of the distribution within each stratum."""
     if layout not in _ESTIMATES:

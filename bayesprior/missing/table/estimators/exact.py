@@ -75,9 +75,9 @@ def closed_form(
     while top < bottom and given >= set(blocks[top]):
         top += 1
     follows_order = given >= set(range(blocks[top].start))
-    mixes_weights = (top == 0 and np.ptp(layout.scale) > 0) or np.ptp(layout.ratio) > 1e-12
+    mixes_weights = top == 0 and np.ptp(layout.scale) > 0
     departs = bool(departures) and bottom > 0
-    if not layout.is_monotone or not follows_order or mixes_weights:
+    if not layout.is_monotone or not follows_order or mixes_weights or query.merged or query.adjust:
         return None
     if departs and (
         layout.block_ends[0] != len(layout.shape) - 1 or departures[0].kind == "odds" or query.among

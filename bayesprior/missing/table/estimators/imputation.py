@@ -5,7 +5,7 @@ References
 Rubin (1987). Multiple Imputation for Nonresponse in Surveys. Wiley.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -57,27 +57,45 @@ def completions(
     patterns = Patterns.link(layout.shape, distinct[order], np.ones(len(order)))
     pattern = np.argsort(order)[inverse]
     completer = Completer(layout, departures, patterns)
-    whole = np.delete(np.arange(len(codes)), gaps)
-    single, starts = counts[gaps] <= 1, patterns.starts
+
+    def filled(links: np.ndarray) -> np.ndarray:
+        return np.stack(np.unravel_index(patterns.cell[links], layout.shape), axis=1)
 
     for copy, cells in enumerate(mar):
         shares = completer.shares(cells[:, None], [array[[copy]] for array in values])[:, 0]
-        # Each pattern's shares sum to 1, so pattern k owns the stretch from k to k + 1.
-        own = pattern[single]
-        found = np.searchsorted(shares.cumsum(), own + rng.random(len(own)), side="right")
-        rows, links = [gaps[single]], [found.clip(starts[own], starts[own + 1] - 1)]
-        sizes = [counts[gaps[single]]]
-        for row, at in zip(gaps[~single], pattern[~single], strict=True):
-            split = rng.multinomial(counts[row], shares[starts[at] : starts[at + 1]])
-            (used,) = split.nonzero()
-            rows.append(np.full(len(used), row))
-            links.append(starts[at] + used)
-            sizes.append(split[used])
-        filled = np.unravel_index(patterns.cell[np.concatenate(links)], layout.shape)
-        source = np.concatenate([whole, *rows])
-        in_order = np.argsort(source, kind="stable")
-        yield Completion(
-            source[in_order],
-            np.vstack([codes[whole], np.stack(filled, axis=1).astype(CODE)])[in_order],
-            np.concatenate([counts[whole], *sizes])[in_order],
-        )
+        yield drawn_completion(codes, counts, gaps, pattern, patterns.starts, shares, filled, rng)
+
+
+def drawn_completion(
+    codes: np.ndarray,
+    counts: np.ndarray,
+    gaps: np.ndarray,
+    pattern: np.ndarray,
+    starts: np.ndarray,
+    shares: np.ndarray,
+    filled: Callable[[np.ndarray], np.ndarray],
+    rng: np.random.Generator,
+) -> Completion:
+    """Complete the rows at ``gaps``, each from the links of its ``pattern``.
+
+    A pattern's links begin at ``starts``, and have these ``shares``. ``filled`` gives their codes.
+    """
+    whole, single = np.delete(np.arange(len(codes)), gaps), counts[gaps] <= 1
+    # Each pattern's shares sum to 1, so pattern k owns the stretch from k to k + 1.
+    own = pattern[single]
+    found = np.searchsorted(shares.cumsum(), own + rng.random(len(own)), side="right")
+    rows, links = [gaps[single]], [found.clip(starts[own], starts[own + 1] - 1)]
+    sizes = [counts[gaps[single]]]
+    for row, at in zip(gaps[~single], pattern[~single], strict=True):
+        split = rng.multinomial(counts[row], shares[starts[at] : starts[at + 1]])
+        (used,) = split.nonzero()
+        rows.append(np.full(len(used), row))
+        links.append(starts[at] + used)
+        sizes.append(split[used])
+    source = np.concatenate([whole, *rows])
+    in_order = np.argsort(source, kind="stable")
+    return Completion(
+        source[in_order],
+        np.vstack([codes[whole], filled(np.concatenate(links)).astype(CODE)])[in_order],
+        np.concatenate([counts[whole], *sizes])[in_order],
+    )

@@ -42,7 +42,7 @@ def test_a_node_that_is_never_recorded_is_learnt():
         [("class", child) for child in children],
     )
     frame = truth.simulate(5000, random_seed=1).assign(**{"class": np.nan})
-    found = bp.IncompleteNetwork(frame, truth).em()
+    found = bp.IncompleteNetwork(frame, truth, prior=1).em()
     np.testing.assert_allclose(np.sort(found.tables["a"][0]), [0.1, 0.9], atol=0.03)
 
 
@@ -58,7 +58,10 @@ def test_em_reaches_pyagrums_estimate(tmp_path):
     learner.useSmoothingPrior(0.5)
     learner.useEM(1e-8)
     gum.saveBN(learner.learnParameters(template.dag()), str(tmp_path / "theirs.bif"))
-    theirs, ours = bp.read_bif(tmp_path / "theirs.bif"), bp.IncompleteNetwork(frame, path).em()
+    theirs, ours = (
+        bp.read_bif(tmp_path / "theirs.bif"),
+        bp.IncompleteNetwork(frame, path, prior=1).em(),
+    )
     chances = [(joint(theirs) * matching(theirs, row)).sum() for row in codes_of(frame)]
     assert ours.log_likelihood == pytest.approx(np.log(chances).sum(), abs=0.01)
     np.testing.assert_allclose(joint(ours), joint(theirs), atol=1e-3)

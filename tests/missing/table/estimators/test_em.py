@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from numpy.testing import assert_allclose
 
-from bayesprior.missing.table.estimators.em import NotIdentifiedWarning
+from bayesprior import NotIdentifiedWarning
 from tests.missing.table.tables import dropout, from_counts, small_tables
 
 
@@ -23,6 +23,7 @@ def estimate(table):
 
 
 @given(small_tables(most_incomplete=12))
+@pytest.mark.filterwarnings("ignore::bayesprior.NotIdentifiedWarning")
 def test_estimate_is_the_fixed_point_of_em(table):
     cells = estimate(table).reshape(table.prior.shape)
     assert_allclose(em_step(table, cells), cells, rtol=1e-8)
@@ -61,8 +62,10 @@ def test_says_what_the_data_do_not_identify():
 def test_a_group_where_nobody_answered_is_not_identified():
     table = from_counts({"00": 5, "01": 7, "1?": 9})
     assert table.identified("b", "a").tolist() == [True, True, False, False]
+    with pytest.warns(NotIdentifiedWarning, match="alone decides for 43% of the cases"):
+        fit = table.fit(random_seed=1)
     with pytest.warns(NotIdentifiedWarning) as caught:
-        assert_allclose(table.fit(random_seed=1).mode("b", {"a": 1}), 0.5)
+        assert_allclose(fit.mode("b", {"a": 1}), 0.5)
     assert caught[0].filename == __file__
 
 

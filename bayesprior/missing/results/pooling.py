@@ -1,0 +1,113 @@
+"""Rubin's rules, for analyses of completed copies of the data.
+
+References
+----------
+Rubin, D. B. (1987). Multiple Imputation for Nonresponse in Surveys. Wiley.
+Barnard, J. and Rubin, D. B. (1999). Small-sample degrees of freedom with multiple imputation.
+Biometrika 86.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...core.errors import DataError
+from ..dirichlet import tails
+
+
+def pool(
+    results: Iterable[Any], *, ci_prob: float = 0.95, df_complete: float | None = None
+) -> pd.DataFrame:
+    """Combine one analysis of each completed copy, by Rubin's rules.
+
+    Parameters
+    ----------
+    results : list
+        For each copy, a fitted statsmodels result, or a pair (estimates, variances) of numbers,
+        arrays or Series. The variances may be a covariance matrix. Pool a ratio on the log scale.
+    ci_prob : float
+    df_complete : float, optional
+        The degrees of freedom that the analysis would have with no blanks. By default a result's
+        ``df_resid``, and infinite for pairs. Of a clustered survey, give the design's.
+
+    Returns
+    -------
+    DataFrame
+        A row for each term: ``estimate``, ``se``, ``df`` (Barnard and Rubin's), ``ci_lower``,
+        ``ci_upper``, ``p_value`` (two-sided, against 0) and ``missing_information``, the fraction
+        of the information that the blanks cost.
+
+    Examples
+    --------
+    >>> import bayesprior as bp
+    >>> pooled = bp.pool([(1.0, 0.04), (1.2, 0.05), (0.8, 0.03)])
+    >>> pooled.loc[0, ["estimate", "se"]].round(3).tolist()
+    [1.0, 0.306]
+    """
+    from scipy.special import stdtr, stdtrit
+
+    results, upper = list(results), tails(ci_prob)[1]
+    if len(results) < 2:
+        raise DataError(f"Pooling needs the results of two or more copies; got {len(results)}.")
+    if df_complete is None:
+        df_complete = min(getattr(one, "df_resid", np.inf) for one in results)
+    if not df_complete > 0:
+        raise DataError(f"df_complete must be positive; got {df_complete!r}.")
+    frames = [_terms(one, number) for number, one in enumerate(results, start=1)]
+    index = frames[0].index
+    for number, frame in enumerate(frames, start=1):
+        if odd := list(index.symmetric_difference(frame.index)):
+            raise DataError(f"Only one of results 1 and {number} has the term {odd[0]!r}.")
+    estimates, variances = np.array([frame.loc[index] for frame in frames]).transpose(2, 0, 1)
+
+    copies, estimate = len(frames), estimates.mean(axis=0)
+    between = (1 + 1 / copies) * estimates.var(axis=0, ddof=1)
+    total = variances.mean(axis=0) + between
+    with np.errstate(divide="ignore", invalid="ignore"):  # copies that agree, or no variance at all
+        lost = np.nan_to_num(between / total)
+        observed = df_complete * (1 - 2 / (df_complete + 3)) * (1 - lost)
+        df = 1 / (lost**2 / (copies - 1) + (0 if np.isinf(df_complete) else 1 / observed))
+        se = np.sqrt(total)
+        margin, p_value = stdtrit(df, upper) * se, 2 * stdtr(df, -np.abs(estimate) / se)
+    columns = {
+        "estimate": estimate,
+        "se": se,
+        "df": df,
+        "ci_lower": estimate - margin,
+        "ci_upper": estimate + margin,
+        "p_value": p_value,
+        "missing_information": lost + (1 - lost) * 2 / (df + 3),
+    }
+    return pd.DataFrame(columns, index)
+
+
+def _terms(result: Any, number: int) -> pd.DataFrame:
+    """One result's estimates and variances, by term."""
+    if hasattr(result, "params") and hasattr(result, "bse"):
+        result = result.params, result.bse**2
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise TypeError(
+            "Each result must be a fitted statsmodels result, or a pair (estimates, variances); "
+            f"result {number} is a {type(result).__name__}."
+        )
+    estimates, variances = result
+    if np.ndim(estimates) == 1 and np.ndim(variances) == 2:
+        variances = pd.Series(np.diag(variances), getattr(variances, "index", None))
+    if np.shape(estimates) != np.shape(variances):
+        raise DataError(f"Result {number} needs one variance for each estimate.")
+    estimates, variances = (
+        one.stack() if isinstance(one, pd.DataFrame) else one for one in (estimates, variances)
+    )
+    index = estimates.index if isinstance(estimates, pd.Series) else None
+    if isinstance(variances, pd.Series) and index is not None and index.isin(variances.index).all():
+        variances = variances.loc[index]
+    frame = pd.DataFrame({"estimate": np.ravel(estimates), "variance": np.ravel(variances)}, index)
+    unusable = ~np.isfinite(frame.astype(float)).all(axis=1) | (frame["variance"] < 0)
+    if unusable.any():
+        raise DataError(
+            f"In result {number}, the term {unusable.idxmax()!r} lacks a finite estimate or a "
+            "variance of 0 or more. That analysis may not have converged."
+        )
+    return frame.astype(float)

@@ -1,0 +1,1 @@
+"""A table as its distinct patterns and their completions, so that no cost follows its cells."""
