@@ -46,7 +46,7 @@ def smc_log_evidence(model):
     return np.mean([chain[np.isfinite(chain)][-1] for chain in chains])
 
 
-def swept(model, scales):
+def sweep_call(model, scales):
     """Our call, and the model that the peer fits at each position."""
 
     def model_at(k):
@@ -86,12 +86,16 @@ def classes(quick):
     """Yield each problem's name, our call, the peer's models and the truth."""
     scales = np.geomspace(0.1, 50, 10 if quick else 100)
     truth = np.array([schools_log_evidence(stats.halfcauchy(scale=scale)) for scale in scales])
-    yield "eight schools", *swept(problems.eight_schools().model, scales), truth
+    yield "eight schools", *sweep_call(problems.eight_schools().model, scales), truth
     if quick:
         return
     if path := harness.data_file("pima.csv"):
         frame = pd.read_csv(path)
-        yield "Pima", *swept(problems.pima(frame).model, scales), pima_log_evidence(frame, scales)
+        yield (
+            "Pima",
+            *sweep_call(problems.pima(frame).model, scales),
+            pima_log_evidence(frame, scales),
+        )
     models, truth = twenty_families()
     call = partial(bp.select_prior, models, progressbar=False)
     yield "20 families", call, list(models.values()).__getitem__, truth
@@ -103,7 +107,7 @@ def growth(seeds):
     if path := harness.data_file("pima.csv"):
         models["Pima"] = problems.pima(pd.read_csv(path)).model
     for name, model in models.items():
-        calls = [swept(model, np.geomspace(0.1, 50, count))[0] for count in (100, 1000)]
+        calls = [sweep_call(model, np.geomspace(0.1, 50, count))[0] for count in (100, 1000)]
         calls[0](random_seed=0)
         runs = [[harness.timed(call, random_seed=n)[1] for call in calls] for n in range(seeds)]
         few, many = np.median(runs, axis=0)

@@ -54,6 +54,17 @@ def test_no_part_imports_from_above_and_the_halves_keep_apart():
     assert not [own for own in across if ".missing." in own and ".missing.model." not in own]
 
 
+def test_priors_keep_out_of_the_insides_of_the_evidence_and_the_density():
+    used = {other for own, other in IMPORTS.edges if own.startswith("bayesprior.priors.")}
+    below = {name.removeprefix("bayesprior.") for name in used}
+    assert {name for name in below if name.startswith("evidence.")} == {
+        "evidence.estimator",
+        "evidence.result",
+        "evidence.checks.audit",
+    }
+    assert not [name for name in below if "backend" in name or name.endswith("graph_cache")]
+
+
 def test_no_files_import_each_other():
     assert not [group for group in nx.strongly_connected_components(IMPORTS) if len(group) > 1]
 

@@ -142,8 +142,8 @@ NEGLIGIBLE_SHIFT = 1e-3
 """In posterior sds. A node that cannot move a mean this far needs no neighbours."""
 KEPT_BELOW_NEGLIGIBLE = 40
 """In log evidence. Such nodes still count for a quantity that grows like exp(theta)."""
-REACH_IN_SDS, REACH_OF_A_SCALE = 1e6, 1e3
-"""How far past the base posterior the search goes: as a distance, or as a factor for a scale."""
+REACH_IN_SDS, REACH_OF_A_SCALE = 1e9, (1e3, 1e9)
+"""How far past the base posterior the search goes. A scale's effect dies out soon towards 0."""
 INNER_REACH, UNBOUNDED_GROWTH = 0.1, 0.05
 """A range that grows by the second share outside the first share of the reach is infinite."""
 LINEAR_SDS = 3
@@ -182,8 +182,8 @@ GOOD_ESS_SHARE, MATCHINGS = 0.7, 4
 """Below this share of effective draws the moments are matched again, up to so many times."""
 LEAST_ESS_SHARE = 0.2
 """Below this share the weights' tail cannot be trusted, and the node needs a fit."""
-SLIGHT_INFLUENCE, LEAST_ESS_SHARE_IF_SLIGHT = 0.01, 0.03
-"""A node with less influence than the first moves no range by much, so it may be rougher."""
+LEAST_ESS_SHARE_ANYWHERE = 0.003
+"""The share falls as the root of a node's influence. Below this, one draw carries the node."""
 LEAST_ESS_FOR_SCALE = 50
 """Fewer effective draws give a spread to no better than 10%."""
 CORRELATIONS_A_DRAW = 0.8

@@ -215,7 +215,7 @@ class PriorSelection(Reported, Saveable):
         -------
         DataFrame
             ``prior_probability``, ``posterior_probability``, ``bayes_factor`` (the posterior odds
-            over the prior odds), and ``log_bayes_factor`` with its Monte Carlo error ``se``.
+            over the prior odds), and ``se``, the Monte Carlo error of its log.
         """
         names = variable_names(self._posteriors)
         wanted = [name for name in names if not is_sampling_form(name, names)]
@@ -229,9 +229,9 @@ class PriorSelection(Reported, Saveable):
                 if all(side.any() for side in sides):
                     log, se = log_bayes_factor(self._log_evidences, *sides)
                 after = self._posterior_weights @ included
-                rows[label] = before @ included, after, BayesFactor(log, se, "", "").value, log, se
-        columns = ["prior_probability", "posterior_probability", "bayes_factor", "log_bayes_factor"]
-        table = pd.DataFrame(list(rows.values()), list(rows), [*columns, "se"], float)
+                rows[label] = before @ included, after, BayesFactor(log, se, "", "").value, se
+        columns = ["prior_probability", "posterior_probability", "bayes_factor", "se"]
+        table = pd.DataFrame(list(rows.values()), list(rows), columns, float)
         return table.rename_axis("variable")
 
     def summary(

@@ -50,9 +50,9 @@ def test_the_subset_regression(page):
             30, 30, len(names), 1 - np.linalg.lstsq(X, y)[1][0] / (y @ y)
         )
     truth = [(factors[x] + factors["ab"]) / (1 + factors[other]) for x, other in ("ab", "ba")]
-    np.testing.assert_allclose(truth, [86.3, 0.258], rtol=2e-3)
+    np.testing.assert_allclose(truth, [6192, 1.789], rtol=2e-3)
     table = page["subsets"].inclusion()
-    assert np.all(np.abs(table["log_bayes_factor"] - np.log(truth)) < 4 * table["se"])
+    assert np.all(np.abs(np.log(table["bayes_factor"] / truth)) < 4 * table["se"])
 
 
 def test_the_meta_analysis_and_its_cross_validation(page):
@@ -73,7 +73,7 @@ def test_the_meta_analysis_and_its_cross_validation(page):
     total = random + common + null + neither
     truth = [(random + common) / (null + neither), (random + null) / (common + neither)]
     truth += [sums.sum() / total, (null + neither) / total]
-    np.testing.assert_allclose(truth, [1.59, 0.696, 2.80, 0.386], rtol=4e-3)
+    np.testing.assert_allclose(truth, [1.754, 0.656, 2.888, 0.363], atol=5e-4)
     row, table = page["averaged"].summary("mu").loc["mu"], page["averaged"].inclusion(["mu", "tau"])
     np.testing.assert_allclose(
         [*table["bayes_factor"], row["p_null"]], np.delete(truth, 2), rtol=1e-3
@@ -83,5 +83,5 @@ def test_the_meta_analysis_and_its_cross_validation(page):
     precision = 1 / 25 + (se**-2).sum() - se**-2
     means = ((effect / se**2).sum() - effect / se**2) / precision
     elpd = stats.norm.logpdf(effect, means, np.sqrt(se**2 + 1 / precision)).sum()
-    assert elpd == pytest.approx(-30.58, abs=0.005)
+    assert elpd == pytest.approx(-30.48, abs=0.005)
     assert page["az"].loo(page["idata"]).elpd == pytest.approx(elpd, abs=0.06)

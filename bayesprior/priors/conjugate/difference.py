@@ -59,7 +59,8 @@ def _by_tanh_sinh(x_family: Family, y_family: Family, pairs: np.ndarray, by: flo
     width = np.maximum(np.minimum(y.isf(tail), x.isf(tail) - by) - low, 0)
     nodes = low + width * _NODES
     densities = np.nan_to_num(np.exp(y.logpdf(nodes)), posinf=0)
-    return y.cdf(low)[:, 0] + (width * densities * x.sf(nodes + by)) @ _WEIGHTS
+    above = 1 - x.cdf(nodes + by)  # SciPy's Beta takes five times as long over sf
+    return y.cdf(low)[:, 0] + (width * densities * above) @ _WEIGHTS
 
 
 def _adaptive(x_family: Family, y_family: Family, pair: np.ndarray, by: float) -> float:

@@ -14,15 +14,14 @@ from ...core.progress import progress
 from ...density.log_density import Density
 from ...density.model.bambi_models import sampled_name
 from ...density.model.variables import ModelVariables, pymc_model
-from ...evidence.checks.audit import audit
+from ...evidence.checks.audit import AuditedModel, audit
 from ...evidence.estimator import estimate, parse_settings
 from ...evidence.result import Evidence
 from .. import policy
 from ..models.audited import check_same_improper, naming_candidate
-from ..models.with_priors import with_priors
 from .conditional import ConditionalPosteriors
 from .parameter import Parameter, check_parameter
-from .reparametrise import equivalent_forms, with_flat_prior
+from .reparametrise import FIXED, equivalent_forms, with_fixed_value, with_flat_prior
 from .result import KINDS, Contamination, NodeTable, check_epsilon
 from .search import NodeSearch
 
@@ -109,11 +108,18 @@ def contaminate(
         parameter = Parameter(audited.density, name, base.idata["posterior"].to_dataset())
         centre = None if kind == "any" else _centre(model, parameter, mode)
 
+        fixed: dict[pm.Model, AuditedModel] = {}
+
         def fit(form: pm.Model, value: np.ndarray) -> Evidence:
             label = f"{name} = {np.array2string(value, precision=4)}"
             with naming_candidate(label):
-                fixed = with_priors(form, **{name: value})
-                own = audit(fixed, potentials, allow_improper=True, random_seed=rng)
+                if form in fixed:
+                    own = fixed[form].with_data({FIXED: value}, rng)
+                else:
+                    held = with_fixed_value(form, name, np.asarray(value))
+                    own = fixed[form] = audit(
+                        held, potentials, allow_improper=True, random_seed=rng
+                    )
                 check_same_improper(("as given", audited), (label, own))
                 found = estimate(own, "auto", settings, status=status).evidence()
             return replace(found, value=found.value - base.value, se=np.hypot(found.se, base.se))
@@ -123,8 +129,8 @@ def contaminate(
 
         def started(form: pm.Model) -> NodeSearch:
             density = Density(ModelVariables.of(with_flat_prior(form, name), potentials))
-            posteriors = ConditionalPosteriors(parameter, density, partial(fit, form), each, rng)
-            search = NodeSearch(posteriors, epsilon, most_epsilon, rng)
+            posteriors = ConditionalPosteriors(parameter, density, each, rng)
+            search = NodeSearch(posteriors, partial(fit, form), epsilon, most_epsilon, rng)
             search.start()
             return search
 
@@ -155,7 +161,7 @@ def contaminate(
         _dimension=search.space.size,
         _nodes=table,
         _shells=None if centre is None else search.shells(centre),
-        _draws=lambda variable, rows: posteriors.draws(kept[rows], variable),
+        _draws=partial(posteriors.draws, kept),
     )
 
 

@@ -10,7 +10,6 @@ Paananen, Piironen, Bürkner and Vehtari (2021). Implicitly adaptive importance 
 and Computing 31, 16.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -39,8 +38,6 @@ class ConditionalPosteriors:
     ----------
     density : Density
         Of the model with a flat prior on theta.
-    fit : callable
-        Fits the model with theta fixed at a value. The evidence is relative to the base prior's.
     count : int
         The draws at each node.
 
@@ -55,13 +52,12 @@ class ConditionalPosteriors:
         self,
         parameter: Parameter,
         density: Density,
-        fit: Callable[[np.ndarray], Evidence],
         count: int,
         rng: np.random.Generator,
     ) -> None:
         self.parameter, self.density, self.count = parameter, density, count
         self.anchors: list[StandardisedFit] = []
-        self._fit, self._rng = fit, rng
+        self._rng = rng
         self._own = density.mask([parameter.name])
         self._moved = ~self._own & ~density.discrete
         size = int(self._moved.sum())
@@ -78,10 +74,8 @@ class ConditionalPosteriors:
             ]
         )
 
-    def fitted_node(self, coordinates: np.ndarray) -> np.ndarray:
-        """Add an anchor, and return it as an array of one node."""
-        [value] = self.parameter.values(coordinates[None])
-        fit = self._fit(value)
+    def add_anchor(self, coordinates: np.ndarray, fit: Evidence) -> np.ndarray:
+        """Take in a fit with theta fixed there, and return it as an array of one node."""
         posterior = fit.idata["posterior"].to_dataset()
         points = self.density.points({n: flat(posterior[n].values) for n in self.density.columns})
         points = points[np.isfinite(points).all(axis=1)]
@@ -108,9 +102,9 @@ class ConditionalPosteriors:
             self._reweight(nodes[first : first + step])
         return nodes
 
-    def draws(self, nodes: np.ndarray, name: str) -> np.ndarray:
-        """Any variable, as (node, draw, ...)."""
-        return self.density.values(self._points(nodes), [name])[name]
+    def draws(self, nodes: np.ndarray, name: str, rows: slice) -> np.ndarray:
+        """Any variable at some of the nodes, as (node, draw, ...)."""
+        return self.density.values(self._points(nodes[rows]), [name])[name]
 
     def _points(self, nodes: np.ndarray) -> np.ndarray:
         points = np.array([anchor.points for anchor in self.anchors])[nodes["anchor"]]

@@ -8,7 +8,9 @@ hierarchical models. Statistical Science 22, 59-73.
 
 from collections.abc import Iterator
 
+import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
@@ -18,6 +20,7 @@ from ...density.model.editing import ModelEditor
 from ...density.model.families import family
 from ...density.model.graphs import parents, variable_shape
 
+FIXED = "fixed value"
 _LOCATION_SCALE = {"Normal", "StudentT", "Cauchy", "Laplace", "Logistic"}
 """PyMC gives each its location and scale as its last two parameters."""
 
@@ -26,6 +29,13 @@ def with_flat_prior(model: pm.Model, name: str) -> pm.Model:
     editor = ModelEditor(model)
     flat = pm.Flat.dist(shape=variable_shape(model[name]))
     editor.set_prior(name, flat, None, keep_start=False)
+    return editor.finish()
+
+
+def with_fixed_value(model: pm.Model, name: str, value: np.ndarray) -> pm.Model:
+    """The value is data, named `FIXED`, so that another needs no new graphs."""
+    editor = ModelEditor(model)
+    editor.fix(name, pytensor.shared(value, FIXED, shape=value.shape).copy())
     return editor.finish()
 
 

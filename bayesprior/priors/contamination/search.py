@@ -4,6 +4,7 @@ Nodes start on rays from the base posterior, and then fill the widest gaps betwe
 matter. One that matters, but that no anchor's draws can reach, gets a fit of its own.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +13,7 @@ from scipy.special import expit, logit
 
 from ...core.errors import EvidenceError
 from ...core.progress import Status
+from ...evidence.result import Evidence
 from .. import policy
 from .conditional import ConditionalPosteriors
 from .extremes import Shells
@@ -29,9 +31,9 @@ class SearchSpace:
         bulk, sd = np.quantile(draws, [0.05, 0.95], axis=0), np.sqrt(np.diag(covariance))
 
         def limits(factor: float) -> np.ndarray:
-            logs = np.log(policy.REACH_OF_A_SCALE * factor)
+            logs = np.log(np.multiply(policy.REACH_OF_A_SCALE, factor))[:, None]
             reach = np.where(parameter.is_logarithmic, logs, policy.REACH_IN_SDS * factor * sd)
-            return bulk + np.outer([-1, 1], reach)
+            return bulk + [[-1], [1]] * reach
 
         self.limits, self._inner_limits = limits(1), limits(policy.INNER_REACH)
         self.radius = np.abs(self.positions(self.limits)).max()
@@ -49,17 +51,21 @@ class SearchSpace:
 
 
 class NodeSearch:
-    """Builds ``nodes``, with enough of them for any epsilon up to ``most_epsilon``."""
+    """Builds ``nodes``, with enough of them for any epsilon up to ``most_epsilon``.
+
+    ``fit`` fixes theta at a value and fits the model. Its evidence is relative to the base's.
+    """
 
     def __init__(
         self,
         posteriors: ConditionalPosteriors,
+        fit: Callable[[np.ndarray], Evidence],
         epsilon: float,
         most_epsilon: float,
         rng: np.random.Generator,
     ) -> None:
         self.posteriors, self._parameter = posteriors, posteriors.parameter
-        self._epsilon, self._rng = epsilon, rng
+        self._fit, self._epsilon, self._rng = fit, epsilon, rng
         self._least_log_ratio = np.log(policy.NEGLIGIBLE_SHIFT) - logit(most_epsilon)
         self.space = SearchSpace(self._parameter)
         values = self._flat_values(self._parameter.draws)
@@ -67,7 +73,7 @@ class NodeSearch:
 
     def start(self) -> None:
         """Fit at the centre of the base posterior."""
-        self.nodes = self.posteriors.fitted_node(self.space.centre)
+        self.nodes = self._fitted_node(self.space.centre)
         self._start_distances, self._fitted = np.zeros(1), [0]
 
     @cached_property
@@ -225,12 +231,14 @@ class NodeSearch:
                     "sharply on it. Write a hierarchy in non-centred form, or use sweep_prior."
                 )
             farthest = rows[np.argmax(self._nearest_start(self.nodes["coordinates"][rows])[0])]
-            self.nodes[[farthest]] = self.posteriors.fitted_node(
-                self.nodes["coordinates"][farthest]
-            )
+            self.nodes[[farthest]] = self._fitted_node(self.nodes["coordinates"][farthest])
             self._fitted.append(farthest)
             self._retry()
         return len(self.posteriors.anchors) > before
+
+    def _fitted_node(self, coordinates: np.ndarray) -> np.ndarray:
+        [value] = self._parameter.values(coordinates[None])
+        return self.posteriors.add_anchor(coordinates, self._fit(value))
 
     def _nearest_start(self, coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         rows = np.flatnonzero(self._is_reliable() & np.isfinite(self.nodes["log_ratio"]))
@@ -238,8 +246,10 @@ class NodeSearch:
         return distances, rows[nearest]
 
     def _is_reliable(self) -> np.ndarray:
-        is_slight = self._log_influence() < np.log(policy.SLIGHT_INFLUENCE)
-        share = np.where(is_slight, policy.LEAST_ESS_SHARE_IF_SLIGHT, policy.LEAST_ESS_SHARE)
+        """A node with less influence may be rougher, as it moves a range by less."""
+        log_influence = self._log_influence() + max(0, logit(self._epsilon))
+        shares = np.exp(np.minimum(log_influence, 0) / 2) * policy.LEAST_ESS_SHARE
+        share = np.maximum(shares, policy.LEAST_ESS_SHARE_ANYWHERE)
         return self.nodes["ess"] >= share * self.posteriors.count
 
     def _matters(self) -> np.ndarray:

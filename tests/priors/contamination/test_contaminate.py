@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pymc as pm
 import pytest
@@ -172,6 +174,7 @@ def test_results_are_saved_and_frozen(classes, tmp_path):
     assert loaded.mean_range(lambda p: p["theta"] ** 2) == near.mean_range(
         lambda p: p["theta"] ** 2
     )
+    assert repr(pickle.loads(pickle.dumps(near))) == repr(near)
     with pytest.raises(AttributeError):
         near.epsilon = 0.2
 
