@@ -25,6 +25,7 @@ def kinds_of_cell(truth, rows):
 def simulate(name, rows, seeds):
     truth = problems.true_network(name)
     kinds = kinds_of_cell(truth, rows)
+    weights = truth.structure.row_totals(problems.cell_probabilities(truth))
     for seed in seeds:
         rng = np.random.default_rng(seed)
         frame, _ = problems.with_blanks(truth.simulate(rows, random_seed=rng), MISSING, "MAR", rng)
@@ -40,10 +41,15 @@ def simulate(name, rows, seeds):
                 for key, ends in intervals.items()
             }
         )
+        flat = bp.IncompleteNetwork(frame, truth, prior=1).em()
+        distances = {
+            key: 50 * weights @ np.abs(network.cells - truth.cells) / len(truth.levels)
+            for key, network in [("distance", fit.network), ("flat_distance", flat)]
+        }
         for kind, cells in kinds.items():
             if cells.any():
                 setting = {"network": name, "expected_count": kind, "cells": cells.sum()}
-                yield {**setting, "seed": seed, **covered[cells].mean()}
+                yield {**setting, "seed": seed, **covered[cells].mean(), **distances}
 
 
 def main():
@@ -68,6 +74,8 @@ def main():
         coverage=("coverage", "mean"),
         se=("coverage", "sem"),
         equal_tailed=("equal_tailed", "mean"),
+        distance=("distance", "mean"),
+        flat_distance=("flat_distance", "mean"),
     ).reset_index()
     harness.report("network_coverage", summary, options.quick)
 

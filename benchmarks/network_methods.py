@@ -11,18 +11,19 @@ import bayesprior as bp
 from benchmarks import harness
 from benchmarks import network_problems as problems
 
-QUICK = ["complete_case", "family_collapse", "em", "laplace", "gibbs"]
+QUICK = ["complete_case", "family_collapse", "em", "laplace", "gibbs", "default"]
+SELECTING = ["em", "laplace", "default"]  # the others give way to laplace under stated odds
 PEERS = ["pyAgrum", "pgmpy"]
 # Network, rows, share missing, mechanism, and the methods that end within about a minute.
 GRID = [
     ("asia", 10**3, 0.05, "MAR", [*QUICK, "imputation", "nuts", *PEERS]),
     ("asia", 10**6, 0.5, "MAR", [*QUICK, "imputation"]),
-    ("asia", 10**4, 0.2, "MNAR", [*QUICK, "imputation", *PEERS]),
+    ("asia", 10**4, 0.2, "MNAR", [*SELECTING, *PEERS]),
     ("child", 10**3, 0.5, "MAR", [*QUICK, "imputation", *PEERS]),
-    ("child", 10**5, 0.05, "MNAR", [*QUICK, "imputation"]),
+    ("child", 10**5, 0.05, "MNAR", [*SELECTING]),
     ("insurance", 10**3, 0.05, "MAR", [*QUICK, "imputation", *PEERS]),
     ("insurance", 10**4, 0.2, "MAR", [*QUICK, "pgmpy"]),
-    ("alarm", 10**4, 0.2, "MNAR", [*QUICK, "imputation"]),
+    ("alarm", 10**4, 0.2, "MNAR", [*SELECTING]),
     ("alarm", 10**5, 0.2, "MAR", QUICK),
     ("alarm", 10**6, 0.2, "MAR", QUICK),
 ]
@@ -36,11 +37,13 @@ def prepare(method, truth, frame, mechanism):
     if method == "pgmpy":
         return problems.pgmpy_em(truth, frame)
     if method == "em":
-        return lambda: bp.IncompleteNetwork(frame, truth).em(), lambda found: found
+        return lambda: bp.IncompleteNetwork(frame, truth, prior=1).em(), lambda found: found
     stated = bp.MCAR() if method == "complete_case" else mechanism
 
     def fit():
-        return bp.IncompleteNetwork(frame, truth).fit(stated, method, random_seed=1)
+        if method == "default":  # with the learnt prior
+            return bp.IncompleteNetwork(frame, truth).fit(stated, random_seed=1)
+        return bp.IncompleteNetwork(frame, truth, prior=1).fit(stated, method, random_seed=1)
 
     return fit, lambda found: found.network
 
@@ -75,7 +78,7 @@ def main():
     warm_up()
     results = []
     for name, rows, share, kind, methods in (
-        [("asia", 200, 0.05, "MNAR", [*QUICK, *PEERS])] if options.quick else grid
+        [("asia", 200, 0.05, "MNAR", [*SELECTING, *PEERS])] if options.quick else grid
     ):
         truth, rng = problems.true_network(name), np.random.default_rng(1)
         complete = truth.simulate(rows, random_seed=rng)

@@ -47,6 +47,15 @@ def tilted(chances):
     return found
 
 
+def selected():
+    """Each answer goes blank on its own, with odds that follow the group and its own value."""
+    x, y = (
+        expit(-1.8 + 0.5 * GROUP + np.log(ODDS[name])[value])
+        for name, value in [("x", X), ("y", Y)]
+    )
+    return recorded({NO_X: x * (1 - y), NO_Y: (1 - x) * y, NEITHER: x * y})
+
+
 def with_shares(chances):
     return chances | {NO_Y: chances[NO_Y].sum(axis=2, keepdims=True) * SHARES}
 
@@ -88,7 +97,7 @@ SCENARIOS = {
     "dropout: MNAR odds": (tilted(DROPOUT), stated("x", "y"), "auto", None),
     "any: MCAR": (recorded({NEITHER: 0.06, NO_X: 0.14, NO_Y: 0.24}), bp.MCAR(), "auto", None),
     "any: MAR": (ANY, bp.MAR(), "auto", None),
-    "any: MNAR odds": (tilted(ANY), stated("x", "y"), "auto", None),
+    "any: MNAR odds": (selected(), stated("x", "y"), "auto", None),
     "any: MAR, weights": (ANY, bp.MAR(), "auto", BY_GROUP),
     "any: MAR, weights, 10% lack the group": (lacking_group(ANY, 0.1), bp.MAR(), "auto", BY_GROUP),
 }
@@ -127,7 +136,7 @@ def coverage(name, replicates):
     covered = np.empty((replicates, len(truth)), dtype=bool)
     for row in covered:
         table = survey(chances, mean_weights, rng)
-        fit = table.fit(mechanism, method, cores=1, random_seed=rng, progressbar=False)
+        fit = table.fit(mechanism, method, draws=100, cores=1, random_seed=rng, progressbar=False)
         found = pd.concat([fit.summary(*query, ci_prob=0.9) for query in QUERIES])
         row[:] = (found["ci_lower"] <= truth) & (truth <= found["ci_upper"])
     by_entry = 100 * covered.mean(axis=0)
@@ -148,9 +157,10 @@ def coverage(name, replicates):
 def main():
     options = harness.parser(__doc__)
     options.add_argument("--only", nargs="+", default=[""], help="starts of scenarios' names")
+    options.add_argument("--replicates", type=int, default=400)
     arguments = options.parse_args()
     rows = [
-        coverage(name, 2 if arguments.quick else 400 if name.startswith("any") else 600)
+        coverage(name, 2 if arguments.quick else arguments.replicates)
         for name, start in product(SCENARIOS, arguments.only)
         if name.startswith(start)
     ]

@@ -35,7 +35,7 @@ def more_missing_cases(repeats):
         for name, job in jobs.items():
             calls = [
                 lambda frame=frame, job=job, variables=variables: job(
-                    bp.IncompleteTable(frame, variables, "count")
+                    bp.IncompleteTable(frame, variables, "count", prior=1)
                 )
                 for frame in frames
             ]

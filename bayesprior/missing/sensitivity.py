@@ -123,7 +123,9 @@ class Sensitivity(Reported, Saveable):
         saved |= {
             "table": pd.DataFrame(arrays["values"].to_numpy(), index, columns),
             "entries": _index_from_saved(saved["entries"], arrays["entries"].to_numpy()),
-            "axes": tuple(Axis(*axis[:2], np.array(axis[2]), 0, ()) for axis in saved["axes"]),
+            "axes": tuple(
+                Axis(name, kind, np.array(at), 0, ()) for name, kind, at in saved["axes"]
+            ),
             "tipping_points": tuple(map(tuple, saved["tipping_points"])),
             "notes": tuple(saved["notes"]),
         }

@@ -16,7 +16,7 @@ import numpy as np
 from .cases import Cases
 
 
-def case_weight(weights: np.ndarray, squares: np.ndarray, empty: float = 1.0) -> np.ndarray:
+def case_weight(weights: np.ndarray, squares: np.ndarray, *, empty: float = 1.0) -> np.ndarray:
     """The weight of one effective case in each group, from its sums of w and of w^2."""
     usable = (squares > 0) & (weights > 0)
     return np.divide(squares, weights, out=np.full(weights.shape, empty), where=usable)
@@ -46,7 +46,7 @@ def stratum_case_weights(cases: Cases) -> np.ndarray:
     strata, size = _strata(cases), math.prod(shape)
     weights = np.bincount(strata, cases.weights, size)
     squares = np.bincount(strata, cases.squared_weights, size)
-    return case_weight(weights, squares, overall_case_weight(cases)).reshape(shape)
+    return case_weight(weights, squares, empty=overall_case_weight(cases)).reshape(shape)
 
 
 def effective_counts(cases: Cases) -> np.ndarray:

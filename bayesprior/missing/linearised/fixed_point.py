@@ -116,7 +116,7 @@ class FixedPoint:
         for _ in range(1 if np.allclose(self.counts, recorded) else 2):
             point = point.solved(ROUGH_TOLERANCE)
             own = zip(point._each(), self.split(recorded), strict=True)
-            found = [learn(*factor, known) for factor, known in own]
+            found = [learn(rows, state, counts, known) for (rows, state, counts), known in own]
             point = replace(point, factors=[f for f, _ in found], states=[s for _, s in found])
         return point
 

@@ -6,6 +6,8 @@ maximises the Dirichlet-multinomial likelihood of the rows about the regression.
 
 References
 ----------
+Little, R. and An, H. (2004). Robust likelihood-based analysis of multivariate data with missing
+values. Statistica Sinica 14.
 MacKay, D. J. C. (1992). Bayesian interpolation. Neural Computation 4.
 Tipping, M. E. and Faul, A. C. (2003). Fast marginal likelihood maximisation for sparse Bayesian
 models. Artificial Intelligence and Statistics 9.
@@ -29,11 +31,14 @@ from .tuning import (
     INTERCEPT_VARIANCE,
     LEARNING_ROUNDS,
     LEAST_GAINS,
+    LEAST_PROPENSITY_SD,
     MOST_ADMITTED,
     MOST_COEFFICIENTS,
     MOST_COEFFICIENTS_WITH_INTERACTIONS,
     MOST_STRENGTH,
     MOST_TRIPLES,
+    PROPENSITY_CLASSES,
+    PROPENSITY_STEP,
     STRENGTH_PRIOR_POWERS,
     STRENGTHS,
     TRIED_VARIANCES,
@@ -103,6 +108,35 @@ def learn(
     return rows, state
 
 
+def with_propensity(predictors: Predictors, counts: np.ndarray) -> Predictors:
+    """The predictors, and the class of each row's chance of an event, from counts (no or yes, row).
+
+    Shrinking an effect leaves its confounding with the event, such as a blank, partly in place. A
+    term in the propensity is known well enough not to be shrunk, and removes most of that bias
+    (Little and An 2004).
+    """
+    cases = counts.sum(axis=0)
+    if np.count_nonzero(cases) <= PROPENSITY_CLASSES or not counts.sum(axis=1).all():
+        return predictors
+    own = len(predictors.shape) - predictors.derived
+    rows = first_rows(
+        Predictors(predictors.codes[:, :own], predictors.shape[:own]), 2, np.ones(len(cases))
+    )
+    rows, state = learn(rows, rows.start(counts.ravel()), counts.ravel(), counts.ravel())
+    assert isinstance(rows, LearntRows)
+    logits = np.diff(rows.regression.logits(state[rows.size :]), axis=0)[0]
+    logits -= np.average(logits, weights=cases)
+    if np.average(logits**2, weights=cases) < LEAST_PROPENSITY_SD**2:
+        return predictors
+    classes = np.rint(logits / PROPENSITY_STEP) + PROPENSITY_CLASSES // 2
+    column = classes.clip(0, PROPENSITY_CLASSES - 1).astype(predictors.codes.dtype)
+    codes, shape = (
+        np.column_stack([predictors.codes, column]),
+        (*predictors.shape, PROPENSITY_CLASSES),
+    )
+    return Predictors(np.asfortranarray(codes), shape, predictors.derived + 1)
+
+
 def describe(name: str, shrinkage: Shrinkage, predictors: Sequence[str]) -> str:
     terms = [":".join(predictors[axis] for axis in term) for term in shrinkage.terms[1:]]
     if len(terms) > _MOST_TERMS_NAMED:
@@ -159,7 +193,8 @@ def _interactions(rows: LearntRows, residuals: np.ndarray, variances: np.ndarray
     predictors = Predictors(np.asfortranarray(rows.predictors.codes[used]), rows.predictors.shape)
     residuals, variances = residuals[:, used], variances[:, used]
     terms, levels = rows.shrinkage.terms, rows.shape[0]
-    mains = [term[0] for term in terms if len(term) == 1]
+    own = len(predictors.shape) - rows.predictors.derived
+    mains = [term[0] for term in terms if len(term) == 1 and term[0] < own]
     room = MOST_COEFFICIENTS_WITH_INTERACTIONS - _coefficients(predictors, levels, terms)
     for order, least in LEAST_GAINS.items():
         if order > 2 and math.comb(len(mains), order) > MOST_TRIPLES:
@@ -198,7 +233,7 @@ def _gain(
         for other in terms
         if set(other) <= set(term)
     )
-    free = 1 - taken / max(np.count_nonzero(information.any(axis=0)), 1)
+    free = 1 - taken / max(int(information.any(axis=0).sum()), 1)
     if free <= 0:
         return 0.0
     tried = TRIED_VARIANCES[:, None]

@@ -19,8 +19,11 @@ def pseudo_counts(name: str, shape: tuple[int, ...], shrinkage: Shrinkage | None
     if shrinkage is None:
         return pt.as_tensor(np.full((rows, levels), 1 / levels))
     predictors = Predictors(np.indices(parents).reshape(len(parents), rows).T, tuple(parents))
-    regression = Regression(predictors, levels, shrinkage.terms)
-    sd = regression.precisions(shrinkage.variances).reshape(regression.shape) ** -0.5
+    # A propensity comes from the data's blanks, so it has no place in a model of them.
+    pairs = zip(shrinkage.terms, shrinkage.variances, strict=True)
+    kept = {term: variance for term, variance in pairs if max(term, default=-1) < len(parents)}
+    regression = Regression(predictors, levels, list(kept))
+    sd = regression.precisions(list(kept.values())).reshape(regression.shape) ** -0.5
     coefficients = pm.Normal(name, 0, sd.T)
     columns = regression.design.indices.reshape(rows, -1)
     logits = coefficients[columns].sum(axis=1) @ regression.contrasts

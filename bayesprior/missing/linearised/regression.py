@@ -14,10 +14,14 @@ Term = tuple[int, ...]
 
 
 class Predictors(NamedTuple):
-    """The codes (row, predictor) of some rows, and each predictor's number of levels."""
+    """The codes (row, predictor) of some rows, and each predictor's number of levels.
+
+    The last ``derived`` predictors are functions of the others, and enter no interaction.
+    """
 
     codes: np.ndarray
     shape: tuple[int, ...]
+    derived: int = 0
 
     def size(self, term: Term) -> int:
         return math.prod(self.shape[axis] for axis in term)

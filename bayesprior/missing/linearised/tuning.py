@@ -38,6 +38,15 @@ LEAST_GAINS = {2: 1.0, 3: 3.0}
 FEW_CANDIDATES = 30
 """With more, the gain must also pay for the search, or idle terms would crowd the regression."""
 
+PROPENSITY_STEP = 0.5
+"""The width of a class of propensity, in logits. Within it little confounding is left."""
+
+PROPENSITY_CLASSES = 9
+"""They reach odds of 7 times the mean, and a seventh of it."""
+
+LEAST_PROPENSITY_SD = 0.2
+"""In logits. Idle predictors alone give nearly as much."""
+
 MOST_TRIPLES = 500
 """With more, three-way terms cost more to screen than the rest of the fit."""
 

@@ -33,7 +33,7 @@ def with_nodes(structure: Structure, nodes: Sequence[tuple[int, Sequence[str | i
 
     A parent is a node's name, or a position among the new nodes.
     """
-    levels, parents, names = dict(structure.levels), dict(structure.parents), []
+    levels, parents, names = dict(structure.levels), dict(structure.parents), list[str]()
     for size, above in nodes:
         names.append(unused_name(f"indicator {len(names)}", levels))
         levels[names[-1]] = tuple(range(size))
@@ -64,7 +64,7 @@ class SelectionNetwork:
         if strata is not None:
             high = math.ceil(strata.size / _MOST_LEVELS)
             self._low = math.ceil(strata.size / high)
-            indicators = [(2, (*one.axes, 0, 1)) for one in selected]
+            indicators: list[Any] = [(2, (*one.axes, 0, 1)) for one in selected]
             self.structure = with_nodes(structure, [(high, ()), (self._low, ()), *indicators])
             cells, places = np.arange(self.structure.size), [self.places]
             for node in range(len(structure.nodes) + 2, len(self.structure.nodes)):

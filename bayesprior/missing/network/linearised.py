@@ -16,7 +16,7 @@ from ..departures import Departure
 from ..linearised.answers import Answer
 from ..linearised.draws import merging, moved_draws, share_draws
 from ..linearised.fixed_point import FixedPoint
-from ..linearised.learning import first_rows
+from ..linearised.learning import first_rows, with_propensity
 from ..linearised.regression import Predictors
 from ..linearised.rows import DirichletRows, Shrinkage
 from ..linearised.selection import Strata
@@ -88,7 +88,8 @@ class NetworkEstimator:
                 )
                 shape = structure.table_shape(node)[:-1]
                 codes = np.indices(shape).reshape(len(shape), len(units)).T
-                factors.append(first_rows(Predictors(codes, shape), levels, units, None, doubted))
+                predictors = with_propensity(Predictors(codes, shape), self._blanks_by_row(node))
+                factors.append(first_rows(predictors, levels, units, None, doubted))
             else:
                 prior = counts.prior[self.order[own]].reshape(levels, -1)
                 factors.append(DirichletRows(prior, counts.case_weights[own][::levels], doubted))
@@ -140,13 +141,26 @@ class NetworkEstimator:
             found = complete_rows(completer, cells, estimate.values, counts, rng)
             yield found._replace(codes=found.codes[:, : codes.shape[1]])
 
+    def _rows(self, node: int) -> tuple[np.ndarray, np.ndarray, int]:
+        """Each pattern's row of a table or -1, whether it lacks the node, and how many rows."""
+        name = self.structure.nodes[node]
+        query = Query.parse(self.structure.levels, name, self.structure.parents[name])
+        return (
+            query.groups_of(self.cases.column),
+            self.cases.column(name) == MISSING,
+            query.shape[0],
+        )
+
+    def _blanks_by_row(self, node: int) -> np.ndarray:
+        row, is_blank, rows = self._rows(node)
+        place = (is_blank * rows + row)[row >= 0]
+        return np.bincount(place, self.cases.counts[row >= 0], 2 * rows).reshape(2, rows)
+
     def _doubted_rows(self, node: int) -> np.ndarray | bool:
         if self.cases.sampling is None:
             return False
-        name = self.structure.nodes[node]
-        query = Query.parse(self.structure.levels, name, self.structure.parents[name])
-        row = np.where(self.cases.column(name) == MISSING, -1, query.groups_of(self.cases.column))
-        return self.cases.sampling.clusters_in(row, query.shape[0]) < FEWEST_CLUSTERS
+        row, is_blank, rows = self._rows(node)
+        return self.cases.sampling.clusters_in(np.where(is_blank, -1, row), rows) < FEWEST_CLUSTERS
 
     def tables(self, point: FixedPoint) -> np.ndarray:
         """A point's tables, in the order of the structure's cells."""

@@ -50,6 +50,7 @@ class TableEngine(FitEngine[MarDraws, TablePosterior]):
         return "exact" if self.layout.is_monotone else "gibbs"
 
     def obstacles(self) -> dict[str, str | None]:
+        obstacles: dict[str, str | None]
         obstacles = dict.fromkeys(("collapse", "laplace"), too_large_for_curvature(self.layout))
         if not self.layout.is_monotone:
             obstacles["exact"] = (

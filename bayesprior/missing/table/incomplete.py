@@ -21,7 +21,7 @@ from ..incomplete import IncompleteData
 from ..linearised.learning import describe, is_well_filled
 from ..linearised.rows import Shrinkage
 from ..mechanisms import Mechanism, as_mechanism
-from ..pipeline import FitPlan, warn_if_unidentified
+from ..pipeline import FitPlan, NotIdentifiedWarning, warn, warn_if_unidentified
 from ..policy import MOST_JOINT_CELLS, MOST_LEARNT_VARIABLES, MOST_TABLE_VARIABLES
 from ..query import Among, Given, Names, Query, as_names
 from ..results.fit import Arrays
@@ -251,9 +251,12 @@ class IncompleteTable(IncompleteData[TableFit]):
 
     def _describe_learnt(self) -> str:
         cases = self.cases
-        order = (*cases.always_observed, *cases.blank_order)
-        pairs = zip(cases.blank_order, self._estimator.shrinkages, strict=True)
-        found = [describe(name, one, order) for name, one in pairs if one is not None]
+        pairs = enumerate(zip(cases.blank_order, self._estimator.shrinkages, strict=True))
+        found = [
+            describe(name, one, (*cases.always_observed, *cases.blank_order[:at], "propensity"))
+            for at, (name, one) in pairs
+            if one is not None
+        ]
         return f"{'; '.join(found) or 'Only small groups are shrunk towards a regression'}."
 
     @cached_property
@@ -286,6 +289,16 @@ class IncompleteTable(IncompleteData[TableFit]):
         if method != "complete_case":
             return self._estimator
         return TableEstimator(self._complete_cases(), None if self._learns else self.prior)
+
+    def _check_support(self, query: Query, is_learnt: bool) -> None:
+        super()._check_support(query, is_learnt)
+        names = [name for name in query.unadjusted.variables if len(self.levels[name]) > 1]
+        if is_learnt and names and (self.cases.columns(names) < 0).any(axis=1).all():
+            warn(
+                f"No case records all of {names}, so the prior alone decides how they go together, "
+                "and the interval may be far too narrow. See the bounds.",
+                NotIdentifiedWarning,
+            )
 
     def _selects(self, departures: Sequence[Departure]) -> bool:
         return selects(self.cases, departures)

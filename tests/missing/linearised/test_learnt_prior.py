@@ -54,6 +54,20 @@ def test_a_three_way_interaction_is_found_among_idle_covariates():
     assert abs(fit.summary("y").loc[1, "mean"] - y.mean()) < 0.025
 
 
+def test_shrinking_many_small_districts_does_not_leave_their_confounding():
+    rng = np.random.default_rng(0)
+    district = rng.integers(400, size=5000)
+    effect = np.linspace(-1.5, 1.5, 400)[district]
+    y, exposed, blank = rng.random((3, 5000)) < expit(effect - np.array([[0], [0], [0.7]]))
+    frame = pd.DataFrame({"district": district, "x": exposed, "y": np.where(blank, np.nan, y)})
+    fit = bp.IncompleteTable(frame, list(frame)).fit(draws=250, random_seed=1)
+    network = bp.IncompleteNetwork(frame, [("district", "y")]).fit(draws=100, random_seed=1)
+    for found in (one.summary("y").loc[1] for one in (fit, network)):
+        assert abs(found["mean"] - y.mean()) < 2 * found["sd"]
+    gap = fit.contrast_summary("y", 1, {"x": (True, False)}, adjust="district").iloc[0]
+    assert abs(gap["mean"]) < 3 * gap["sd"]
+
+
 def test_a_group_of_one_case_or_none_follows_the_regression():
     frame = world("noise")
     fit = bp.IncompleteTable(frame, list(frame)).fit(draws=10, random_seed=1)
@@ -81,6 +95,15 @@ def test_a_stated_prior_says_how_much_it_decides_and_a_sampler_gives_way(kind):
         learnt = data().fit(method="gibbs", draws=20, random_seed=1)
     assert (learnt.method, learnt.prior[:13]) == ("laplace", "Prior: learnt")
     assert learnt.summary("y").loc[1, "mean"] == pytest.approx(frame["y"].mean(), abs=0.01)
+
+
+def test_an_association_that_no_case_records_is_flagged():
+    frame = world("noise")[["a", "b", "y"]].astype(float)
+    frame["b"] = frame["b"].mask(frame["y"].notna())
+    fit = bp.IncompleteTable(frame, list(frame)).fit(draws=2, random_seed=1)
+    assert fit.summary("y").loc[1, "mean"] == pytest.approx(frame["y"].mean(), abs=0.003)
+    with pytest.warns(bp.NotIdentifiedWarning, match="No case records all of"):
+        fit.summary("y", "b")
 
 
 def test_there_is_no_jump_where_the_closed_form_takes_over():
@@ -183,6 +206,7 @@ def test_uncertain_shares_have_the_variance_of_the_closed_form():
     assert found["sd"] == pytest.approx(exact["sd"], rel=0.05)
 
 
+@pytest.mark.long
 def test_the_models_of_sparse_data_have_the_learnt_prior():
     frame = world("noise").head(300)
     for data in (bp.IncompleteTable(frame, [*"abcdey"]), bp.IncompleteNetwork(frame, INTO_Y[:5])):

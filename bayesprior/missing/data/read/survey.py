@@ -93,7 +93,9 @@ class DesignColumns:
         stratum, labels = ids.get("strata", (np.zeros(len(totals), dtype=np.intp), [""]))
         within = ids["clusters"][0] if "clusters" in ids else pattern
         keys, unit = np.unique(stratum * (within.max() + 1) + within, return_inverse=True)
-        stratum, size, spread = keys // (within.max() + 1), np.ones(len(keys)), np.zeros(patterns)
+        stratum = keys // (within.max() + 1)
+        size: np.ndarray = np.ones(len(keys))
+        spread: np.ndarray = np.zeros(patterns)
         if "clusters" not in ids:
             size = np.bincount(unit, counts)
             excess = np.bincount(unit, squares) - np.bincount(unit, weights) ** 2 / size
@@ -116,7 +118,7 @@ class DesignColumns:
         if self.strata is not None:
             text += f" in {len(drawn):,} strata"
         text, freedom = self._with_freedom(text, drawn.sum() - len(drawn))
-        if lonely := [str(labels[at]) for at in np.flatnonzero(drawn == 1)]:
+        if lonely := [str(labels[at]) for at in np.flatnonzero(drawn == 1).tolist()]:
             named = ", ".join(lonely[:_MOST_STRATA_NAMED])
             more = ", ..." if len(lonely) > _MOST_STRATA_NAMED else ""
             text += (

@@ -18,7 +18,7 @@ from ...data.cases import CODE, Cases, distinct_rows
 from ...data.weights import case_weight
 from ...dirichlet import TINY
 from ...linearised.answers import Answer
-from ...linearised.learning import first_rows, learn
+from ...linearised.learning import first_rows, learn, with_propensity
 from ...linearised.regression import Predictors
 from ...linearised.rows import DirichletRows, Response
 from ...linearised.tuning import FEWEST_CLUSTERS
@@ -27,6 +27,8 @@ from ...query import Query
 from ...results.population import Population
 from ..patterns import all_codes
 from .links import Links
+
+_MOST_PROPENSITIES = 4  # each costs a regression, and a contrast seldom has more groups
 
 
 class Crosstab:
@@ -94,7 +96,11 @@ class Crosstab:
                 for one in (mass, squares, mass * recorded)
             )
             units = case_weight(*(one.reshape(outcomes, -1).sum(axis=0) for one in (counts, sums)))
-            start = first_rows(Predictors(both[first], shape), outcomes, units)
+            predictors = Predictors(both[first], shape)
+            if query.adjust:
+                in_row = counts.reshape(outcomes, -1).sum(axis=0) / units
+                predictors = _with_propensities(predictors, in_row)
+            start = first_rows(predictors, outcomes, units)
             self._regression, self._state = learn(start, start.start(counts), counts, known)
         else:
             self._smoothed[:] = 0
@@ -184,6 +190,18 @@ class Crosstab:
         state = rows.start(counts, self._state)
         shares = np.exp(rows.log_cells(state)).reshape(rows.shape)
         return shares[:, self._wanted].T, cache(lambda: rows.response(state, counts))
+
+
+def _with_propensities(rows: Predictors, cases: np.ndarray) -> Predictors:
+    """Add each stratum's class of propensity for the levels of the last predictor."""
+    (*shape, levels), level = rows.shape, rows.codes[:, -1]
+    first, stratum = distinct_rows(rows.codes[:, :-1], shape)
+    strata = Predictors(rows.codes[first, :-1], tuple(shape))
+    for at in range(min(levels - 1, _MOST_PROPENSITIES)):
+        counts = np.bincount((level == at) * len(first) + stratum, cases, 2 * len(first))
+        strata = with_propensity(strata, counts.reshape(2, -1))
+    codes = np.column_stack([rows.codes, strata.codes[stratum, len(shape) :]])
+    return Predictors(codes, (*rows.shape, *strata.shape[len(shape) :]), strata.derived)
 
 
 def _adding(bins: np.ndarray, size: int) -> sparse.csc_array:

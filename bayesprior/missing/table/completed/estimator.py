@@ -14,7 +14,7 @@ from ...departures import Departure
 from ...dirichlet import TINY, log_gamma_draws
 from ...linearised.answers import Answer
 from ...linearised.fixed_point import FixedPoint
-from ...linearised.learning import first_rows
+from ...linearised.learning import first_rows, with_propensity
 from ...linearised.rows import DirichletRows, Shrinkage
 from ...linearised.selection import Strata
 from ...query import Query
@@ -89,7 +89,8 @@ class TableEstimator:
             units = case_weight(*(one[at].reshape(shape).sum(axis=0) for one in (counts, squares)))
             if self.is_learnt:
                 known = self._known[at] if self._known else None
-                factors.append(first_rows(links.predictors[at], shape[0], units, known))
+                predictors = with_propensity(links.predictors[at], links.blanks_by_row(at))
+                factors.append(first_rows(predictors, shape[0], units, known))
             else:
                 factors.append(DirichletRows(np.zeros(shape), units))
         states = [factor.start(own) for factor, own in zip(factors, counts, strict=False)]

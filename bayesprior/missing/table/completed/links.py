@@ -57,6 +57,7 @@ class Links:
         self.pattern = np.arange(len(codes))
         self.predictors: list[Predictors] = []
         self.cells: list[np.ndarray] = []
+        self._starts: list[int] = []
         self._filled: dict[str, np.ndarray] = {}
         for name, levels in zip(self.sequence, cases.sizes(self.sequence), strict=True):
             self.predictors.append(Predictors(np.asfortranarray(rows), shape))
@@ -66,6 +67,7 @@ class Links:
             self._filled[name] = level.astype(CODE)
             self.cells = [own[source] for own in self.cells]
             self.cells.append((self.size + level * len(rows) + row).astype(np.int32))
+            self._starts.append(self.size)
             self.size += levels * len(rows)
             if name != self.sequence[-1]:
                 keys, row = np.unique(row * levels + level, return_inverse=True)
@@ -108,6 +110,15 @@ class Links:
         starts = np.concatenate([[0], used.sum(axis=1).cumsum()]).astype(np.int32)
         layout = (np.ones(starts[-1]), cells[used].astype(np.int32), starts)
         return LinkKernel(sparse.csr_array(layout, (len(cells), self.size + size)), pattern)
+
+    def blanks_by_row(self, at: int) -> np.ndarray:
+        """The cases (recorded or blank, row) of a variable of the sequence, in known rows."""
+        rows, known = len(self.predictors[at].codes), np.ones(len(self), dtype=bool)
+        for name in self.sequence[:at]:
+            known &= ~self.is_blank(name)
+        cases = (self._cases.counts / np.bincount(self.pattern))[self.pattern] * known
+        place = self.is_blank(self.sequence[at]) * rows + (self.cells[at] - self._starts[at]) % rows
+        return np.bincount(place, cases, 2 * rows).reshape(2, rows)
 
     def recorded_counts(self, mass: np.ndarray) -> np.ndarray:
         """Each cell's mass from the patterns that record its row and its level."""
