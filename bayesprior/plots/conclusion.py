@@ -100,9 +100,8 @@ def _edges(
     axes.contourf(x, y, chances[-1].T, [prob, 2], colors=[_HOLDS])
     for chance, style in zip(chances, styles, strict=True):
         if np.nanmin(chance) <= prob < np.nanmax(chance):
-            axes.contour(
-                x, y, chance.T, [prob], **{f"{key}s": [value] for key, value in style.items()}
-            )
+            plural: dict[str, Any] = {f"{key}s": [value] for key, value in style.items()}
+            axes.contour(x, y, chance.T, [prob], **plural)
     marks = {}
     for point in neutral_point(result):
         [marks[result.baseline]] = axes.plot(*point, "o", color="white", mec="black", clip_on=False)

@@ -151,8 +151,8 @@ def _by_level(joint: Joint, statement: Statement) -> list[tuple[Amount, float | 
     if outside := [level for level in levels if not low <= level <= high]:
         raise DataError(f"{name!r} runs from {low:g} to {high:g}, and has no level {outside[0]:g}.")
     return [
-        (*stated_amounts("odds", {name: v}), level) for level, v in zip(levels, row, strict=True)
-    ]  # type: ignore[misc]
+        (stated_amounts("odds", {name: v})[0], level) for level, v in zip(levels, row, strict=True)
+    ]
 
 
 def _draws(amount: Amount, count: int, rng: np.random.Generator) -> np.ndarray:

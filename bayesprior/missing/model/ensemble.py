@@ -100,7 +100,7 @@ def equilibrate(
             fault = _fault(before, state, paired, watched, stuck[:count])
             if fault is None:
                 break
-        else:
+        if fault:
             raise ConvergenceError(
                 f"The refit did not converge: {name_of(moving[fault[0]])!r} {fault[1]}. Write "
                 "hierarchies in non-centred form, or state a departure nearer to MAR."

@@ -112,7 +112,7 @@ class ModelFit(Reported, Saveable):
         ]
 
     def _entries(self, target: str) -> Entries:
-        posterior = self.idata["posterior"]
+        posterior = self.idata["posterior"].to_dataset()
 
         def coords_of(name: str) -> list[Any]:
             return [posterior[name][dim].to_index() for dim in posterior[name].dims[2:]]

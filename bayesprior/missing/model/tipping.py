@@ -112,9 +112,9 @@ class RootSearch:
 
     def root(self, curve: int) -> tuple[float, float, float] | None:
         """The nearest root by false position, the slope there, and the root's error."""
+        if (found := self._nearest(curve)) is None:
+            return None
         for attempt in range(policy.REFINEMENTS):
-            if (found := self._nearest(curve)) is None:
-                return None
             root, low, high = found
             if (
                 min(
@@ -127,7 +127,8 @@ class RootSearch:
             inside = 0.2 * (high - low) * (attempt % 2)  # or one end would never move
             x = float(np.clip(root, low + inside, high - inside))
             self.known[x] = self._margins_at(x)
-        root, low, high = self._nearest(curve) or found
+            found = self._nearest(curve) or found
+        root, low, high = found
         error = self.known[low].error[curve]
         # A slope between close neighbours would be mostly noise.
         points = sorted(self.known, key=lambda x: abs(x - root))

@@ -186,7 +186,8 @@ class Joint:
     @cached_property
     def completed(self) -> Density:
         """The density at completed points. A refit holds the blanks' coordinates still."""
-        swaps, free, likelihood, dropped = {}, {}, {}, set()
+        swaps, likelihood, dropped = {}, {}, set()
+        free: dict[Variable, Any] = {}
         with graph_work():
             for one in self.incomplete.values():
                 free[flat := self.flat(one.unobserved)] = None
@@ -270,7 +271,7 @@ class Joint:
             recorded, unobserved = (
                 by_name.get(f"{name}_{end}") for end in ("observed", "unobserved")
             )
-            if recorded not in self.variables.observed or unobserved not in self.holders:
+            if recorded not in self.variables.observed or unobserved is None:
                 continue
             marked = zeros[unobserved.name].copy()
             marked[1] = 1
