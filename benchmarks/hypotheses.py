@@ -4,7 +4,6 @@ import math
 import time
 
 import numpy as np
-import pymc as pm
 from scipy import stats
 
 import bayesprior as bp
@@ -45,11 +44,12 @@ def main():
     quick = harness.parser(__doc__).parse_args().quick
     n, count = ((20, 10), 3) if quick else ((200, 100), 6)
     schools = problems.eight_schools().model
-    fit(schools)  # the first fit also pays for imports
+    fit(means([0.0, 1.0, 2.0]))  # the first fit also pays for imports
     tasks = {
         f"design, {n[0]} against {n[1]}": lambda: design(TREATMENT, n),
         "the same, 5 components in each arm": lambda: design(HISTORICAL.robustify(0.2), n),
-        "eight schools, one fit": lambda: fit(schools),
+        "eight schools, first fit": lambda: fit(schools),
+        "eight schools, with its graphs cached": lambda: fit(schools),
         "eight schools, contaminating mu": lambda: contamination(schools, "mu"),
         "eight schools, contaminating tau": lambda: contamination(schools, "tau"),
         f"{count} ordered means, data in order": lambda: ordered(np.linspace(-2, 2, count)),

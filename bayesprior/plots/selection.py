@@ -88,16 +88,16 @@ def _plot_posteriors(axes: Axes, element: Element, shown: list[int]) -> None:
         element.is_discrete,
     )
     draws = {int(k): element.draws(k) for k in np.union1d(shown, np.flatnonzero(weights))}
-    parts = {k: ({}, x) if is_discrete else split_point_masses(x) for k, x in draws.items()}
+    split = {k: ({}, x) if is_discrete else split_point_masses(x) for k, x in draws.items()}
     for k, style in candidate_styles(element.selection, shown).items():
-        _plot_distribution(axes, *parts[k], is_discrete, style)
+        _plot_distribution(axes, *split[k], is_discrete, style)
 
     masses: dict[float, float] = {}
-    for k, (own, _) in parts.items():
+    for k, (own, _) in split.items():
         masses |= {at: masses.get(at, 0) + weights[k] * share for at, share in own.items()}
-    rest = np.concatenate([x for _, x in parts.values()])
+    rest = np.concatenate([x for _, x in split.values()])
     each = np.concatenate(
-        [np.full(len(x), weights[k] / len(draws[k])) for k, (_, x) in parts.items()]
+        [np.full(len(x), weights[k] / len(draws[k])) for k, (_, x) in split.items()]
     )
     if each.any():
         rest = rest[systematic(each, max(map(len, draws.values())), np.random.default_rng(0))]

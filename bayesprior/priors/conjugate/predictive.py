@@ -21,8 +21,8 @@ class Mixture(preliz.Mixture):  # PreliZ tells its distributions apart by their 
     def __init__(
         self, family: Family, weights: np.ndarray, a: np.ndarray, b: np.ndarray, size: float
     ) -> None:
-        parts = [family.predictive(*pair, size) for pair in zip(a, b, strict=True)]
-        super().__init__([getattr(preliz, name)(**values) for name, values in parts], weights)
+        components = [family.predictive(*pair, size) for pair in zip(a, b, strict=True)]
+        super().__init__([getattr(preliz, name)(**values) for name, values in components], weights)
         self._family, self._a, self._b, self._size = family, a, b, size
 
     def _outcomes(self, chosen: Any = slice(None)) -> Any:

@@ -151,8 +151,8 @@ def _spacing_error(profile: Profile, shifts: np.ndarray) -> float:
 
     With n nodes, the shortfall at the edge of an event goes as n ** (-2 / (dimension + 1)).
     """
-    parts = policy.NODE_SUBSETS
-    if profile.shells is not None or len(shifts) < parts**2:
+    subsets = policy.NODE_SUBSETS
+    if profile.shells is not None or len(shifts) < subsets**2:
         return 0.0
-    shortfall = shifts.max() - np.mean([shifts[start::parts].max() for start in range(parts)])
-    return float(shortfall / (parts ** (2 / (profile.dimension + 1)) - 1))
+    shortfall = shifts.max() - np.mean([shifts[start::subsets].max() for start in range(subsets)])
+    return float(shortfall / (subsets ** (2 / (profile.dimension + 1)) - 1))
