@@ -108,7 +108,9 @@ def _show_as_bayes_factor(axes: Axes) -> None:
     axes.axhline(0, color="black", linewidth=0.8)
     low, high = np.array(axes.get_ylim()) / np.log(10)
     if high - low < 3:
-        locator = MaxNLocator(7, steps=[1, 2, 5, 10]) if high - low < 1 else LogLocator(subs=(1, 2, 5))
+        locator = (
+            MaxNLocator(7, steps=[1, 2, 5, 10]) if high - low < 1 else LogLocator(subs=(1, 2, 5))
+        )
         factors = np.array(locator.tick_values(10**low, 10**high))
         powers = np.log10(factors[factors > 0])
     else:
