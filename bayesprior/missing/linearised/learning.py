@@ -188,7 +188,7 @@ def _strength(recorded: np.ndarray, expected: np.ndarray) -> float:
 
 
 def _interactions(rows: LearntRows, residuals: np.ndarray, variances: np.ndarray) -> list[Term]:
-    """The best of the interactions that raise the evidence: pairs, or else triples."""
+    """The best of the interactions that raise the evidence: pairs, or triples if better."""
     (used,) = variances.any(axis=0).nonzero()
     predictors = Predictors(np.asfortranarray(rows.predictors.codes[used]), rows.predictors.shape)
     residuals, variances = residuals[:, used], variances[:, used]
@@ -196,6 +196,7 @@ def _interactions(rows: LearntRows, residuals: np.ndarray, variances: np.ndarray
     own = len(predictors.shape) - rows.predictors.derived
     mains = [term[0] for term in terms if len(term) == 1 and term[0] < own]
     room = MOST_COEFFICIENTS_WITH_INTERACTIONS - _coefficients(predictors, levels, terms)
+    found: list[dict[Term, float]] = []
     for order, least in LEAST_GAINS.items():
         if order > 2 and math.comb(len(mains), order) > MOST_TRIPLES:
             break
@@ -204,15 +205,15 @@ def _interactions(rows: LearntRows, residuals: np.ndarray, variances: np.ndarray
             for term in combinations(mains, order)
             if term not in terms and _coefficients(predictors, levels, [term]) <= room
         }
-        added, least = [], least + math.log(max(len(gains) / FEW_CANDIDATES, 1))
-        for term in sorted(gains, key=gains.__getitem__, reverse=True)[:MOST_ADMITTED]:
-            size = _coefficients(predictors, levels, [term])
-            if gains[term] > least and size <= room:
-                added.append(term)
-                room -= size
-        if added:
-            return added
-    return []
+        least += math.log(max(len(gains) / FEW_CANDIDATES, 1))
+        found.append({term: gain - least for term, gain in gains.items() if gain > least})
+    # A true pair also shows, more faintly, in every triple that holds it.
+    best, added = max(found, key=lambda gains: max(gains.values(), default=0)), []
+    for term in sorted(best, key=best.__getitem__, reverse=True)[:MOST_ADMITTED]:
+        if (size := _coefficients(predictors, levels, [term])) <= room:
+            added.append(term)
+            room -= size
+    return added
 
 
 def _gain(

@@ -48,10 +48,10 @@ def test_a_three_way_interaction_is_found_among_idle_covariates():
     frame = pd.DataFrame(rng.integers(2, size=(3000, 11)), columns=list("abcdefghijk"))
     odd = frame["a"] ^ frame["b"] ^ frame["c"]
     y = rng.random(3000) < 0.1 + 0.5 * odd
-    frame["y"] = np.where(rng.random(3000) < 0.1 + 0.5 * odd, np.nan, y)
+    frame["y"] = np.where(rng.random(3000) < 0.2 + 0.1 * odd, np.nan, y)
     fit = bp.IncompleteTable(frame, list(frame)).fit(draws=10, random_seed=1)
     assert "a:b:c" in fit.prior
-    assert abs(fit.summary("y").loc[1, "mean"] - y.mean()) < 0.025
+    assert abs(fit.summary("y").loc[1, "mean"] - y.mean()) < 0.015
 
 
 def test_shrinking_many_small_districts_does_not_leave_their_confounding():
