@@ -22,6 +22,9 @@ MOST_DIVERGENT_SHARE = 0.001
 _R_HAT_NOISE = 6
 """Independent chains of n draws reach an R-hat of about 1 + this / n."""
 
+_SLOW_R_HAT_NOISE = 12
+"""Chains that agree, with n effective draws in all, pass 1 + this / n once in a few hundred."""
+
 _MOST_EXAMINED = 16
 """Quantities given to ArviZ, which takes milliseconds for each. A quick screen picks them."""
 
@@ -43,7 +46,8 @@ class Convergence(NamedTuple):
         return text + (f", {self.divergent_share:.1%} divergent" if self.divergent_share else "")
 
     def chains_agree(self, draws: int) -> bool:
-        return self.r_hat <= max(MOST_R_HAT, 1 + _R_HAT_NOISE / draws)
+        by_chance = max(_R_HAT_NOISE / draws, _SLOW_R_HAT_NOISE / max(self.ess, LEAST_ESS))
+        return self.r_hat <= max(MOST_R_HAT, 1 + by_chance)
 
     def has_enough_draws(self, chains: int, draws: int) -> bool:
         # Even independent draws fall short when few are asked for.

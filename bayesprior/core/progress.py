@@ -4,11 +4,12 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 from .display import printable
 
 _QUIET_SECONDS = 1.0
-_SECONDS_A_LINE = 30.0  # in a log file, which cannot show a bar
+_SECONDS_A_LINE = 15.0  # where no bar can be shown: a log file, or Jupyter without widgets
 
 Advance = Callable[[float, str], None]
 """Called with the steps just finished, and a word on what runs now."""
@@ -41,7 +42,7 @@ def progress(title: str, total: float | None, enabled: bool) -> Iterator[Advance
         transient=True,
         redirect_stdout=False,  # two bars at once would each put back the other's stream
         redirect_stderr=False,
-        disable=not (console.is_terminal or console.is_jupyter),
+        disable=not (find_spec("ipywidgets") if console.is_jupyter else console.is_terminal),
     )
     task = bar.add_task(printable(title), total=total, status="")
     finished = threading.Event()

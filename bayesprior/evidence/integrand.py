@@ -16,7 +16,7 @@ from .algorithms.arrays import typical_range
 from .algorithms.modes import ModeSearch, search_modes
 from .checks.properness import check_spikes
 from .latent.marginal import Marginal, UnsuitedError, affordable, marginal_for
-from .latent.structure import Split, Structure
+from .latent.structure import ProbedDensity, Split
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,8 +41,8 @@ class Integrand:
     @cached_property
     def splits(self) -> list[Split]:
         """The ways to divide the unknowns into latent values and a few hyperparameters."""
-        structure = Structure.of(self.density)
-        return list(structure.splits()) if structure else []
+        probed = ProbedDensity.of(self.density)
+        return list(probed.splits()) if probed else []
 
     def marginal(self, status: Status) -> Marginal:
         """The hyperparameters' density under the first split that serves."""

@@ -32,7 +32,8 @@ class Evidence(Reported, Saveable):
         Its standard error. For quadrature it is an estimate of the numerical error, and for
         Laplace's approximation it is NaN.
     method : str
-        What ran: "quadrature", "bridge", "smc", "laplace", or "exact" if nothing is free.
+        What ran: a method of `log_evidence`, "importance", "encompassing", or "exact" if nothing is
+        free.
     diagnostics : Mapping
         The checks behind the estimate, such as ``r_hat``, ``ess`` and ``pareto_k``.
     idata : xarray.DataTree

@@ -246,7 +246,7 @@ def assert_same_density(one, other):
     values = one.values(points, [*one.columns, *one.source.deterministics])
     theirs = other.points(values)
     np.testing.assert_allclose(other.log_density(theirs), one.log_density(points))
-    np.testing.assert_allclose(other.values(theirs, True)["Intercept"], values["Intercept"])
+    np.testing.assert_allclose(other.values(theirs, ["Intercept"])["Intercept"], values["Intercept"])
 
 
 @pytest.mark.long

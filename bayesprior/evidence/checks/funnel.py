@@ -11,7 +11,7 @@ from ...density.log_density import Density
 from .. import policy
 from ..algorithms.latent.conditional import Conditional
 from ..integral import Integral
-from ..latent.structure import Structure
+from ..latent.structure import ProbedDensity
 from .missed_mass import with_missed_mass
 
 
@@ -26,8 +26,8 @@ def check_funnels(integral: Integral, density: Density, rng: np.random.Generator
     if not len(scales) or not is_hierarchy:
         return integral
     x = np.concatenate(integral.points)
-    structure = Structure(density, x, x[:1], x.std(axis=0))
-    model = structure.conditional(latent)
+    probed = ProbedDensity(density, x, x[:1], x.std(axis=0))
+    model = probed.conditional(latent)
     for column in scales[: policy.MOST_RIDGES]:
         missed = max(
             _mass_beyond(model, x, column, sign, band, rng) - allowance * band[0]

@@ -21,7 +21,7 @@ from ..algorithms.latent.corrections import (
 from ..algorithms.latent.hyperparameters import adapted, climb, local_summits
 from ..algorithms.modes import ModeSearch
 from ..algorithms.t_mixture import TMixture
-from .structure import Split, Structure
+from .structure import ProbedDensity, Split
 
 Correction = Annealing | BlockQuadrature
 
@@ -82,18 +82,18 @@ def marginal_for(
     split: Split, density: Density, rng: np.random.Generator, status: Status
 ) -> Marginal:
     """Find the peaks, choose a correction that is exact enough there, and adapt the proposal."""
-    structure = split.structure
+    probed = split.probed
     with_gradient = partial(density.with_gradient, names=split.names)
     model = replace(split.conditional, log_density=density.log_density, with_gradient=with_gradient)
     cost = (model.hessian.count + 2) * density.cost + len(model.hessian.moved)
     is_hierarchy = any(density.parents[name] for name in split.names)
     if not (model.is_gaussian or model.latent.all() or is_hierarchy):
         # As in a mixture, other modes show at once. A hierarchy's may be gone at the right scale.
-        _check_one_mode(structure, model.centred_at(model.start[~model.latent]), cost)
+        _check_one_mode(probed, model.centred_at(model.start[~model.latent]), cost)
     status(f"latent: searching over the {(~model.latent).sum()} hyperparameters")
-    model, peaks = _peaks(structure, model, cost)
+    model, peaks = _peaks(probed, model, cost)
     if not model.is_gaussian:
-        _check_one_mode(structure, model, cost)
+        _check_one_mode(probed, model, cost)
     correction = _correction(model, density, split, rng)
     cost = cost * bool(peaks) + correction.evaluations(1) * density.cost
     marginal = Marginal(split.names, model, correction, cost)
@@ -132,19 +132,21 @@ def affordable(cost: float, budget: float, least: int, most: int) -> int:
     return int(np.clip(budget / cost, least, most))
 
 
-def _peaks(structure: Structure, model: Conditional, cost: float) -> tuple[Conditional, list[Peak]]:
+def _peaks(
+    probed: ProbedDensity, model: Conditional, cost: float
+) -> tuple[Conditional, list[Peak]]:
     """The modes of Laplace's approximation that matter, with the model centred at the greatest."""
     hyper = ~model.latent
     model = model.centred_at(model.start[hyper])
     if not hyper.any():
         return model, []
-    count = affordable(cost, policy.SCREENING_COST, policy.LEAST_SCREENED, len(structure.draws))
-    starts = np.vstack([structure.points[:, hyper], structure.draws[:count, hyper]])
+    count = affordable(cost, policy.SCREENING_COST, policy.LEAST_SCREENED, len(probed.draws))
+    starts = np.vstack([probed.points[:, hyper], probed.draws[:count, hyper]])
     values = model.laplace(starts)
     starts = starts[np.argsort(-values)[: np.isfinite(values).sum()]]
     if not len(starts):
         raise UnsuitedError("Newton's method finds no mode of the latent values")
-    root = np.diag(policy.FIRST_WIDTH * np.minimum(1, typical_range(structure.draws[:, hyper])[1]))
+    root = np.diag(policy.FIRST_WIDTH * np.minimum(1, typical_range(probed.draws[:, hyper])[1]))
     climbs = affordable(cost * (hyper.sum() + 4) ** 2, policy.CLIMBING_COST, *policy.CLIMBS)
     peaks: list[Peak] = []
     for start in local_summits(starts)[:climbs]:
@@ -164,10 +166,10 @@ def _peaks(structure: Structure, model: Conditional, cost: float) -> tuple[Condi
     return model.centred_at(greatest.point), [mode for mode in modes if mode.log_mass > least]
 
 
-def _check_one_mode(structure: Structure, model: Conditional, cost: float) -> None:
+def _check_one_mode(probed: ProbedDensity, model: Conditional, cost: float) -> None:
     """Newton's method must reach one mode of the latent values from all over their prior."""
     count = min(model.batch, affordable(cost, policy.SCREENING_COST / 10, *policy.LATENT_STARTS))
-    starts = np.where(model.latent, np.vstack([model.start, structure.draws[:count]]), model.start)
+    starts = np.where(model.latent, np.vstack([model.start, probed.draws[:count]]), model.start)
     found = model.gaussians(starts)
     if not found.converged[0]:
         raise UnsuitedError("Newton's method finds no mode of the latent values")

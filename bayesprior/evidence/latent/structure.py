@@ -28,7 +28,7 @@ class Split:
     ``doubtful`` one may miss a narrow peak or a long tail, so other methods are tried first.
     """
 
-    structure: "Structure"
+    probed: "ProbedDensity"
     names: tuple[str, ...]
     conditional: Conditional
     blocks: np.ndarray | None = None
@@ -37,7 +37,7 @@ class Split:
 
 
 @dataclass(frozen=True, eq=False)
-class Structure:
+class ProbedDensity:
     """A density with draws from its prior, and ``points`` near their centre to probe it at."""
 
     density: Density
@@ -46,7 +46,7 @@ class Structure:
     scale: np.ndarray
 
     @classmethod
-    def of(cls, density: Density) -> "Structure | None":
+    def of(cls, density: Density) -> "ProbedDensity | None":
         """The probes have a seed of their own, so that the split is the same in every run."""
         rng = np.random.default_rng(0)
         draws = prior_draws(density, policy.STRUCTURE_DRAWS, rng, spread=True).points
