@@ -55,12 +55,15 @@ def rare_interval(mean: np.ndarray, variance: np.ndarray, ci_prob: float) -> np.
 
     A level that few cases have shows little of its own variance, and one that none has shows none.
     Half a case on each side mends that (Brown, Cai and DasGupta 2001), and does little elsewhere.
+    With next to no cases the effective size is itself in doubt, so the half grows to the whole case
+    of Korn and Graubard (1998).
     """
     from scipy.special import betaincinv
 
     (own, rest), (low, high) = matched_beta(mean, variance), tails(ci_prob)
-    lower = np.minimum(betaincinv(own, rest, low), betaincinv(own + 0.5, rest + 0.5, low))
-    upper = np.maximum(betaincinv(own, rest, high), betaincinv(own + 0.5, rest + 0.5, high))
+    padded = [cases + (1 + np.exp(-cases / 3)) / 2 for cases in (own, rest)]
+    lower = np.minimum(betaincinv(own, rest, low), betaincinv(padded[0], padded[1], low))
+    upper = np.maximum(betaincinv(own, rest, high), betaincinv(padded[0], padded[1], high))
     return np.stack([np.where(own < 1, 0.0, lower), np.where(rest < 1, 1.0, upper)]) + 0 * mean
 
 

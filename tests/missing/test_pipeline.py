@@ -44,7 +44,9 @@ def shared_cases():
                 "both": bp.MNAR(odds={variables[0]: odds}, shares={variables[1]: shares}),
             }
         for method in METHODS:
-            marks = [pytest.mark.long] if method in ("nuts", "smc") else []
+            # NUTS takes a minute on the near-empty cells of the Slovenian table.
+            cost = pytest.mark.slow if survey == "slovenia" else pytest.mark.long
+            marks = [cost] if method in ("nuts", "smc") else []
             for name, mechanism in mechanisms.items():
                 refused = method == "complete_case" and isinstance(mechanism, bp.MNAR)
                 selects = survey == "slovenia" and name in ("odds", "all_odds", "both")

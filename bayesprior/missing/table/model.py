@@ -138,22 +138,9 @@ def _cells(
 
 
 def answers_model(layout: Layout) -> pm.Model:
-    """The cells alone, for a sampler: the indicator submodel does not change their posterior.
-
-    Beta sticks stay nearly independent in the posterior, even beside an empty cell, so NUTS needs
-    far fewer steps than in the coordinates of ``pm.Dirichlet``.
-    """
+    """The cells alone, for a sampler: the indicator submodel does not change their posterior."""
     with graph_work(), pm.Model(model=None) as model:
-        cells = pt.ones(1)
-        for axis, levels in enumerate(layout.shape):
-            if levels == 1:
-                continue
-            known = layout.known.reshape(math.prod(layout.shape[:axis]), levels, -1).sum(axis=2)
-            later = known[:, :0:-1].cumsum(axis=1)[:, ::-1]
-            sticks, ones = pm.Beta(f"sticks_{axis}", known[:, :-1], later), np.ones((len(known), 1))
-            left = pt.exp(pt.log1p(-sticks).cumsum(axis=1))
-            cells = (cells[:, None] * pt.join(1, sticks, ones) * pt.join(1, ones, left)).ravel()
-        cells = pm.Deterministic(CELLS, cells)
+        cells = pm.Dirichlet(CELLS, layout.known)
         if len(layout.partial):
             totals = layout.partial.totals(cells) + TINY
             pm.Potential(PATTERN_COUNTS, (layout.partial.counts * pt.log(totals)).sum())
