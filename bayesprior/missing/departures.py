@@ -8,6 +8,9 @@ level k with probability proportional to
 
 Recorded answers stay as they are, so odds of 1 give MAR, and the data never update a prior on the
 odds. ``table/completion.py`` and ``network/completion.py`` do this arithmetic.
+
+With several incomplete variables and no dropout, odds instead enter the likelihood: see
+``linearised/selection.py``.
 """
 
 import math

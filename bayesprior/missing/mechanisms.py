@@ -119,7 +119,7 @@ class MNAR(Mechanism):
     """Missing not at random: non-respondents differ from respondents in a way that you state.
 
     The data cannot check the statement. In a table or network it changes how incomplete cases are
-    completed, and leaves the fit to what was observed, and so the evidence, as under MAR.
+    completed. With several incomplete variables and no dropout, the odds also enter the fit.
 
     Parameters
     ----------
