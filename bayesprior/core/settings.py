@@ -44,7 +44,9 @@ class Settings:
         if not (isinstance(tolerance, Real) and tolerance > 0):
             raise ValueError(f"tolerance must be a positive number; got {tolerance!r}.")
         if not (timeout is None or (isinstance(timeout, Real) and timeout > 0)):
-            raise ValueError(f"timeout must be a positive number of seconds or None; got {timeout!r}.")
+            raise ValueError(
+                f"timeout must be a positive number of seconds or None; got {timeout!r}."
+            )
         rng = generator(random_seed)
         return cls(int(draws), int(chains), int(cores), rng, progressbar, float(tolerance), timeout)
 
