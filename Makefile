@@ -15,7 +15,7 @@ test: .venv/installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 test-long: .venv/installed-dev
-	$(BIN)/pytest -n auto --maxprocesses 4 -m long
+	$(BIN)/pytest -n auto --maxprocesses 4 -m "long and not slow"
 
 test-slow: .venv/installed-dev
 	$(BIN)/pytest -n auto --maxprocesses 4 -m slow

@@ -9,13 +9,13 @@ from numba.core import caching
 FILES = {
     "constants": "SCALE = 2.0\n",
     "records": "from collections import namedtuple\nPair = namedtuple('Pair', 'a b')\n",
-    "leaf": "from bayesprior.jit import inlined\n@inlined\ndef shift(x):\n    return x + 1\n",
+    "leaf": "from bayesprior.core.jit import inlined\n@inlined\ndef shift(x):\n    return x + 1\n",
     "middle": (
-        "from bayesprior.jit import compiled\nfrom .constants import SCALE\nfrom . import leaf\n"
+        "from bayesprior.core.jit import compiled\nfrom .constants import SCALE\nfrom . import leaf\n"
         "@compiled\ndef scaled(x):\n    return SCALE * leaf.shift(x)\n"
     ),
     "top": (
-        "from bayesprior.jit import c_callback, compiled\n"
+        "from bayesprior.core.jit import c_callback, compiled\n"
         "from .middle import scaled\nfrom .records import Pair\n"
         "@compiled\ndef first(pair):\n    return scaled(pair.a)\n"
         "@c_callback('float64(float64)')\ndef callback(x):\n    return scaled(x)\n"

@@ -108,6 +108,7 @@ def as_sampled_by_bambi(model, density, points):
 
 
 @pytest.mark.parametrize("name", MODELS)
+@pytest.mark.long
 def test_any_point_means_the_same_to_bambi(name):
     """No sampling: at arbitrary points, the draws that go out and come in are Bambi's own."""
     model = MODELS[name]()
@@ -246,7 +247,9 @@ def assert_same_density(one, other):
     values = one.values(points, [*one.columns, *one.source.deterministics])
     theirs = other.points(values)
     np.testing.assert_allclose(other.log_density(theirs), one.log_density(points))
-    np.testing.assert_allclose(other.values(theirs, ["Intercept"])["Intercept"], values["Intercept"])
+    np.testing.assert_allclose(
+        other.values(theirs, ["Intercept"])["Intercept"], values["Intercept"]
+    )
 
 
 @pytest.mark.long

@@ -10,6 +10,8 @@ from bayesprior.evidence import controller
 from tests.evidence import applied
 from tests.evidence.checking import assert_evidence
 
+pytestmark = pytest.mark.long
+
 
 def test_occupancy_whose_prior_draws_are_nearly_all_impossible():
     assert_evidence(*applied.occupancy(80), method="smc")
@@ -60,7 +62,6 @@ def test_smc_keeps_up_with_indicators_that_are_not_summed(monkeypatch, seed):
     assert_evidence(*applied.occupancy(12), random_seed=seed)
 
 
-@pytest.mark.long
 def test_indicators_and_a_normal_mixture_are_the_same_candidate():
     model, truth = applied.overlapping_clusters(indicators=True)
     selection = bp.select_prior(

@@ -38,7 +38,9 @@ def test_labels_fit_their_boxes_and_nothing_overlaps(nodes):
 
 def test_a_fit_and_some_of_its_nodes():
     net = network_of(6)
-    figure = bp.plot_network(net.fit(method="family_collapse", draws=1), var_names=net.variables[:1])
+    figure = bp.plot_network(
+        net.fit(method="family_collapse", draws=1), var_names=net.variables[:1]
+    )
     assert len(figure.axes[0].texts) == 1
     with pytest.raises(bp.DataError, match="Unknown node"):
         bp.plot_network(net, var_names=["nothing"])

@@ -9,6 +9,8 @@ from scipy import stats
 import bayesprior as bp
 from tests.priors.cases import QUIET, normal_and_cauchy, normal_means, with_nuisance
 
+pytestmark = pytest.mark.long
+
 NAMES = ["$5-$10 {", "_hidden " + "long name " * 9]
 X = np.array([2.5, -1.0, 0.4])
 
@@ -192,7 +194,6 @@ def test_mixtures_designs_and_contaminations():
     )
 
 
-@pytest.mark.long
 def test_a_figure_shows_once_in_a_notebook(tmp_path):
     import nbformat
     from nbclient import NotebookClient

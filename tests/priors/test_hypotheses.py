@@ -9,6 +9,8 @@ import bayesprior as bp
 from tests import problems
 from tests.priors.cases import QUIET, with_nuisance
 
+pytestmark = pytest.mark.long
+
 PREDICTORS = ["a", "b", "c"]
 RNG = np.random.default_rng(3)
 X = RNG.normal(size=(20, 3))

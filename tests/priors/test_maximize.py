@@ -6,6 +6,8 @@ from scipy import stats
 import bayesprior as bp
 from tests.priors.cases import QUIET, normal_means, normal_means_log_evidence
 
+pytestmark = pytest.mark.long
+
 X = np.array([2.5, -1.0, 0.4, 3.1, -2.2, 0.9])
 
 

@@ -17,6 +17,8 @@ from tests.priors.cases import (
     schools_log_evidence,
 )
 
+pytestmark = pytest.mark.long
+
 X = np.array([2.5, -1.0, 0.4, 3.1])
 SCALES = np.geomspace(0.3, 10, 40)
 

@@ -10,6 +10,8 @@ from scipy import stats
 import bayesprior as bp
 from tests.priors.cases import QUIET
 
+pytestmark = pytest.mark.long
+
 BASE = stats.norm(0, 2**0.5)
 
 

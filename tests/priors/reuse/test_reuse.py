@@ -18,6 +18,8 @@ from tests.priors.cases import (
     with_nuisance,
 )
 
+pytestmark = pytest.mark.long
+
 
 def test_a_prior_in_conflict_is_fitted():
     priors = {"normal": pm.Normal.dist(0, 2.19**0.5), "cauchy": pm.Cauchy.dist(0, 1)}
@@ -173,7 +175,6 @@ def test_threads_give_the_same_result(without_executor):
         assert_same(run(executor), expected)
 
 
-@pytest.mark.long
 def test_a_dask_cluster_gives_the_same_result(without_executor, tmp_path):
     distributed = pytest.importorskip("distributed")
     run, expected = without_executor
