@@ -48,31 +48,6 @@ def measure(estimate, name, seeds, empty_caches):
     return {"seeds": seeds, **row, "peak_mb": peak, "efficiency": efficiency}
 
 
-def plot(frame):
-    import matplotlib.pyplot as plt
-    from matplotlib.ticker import NullFormatter
-
-    from bayesprior.plots.style import COLOURS
-
-    titles = {
-        "rmse": "RMSE of the log evidence",
-        "warm_s": "Seconds, warm",
-        "cold_s": "Seconds, cold",
-    }
-    figure, axes = plt.subplots(1, 3, figsize=(10, 3.6), sharey=True, layout="constrained")
-    for axis, (column, title) in zip(axes, titles.items(), strict=True):
-        for tool, colour, marker in zip((OURS, PEER), COLOURS, "os", strict=False):
-            rows = frame[frame["tool"] == tool]
-            axis.plot(rows[column], rows["problem"], marker, color=colour, label=tool)
-        axis.set(xscale="log", xlabel=title)
-        axis.xaxis.set_minor_formatter(NullFormatter())
-        axis.grid(alpha=0.3)
-    axes[2].set_xlim(1, 100)
-    axes[0].invert_yaxis()
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
-    return figure
-
-
 def main():
     parser = evidence_problems.parser(__doc__, seeds=10)
     parser.add_argument("--peer-seeds", type=int, default=5)
@@ -90,7 +65,6 @@ def main():
     gains = efficiency[OURS] / efficiency[PEER]
     print(f"\nEfficiency over {PEER}\n{gains.round().to_string()}")
     print(f"geometric mean {np.exp(np.log(gains).mean()):.0f}")
-    harness.save_figure(plot(frame), "evidence", options.quick)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,8 @@ FILES = {
     "records": "from collections import namedtuple\nPair = namedtuple('Pair', 'a b')\n",
     "leaf": "from bayesprior.core.jit import inlined\n@inlined\ndef shift(x):\n    return x + 1\n",
     "middle": (
-        "from bayesprior.core.jit import compiled\nfrom .constants import SCALE\nfrom . import leaf\n"
+        "from bayesprior.core.jit import compiled\n"
+        "from .constants import SCALE\nfrom . import leaf\n"
         "@compiled\ndef scaled(x):\n    return SCALE * leaf.shift(x)\n"
     ),
     "top": (
