@@ -12,6 +12,8 @@ import bayesprior as bp
 from tests import problems
 from tests.evidence.checking import assert_evidence
 
+pytestmark = pytest.mark.long
+
 
 def mixture_prior(weights, means, widths, size, y=0.0, noise=1.0):
     """All coordinates share one component, so there are as many modes as components."""
@@ -90,7 +92,6 @@ def test_narrow_or_distant_peak(y, noise, size):
     assert (z.mean(), z.std()) == pytest.approx((0, 1), abs=0.05)
 
 
-@pytest.mark.long
 def test_a_million_observations():
     n = 1_000_000
     y = np.random.default_rng(0).normal(3, 1, n)

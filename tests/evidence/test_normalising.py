@@ -12,6 +12,8 @@ from bayesprior.evidence.checks.audit import audit
 from tests import problems
 from tests.evidence.checking import assert_evidence, estimated
 
+pytestmark = pytest.mark.long
+
 RING = np.roll(np.eye(4, dtype=int), 1, axis=0) + np.roll(np.eye(4, dtype=int), -1, axis=0)
 
 

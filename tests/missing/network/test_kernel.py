@@ -77,6 +77,7 @@ def test_drawn_cases_follow_the_conditional_distribution():
     assert stats.chisquare(seen[common], expected[common], sum_check=False).pvalue > 1e-3
 
 
+@pytest.mark.long
 def test_many_blocks_give_what_their_parts_give_on_any_number_of_cores():
     rng = np.random.default_rng(0)
     network = random_network(rng, nodes=30, most_levels=4, most_parents=3)

@@ -8,6 +8,8 @@ import bayesprior as bp
 from tests import problems
 from tests.priors.cases import QUIET, normal_and_cauchy, normal_means
 
+pytestmark = pytest.mark.long
+
 
 def assert_probability(idata, expected):
     first = idata.posterior.to_dataset()[["candidate_probability"]].isel(candidate=0, drop=True)
@@ -88,7 +90,6 @@ def test_candidates_must_differ_in_their_priors_alone():
             bp.mixture_model(dict(enumerate(pair)))
 
 
-@pytest.mark.long
 def test_learning_the_weights_from_many_data_sets():
     xs = [0, 0, 0, 4.5, 6]
     by_x = {x: bp.select_prior(normal_and_cauchy(x), **QUIET) for x in set(xs)}

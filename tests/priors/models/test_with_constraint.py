@@ -9,6 +9,8 @@ import bayesprior as bp
 from tests import problems
 from tests.priors.cases import QUIET
 
+pytestmark = pytest.mark.long
+
 
 def means(y, se=1.0):
     with pm.Model() as model:
