@@ -1,9 +1,12 @@
 """What a user reads off each kind of saved result, as plain numbers and labels.
 
-``readings.json`` holds these as commit 246215e gave them, before it saved the files beside it.
+Each ``readings_<commit>.json`` holds these as that commit gave them, before it saved its files.
 """
 
+import json
+
 import numpy as np
+import pandas as pd
 
 import bayesprior as bp
 
@@ -58,11 +61,57 @@ def _fit(fit):
     }
 
 
+def _model_fit(fit):
+    return {
+        "method": fit.method,
+        "mechanism": repr(fit.mechanism),
+        "means": _means(fit.idata),
+        "summary": _frame(fit.summary()),
+        "weights": dict(fit.weights),
+        "fits": {name: _model_fit(part) for name, part in fit.fits.items()},
+    }
+
+
+def _grid(grid):
+    return {"table": _frame(grid.table), "threshold": grid.threshold}
+
+
+def _record(result):
+    """A result whose fields are numbers, text and frames."""
+    return {
+        name: _frame(value) if isinstance(value, pd.DataFrame) else json.loads(json.dumps(value))
+        for name, value in vars(result).items()
+    }
+
+
+def _contamination(near):
+    return {
+        "kind": near.kind,
+        "base": _evidence(near.base),
+        "mean": list(near.mean_range("theta")),
+        "above 3": list(near.probability_range(lambda p: p["theta"] > 3)),
+    }
+
+
+def _mixture(prior):
+    return {"weights": list(prior.weights), "quartiles": prior.ppf([0.25, 0.5, 0.75]).tolist()}
+
+
+def _design(design):
+    return {"power": design.power([0.25, 0.6], 0.25).tolist()}
+
+
 def readings(result):
     kinds = {
         bp.Evidence: _evidence,
         bp.PriorSelection: _selection,
         bp.Network: _network,
         bp.Fit: _fit,
+        bp.ModelFit: _model_fit,
+        bp.Sensitivity: _grid,
+        bp.Contamination: _contamination,
+        bp.MixturePrior: _mixture,
+        bp.TrialDesign: _design,
+        object: _record,
     }
     return next(read(result) for kind, read in kinds.items() if isinstance(result, kind))
