@@ -64,6 +64,11 @@ def require_count(name: str, value: Any, least: int = 1) -> None:
         raise ValueError(f"{name} must be {kind}; got {value!r}.")
 
 
+def require_finite(name: str, value: Any) -> None:
+    if not (isinstance(value, Real) and np.isfinite(float(value))):
+        raise ValueError(f"{name} must be a finite number; got {value!r}.")
+
+
 def generator(random_seed: Any) -> np.random.Generator:
     try:
         return np.random.default_rng(random_seed)

@@ -104,7 +104,10 @@ class MAR(Mechanism):
 
 
 class Statement(NamedTuple):
-    """The odds or shares of one variable as the user stated them: a row for each group."""
+    """The odds or shares of one variable as the user stated them: a row for each group.
+
+    ``series_index`` is kept of a Series, whose labels a model may find to be those of its rows.
+    """
 
     variable: str
     kind: Kind
@@ -112,6 +115,7 @@ class Statement(NamedTuple):
     groups: tuple[tuple[Label, ...], ...]
     levels: tuple[Label, ...]
     rows: tuple[tuple[Any, ...], ...]
+    series_index: pd.Index | None
 
 
 @dataclass(frozen=True, init=False, repr=False, eq=False)
@@ -216,7 +220,7 @@ class MNAR(Mechanism):
         return {
             "kind": "MNAR",
             "strength": self.strength,
-            "statements": list(map(list, statements)),
+            "statements": [list(one[:-1]) for one in statements],
             "amounts": [amount.to_saved() for amount in self.amounts],
         }
 
@@ -225,8 +229,8 @@ def mechanism_from_saved(saved: Mapping[str, Any]) -> Mechanism:
     if saved["kind"] != "MNAR":
         return MAR(saved["on"]) if saved["kind"] == "MAR" else MCAR()
     stated: dict[str, dict[str, Any]] = {"odds": {}, "shares": {}, "shift": {}, "data": {}}
-    for kind, name, value in saved.get("amounts", ()):
-        stated[kind][name] = saved_value(value)
+    for kind, name, *value in saved.get("amounts", ()):
+        stated[kind][name] = saved_value(*value)
     for variable, kind, by, groups, levels, rows in saved["statements"]:
         rows = [list(map(saved_value, row)) for row in rows]
         if by:
@@ -285,10 +289,10 @@ def _statements(kind: Kind, stated: Mapping[str, Any] | None) -> list[Statement]
                 f"or a DataFrame by group; got {entry!r}."
             )
         checked = tuple(_checked_row(kind, variable, row) for row in rows)
+        is_series = isinstance(entry, pd.Series)
+        labels, index = tuple(map(as_label, levels)), entry.index if is_series else None
         statements.append(
-            Statement(
-                str(variable), kind, as_names(by), groups, tuple(map(as_label, levels)), checked
-            )
+            Statement(str(variable), kind, as_names(by), groups, labels, checked, index)
         )
     return statements
 

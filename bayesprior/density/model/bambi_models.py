@@ -15,7 +15,7 @@ import pymc as pm
 import pytensor
 import xarray as xr
 from pytensor.compile import SharedVariable
-from pytensor.graph.basic import Variable
+from pytensor.graph.basic import Constant, Variable
 from pytensor.graph.traversal import ancestors
 
 from ...core.errors import ModelError, unknown_choice
@@ -122,6 +122,15 @@ def is_sampling_form(name: str, names: Collection[str]) -> bool:
     return any(stem != name and stem in names for stem in stems)
 
 
+def case_weights(rv: Variable) -> list[Variable]:
+    """Those of a ``weighted()`` response, which only its log density holds; otherwise none."""
+    if not type(rv.owner.op).__name__.startswith("Weighted"):
+        return []
+    with graph_work():
+        factors = getattr(pm.logp(rv, rv.type(), warn_rvs=False).owner, "inputs", ())
+    return [factor for factor in factors if isinstance(factor, Constant)]
+
+
 def has_group_effects(posterior: xr.Dataset) -> bool:
     """Bambi tells their form by counting their coordinates, so they must get no others."""
     return any(str(dim).endswith(_GROUP_DIM) for dim in posterior.dims)
@@ -170,11 +179,12 @@ def _weighted_sum(draws: xr.DataArray, means: np.ndarray, sampled: pm.Model) -> 
 
 def _centring(model: Any) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
     """Each intercept that is sampled at the mean of the predictors, with those means by term."""
-    for backend in model.backend.distributional_components.values():
-        if backend.design_matrix_without_intercept is not None:
-            terms = backend.component.common_terms.values()
+    yield from getattr(model, "centred_at", {}).items()  # set by `with_blank_outcomes`
+    for component in model.conditional_parameters.values():
+        if model.center_predictors and component.intercept_term and component.common_terms:
+            terms = component.common_terms.values()
             means = {_label(term): np.atleast_1d(term.data.mean(axis=0)) for term in terms}
-            yield _label(backend.component.intercept_term), means
+            yield _label(component.intercept_term), means
 
 
 def _label(term: Any) -> str:
@@ -256,11 +266,9 @@ def _build(new: Any, original: Any) -> Any:
         except (ValueError, TypeError, NotImplementedError) as error:
             raise ModelError(f"Bambi cannot build the model: {error}") from error
     if original.built:
-        before, after = (
-            {term.name for term in (*model.observed_RVs, *model.potentials)}
-            for model in map(sampled_model, (original, new))
-        )
-        if lost := sorted(before - after):
+        before, after = (sampled_model(model) for model in (original, new))
+        added = {term.name for term in (*before.observed_RVs, *before.potentials)}
+        if lost := sorted(added - after.named_vars.keys()):
             raise ModelError(
                 f"{lost[0]!r} was added to the PyMC model after Bambi built it, and would be lost "
                 "in building it again. Write the new prior as a PyMC distribution."

@@ -16,7 +16,7 @@ from scipy import sparse
 
 from ...core.compat import default_transform
 from ..coordinates import is_discrete
-from ..graph_tools import digest, structure
+from ..graph_tools import digest, structure, substitute
 
 
 def parents(model: pm.Model, term: Variable) -> list[Variable]:
@@ -30,6 +30,13 @@ def lineage(model: pm.Model, terms: Iterable[Variable]) -> list[Variable]:
     """The free variables among the terms and all their ancestors, in the model's order."""
     found = set(ancestors(terms))
     return [variable for variable in model.free_RVs if variable in found]
+
+
+def rebound(graph: Variable, model: pm.Model) -> Variable:
+    """An expression of one model's variables, in terms of those of the same names in another."""
+    named = {term.name: term for term in (*model.free_RVs, *model.deterministics)}
+    reads = [read for read in ancestors([graph]) if read.owner and read.name in named]
+    return substitute([graph], {read: named[read.name] for read in reads})[0]
 
 
 def constant_value(expression: Variable) -> np.ndarray:

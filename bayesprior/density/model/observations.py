@@ -7,6 +7,7 @@ import numpy as np
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
+from .bambi_models import case_weights
 from .families import point_masses
 from .graphs import constant_value, manifold
 from .variables import ModelVariables
@@ -23,11 +24,14 @@ class Measure(NamedTuple):
         Which values have a probability, not a density: "all", "none" or a hash.
     manifold : str
         The constraint that ties the elements together.
+    weights : str
+        The powers to which Bambi raises each row's likelihood, as a hash, if it does.
     """
 
     positions: str
     point_masses: str
     manifold: str
+    weights: str
 
 
 def measure_of(variables: ModelVariables, rv: Variable, values: np.ndarray) -> Measure:
@@ -36,10 +40,12 @@ def measure_of(variables: ModelVariables, rv: Variable, values: np.ndarray) -> M
     nodes = [v.owner for v in ancestors(whole, blockers=random) if v.owner]
     indices = [index for node in nodes if node.inputs[1:2] == [rv] for index in node.inputs[2:]]
     has_mass = _has_mass(rv, values, random)
+    weights = [np.array(constant_value(one), float) for one in case_weights(rv)]
     return Measure(
         _hashed([constant_value(index) for index in indices]) if indices else "",
         "all" if has_mass.all() else _hashed([has_mass]) if has_mass.any() else "none",
         manifold(rv),
+        _hashed([x.view("i8") for x in weights]) if any((x != 1).any() for x in weights) else "",
     )
 
 

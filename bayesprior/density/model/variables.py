@@ -1,6 +1,6 @@
 """A snapshot of a model's variables."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.type import TensorType
 
+from ...core.alignment import Dimension
 from ...core.errors import ModelError, unknown_choice
 from .bambi_models import unwrapped
 from .marks import is_constraint
@@ -68,6 +69,11 @@ class ModelVariables:
             coords={name: labels for name, labels in model.coords.items() if labels is not None},
         )
 
+    @classmethod
+    def without_roles(cls, model: pm.Model) -> "ModelVariables":
+        """For uses to which it does not matter whether a Potential is prior or likelihood."""
+        return cls.of(model, {term.name: "prior" for term in model.potentials})
+
     def dims_of(self, name: str, ndim: int) -> tuple[str, ...]:
         """A variable's dimensions, with ArviZ's names for those that have none."""
         declared = self.dims.get(name) or (None,) * ndim
@@ -76,6 +82,16 @@ class ModelVariables:
     def labels_of(self, dim: str, length: int) -> pd.Index:
         labels = self.coords.get(dim, ())
         return pd.Index(labels if len(labels) == length else np.arange(length), tupleize_cols=False)
+
+    def dimensions(self, name: str, shape: Sequence[int]) -> list[Dimension]:
+        """A variable's dimensions, with labels only where the model gives some."""
+        found = []
+        for dim, length in zip(self.dims_of(name, len(shape)), shape, strict=True):
+            has_labels = len(self.coords.get(dim, ())) == length
+            found.append(
+                Dimension(dim, length, self.labels_of(dim, length) if has_labels else None)
+            )
+        return found
 
     def upstream(self, variable: Variable) -> set[Variable]:
         """The random variables of the model that a variable depends on, and itself."""

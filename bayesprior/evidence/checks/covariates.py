@@ -1,4 +1,4 @@
-"""Name the data that put a NaN into a model's parameters."""
+"""Name the data that put a NaN into a model's parameters, or do not fit their shape."""
 
 import numpy as np
 from pymc.pytensorf import get_symbolic_rv_shapes
@@ -6,16 +6,19 @@ from pytensor.compile import SharedVariable
 from pytensor.graph import Constant, Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor import constant
+from pytensor.tensor.random.op import RandomVariable
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.type import DenseTensorType
 
 from ...core.errors import ModelError
 from ...density.graph_tools import is_random, substitute
+from ...density.model.graphs import constant_value, variable_shape
 from ...density.model.variables import ModelVariables
 
 
 def check_covariates(variables: ModelVariables) -> None:
     """Refuse a NaN that reaches a parameter. One that the model masks or fills is no fault."""
+    _check_shapes(variables)
     random = [*variables.free, *variables.observed]
     for term in (*random, *variables.prior_potentials, *variables.likelihood_potentials):
         starts = term.owner.inputs if term in random else [term]
@@ -35,6 +38,34 @@ def check_covariates(variables: ModelVariables) -> None:
                     f"position {rows[0]}. Drop those rows, or give the missing values a "
                     "distribution."
                 )
+
+
+def _check_shapes(variables: ModelVariables) -> None:
+    """Refuse a column of data against a row of parameters, which PyMC crosses or cuts short."""
+    random = {*variables.free, *variables.observed}
+    joined = {f"{term.name}_observed": term for term in variables.deterministics}
+    for rv, values in variables.observed.items():
+        whole = joined.get(rv.name, rv)
+        shape = np.shape(constant_value(values)) if whole is rv else variable_shape(whole)
+        draws = ancestors([rv], blockers=random - {rv}) if 1 in shape else ()
+        for draw in (v for v in draws if v.owner and (v is rv or v not in random)):
+            op = draw.owner.op
+            if not getattr(op, "ndims_params", None) or isinstance(draw.type, RandomType):
+                continue
+            # Where there are blanks, PyMC has picked the recorded entries out of each parameter.
+            is_split = draw is rv is not whole and isinstance(op, RandomVariable)
+            size = shape if is_split else variable_shape(draw)
+            size = size[: len(size) - op.ndim_supp]
+            for parameter, core in zip(op.dist_params(draw.owner), op.ndims_params, strict=True):
+                own = variable_shape(parameter.owner.inputs[0] if is_split else parameter)
+                own = own[: len(own) - core]
+                if any(a == 1 < b for a, b in zip(size[::-1], own[::-1], strict=False)):
+                    shown = own[next(at for at, length in enumerate(own) if length > 1) :]
+                    raise ModelError(
+                        f"The data of {whole.name!r} have shape {shape}, and one of its parameters "
+                        f"has shape {shown}, so their rows do not pair off. Give them one shape, "
+                        'as with observed=frame["y"] in place of frame[["y"]].'
+                    )
 
 
 def _float_values(leaf: Variable) -> np.ndarray:

@@ -1,11 +1,12 @@
 """What ``MNAR`` states about a model's blanks: odds for each unit, a shift, or other data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from ...core.alignment import Labelled
 from ...core.isolation import graph_work
 from ..departures import SavedPrior, describe_prior, is_prior
 
@@ -13,7 +14,7 @@ AmountKind = Literal["odds", "shift", "data"]
 
 
 class Amount(NamedTuple):
-    """``value`` is an array, or a prior. ``name`` is that of a variable, or of a ``pm.Data``."""
+    """``value`` is `Labelled`, or a prior. ``name`` is that of a variable, or of a ``pm.Data``."""
 
     kind: AmountKind
     name: str
@@ -21,18 +22,20 @@ class Amount(NamedTuple):
 
     @property
     def is_random(self) -> bool:
-        return not isinstance(self.value, np.ndarray)
+        return not isinstance(self.value, Labelled)
 
     def __str__(self) -> str:
         if self.kind == "data":
             return f"other data for {self.name}"
         if self.is_random:
             return f"{self.kind} of {self.name} ~ {self._prior_text()}"
-        ends = dict.fromkeys(f"{end:g}" for end in (self.value.min(), self.value.max()))
+        ends = dict.fromkeys(f"{end:g}" for end in np.percentile(self.value.values, [0, 100]))
         return f"{self.kind} of {self.name}: {' to '.join(ends)}"
 
     def to_saved(self) -> list[Any]:
-        return [self.kind, self.name, self._prior_text() if self.is_random else self.value.tolist()]
+        if self.is_random:
+            return [self.kind, self.name, self._prior_text()]
+        return [self.kind, self.name, self.value.values.tolist(), self.value.to_saved()]
 
     def _prior_text(self) -> str:
         op = getattr(getattr(self.value, "owner", None), "op", None)
@@ -58,7 +61,8 @@ def _checked(kind: AmountKind, name: str, value: Any) -> Any:
             raise ValueError(f"The data for {name!r} must be numbers, not a prior.")
         return value
     try:
-        array = np.array(value, dtype=float)
+        given = Labelled.of(value)
+        array = given.values.astype(float)
     except (TypeError, ValueError):
         array = np.array(np.nan)
     if not array.size or not np.isfinite(array).all() or (kind == "odds" and (array <= 0).any()):
@@ -69,7 +73,7 @@ def _checked(kind: AmountKind, name: str, value: Any) -> Any:
         }
         raise ValueError(f"The {kind} of {name!r} must be finite {allowed[kind]}; got {value!r}.")
     array.flags.writeable = False
-    return array
+    return given._replace(values=array)
 
 
 def _prior_or_numbers(kind: AmountKind, name: str, tensor: Any) -> Any:
@@ -89,5 +93,7 @@ def _prior_or_numbers(kind: AmountKind, name: str, tensor: Any) -> Any:
     return tensor
 
 
-def saved_value(value: Any) -> Any:
+def saved_value(value: Any, dimensions: Sequence[Any] = ()) -> Any:
+    if dimensions:
+        return Labelled.from_saved(value, dimensions)
     return SavedPrior(value) if isinstance(value, str) else value

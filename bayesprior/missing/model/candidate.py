@@ -23,8 +23,7 @@ from ...core.settings import Settings
 from ...density.guard import check_density
 from ...density.idata import to_idata
 from ...density.log_density import Density
-from ...density.model.bambi_blanks import with_blank_outcomes
-from ...density.model.bambi_models import is_bambi_model
+from ...density.model.bambi_blanks import Response, with_blank_outcomes
 from ...density.model.editing import ModelEditor
 from ...density.model.variables import ModelVariables, pymc_model
 from ...evidence.checks.audit import AuditedModel, audit
@@ -33,6 +32,7 @@ from ...evidence.controller import integrate
 from ...evidence.estimator import estimate
 from ...evidence.faults import FaultKind
 from ...evidence.integrand import Integrand
+from ..data.coding import Coding, LevelCoding, ScaleCoding
 from ..sampling import SamplerRun, sample_until_converged
 from . import policy
 from .balancing import balanced
@@ -59,24 +59,35 @@ class ModelDraws(NamedTuple):
     log_evidence: float = np.nan
 
 
-def _joint_of(model: pm.Model, potentials: Mapping[str, str]) -> Joint:
+def _joint_of(
+    model: pm.Model, potentials: Mapping[str, str], coding: Coding | None = None
+) -> Joint:
     # A Potential's role matters to the evidence alone, and the audit asks for it there.
     roles = {term.name: potentials.get(term.name, "likelihood") for term in model.potentials}
     variables = ModelVariables.of(model, roles)
     with graph_work():
         check_covariates(variables)
-    return Joint(Density(variables))
+    return Joint(Density(variables), coding)
+
+
+def _coding_of(response: Response) -> Coding:
+    name, frame, columns, codes, is_ordered, transform = response
+    if codes:
+        return LevelCoding(name, frame, columns, codes=codes, is_ordered=is_ordered)
+    if transform:
+        return ScaleCoding(name, frame, columns, transform=transform)
+    return Coding(name, frame, columns)
 
 
 class ModelCandidate:
     """A copy of the user's model, which later edits and ``pm.set_data`` do not reach."""
 
     def __init__(self, model: Any, potentials: Mapping[str, str]) -> None:
-        model = with_blank_outcomes(model) if is_bambi_model(model) else model
+        model, response = with_blank_outcomes(model)
         self.model = ModelEditor(pymc_model(model)).finish()
         own = {term.name for term in self.model.potentials}
         self._potentials = {name: role for name, role in potentials.items() if name in own}
-        self.joint = _joint_of(self.model, self._potentials)
+        self.joint = _joint_of(self.model, self._potentials, response and _coding_of(response))
         if not self.joint.incomplete:
             raise DataError(
                 "No observed variable of the model has a blank. Pass `observed=` an array with NaN "
@@ -131,7 +142,7 @@ class ModelCandidate:
         return draws._replace(points=points, sample_stats=stats, diagnostics=diagnostics)
 
     def idata(self, draws: ModelDraws, chains: int) -> xr.DataTree:
-        """The variables that ``pm.sample`` would give."""
+        """The variables that ``pm.sample`` would give, with numeric levels in place of codes."""
         joint = self.joint
         points = draws.points.reshape(chains, -1, draws.points.shape[1])
         stats = {name: array.reshape(chains, -1) for name, array in draws.sample_stats.items()}
@@ -144,6 +155,10 @@ class ModelCandidate:
             )
             dims = joint.variables.dims_of(name, observed[name].ndim)
             idata["observed_data"][name] = xr.DataArray(observed[name], dims=dims)
+        for group in (idata["posterior"], idata["observed_data"]):
+            for name, codes in dict(group.data_vars).items():
+                if numbers := joint.numbers_of(str(name)):
+                    group[name] = codes.copy(data=np.take(numbers, codes.to_numpy().astype(int)))
         return idata
 
 
@@ -224,7 +239,7 @@ class Departing:
         cores: int,
     ) -> None:
         self._joint = joint = candidate.joint
-        self._cores, self.notes = cores, []
+        self._cores, self.notes = cores, list(joint.coding.notes if joint.coding else ())
         self._is_odds = np.array([one.kind == "odds" for one in directions], bool)
         odds = [one for one in directions if one.kind == "odds"]
         shifts = [one for one in directions if one.kind == "shift"]
@@ -236,6 +251,7 @@ class Departing:
         self._patterns = np.zeros((len(shifts), joint.blanks))
         for row, one in zip(self._patterns, shifts, strict=True):
             variable = joint.variable(one.variable)
+            variable.coding.check_shift()
             row[variable.columns] = one.pattern[variable.blank]
         self._selecting = self._predicting = None
         if odds:
@@ -248,7 +264,7 @@ class Departing:
             density = self._selecting.density
             names = [name for name in density.columns if name != LOG_ODDS]
             self._select = Mover(density, names, joint.parameters, cores)
-            self.notes = [
+            self.notes += [
                 f"The chance of a blank in {name} depends on its value"
                 + (
                     f" and on: {', '.join(dict.fromkeys(design.names))}."

@@ -9,6 +9,7 @@ from pytensor.graph import Constant
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
+from ...core.alignment import Labelled
 from ...core.errors import DataError, unknown_choice
 from . import policy
 from .directions import aligned
@@ -118,26 +119,40 @@ def _recorded(joint: Joint, variable: IncompleteVariable) -> _Columns:
                 yield from ((f"{label}={group}", column == group) for group in groups[1:])
 
 
-def _stated(joint: Joint, variable: IncompleteVariable, on: Any) -> _Columns:
-    known = {data.name: value for data, value in joint.density.data.items() if data.name}
+def named_covariates(joint: Joint, on: Any) -> dict[str, Any] | None:
+    """The ``pm.Data``, observed variables or columns of Bambi's frame, if ``on`` names some."""
+    names = [on] if isinstance(on, str) else on
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        return None
+    if any(len(names) == len(one.data) for one in joint.incomplete.values()):
+        return None  # a label for each row
+    known: dict[str, Any] = {d.name: value for d, value in joint.density.data.items() if d.name}
     known |= joint.density.observed
-    if isinstance(on, str) or (
-        isinstance(on, list | tuple)
-        and all(isinstance(n, str) for n in on)
-        and len(on) != len(variable.data)
-    ):
-        names = [on] if isinstance(on, str) else on
-        if unknown := [name for name in names if name not in known]:
-            raise DataError(unknown_choice("pm.Data or observed variable", unknown[0], known))
-        on = {name: known[name] for name in names}
+    if joint.coding and joint.coding.frame is not None:
+        known = {str(name): column for name, column in joint.coding.frame.items()}
+    for name in names:
+        if name in joint.incomplete or np.any(pd.isna(known.get(name, 0))):
+            raise DataError(f"on= takes what is always recorded, and {name!r} has blanks.")
+        if name not in known:
+            raise DataError(unknown_choice("covariate", name, known))
+    return {name: known[name] for name in names}
+
+
+def _stated(joint: Joint, variable: IncompleteVariable, on: Any) -> _Columns:
+    if (named := named_covariates(joint, on)) is not None:
+        on = named
     elif not isinstance(on, Mapping | pd.DataFrame):
         on = {getattr(on, "name", None) or "on": on}
     for name, values in on.items():
-        array = np.asarray(values)
+        array = Labelled.of(values).along(variable.dimensions, f"The covariate {name!r}")
+        if isinstance(values, pd.Series):
+            array = (
+                np.broadcast_to(array, variable.data.shape) if len(array) == 1 else array.ravel()
+            )
         if array.dtype.kind not in "biuf" or isinstance(
             getattr(values, "dtype", None), pd.CategoricalDtype
         ):
-            codes, labels = pd.factorize(array.ravel())
+            codes, labels = pd.factorize(array.ravel(), sort=True)
             codes = np.where(codes < 0, np.nan, codes).reshape(array.shape)
             parts = [(f"{name}={x}", (codes == at) + 0 * codes) for at, x in enumerate(labels)][1:]
         else:

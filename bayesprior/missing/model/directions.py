@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
+from ...core.alignment import Labelled
 from ...core.errors import DataError, unknown_choice
 from ...core.isolation import graph_work
 from ..departures import is_prior, pymc_prior
@@ -60,12 +61,12 @@ def departure_of(
         if amount.kind == "data":
             continue
         variable = joint.variable(amount.name)
-        values = _draws(amount, count, rng) if amount.is_random else amount.value[None]
         if amount.is_random:
-            drawn[f"{amount.kind}_{amount.name}" + ("" if level is None else f"_{level:g}")] = (
-                values
-            )
-        aligned(variable, values[0], f"The {amount.kind}")
+            suffix = "" if level is None else f"_{variable.coding.label(level)}"
+            values = drawn[f"{amount.kind}_{amount.name}{suffix}"] = _draws(amount, count, rng)
+            aligned(variable, values[0], f"The {amount.kind}")
+        else:
+            values = aligned(variable, amount.value, f"The {amount.kind}")[None]
         for pattern, distance in _factors(
             amount, np.log(values) if amount.kind == "odds" else values
         ):
@@ -89,6 +90,7 @@ def other_data(joint: Joint, stated: Mapping[str, Any] | None) -> dict[str, np.n
             )
             raise DataError(f"{message} data= replaces a covariate that is held in a pm.Data.")
         shape = np.shape(present[name])
+        value = value.along(joint.variables.dimensions(name, shape), f"The data for {name!r}")
         if (new := _broadcast(value, shape)) is None:
             raise DataError(
                 f"The pm.Data {name!r} has shape {shape}, and its replacement {value.shape}. For "
@@ -98,9 +100,10 @@ def other_data(joint: Joint, stated: Mapping[str, Any] | None) -> dict[str, np.n
     return found
 
 
-def aligned(variable: IncompleteVariable, array: Any, what: str) -> np.ndarray:
-    """An array in the variable's shape, from one that broadcasts to it or has a value a row."""
-    if (found := _broadcast(np.asarray(array), variable.data.shape)) is None:
+def aligned(variable: IncompleteVariable, given: Any, what: str) -> np.ndarray:
+    """An argument in the variable's shape: by its labels, by broadcasting, or with a value a row."""
+    array = Labelled.of(given).along(variable.dimensions, f"{what} for {variable.name!r}")
+    if (found := _broadcast(array, variable.data.shape)) is None:
         raise DataError(
             f"{what} for {variable.name!r} has shape {np.shape(array)}, which does not fit the "
             f"variable's {variable.data.shape}. Give one value, one for each entry, or a column "
@@ -110,10 +113,8 @@ def aligned(variable: IncompleteVariable, array: Any, what: str) -> np.ndarray:
 
 
 def checked_level(variable: IncompleteVariable, level: Any) -> float:
-    try:
-        number = float(level)
-    except (TypeError, ValueError):
-        number = np.nan
+    """The model's code for one of the user's levels."""
+    number = variable.coding.code(level)
     if not (variable.is_discrete and number.is_integer()):
         raise DataError(
             f"Odds by level need a discrete variable and its whole-number codes; got {level!r} for "
@@ -144,8 +145,11 @@ def _by_level(joint: Joint, statement: Statement) -> list[tuple[Amount, float | 
             f"give an array with a value for each row: odds={{{name!r}: np.where(treated, 2, 1)}}."
         )
     (row,) = statement.rows
-    if len(row) == len(variable.data) and not any(map(is_prior, row)):
-        return [(amount, None) for amount in stated_amounts("odds", {name: row})]
+    is_series = statement.series_index is not None
+    is_by_entry = len(row) == len(variable.data) or (is_series and not variable.is_discrete)
+    if is_by_entry and not any(map(is_prior, row)):
+        series = pd.Series(row, statement.series_index if is_series else statement.levels)
+        return [(amount, None) for amount in stated_amounts("odds", {name: series})]
     levels = [checked_level(variable, level) for level in statement.levels]
     low, high = joint.limits(variable)
     if outside := [level for level in levels if not low <= level <= high]:

@@ -14,15 +14,17 @@ if TYPE_CHECKING:
 
 
 class Entries(NamedTuple):
-    """Some flat positions in a variable, and their labels."""
+    """Some flat positions in a variable, their labels, and any ``numbers`` that codes stand for."""
 
     name: str
     positions: list[int]
     labels: list[str]
+    numbers: tuple[float, ...] | None = None
 
     def of(self, draws: np.ndarray, leading: int) -> np.ndarray:
         flat = draws.reshape(*draws.shape[:leading], -1)
-        return flat[..., self.positions].astype(float)
+        own = flat[..., self.positions]
+        return np.take(self.numbers, own.astype(int)) if self.numbers else own.astype(float)
 
 
 def parse_entries(
@@ -42,6 +44,8 @@ def parse_entries(
         return Entries(name, list(range(len(labels))), labels)
     if target not in labels:
         raise DataError(unknown_choice("entry", target, labels))
+    if labels.count(target) > 1:
+        raise DataError(f"Several entries are called {target!r}. Give the rows distinct labels.")
     return Entries(name, [labels.index(target)], [target])
 
 

@@ -32,7 +32,8 @@ def allowed_values(joint: Joint, within: Mapping[str, Any] | None) -> np.ndarray
         own = ranges.get(name, joint.limits(one) if one.is_discrete else (-np.inf, np.inf))
         if not hasattr(own, "__len__") or len(own) != 2:
             raise DataError(f"The range of {name!r} must be a pair, such as (0, 63); got {own!r}.")
-        low, high = (aligned(one, np.array(end, float), "The range")[one.blank] for end in own)
+        low, high = (aligned(one, end, "The range")[one.blank] for end in own)
+        low, high = one.coding.codes_between(low, high) if name in ranges else (low, high)
         if one.is_discrete:
             low, high = np.ceil(low), np.floor(high)
         if not np.isfinite([low, high]).all() or (low > high).any():

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,7 @@ import pymc as pm
 from ...core.display import Report, Reported
 from ...core.errors import DataError, ModelError, unknown_choice
 from ...core.progress import progress
-from ...core.settings import Settings, require_count
+from ...core.settings import Settings, require_count, require_finite
 from ...evidence.policy import LEAST_DRAWS
 from ...priors.mixing.weights import Weights, normalised
 from ...priors.models.same_data import check_same_data
@@ -21,10 +21,10 @@ from ..dirichlet import tails
 from ..mechanisms import MAR, MCAR, Mechanism, as_mechanism
 from ..query import labelled_index
 from ..results.averaged import named_mechanisms
-from . import policy
 from .analysis import Analysis
 from .candidate import ModelCandidate
-from .directions import Direction, departure_of, other_data
+from .covariates import named_covariates
+from .directions import departure_of, other_data
 from .entries import Entries, entries_of
 from .extremes import allowed_values
 from .result import ModelFit, weights_note
@@ -33,11 +33,10 @@ from .sensitivity import (
     MIXTURE,
     ModelSensitivity,
     check_grid,
-    chosen_entries,
     grid_axes,
     model_sensitivity,
 )
-from .tipping import ModelTippingPoint, model_tipping_point
+from .tipping import ModelTippingPoint, model_tipping_point, tipping_direction
 
 
 class IncompleteModel(Reported):
@@ -118,7 +117,7 @@ class IncompleteModel(Reported):
             If the draws still fail their checks after more steps.
         """
         with self._analysis("Fitting", sampling) as analysis:
-            return analysis.fit(as_mechanism(mechanism), on)
+            return analysis.fit(self._checked(mechanism, on), on)
 
     def average(
         self,
@@ -133,6 +132,7 @@ class IncompleteModel(Reported):
         Its ``fits`` has the fit under each. They share one run under MAR.
         """
         named, belief = named_mechanisms(mechanisms, weights)
+        named = {name: self._checked(mechanism, on) for name, mechanism in named.items()}
         with self._analysis("Averaging", sampling) as analysis:
             fits = {name: analysis.fit(mechanism, on) for name, mechanism in named.items()}
             note = weights_note("of the mechanisms, which are your belief", belief)
@@ -145,21 +145,23 @@ class IncompleteModel(Reported):
         *,
         on: Any = None,
         **sampling: Any,
-    ) -> list[dict[str, np.ndarray]]:
+    ) -> list[dict[str, Any]]:
         """Completed copies of the incomplete variables, each from its own posterior draw.
 
-        Each copy maps a variable's name to its array, as ``frame.assign(**copy)`` takes it.
+        Each copy maps a variable's name to its array, as ``frame.assign(**copy)`` takes it. Of a
+        Bambi model it holds the frame's own column, as a Series in its own labels and scale.
         """
         require_count("copies", copies)
         sampling.setdefault("draws", max(1000, copies))
         with self._analysis("Imputing", sampling) as analysis:
-            blanks = analysis.completions(as_mechanism(mechanism), on, copies)
-        found: list[dict[str, np.ndarray]] = [{} for _ in blanks]
-        for name, one in self._joint.incomplete.items():
-            for copy, row in zip(found, blanks, strict=True):
-                filled = one.data.copy()
-                filled[one.blank] = row[one.columns]
-                copy[name] = filled.astype(one.unobserved.dtype)
+            blanks = analysis.completions(self._checked(mechanism, on), on, copies)
+        found: list[dict[str, Any]] = [{} for _ in blanks]
+        for one in self._joint.incomplete.values():
+            filled = np.repeat(one.data[None], copies, axis=0)
+            filled[:, one.blank] = blanks[:, one.columns]
+            completed = one.coding.completed(filled.astype(one.unobserved.dtype), one.blank)
+            for copy, own in zip(found, completed, strict=True):
+                copy.update(own)
         return found
 
     def model(
@@ -275,6 +277,8 @@ class IncompleteModel(Reported):
         ci_prob : float
         """
         entries, _ = self._entries(target), tails(ci_prob)
+        if threshold is not None:
+            require_finite("threshold", threshold)
         pairs = grid_axes(self._joint, {"shift": shift, "odds": odds}, by, where)
         directions, axes = zip(*pairs, strict=True)
         check_grid(axes, len(entries.labels) * (len(self._candidates) + 1))
@@ -306,7 +310,7 @@ class IncompleteModel(Reported):
         below: bool = False,
         prob: float | None = None,
         shift: str | None = None,
-        odds: str | None = None,
+        odds: str | Mapping[str, Any] | None = None,
         data: Mapping[str, Any] | None = None,
         where: Any = None,
         on: Any = None,
@@ -324,6 +328,7 @@ class IncompleteModel(Reported):
             Require this posterior probability, such as 0.975, not just the posterior mean.
         shift, odds : str
             Give one of them: the variable whose shift, or whose odds for each unit, vary.
+            ``odds={"y": level}`` varies those of one level.
         target, threshold, data, where, on
             As for ``sensitivity``.
         """
@@ -334,24 +339,14 @@ class IncompleteModel(Reported):
             )
         if prob is not None and not 0 < prob < 1:
             raise ValueError(f"prob must lie between 0 and 1, such as 0.975; got {prob!r}.")
-        if not np.isfinite(threshold):
-            raise ValueError(f"threshold must be a finite number; got {threshold!r}.")
-        if (shift is None) == (odds is None) or not isinstance(name := shift or odds, str):
-            raise ValueError("Name the one variable that departs, as in shift='y' or odds='y'.")
-        kind: Literal["odds", "shift"] = "odds" if shift is None else "shift"
-        variable = self._joint.variable(name)
-        direction = Direction(kind, name, chosen_entries(variable, where))
-        spread = variable.answers.std() or 1.0
-        radii = (
-            np.multiply(policy.SHIFT_RADII, spread)
-            if shift
-            else np.divide(policy.ODDS_RADII, spread)
-        )
+        require_finite("threshold", threshold)
+        direction, varied, radii = tipping_direction(self._joint, shift, odds, where)
         with self._analysis("Tipping point", sampling) as analysis:
             fit_at = analysis.surface(entries, [direction], other_data(self._joint, data), on)
             return model_tipping_point(
                 fit_at,
                 direction,
+                varied,
                 radii,
                 (entries.labels[0], threshold, below, prob),
                 analysis.weights,
@@ -371,7 +366,14 @@ class IncompleteModel(Reported):
         )
         if any(other != first for other in others):
             raise ModelError(f"{target!r} has other entries in some candidates than in the rest.")
-        return first
+        return first._replace(numbers=self._joint.numbers_of(first.name))
+
+    def _checked(self, mechanism: Mechanism | None, on: Any) -> Mechanism:
+        """What the blanks depend on changes no estimate under MAR, but it must exist."""
+        mechanism = as_mechanism(mechanism)
+        for names in (getattr(mechanism, "on", None), on):
+            named_covariates(self._joint, names)
+        return mechanism
 
     @contextmanager
     def _analysis(

@@ -27,12 +27,13 @@ class ModelFit(Reported, Saveable):
     Attributes
     ----------
     data : IncompleteModel or None
-        None in a loaded fit, because a file holds no code.
+        None in a loaded or unpickled fit, which holds no code.
     mechanism : MCAR, MAR or MNAR
         None in an average over mechanisms.
     method : str
     idata : xarray.DataTree
-        The draws, with the variables that ``pm.sample`` would give.
+        The draws, with the variables that ``pm.sample`` would give. A Bambi model's rows have
+        the index of its frame.
     diagnostics : Convergence
         The worst R-hat and effective sample size among the parameters.
     fits, weights : dict
@@ -50,6 +51,9 @@ class ModelFit(Reported, Saveable):
     weights: Mapping[Any, float] = field(default_factory=dict)
 
     _saved_kind = "model_fit"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"data": None}
 
     def summary(self, target: Targets = None, *, ci_prob: float = 0.95) -> pd.DataFrame:
         """The posterior ``mean``, ``sd``, ``ci_lower`` and ``ci_upper``, with a row for each entry.

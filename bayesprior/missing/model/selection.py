@@ -99,7 +99,12 @@ class SelectionModel:
         total = 0
         for at, (_, name, pattern, level) in enumerate(self._directions):
             if name == variable.name:
-                own = values if level is None else pt.eq(values, level).astype("float64")
-                centre = np.mean(variable.answers if level is None else variable.answers == level)
+                steps = {level: 1.0} if level is not None else variable.coding.steps()
+                own, centre = values, variable.answers.mean()
+                if steps:
+                    own = sum(
+                        x * pt.eq(values, code).astype("float64") for code, x in steps.items()
+                    )
+                    centre = sum(x * np.mean(variable.answers == code) for code, x in steps.items())
                 total += log_odds[at] * (pattern[entries] * (own - centre))
         return total

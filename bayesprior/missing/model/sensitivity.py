@@ -70,8 +70,8 @@ def grid_axes(
             variable = joint.variable(name)
             by_level = kind == "odds" and by is None and isinstance(values, Mapping)
             for level, own in values.items() if by_level else [(None, values)]:
-                title = f"{kind} of {name}" + ("" if level is None else f"={level}")
                 level = None if level is None else checked_level(variable, level)
+                title = varied_title(kind, variable, level)
                 for suffix, members, numbers in _groups(variable, own, by):
                     pattern = members * chosen_entries(variable, where)
                     axis = Axis(title + suffix, kind, _numbers(kind, name, numbers), 0, ())  # type: ignore[arg-type]
@@ -81,6 +81,11 @@ def grid_axes(
             "Give a sequence of shifts or odds to try, as in shift={'y': np.linspace(-5, 5, 21)}."
         )
     return found
+
+
+def varied_title(kind: str, variable: IncompleteVariable, level: float | None) -> str:
+    suffix = "" if level is None else f"={variable.coding.label(level)}"
+    return f"{kind} of {variable.name}{suffix}"
 
 
 def chosen_entries(variable: IncompleteVariable, where: Any) -> np.ndarray:

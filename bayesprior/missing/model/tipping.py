@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,9 @@ from ...core.errors import ConvergenceError
 from ...core.saving import Saveable
 from . import policy
 from .candidate import OutsideSupportError
-from .directions import Direction
-from .sensitivity import MIXTURE
+from .directions import Direction, checked_level
+from .likelihood.joint import Joint
+from .sensitivity import MIXTURE, chosen_entries, varied_title
 from .surface import Posteriors
 
 
@@ -150,9 +151,34 @@ class RootSearch:
         return min(roots, key=lambda root: abs(root[0]), default=None)
 
 
+def tipping_direction(
+    joint: Joint, shift: Any, odds: Any, where: Any
+) -> tuple[Direction, str, np.ndarray]:
+    """What is to vary, its name in a sentence, and the distances at which to try it."""
+    name, level = odds if shift is None else shift, None
+    if isinstance(odds, Mapping) and len(odds) == 1:
+        [(name, level)] = odds.items()
+    if (shift is None) == (odds is None) or not isinstance(name, str):
+        raise ValueError("Name the one variable that departs, as in shift='y' or odds='y'.")
+    kind: Literal["odds", "shift"] = "odds" if shift is None else "shift"
+    variable = joint.variable(name)
+    values = variable.answers
+    if level is not None:
+        values = values == (level := checked_level(variable, level))
+    elif steps := variable.coding.steps():
+        values = np.array([steps[code] for code in values])
+    spread = values.std() or 1.0
+    radii = (
+        np.multiply(policy.SHIFT_RADII, spread) if shift else np.divide(policy.ODDS_RADII, spread)
+    )
+    direction = Direction(kind, name, chosen_entries(variable, where), level)
+    return direction, varied_title(kind, variable, level), radii
+
+
 def model_tipping_point(
     fit_at: Callable[..., np.ndarray],
     direction: Direction,
+    varied: str,
     radii: Sequence[float] | np.ndarray,
     claim: tuple[str, float, bool, float | None],
     weights: Mapping[Any, float],
@@ -191,7 +217,6 @@ def model_tipping_point(
     index = pd.Index([*weights, MIXTURE], name="prior", tupleize_cols=False)
     value = float(roots[-1]) if np.isfinite(roots[-1]) else None
     conclusion = f"{label} is {'below' if below else 'above'} {threshold:g}"
-    varied = f"{direction.kind} of {direction.variable}"
     stops = [
         f"The search went no further {'up' if side > 0 else 'down'}. {error}"
         for side, error in search.stops.items()

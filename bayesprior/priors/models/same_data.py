@@ -123,6 +123,11 @@ def _check_variable(
             "(discrete, censored or hurdle against continuous), so their ratio would depend on "
             "the units. Round or censor both alike; a discrete CustomDist needs dtype='int64'."
         )
+    if one.weights != other.weights:
+        raise ModelError(
+            f"The weights of {variable!r} differ between {pair}. They say how often each row "
+            "counts, so they are part of the data, and evidence compares models of the same data."
+        )
     if one.manifold != other.manifold:
         raise ModelError(
             f"The likelihoods of {variable!r} in {pair} are densities on different spaces (such "
@@ -141,7 +146,7 @@ def hidden_data_message(potential: str) -> str:
 def _observations(name: Name, candidate: pm.Model | Evidence) -> Observations:
     if isinstance(candidate, Evidence):
         return _recorded_observations(name, candidate)
-    variables = ModelVariables.of(candidate, {term.name: "prior" for term in candidate.potentials})
+    variables = ModelVariables.without_roles(candidate)
     values = {rv: np.asarray(constant_value(data)) for rv, data in variables.observed.items()}
     return {rv.name: (x, measure_of(variables, rv, x)) for rv, x in values.items()}
 
@@ -157,7 +162,7 @@ def _recorded_observations(name: Name, fit: Evidence) -> Observations:
     found = {}
     for variable, array in group.data_vars.items():
         # The earliest files record no measure, and only the type of the values hints at it.
-        guess = {"positions": "", "manifold": ""}
+        guess = {"positions": "", "manifold": "", "weights": ""}
         guess["point_masses"] = "none" if array.dtype.kind == "f" else "all"
         measure = Measure(**{key: array.attrs.get(key, text) for key, text in guess.items()})
         found[str(variable)] = array.values, measure

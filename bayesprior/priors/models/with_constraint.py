@@ -1,7 +1,7 @@
 """A new candidate from a model: its prior cut to a region."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import pymc as pm
@@ -11,7 +11,9 @@ from pytensor.tensor import TensorVariable
 
 from ...core.errors import ModelError, unknown_choice
 from ...core.isolation import graph_work
+from ...density.model.bambi_blanks import remember_copy
 from ...density.model.editing import ModelEditor
+from ...density.model.graphs import rebound
 from ...density.model.marks import constraint
 from ...density.model.variables import pymc_model
 from .same_data import mark_copied_data
@@ -62,6 +64,7 @@ def with_constraint(model: pm.Model, condition: Callable[[pm.Model], Any]) -> pm
     holds = _region(copy, condition)
     with graph_work(), copy:
         pm.Potential(name, constraint(holds))
+    remember_copy(copy, model, partial(with_constraint, condition=partial(rebound, holds)))
     return copy
 
 

@@ -1,6 +1,8 @@
 """New candidates from a model: the same likelihood under other priors."""
 
 from collections.abc import Mapping
+from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,12 +17,15 @@ from pymc.pytensorf import get_symbolic_rv_shapes
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
+from ...core.alignment import Labelled
 from ...core.compat import LKJCholeskyCovRV, default_transform
 from ...core.errors import ModelError, unknown_choice
 from ...density.coordinates import is_discrete
 from ...density.model import bambi_models as bambi
+from ...density.model.bambi_blanks import remember_copy
 from ...density.model.editing import ModelEditor, parents_first
-from ...density.model.graphs import parents, transform_steps, variable_shape
+from ...density.model.graphs import parents, rebound, transform_steps, variable_shape
+from ...density.model.variables import ModelVariables
 from ..conjugate.mixture_prior import MixturePrior
 from .same_data import mark_copied_data
 
@@ -36,7 +41,7 @@ def with_priors(model: pm.Model, /, **priors: Any) -> pm.Model:
         For each variable, an unnamed PyMC distribution (``pm.Cauchy.dist(0, 1)``, whose
         parameters may be variables of the model), a PreliZ distribution, a ``bambi.Prior`` or a
         `MixturePrior`. It is repeated to the variable's shape. A number or array fixes the variable
-        at that value, as in a point null hypothesis.
+        at that value, as in a point null hypothesis. A Series or DataArray is matched by its labels.
 
     Returns
     -------
@@ -55,12 +60,23 @@ def with_priors(model: pm.Model, /, **priors: Any) -> pm.Model:
     >>> cauchy["theta"].owner.op.name
     'cauchy'
     """
-    if not bambi.is_bambi_model(model):
-        return _edited(model, priors)
-    own = {name: prior for name, prior in priors.items() if bambi.is_bambi_prior(prior)}
-    rebuilt = bambi.with_bambi_priors(model, own)
-    others = {name: prior for name, prior in priors.items() if name not in own}
-    return bambi.as_reported(rebuilt, _edited(bambi.sampled_model(rebuilt), others))
+    if bambi.is_bambi_model(model):
+        own = {name: prior for name, prior in priors.items() if bambi.is_bambi_prior(prior)}
+        model = bambi.with_bambi_priors(model, own)
+        priors = {name: prior for name, prior in priors.items() if name not in own}
+        copy = bambi.as_reported(model, _edited(bambi.sampled_model(model), priors))
+    else:
+        copy = _edited(model, priors)
+    kept = {n: x if isinstance(x, Variable | tuple) else deepcopy(x) for n, x in priors.items()}
+    remember_copy(copy, model, partial(_again, kept))
+    return copy
+
+
+def _again(priors: Mapping[str, Any], model: Any) -> pm.Model:
+    """The same priors in another model that has the same variables."""
+    inner = bambi.sampled_model(model) if bambi.is_bambi_model(model) else model
+    own = {n: rebound(x, inner) if isinstance(x, Variable) else x for n, x in priors.items()}
+    return with_priors(model, **own)
 
 
 def _edited(model: pm.Model, priors: Mapping[str, Any]) -> pm.Model:
@@ -101,7 +117,11 @@ def _as_graph(model: pm.Model, name: str, prior: Any) -> Variable:
         if packed is not None and isinstance(packed.owner.op, LKJCholeskyCovRV):
             prior = packed
     if not isinstance(prior, Variable):
-        value = np.asarray(prior)
+        given = Labelled.of(prior)
+        if given.dimensions:
+            own = ModelVariables.without_roles(model).dimensions(name, variable_shape(model[name]))
+            given = Labelled(given.along(own, f"The value of {name!r}"))
+        value = given.values
         if value.dtype.kind not in "biuf" or not np.isfinite(value).all():
             raise TypeError(
                 f"The prior for {name!r} must be a distribution such as pm.Normal.dist(0, 1) or "

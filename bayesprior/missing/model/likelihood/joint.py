@@ -19,6 +19,7 @@ from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.basic import MvNormalRV
 
+from ....core.alignment import Dimension
 from ....core.errors import DataError, unknown_choice
 from ....core.isolation import graph_work
 from ....density.coordinates import is_discrete
@@ -27,6 +28,7 @@ from ....density.log_density import Density
 from ....density.numpy_backend.interpreter import Program
 from ....density.prior_draws import prior_draws
 from ....density.terms import elementwise_log_densities
+from ...data.coding import Coding
 from .. import policy
 from .gaussian import gaussian_log_density
 
@@ -43,6 +45,8 @@ class IncompleteVariable:
     unobserved: Variable
     data: np.ndarray
     columns: slice
+    dimensions: Sequence[Dimension]
+    coding: Coding
 
     @cached_property
     def blank(self) -> np.ndarray:
@@ -73,10 +77,12 @@ class IncompleteVariable:
 class Joint:
     """The density of the parameters, the blanks and the recorded values.
 
-    A completed point is the values of all blanks, then the parameters' coordinates.
+    A completed point is the values of all blanks, then the parameters' coordinates. ``coding`` is
+    that of a Bambi model's response.
     """
 
-    def __init__(self, density: Density) -> None:
+    def __init__(self, density: Density, coding: Coding | None = None) -> None:
+        self.coding = coding
         self.density, self.variables = density, density.variables
         self.holders = {rv: density.source.holders[rv.name] for rv in self.variables.free}
         self._programs: dict[tuple[Variable, ...], Program] = {}
@@ -89,6 +95,13 @@ class Joint:
         if name not in self.incomplete:
             raise DataError(unknown_choice("variable with blanks:", name, self.incomplete))
         return self.incomplete[name]
+
+    def numbers_of(self, name: str) -> tuple[float, ...] | None:
+        """What the codes in a variable of the draws stand for, if they are not the user's own."""
+        for one in self.incomplete.values():
+            if name in (one.name, one.recorded.name, one.unobserved.name):
+                return one.coding.numbers
+        return None
 
     def held(self, *graphs: Variable) -> list[Variable]:
         """Graphs of the model's random variables, as graphs of ``holders``."""
@@ -280,7 +293,11 @@ class Joint:
             if np.isnan(data).all():
                 raise DataError(f"{name!r} has no recorded value. Make it a free variable.")
             columns = slice(start, start := start + int(np.isnan(data).sum()))
-            found[name] = IncompleteVariable(name, recorded, unobserved, data, columns)
+            dimensions = self.variables.dimensions(name, data.shape)
+            coding = self.coding if self.coding and self.coding.name == name else Coding(name)
+            found[name] = IncompleteVariable(
+                name, recorded, unobserved, data, columns, dimensions, coding
+            )
         return found
 
 
