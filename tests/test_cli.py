@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -214,3 +215,61 @@ def test_fit_and_tipping_point_do_a_surveys_whole_job(capsys):
     assert bp.load("tip.nc").odds == pytest.approx(expected.odds)
     assert main(f"fit {shared} --population groups.csv --out groups.csv".split()) == 1
     assert "is the input file" in capsys.readouterr().err
+
+
+POLL = "sex,age,vote,n\nF,old,Y,30\nF,young,N,10\nM,old,N,20\nM,young,Y,5\nM,young,,5\n"
+FIT = "fit poll.csv --target vote --count n --prior 1e-6 --seed 1 --out fit.csv"
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--where sex F --where Sex M",
+        "--odds vote Y 2 --odds vote Y 3",
+        "--population sex.csv --population sex.csv",
+        "--levels vote Y N --levels vote N Y",
+        "--level Y --over N --level N",
+        "--seed 2",
+    ],
+)
+def test_a_flag_that_says_two_things_is_refused(capsys, flags):
+    Path("poll.csv").write_text(POLL)
+    Path("sex.csv").write_text("sex,people\nF,1\nM,1\n")
+    with pytest.raises(SystemExit) as caught:
+        sys.exit(main(f"{FIT} {flags}".split()))
+    assert caught.value.code
+    assert "twice" in capsys.readouterr().err
+
+
+def test_a_second_group_is_refused(capsys):
+    with pytest.raises(SystemExit):
+        main(
+            ["tipping-point", "a.csv", "--target", "y", "--level", "1", *["--group", "a", "b"] * 2]
+        )
+    assert "--group is given twice" in capsys.readouterr().err
+
+
+def test_repeated_flags_add_up_and_the_subgroup_is_named(capsys):
+    Path("poll.csv").write_text(POLL)
+    assert main(f"{FIT} --where sex F --where age old".split()) == 0
+    assert re.search("sex=F.*age=old", capsys.readouterr().out)
+    Path("sex.csv").write_text("Census\n\nSex;people\nf;0,5\nm;0,5\n")
+    Path("age.csv").write_text("age,people\nold,1\nyoung,1\n")
+    assert main(f"{FIT} --using sex --population sex.csv --population age.csv".split()) == 0
+    assert "Raked to the population's sex; age" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("F,1.200\nM,950\n", "ambiguous"),
+        ("F,1200\nM,950\nTotal,2150\n", "row of totals"),
+        ('"F,1200\nM",950\n', "quotation"),
+        ('F,"1,200"\nM,950\n', "'1,200' in data row 1"),
+    ],
+)
+def test_a_population_is_read_by_the_rules_for_data(capsys, rows, cause):
+    Path("poll.csv").write_text(POLL)
+    Path("sex.csv").write_text("sex,people\n" + rows)
+    assert main(f"{FIT} --population sex.csv".split()) == 1
+    assert cause in capsys.readouterr().err

@@ -14,7 +14,21 @@ from .messages import say
 _COLUMNS: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "COLUMN"}
 
 
+class _Once(argparse.Action):
+    """Stores a value, and refuses a second, which argparse would let win in silence."""
+
+    def __call__(self, parser: Any, options: Any, values: Any, flag: str | None = None) -> None:
+        if self.dest in (given := vars(options).setdefault("flags_given", set())):
+            parser.error(f"{flag} is given twice, and takes one value")
+        given.add(self.dest)
+        setattr(options, self.dest, values)
+
+
 class _OneLineParser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.register("action", None, _Once)
+
     def error(self, message: str) -> NoReturn:
         say("error", f"{message} (see {self.prog} --help)")
         sys.exit(2)
@@ -58,7 +72,9 @@ def argument_parser() -> argparse.ArgumentParser:
     select.add_argument(
         "file", help="a Python script that defines `candidates` and, if wanted, `weights`"
     )
-    select.add_argument("--method", default="auto", help="auto, quadrature, bridge, smc or laplace")
+    select.add_argument(
+        "--method", default="auto", help="auto, quadrature, latent, bridge, smc or laplace"
+    )
 
     bounds = commands.add_parser("bounds", help="bound shares in a file with missing answers")
     fit = commands.add_parser("fit", help="estimate shares or a contrast, with credible intervals")
@@ -134,7 +150,13 @@ def _add_quantity(command: argparse.ArgumentParser, needs_level: bool) -> None:
     add("--between", nargs=3, metavar=("COLUMN", "FIRST", "SECOND"), help="a contrast of --level")
     add("--measure", default="difference", choices=["difference", "ratio", "odds_ratio"])
     add("--adjust", help="confounders to standardise a contrast over", **_COLUMNS)
-    add("--among", nargs="+", metavar="LEVEL", help="the only levels of the target that count")
+    add(
+        "--among",
+        nargs="+",
+        action="extend",
+        metavar="LEVEL",
+        help="the only levels of the target that count",
+    )
     add(
         "--where",
         nargs="+",
@@ -157,9 +179,10 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--population",
         nargs="+",
+        action="extend",
         default=[],
         metavar="FILE",
-        help="a CSV file of counts to post-stratify to; several are margins to rake to",
+        help="a file of counts to post-stratify to; several are margins to rake to",
     )
     command.add_argument("--ci-prob", type=float, default=0.95, metavar="P", help="default 0.95")
 

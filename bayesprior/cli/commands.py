@@ -5,7 +5,7 @@ import io
 import runpy
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,9 @@ import bayesprior as bp
 
 from ..core.display import Report, spreadsheet_text
 from ..core.saving import replacing
+from ..missing.data.labels import loose_key
+from ..missing.data.read import as_source, read_margin
+from ..missing.quantities import Shares
 from .overwriting import outputs_of, refusing_to_open
 
 _PLOTTED_ODDS = 41
@@ -57,6 +60,7 @@ def bounds(options: argparse.Namespace) -> None:
 
 def fit(options: argparse.Namespace) -> None:
     odds: dict[str, dict[str, float]] = {}
+    _once_each("--odds", ((f"{column} {level}", None) for column, level, _ in options.odds))
     for column, level, number in options.odds:
         try:
             odds.setdefault(column, {})[level] = float(number)
@@ -70,9 +74,9 @@ def fit(options: argparse.Namespace) -> None:
         raise ValueError(
             "--adjust and --measure apply to a contrast; name its groups by --between."
         )
-    margins = [_read_margin(path, options.encoding) for path in options.population]
-    known = [name for margin in margins for name in margin.index.names]
-    table = _read_table(options, [*_quantity_columns(options), *odds, *known])
+    columns = [*options.given, *options.target, *options.using, *_quantity_columns(options), *odds]
+    margins = _margins(options, columns)
+    table = _read_table(options, [*columns, *(n for one in margins for n in one.index.names)])
     result = table.fit(bp.MNAR(odds=odds) if odds else bp.MAR(), random_seed=options.seed)
     if margins:
         result = result.poststratify({tuple(margin.index.names): margin for margin in margins})
@@ -94,9 +98,10 @@ def fit(options: argparse.Namespace) -> None:
         *result._notes(),
         table.cases.missing_note(),
     ]
-    print(
-        Report(f"{result._title()}; {table.cases.total:,} cases", found, notes).text(max_rows=None)
-    )
+    title = f"{result._title()}; {table.cases.total:,} cases"
+    if options.where or options.among:  # which the rows' labels need not say
+        notes.insert(0, f"Based on the {Shares(table._query(target, given, options.among)).label}.")
+    print(Report(title, found, notes).text(max_rows=None))
     _write_outputs(options, found, result, lambda one: bp.plot_bounds(one, target, **shared))
 
 
@@ -155,22 +160,29 @@ def _read_table(options: argparse.Namespace, others: Sequence[str] = ()) -> Any:
         replicate_weights=options.replicate_weights or None,
         replicate_scale=options.replicate_scale,
         degrees_of_freedom=options.degrees_of_freedom,
-        levels={column: labels for column, *labels in options.levels},
+        levels=_once_each("--levels", ((column, own) for column, *own in options.levels)),
         encoding=options.encoding,
         header_rows=options.header_rows,
     )
 
 
-def _read_margin(path: str, encoding: str | None) -> pd.Series:
-    """A population's counts, from the last column of a CSV file, by the columns before it."""
-    frame = pd.read_csv(
-        Path(path).expanduser(), dtype=str, keep_default_na=False, encoding=encoding
-    )
-    if frame.shape[1] < 2:
-        raise ValueError(
-            f"{path} needs a column for each variable and then counts, between commas."
-        )
-    return frame.set_index(list(frame.columns[:-1])).iloc[:, 0]
+def _once_each(flag: str, pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """The values of a repeated flag by what they name. Letter case does not tell names apart."""
+    found: dict[Hashable, tuple[str, Any]] = {}
+    for name, value in pairs:
+        if found.setdefault(loose_key(name), pair := (name, value)) is not pair:
+            raise ValueError(f"{flag} names {name!r} twice. Give it once.")
+    return dict(found.values())
+
+
+def _margins(options: argparse.Namespace, columns: Sequence[str]) -> list[pd.Series]:
+    """The population's counts, by variables that are spelt as the other flags spell them."""
+    spelling, margins = {loose_key(name): name for name in columns}, []
+    for path in options.population:
+        counts = read_margin(as_source(path, options.encoding))
+        names = [spelling.setdefault(loose_key(name), name) for name in counts.index.names]
+        margins.append((" by ".join(sorted(names)), counts.rename_axis(names)))
+    return list(_once_each("--population", margins).values())
 
 
 def _quantity_columns(options: argparse.Namespace) -> list[str]:
@@ -191,7 +203,8 @@ def _given(options: argparse.Namespace) -> Any:
         raise ValueError(
             "Give --given to split the cases, or --where to pick a subgroup, not both."
         )
-    return {column: levels for column, *levels in options.where} or options.given or None
+    where = _once_each("--where", ((column, levels) for column, *levels in options.where))
+    return where or options.given or None
 
 
 def _run_script(path: Path) -> dict[str, Any]:

@@ -1,25 +1,28 @@
 """Errors and warnings as single lines, with keywords spelt as flags."""
 
+import json
+import re
 import shlex
 import sys
 
 from ..core.display import printable
-from ..core.errors import DataError, Keyword
+from ..core.errors import DataError
 
 
 def say(kind: str, message: object) -> None:
-    text = message.message(as_flag) if isinstance(message, DataError) else str(message)
+    text = message.marked if isinstance(message, DataError) else str(message)
+    text = re.sub("\0(\\w+)=(.*?)\0", _as_flag, text)
     print(f"bayesprior: {kind}: {printable(' '.join(text.split()))}", file=sys.stderr)
 
 
-def as_flag(keyword: Keyword) -> str:
+def _as_flag(keyword: re.Match[str]) -> str:
     """Such as ``--header-rows 2``. Only Python can give a value for each column."""
-    flag = "--" + keyword.name.replace("_", "-")
-    match keyword.value:
+    flag = "--" + keyword[1].replace("_", "-")
+    match json.loads(keyword[2] or "null"):
         case None:
             return flag
         case dict():
-            return f"{keyword} in Python"
+            return f"{keyword[1]}={keyword[2]} in Python"
         case list(labels):
             return f"{flag} {shlex.join(labels) or 'with no label'}"
         case value:

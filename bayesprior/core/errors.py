@@ -1,24 +1,16 @@
 """The errors that bayesprior raises in place of a number it cannot stand behind."""
 
 import json
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
 
 _MOST_CHOICES_SHOWN = 20
 
 
-@dataclass(frozen=True)
-class Keyword:
-    """An argument that a message names, with the value to give it if there is one."""
-
-    name: str
-    value: Any = None
-
-    def __str__(self) -> str:
-        value = "" if self.value is None else json.dumps(self.value, ensure_ascii=False)
-        return f"{self.name}={value}"
+def keyword(name: str, value: Any = None) -> str:
+    """An argument in the message of a `DataError`, with the value to give it if there is one."""
+    return f"\0{name}={'' if value is None else json.dumps(value, ensure_ascii=False)}\0"
 
 
 class BayesPriorError(Exception):
@@ -32,14 +24,12 @@ class ModelError(BayesPriorError, ValueError):
 class DataError(BayesPriorError, ValueError):
     """The data are unreadable, ambiguous or past a stated limit.
 
-    It is made from pieces of text and ``Keyword``s, which the command line spells as its flags.
+    In ``marked``, each `keyword` stands between NULs, for the command line to spell as its flag.
     """
 
-    def message(self, spell: Callable[[Keyword], str] = str) -> str:
-        return "".join(spell(arg) if isinstance(arg, Keyword) else str(arg) for arg in self.args)
-
-    def __str__(self) -> str:
-        return self.message()
+    def __init__(self, message: str) -> None:
+        super().__init__(message.replace("\0", ""))
+        self.marked = message
 
 
 class ConvergenceError(BayesPriorError):

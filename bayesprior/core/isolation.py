@@ -4,6 +4,7 @@ PyTensor's settings are global, and are restored on leaving a block. Two threads
 overlapped would each restore the other's settings, and leave them so.
 """
 
+import csv
 import threading
 import warnings
 from collections.abc import Iterator
@@ -42,6 +43,17 @@ def quiet() -> Iterator[None]:
             for holder in (filters, current):
                 with suppress(ValueError):
                     holder.remove(entry)
+
+
+@contextmanager
+def csv_cells_up_to(characters: int) -> Iterator[None]:
+    """The ``csv`` module has one limit on a cell's length for the whole process."""
+    with _LOCK:
+        before = csv.field_size_limit(characters)
+        try:
+            yield
+        finally:
+            csv.field_size_limit(before)
 
 
 @contextmanager

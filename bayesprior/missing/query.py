@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..core.errors import DataError, unknown_choice
-from .data.labels import Label, level_index
+from .data.labels import Label, as_tuple, level_index
 from .policy import MOST_QUERY_ENTRIES
 
 Names = str | Sequence[str]
@@ -95,7 +95,7 @@ class Query:
     def picking(self, name: str, choices: Sequence[Any]) -> tuple[Self, list[int]]:
         """Each choice's position among a variable's levels. A list of levels is merged into one."""
         labels = self.levels[name]
-        picked = [[level_index(name, labels, one) for one in _as_tuple(c)] for c in choices]
+        picked = [[level_index(name, labels, one) for one in as_tuple(c)] for c in choices]
         if all(len(positions) == 1 for positions in picked):
             return self, [position for (position,) in picked]
         used = [position for positions in picked for position in positions]
@@ -263,7 +263,7 @@ class Query:
 
     def picking_outcomes(self, choices: Sequence[Any]) -> tuple[Self, list[int]]:
         """Each choice's position among the outcomes; see ``picking`` and ``outcome``."""
-        if len(self.target) > 1 or all(len(_as_tuple(one)) == 1 for one in choices):
+        if len(self.target) > 1 or all(len(as_tuple(one)) == 1 for one in choices):
             return self, [self.outcome(one) for one in choices]
         query, positions = self.picking(self.target[0], choices)
         return query, [at if query.among is None else query.among.index(at) for at in positions]
@@ -281,11 +281,7 @@ class Query:
 
 def as_names(names: Given) -> tuple[str, ...]:
     """Names are text, so that the column 0 of a frame is the variable "0"."""
-    return () if names is None else tuple(map(str, _as_tuple(names)))
-
-
-def _as_tuple(items: Any) -> tuple[Any, ...]:
-    return tuple(items) if isinstance(items, Iterable) and not isinstance(items, str) else (items,)
+    return () if names is None else tuple(map(str, as_tuple(names)))
 
 
 def label_array(labels: Sequence[Label]) -> np.ndarray:
@@ -330,7 +326,7 @@ def _parse_among(
     if len(targets) > 1:
         raise DataError("among= picks levels of one target variable; several targets were named.")
     (name,) = targets
-    positions = tuple(level_index(name, levels[name], label) for label in _as_tuple(among))
+    positions = tuple(level_index(name, levels[name], label) for label in as_tuple(among))
     if len(positions) < 2 or len(set(positions)) < len(positions):
         raise DataError(f"among= needs two or more different levels of {name!r}; got {among!r}.")
     return positions

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ...core.errors import DataError, Keyword, unknown_choice
+from ...core.errors import DataError, keyword, unknown_choice
 from .design import Design, SingleCases, design_from_saved
 from .labels import Label, level_index
 
@@ -136,9 +136,8 @@ class Cases:
             if len(self.levels[name]) == 1 and name not in declared:
                 raise DataError(
                     f"Every answer to {name!r} is {self.levels[name][0]!r}, so the data do not "
-                    "show what else a missing one could be. Declare its levels with ",
-                    Keyword("levels"),
-                    ".",
+                    "show what else a missing one could be. Declare its levels with "
+                    f"{keyword('levels')}."
                 )
 
     def merged(self) -> Self:
@@ -216,7 +215,7 @@ class Cases:
 def distinct_rows(codes: np.ndarray, shape: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
     """Return one row for each distinct pattern, in sorted order, and each row's pattern number.
 
-    Rows are packed into integers, which sort far faster than ``np.unique(axis=0)`` sorts rows.
+    Rows are packed into integers, which is far faster than ``np.unique(axis=0)``.
     """
     key = np.zeros(len(codes), dtype=np.int64)
     space = 1
@@ -228,7 +227,9 @@ def distinct_rows(codes: np.ndarray, shape: Sequence[int]) -> tuple[np.ndarray, 
         key += column
         key -= MISSING
         space *= size + 1
-    seen, inverse = np.unique(key, return_inverse=True)
-    rows = np.empty(len(seen), dtype=np.intp)
-    rows[inverse] = np.arange(len(codes))
-    return rows, inverse
+    if space > len(codes):
+        seen, key = np.unique(key, return_inverse=True)
+        space = len(seen)
+    rows = np.full(space, -1)
+    rows[key] = np.arange(len(codes))
+    return rows[rows >= 0], ((rows >= 0).cumsum() - 1)[key]

@@ -83,7 +83,7 @@ class Source:
         try:
             rows = self._read(cases)
         except DataError as error:
-            raise DataError(f"{changed} ", *error.args) from None
+            raise DataError(f"{changed} {error.marked}") from None
         kept = rows.counts > 0
         found = Cases(cases.levels, rows.codes[kept], rows.counts[kept]).merged()
         if not (

@@ -1,7 +1,7 @@
 """When two labels are the same level."""
 
 import unicodedata
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from ...core.errors import DataError, unknown_choice
 
 Label = str | int | float | bool
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # as East Asian keyboards type
+_SINGLE_PRECISION_CHARACTERS = 12  # any more are left over from widening it, if it fits one
 
 
 def as_label(value: Any) -> Label:
@@ -18,13 +19,24 @@ def as_label(value: Any) -> Label:
         value = value.item()
     if isinstance(value, float) and value.is_integer():
         return int(value)
+    if isinstance(value, float) and len(str(value)) > _SINGLE_PRECISION_CHARACTERS:
+        with np.errstate(over="ignore"):  # 99.9 in single precision is 99.90000152587891
+            return float(str(np.float32(value))) if float(np.float32(value)) == value else value
     return value if isinstance(value, str | int | float) else str(value)
+
+
+def as_tuple(items: Any) -> tuple[Any, ...]:
+    """One label or several, read once. A set is sorted, as its order differs from run to run."""
+    if isinstance(items, str) or not isinstance(items, Iterable):
+        return (items,)
+    return tuple(sorted(items, key=str) if isinstance(items, set | frozenset) else items)
 
 
 def loose_key(value: Any) -> Hashable:
     """A key that ignores letter case, stray spaces, and how letters and numbers are encoded."""
-    text = unicodedata.normalize("NFC", " ".join(str(as_label(value)).split()).casefold())
-    text = text.translate(_FULL_WIDTH)
+    text = " ".join((value if type(value) is str else str(as_label(value))).split()).casefold()
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).translate(_FULL_WIDTH)
     whole, point, fraction = text.partition(".")
     if point and whole.removeprefix("-").isdecimal() and fraction.isdecimal():
         return f"{whole}.{fraction}".rstrip("0").removesuffix(".")

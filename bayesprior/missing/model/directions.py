@@ -101,7 +101,7 @@ def other_data(joint: Joint, stated: Mapping[str, Any] | None) -> dict[str, np.n
 
 
 def aligned(variable: IncompleteVariable, given: Any, what: str) -> np.ndarray:
-    """An argument in the variable's shape: by its labels, by broadcasting, or with a value a row."""
+    """An argument in the variable's shape: by its labels, by broadcasting, or a value a row."""
     array = Labelled.of(given).along(variable.dimensions, f"{what} for {variable.name!r}")
     if (found := _broadcast(array, variable.data.shape)) is None:
         raise DataError(

@@ -41,7 +41,7 @@ def with_priors(model: pm.Model, /, **priors: Any) -> pm.Model:
         For each variable, an unnamed PyMC distribution (``pm.Cauchy.dist(0, 1)``, whose
         parameters may be variables of the model), a PreliZ distribution, a ``bambi.Prior`` or a
         `MixturePrior`. It is repeated to the variable's shape. A number or array fixes the variable
-        at that value, as in a point null hypothesis. A Series or DataArray is matched by its labels.
+        at that value, as in a point null hypothesis. A Series or DataArray is matched by label.
 
     Returns
     -------

@@ -59,7 +59,7 @@ def test_files_as_people_save_them(write, form):
         (CLEAN + '6,F,"Yes', "Line 7 .* quotation mark"),
         (CLEAN + "Source: a poll,,\n", "Line 7 .* footnote"),
         ("id,age,sex,vote\n1,30,F,Yes\n,See the notes,,\n", "Line 3 .* footnote"),
-        (CLEAN + '6,",Yes\n7,",No\n', "Line 7 .* quotation mark alone"),
+        (CLEAN + '6,",Yes\n7,",No\n', "Line 7 .* look like rows"),
         ("sex,vote\nF,Yes\nM,#REF!\n", "holds '#REF!'"),
         ("sex,vote\nF,Yes\nM,.a\n", "holds '.a'"),
         (CLEAN + "Total,,\n", "row of totals"),

@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import pickle
+import signal
 import warnings
 from collections import Counter
 
@@ -62,7 +63,7 @@ def test_a_header_of_several_rows(write, form, name):
     rows, path = LONG_HEADERS[form].count("\n"), write(LONG_HEADERS[form] + ANSWERS, name)
     with pytest.raises(bp.DataError, match=f"Line {rows} .*header_rows={rows}") as caught:
         bp.IncompleteTable(path, "Q1")
-    assert pickle.loads(pickle.dumps(caught.value)).line == rows
+    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
     table = bp.IncompleteTable(path, "Q1", prior=1e-9, header_rows=rows)
     assert bounds(table, "Q1", 1) == pytest.approx([0.5, 0.75])
     assert f"of {name}, as part of the header" in repr(table)
@@ -193,8 +194,13 @@ def test_ctrl_c_stops_the_reading(write, blocks_read, monkeypatch):
         return plain(*arguments)
 
     monkeypatch.setattr(delimited, "_arrow_block", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        read_cases(write("a,b\n" + "x,u\n" * 10_000), ["a"])
+    # A shell starts a background job with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            read_cases(write("a,b\n" + "x,u\n" * 10_000), ["a"])
+    finally:
+        signal.signal(signal.SIGINT, before)
     assert len(blocks_read) <= 4
 
 

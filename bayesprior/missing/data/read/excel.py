@@ -1,17 +1,16 @@
 """Excel workbooks. The sheet that holds the columns is read by the rules for CSV."""
 
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import iterparse
-from zipfile import BadZipFile
 
-from ....core.errors import DataError, Keyword
+from ....core.errors import DataError, keyword
 from ....core.isolation import quiet
 from ..labels import loose_key
+from .paths import extra_library, reading
 from .tally import ColumnRequest
 from .text.grid import CellGrid, RowBlock
 from .text.header import Row, find_header
@@ -19,24 +18,19 @@ from .thresholds import HEADER_WITHIN, SHEET_BLOCK_CELLS
 
 
 def sheet_grid(path: Path, request: ColumnRequest, header_rows: int | None) -> CellGrid:
-    try:
-        import openpyxl
-    except ImportError:
-        raise DataError("Reading Excel files needs openpyxl: pip install openpyxl") from None
-    try:
-        with (
-            quiet(),  # openpyxl warns about styles and extensions that it drops
-            path.open("rb") as file,
-            closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as workbook,
-        ):
-            sheet, header = _find_sheet(path.name, workbook.worksheets, request.columns)
-            rows = [row for row in _rows(sheet) if row.line > header.line]
-            start = header.line + (header_rows or 1)
-            _refuse_misleading_cells(path.name, sheet, header, start, request)
-    except (BadZipFile, KeyError, SyntaxError, EOFError, zlib.error) as error:
-        raise DataError(f"{path.name} is not an Excel workbook, or is damaged: {error}") from None
+    openpyxl = extra_library("openpyxl", path)
+    with (
+        reading(path, "an Excel workbook"),
+        quiet(),  # openpyxl warns about styles and extensions that it drops
+        path.open("rb") as file,
+        closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as workbook,
+    ):
+        sheet, header = _find_sheet(path.name, workbook.worksheets, request.columns)
+        rows = [row for row in _rows(sheet) if row.line > header.line]
+        start = header.line + (header_rows or 1)
+        _refuse_misleading_cells(path.name, sheet, header, start, request)
     width = max(len(row.cells) for row in [header, *rows])
-    header = header._replace(cells=_padded(header.cells, width))
+    header = header._replace(cells=header.cells + [""] * (width - len(header.cells)))
     return CellGrid(path.name, header, lambda: _blocks(header, rows), is_sheet=True)
 
 
@@ -104,27 +98,20 @@ def _refuse_misleading_cells(
             for cell in element if line >= start else ():
                 column = coordinate_to_tuple(cell.get("r"))[1] if "r" in cell.attrib else column + 1
                 if column in listed and (fault := _fault(cell, listed[column])):
-                    raise DataError(f"Cell {get_column_letter(column)}{line} of {name} ", *fault)
+                    raise DataError(f"Cell {get_column_letter(column)}{line} of {name} {fault}")
             element.clear()
 
 
-def _fault(cell: Any, missing: set[Any]) -> list[str | Keyword]:
-    """What is wrong with a cell's XML element, as pieces of a message; empty if nothing is."""
+def _fault(cell: Any, missing: set[Any]) -> str | None:
+    """What is wrong with a cell's XML element, if anything is."""
     value = cell.findtext("{*}v")
     if cell.get("t") == "e" and loose_key(value) not in missing:
-        return [
-            f"holds the error {value}. Mend it; for an unknown answer, pass ",
-            Keyword("missing", [value]),
-            ".",
-        ]
+        listed = keyword("missing", [value])
+        return f"holds the error {value}. Mend it; for an unknown answer, pass {listed}."
     is_empty_text = cell.get("t") == "str" and value is not None
     if not value and not is_empty_text and cell.find("{*}f") is not None:
-        return ["holds a formula with no stored value. Open the file in Excel and save it again."]
-    return []
-
-
-def _padded(cells: list[str], width: int) -> list[str]:
-    return cells + [""] * (width - len(cells))
+        return "holds a formula with no stored value. Open the file in Excel and save it again."
+    return None
 
 
 def _blocks(header: Row, rows: Sequence[Row]) -> Iterator[RowBlock]:
@@ -134,9 +121,9 @@ def _blocks(header: Row, rows: Sequence[Row]) -> Iterator[RowBlock]:
         cells, lines, empty = [], [], list[int]()
         for row in rows[start : start + step]:
             if row.line > previous + 1:  # one blank row stands for the whole gap
-                cells.append([""] * width)
+                cells.append([""])
                 lines.append(previous + 1)
                 empty += range(previous + 2, row.line)
-            cells.append(_padded(row.cells, width))
+            cells.append(row.cells)
             lines.append(previous := row.line)
         yield RowBlock.from_rows(cells, width, lines, empty)

@@ -1,15 +1,14 @@
 """Which reader each file needs."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from ....core.errors import DataError, Keyword
+from ....core.errors import DataError, keyword
 from .delimited import delimited_grid
 from .excel import sheet_grid
-from .labelled import load_labelled, refuse_bare_codes, shared_labels, tally_labelled
+from .labelled import ValueLabels, load_labelled, refuse_bare_codes, shared_labels, tally_labelled
 from .parquet import load_parquet, tally_parquet
 from .paths import EXCEL, LABELLED, PARQUET, Files, format_suffix, is_gzipped
 from .tally import ColumnRequest, RawTally
@@ -37,26 +36,23 @@ _OTHER_FORMATS = {
 
 
 def tally_files(files: Files, request: ColumnRequest) -> RawTally:
-    paths = _readable(files)
-    labels = shared_labels(_labelled(paths), request, files.encoding)
+    paths, labels = _paths_and_labels(files, request)
     tallies = []
     for path in paths:
         if format_suffix(path) in LABELLED:
             tallies.append(tally_labelled(path, request, labels, files.encoding))
             continue
         if format_suffix(path) in PARQUET:
-            tally = tally_parquet(path, request)
+            tallies.append(tally_parquet(path, request))
         else:
-            tally = tally_grid(_grid(path, files, request), request, files.header_rows)
-        refuse_bare_codes(path, tally, labels)
-        tallies.append(replace(tally, missing=request.missing))
+            tallies.append(tally_grid(_grid(path, files, request), request, files.header_rows))
+        refuse_bare_codes(path, tallies[-1], labels)
     return RawTally.joined(tallies)
 
 
 def load_files(files: Files, request: ColumnRequest) -> Iterator[pd.DataFrame]:
     """Each file's rows. The requested columns may be absent."""
-    paths = _readable(files)
-    labels = shared_labels(_labelled(paths), request, files.encoding)
+    paths, labels = _paths_and_labels(files, request)
     for path in paths:
         if format_suffix(path) in LABELLED:
             yield load_labelled(path, request, labels, files.encoding)
@@ -66,7 +62,7 @@ def load_files(files: Files, request: ColumnRequest) -> Iterator[pd.DataFrame]:
             yield load_grid(_grid(path, files, request), request, files.header_rows)
 
 
-def _readable(files: Files) -> list[Path]:
+def _paths_and_labels(files: Files, request: ColumnRequest) -> tuple[list[Path], ValueLabels]:
     paths = files.paths()
     for path in paths:
         suffix = format_suffix(path)
@@ -79,14 +75,9 @@ def _readable(files: Files) -> list[Path]:
         if is_gzipped(path) and suffix in PARQUET + EXCEL + LABELLED:
             raise DataError(f"Unzip {path.name}: only CSV and TSV are read through gzip.")
         if suffix in PARQUET + LABELLED and (files.header_rows or 1) > 1:
-            raise DataError(
-                Keyword("header_rows"), f" is for CSV, TSV and Excel, which {path.name} is not."
-            )
-    return paths
-
-
-def _labelled(paths: list[Path]) -> list[Path]:
-    return [path for path in paths if format_suffix(path) in LABELLED]
+            raise DataError(f"{keyword('header_rows')} is for text and Excel, not {path.name}.")
+    labelled = [path for path in paths if format_suffix(path) in LABELLED]
+    return paths, shared_labels(labelled, request, files.encoding)
 
 
 def _grid(path: Path, files: Files, request: ColumnRequest) -> CellGrid:

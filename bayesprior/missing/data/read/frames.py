@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from .levels import check_level_count
-from .tally import ColumnRequest, RawTally, checked_totals, find_columns
+from .counting import condensed
+from .tally import ColumnRequest, RawTally, find_columns, tally_rows
 
 
 def library_of(data: object) -> str | None:
@@ -25,8 +24,9 @@ def tally_frame(frame: Any, request: ColumnRequest) -> RawTally:
     if library == "dask":
         import dask
 
-        condense = dask.delayed(_condensed_tally)
-        parts = [condense(part, request) for part in frame[names].to_delayed()]
+        # Only the distinct patterns leave a worker.
+        count = dask.delayed(lambda rows: condensed(tally_rows(rows, request), request))
+        parts = [count(part) for part in frame[names].to_delayed()]
         return RawTally.joined(dask.compute(*parts))
     if library == "polars":
         import polars as pl
@@ -45,26 +45,3 @@ def to_pandas(frame: Any) -> pd.DataFrame:
         # Only an Enum declares levels: a Categorical may share its list with other columns.
         return frame.lazy().cast({pl.Categorical: pl.String}).collect().to_pandas()
     return frame
-
-
-def tally_rows(rows: pd.DataFrame, request: ColumnRequest) -> RawTally:
-    """Tally a frame whose columns are the requested ones, in order."""
-    rows = rows.set_axis(request.columns, axis="columns")
-    numbers = {role: rows[name] for role, name in request.numbers.items()}
-    totals = np.ones((len(rows), 1))
-    if numbers:
-        totals = checked_totals(numbers, request, lambda row: f"row {rows.index[row]}")
-    return RawTally(rows[list(request.variables)], totals)
-
-
-def _condensed_tally(partition: pd.DataFrame, request: ColumnRequest) -> RawTally:
-    """One row for each distinct pattern, so that only these leave a Dask worker."""
-    tally = tally_rows(partition, request)
-    answers = tally.answers.reset_index(drop=True)
-    for name in request.variables[: len(request.variables) - len(request.ids)]:
-        check_level_count(name, answers[name].nunique(), name in request.levels, spellings=True)
-    pattern = answers.groupby(list(answers), dropna=False, sort=False, observed=True).ngroup()
-    _, first = np.unique(pattern, return_index=True)
-    return RawTally(
-        answers.iloc[first], pd.DataFrame(tally.totals).groupby(pattern).sum().to_numpy()
-    )

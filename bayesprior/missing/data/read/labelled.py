@@ -12,8 +12,8 @@ import pandas as pd
 
 from ....core.errors import DataError
 from ..labels import Label, as_label, loose_key
-from .frames import tally_rows
-from .tally import ColumnRequest, RawTally, find_columns
+from .paths import extra_library, reading
+from .tally import ColumnRequest, RawTally, find_columns, tally_rows
 
 ValueLabels = Mapping[Hashable, Mapping[Any, str]]  # by the column's loose key, then by code
 
@@ -92,21 +92,21 @@ def load_labelled(
 
 
 def _read(path: Path, encoding: str | None, **options: Any) -> tuple[pd.DataFrame, Any]:
-    try:
-        import pyreadstat
-    except ImportError:
-        raise DataError(
-            "Reading Stata and SPSS files needs pyreadstat: pip install pyreadstat"
-        ) from None
+    pyreadstat = extra_library("pyreadstat", path)
     # Stata's .a to .z become blanks: asked to keep them, pyreadstat reads a plain . as 0.
     is_stata = path.suffix.lower() == ".dta"
     read: Any = pyreadstat.read_dta if is_stata else partial(pyreadstat.read_sav, user_missing=True)
-    try:
-        # ReadStat does not heed Ctrl-C. This thread does, and stops it by closing the file.
-        with ThreadPoolExecutor(1) as pool, path.open("rb") as file:
-            return pool.submit(read, file, encoding=encoding, **options).result()
-    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
-        raise DataError(f"Cannot read {path.name}: {error}") from None
+    # ReadStat does not heed Ctrl-C. This thread does, and stops it by closing the file.
+    kind = "a Stata file" if is_stata else "an SPSS file"
+    with reading(path, kind), ThreadPoolExecutor(1) as pool, path.open("rb") as file:
+        rows, meta = pool.submit(read, file, encoding=encoding, **options).result()
+    # A missing code among dates has become a date itself, so ReadStat is asked to blank it.
+    declared = [name for name in meta.missing_ranges if name in rows and len(rows)]
+    if dates := [
+        n for n in declared if pd.api.types.infer_dtype(rows[n]).startswith(("date", "time"))
+    ]:
+        rows[dates] = pyreadstat.read_sav(path, encoding=encoding, usecols=dates)[0][dates]
+    return rows, meta
 
 
 def _own_labels(meta: Any, name: str) -> dict[Any, str]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ....core.errors import DataError, Keyword
+from ....core.errors import DataError, keyword
 from ..cases import CODE, MISSING
 from ..labels import Label, as_label, find_level, level_index, loose_key
 from .thresholds import FEWEST_IDS, MOST_DECLARED_LEVELS, MOST_LEVELS, SPELLINGS_PER_LEVEL
@@ -44,21 +44,21 @@ class CodedColumn(NamedTuple):
     notes: list[str]
 
 
-def check_level_count(name: str, found: int, declared: bool, spellings: bool = False) -> None:
+def _check_level_count(name: str, found: int, declared: bool, spellings: bool = False) -> None:
     """Refuse too many levels. Raw ``spellings`` may be more, as some will be merged."""
     limit = MOST_DECLARED_LEVELS if declared else MOST_LEVELS
     if found > limit * (SPELLINGS_PER_LEVEL if spellings else 1):
         raise DataError(
             f"{name!r} has at least {found:,} different values; the limit is {MOST_LEVELS:,} "
-            f"levels, or {MOST_DECLARED_LEVELS:,} if declared with ",
-            Keyword("levels"),
-            ". Leave out an id column, and cut a continuous one into bands (pandas.cut).",
+            f"levels, or {MOST_DECLARED_LEVELS:,} if declared with {keyword('levels')}. Leave out "
+            "an id column, and cut a continuous one into bands (pandas.cut)."
         )
 
 
 def read_column(column: pd.Series, counts: np.ndarray, rules: ColumnRules) -> CodedColumn:
     """Code one column of a tally."""
-    raw_codes, raw = _factorized(column, rules)
+    raw_codes, values = factorized(column.rename(rules.name), rules.levels is not None)
+    raw_codes, raw = raw_codes.astype(np.intp), [as_label(value) for value in values]
     blanks, *cells = np.bincount(raw_codes + 1, weights=counts, minlength=len(raw) + 1)
 
     missing_labels = Counter({"": int(blanks)})
@@ -94,16 +94,17 @@ def read_column(column: pd.Series, counts: np.ndarray, rules: ColumnRules) -> Co
     return CodedColumn(levels, recode[raw_codes], dict(+missing_labels), notes)
 
 
-def _factorized(column: pd.Series, rules: ColumnRules) -> tuple[np.ndarray, list[Label]]:
+def factorized(column: pd.Series, declared: bool) -> tuple[np.ndarray, pd.Index]:
+    """Each cell's position among the column's distinct values, or -1 for a null."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        codes, values = column.cat.codes.to_numpy(np.intp), column.cat.categories
+        codes, values = column.cat.codes.to_numpy(), column.cat.categories
     else:
         try:
             codes, values = pd.factorize(column)
         except (TypeError, NotImplementedError) as error:
-            raise DataError(f"{rules.name!r} must hold one label in each cell: {error}") from None
-    check_level_count(rules.name, len(values), rules.levels is not None, spellings=True)
-    return codes, [as_label(value) for value in values]
+            raise DataError(f"{column.name!r} must hold one label in each cell: {error}") from None
+    _check_level_count(str(column.name), len(values), declared, spellings=True)
+    return codes, values
 
 
 def _missing_positions(raw: Sequence[Label], rules: ColumnRules) -> dict[int, str]:
@@ -132,27 +133,19 @@ def _refuse_unexplained_tokens(answers: Iterable[Label], rules: ColumnRules) -> 
     if not tokens:
         return
     listed = [*map(str, rules.missing or ()), *sorted(tokens)]
-    as_answer: list[str | Keyword] = ["pass ", Keyword("missing", [])]
+    as_answer = f"pass {keyword('missing', [])}"
     if rules.missing:
-        as_answer = [
-            "declare the column's levels with ",
-            Keyword("levels"),
-            ", or give it ",
-            Keyword("missing", {rules.name: []}),
-        ]
+        own = keyword("missing", {rules.name: []})
+        as_answer = f"declare the column's levels with {keyword('levels')}, or give it {own}"
     raise DataError(
-        f"{rules.name!r} holds {min(tokens)!r}, which may be an answer or the lack of one. "
-        "If it means no answer, pass ",
-        Keyword("missing", listed),
-        "; if it is an answer, ",
-        *as_answer,
-        ".",
+        f"{rules.name!r} holds {min(tokens)!r}, which may be an answer or the lack of one. If it "
+        f"means no answer, pass {keyword('missing', listed)}; if it is an answer, {as_answer}."
     )
 
 
 def _declared_levels(rules: ColumnRules) -> tuple[Label, ...]:
     declared = [as_label(level) for level in rules.levels or ()]
-    check_level_count(rules.name, len(declared), declared=True)
+    _check_level_count(rules.name, len(declared), declared=True)
     if not declared or len(set(map(str, declared))) < len(declared):
         raise DataError(f"The levels of {rules.name!r} must be distinct labels; got {declared}.")
     no_answer = _missing_positions(declared, rules)
@@ -182,9 +175,7 @@ def _found_levels(
         if len(spellings) > 1 and _GENOTYPE.fullmatch(str(key)):
             raise DataError(
                 f"In {rules.name!r}, {spellings} differ only in letter case, as genotypes do. "
-                "Declare the levels with ",
-                Keyword("levels"),
-                ", or make the spelling uniform.",
+                f"Declare the levels with {keyword('levels')}, or make the spelling uniform."
             )
         if len(spellings) > 1:
             notes.append(f"In {rules.name}, {', '.join(map(repr, spellings))} are one level.")
@@ -203,17 +194,15 @@ def _sort_key(label: Label) -> tuple[Any, ...]:
 def _refuse_unusable(name: str, levels: Sequence[Label], cells: Sequence[float]) -> None:
     if not levels:
         raise DataError(
-            f"{name!r} has no observed value, so its levels are unknown. Declare them with ",
-            Keyword("levels"),
-            " or a pandas Categorical, or leave the column out.",
+            f"{name!r} has no observed value, so its levels are unknown. Declare them with "
+            f"{keyword('levels')} or a pandas Categorical, or leave the column out."
         )
-    check_level_count(name, len(levels), declared=False)
+    _check_level_count(name, len(levels), declared=False)
     seen, answered = np.count_nonzero(cells), sum(cells)
     if seen >= FEWEST_IDS and seen > answered / 2:
         raise DataError(
             f"{name!r} has {seen:,} different values in {answered:,.0f} cases, like an id or a "
-            f"continuous column; from {FEWEST_IDS} levels on, the limit is one level for every "
-            "two cases. Leave it out, cut it into bands (pandas.cut), or declare it with ",
-            Keyword("levels"),
-            ".",
+            f"continuous column; from {FEWEST_IDS} levels on, the limit is one level for every two "
+            "cases. Leave it out, cut it into bands (pandas.cut), or declare it with "
+            f"{keyword('levels')}."
         )

@@ -6,26 +6,21 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from importlib import import_module
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self, TextIO
 
-from ....core.errors import DataError, Keyword
+from ....core.errors import DataError, keyword
 
 PARQUET = (".parquet", ".pq")
 EXCEL = (".xlsx", ".xlsm")
 LABELLED = (".dta", ".sav", ".zsav")
 
 
-class FileError(DataError):
+def line_error(file: str, line: int, fault: str) -> DataError:
     """A fault at one line of a file, or one row of a sheet."""
-
-    def __init__(self, file: str, line: int, *fault: str | Keyword) -> None:
-        super().__init__(f"Line {line} of {file} ", *fault)
-        self.file, self.line = file, line
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.file, self.line, *self.args[1:])
+    return DataError(f"Line {line} of {file} {fault}")
 
 
 @dataclass(frozen=True)
@@ -42,7 +37,7 @@ class Files:
             isinstance(rows, bool) or not isinstance(rows, Integral) or rows < 1
         ):
             raise DataError(
-                Keyword("header_rows"), f" must be a whole number, 1 or more; got {rows!r}."
+                f"{keyword('header_rows')} must be a whole number, 1 or more; got {rows!r}."
             )
 
     def pinned(self) -> Self:
@@ -59,10 +54,12 @@ class Files:
                 f"{path / '**' / '*.parquet'}."
             )
         matches = [path] if path.exists() else map(Path, glob.glob(str(path), recursive=True))  # noqa: PTH207
-        paths = sorted({match for match in matches if match.is_file()})
+        files = sorted(((m.is_symlink(), m) for m in matches if m.is_file()), reverse=True)
+        # A file and a link to it are one file. Some network drives number no file.
+        paths = {(m.stat().st_dev, m.stat().st_ino or m.resolve()): m for _, m in files}
         if not paths:
             raise DataError(f"No file matches {str(path)!r}.")
-        return paths
+        return sorted(paths.values())
 
 
 def is_gzipped(path: Path) -> bool:
@@ -74,6 +71,26 @@ def format_suffix(path: Path) -> str:
     return (Path(path.stem) if is_gzipped(path) else path).suffix.lower()
 
 
+def extra_library(name: str, path: Path) -> Any:
+    try:
+        return import_module(name)
+    except ImportError:
+        raise DataError(f"Reading {path.name} needs {name}: pip install {name}") from None
+
+
+@contextmanager
+def reading(path: Path, kind: str) -> Iterator[None]:
+    """The libraries that read binary formats report damage by errors of any type."""
+    try:
+        yield
+    except (DataError, MemoryError):
+        raise
+    except Exception as error:
+        raise DataError(
+            f"Cannot read {path.name}: it is damaged, or not {kind} ({error})."
+        ) from error
+
+
 @contextmanager
 def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
     """Open a text file, which may be gzipped. Every kind of line ending is read as LF."""
@@ -82,7 +99,7 @@ def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
         "".encode(encoding or "utf-8")
     except (LookupError, TypeError):
         raise DataError(
-            Keyword("encoding"), f" must name a text encoding; got {encoding!r}."
+            f"{keyword('encoding')} must name a text encoding; got {encoding!r}."
         ) from None
     try:
         with opener(path, "rt", encoding=encoding or "utf-8") as file:
@@ -97,10 +114,7 @@ def open_text(path: Path, encoding: str | None) -> Iterator[TextIO]:
 
 def not_text(path: Path, encoding: str | None) -> DataError:
     return DataError(
-        f"{path.name} is not text in the {encoding or 'UTF-8'} encoding. "
-        "Name the one that it has: ",
-        Keyword("encoding", "cp1252"),
-        " for Excel's CSV in Western Europe and the Americas, or ",
-        Keyword("encoding", "utf-16"),
-        " for its Unicode Text.",
+        f"{path.name} is not text in the {encoding or 'UTF-8'} encoding. Name the one that it has: "
+        f"{keyword('encoding', 'cp1252')} for Excel's CSV in Western Europe and the Americas, or "
+        f"{keyword('encoding', 'utf-16')} for its Unicode Text."
     )

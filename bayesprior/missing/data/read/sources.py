@@ -1,4 +1,4 @@
-"""The reader's three entry points, over any source."""
+"""The reader's entry points, over any source."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ....core.errors import DataError, Keyword, unknown_choice
+from ....core.errors import DataError, keyword, unknown_choice
 from ..cases import CODE, Cases, distinct_rows
-from ..labels import as_label, loose_key
+from ..labels import as_label, as_tuple, loose_key
+from .files import load_files, tally_files
 from .frames import library_of, tally_frame, to_pandas
 from .levels import ColumnRules, read_column
 from .paths import Files
@@ -33,7 +34,7 @@ def as_source(data: Any, encoding: str | None = None, header_rows: int | None = 
         )
     if header_rows not in (None, 1):
         raise DataError(
-            Keyword("header_rows"), " is for files. Drop from a frame the rows that are no cases."
+            f"{keyword('header_rows')} is for files. Drop from a frame the rows that are no cases."
         )
     return data
 
@@ -49,51 +50,43 @@ def read_cases(
     survey: DesignColumns | None = None,
 ) -> Cases:
     """Count the distinct patterns of answers in a frame, a file or a glob of files."""
-    names, levels = tuple(map(str, _as_list(variables))), {} if levels is None else levels
+    names, levels = tuple(map(str, as_tuple(variables))), {} if levels is None else levels
     if not names:
         raise DataError("Name at least one variable.")
     if not isinstance(levels, Mapping):
         raise DataError(
-            Keyword("levels"), f" must be a dict of each column's levels; got {levels!r}."
+            f"{keyword('levels')} must be a dict of each column's levels; got {levels!r}."
         )
+    survey = survey or DesignColumns()
+    ids = tuple(name for name in survey.ids.values() if name not in names)
     for name in [*levels, *(missing if isinstance(missing, Mapping) else ())]:
-        if str(name) not in names:
+        if str(name) not in names + (() if name in levels else ids):
             raise DataError(
-                "In ",
-                Keyword("levels"),
-                " or ",
-                Keyword("missing"),
-                f": {unknown_choice('variable', name, names)}",
+                f"In {keyword('levels')} or {keyword('missing')}: "
+                f"{unknown_choice('variable', name, names)}"
             )
     declared = {str(name): _label_list("levels", labels) for name, labels in levels.items()}
-    survey = survey or DesignColumns()
-    survey.check(survey_weights)
-    ids = tuple(name for name in survey.ids.values() if name not in names)
-    listed = _missing_by_variable(missing, names)
+    # A list of labels is about the answers: 99 may be a cluster's number.
+    is_about_ids = isinstance(missing, Mapping) or as_tuple(missing) == ()
+    listed = _missing_by_variable(missing, names + ids if is_about_ids else names)
     request = ColumnRequest(
         names + ids, count, survey_weights, listed, declared, ids, survey.replicates
     )
 
     data = as_source(data)
     from_file = isinstance(data, Files)
-    if from_file:
-        from .files import tally_files
-
-        tally = tally_files(data, request)
-    else:
-        tally = tally_frame(data, request)
-    no_answer = tally.missing if from_file else request.missing
+    tally = tally_files(data, request) if from_file else tally_frame(data, request)
     counts = tally.totals[:, 0]
     _check_totals(tally)
 
     codes = np.empty((len(counts), len(names)), dtype=CODE, order="F")
     found, missing_labels, notes = {}, {}, list(tally.notes)
     for axis, name in enumerate(names):
-        rules = ColumnRules(name, no_answer[name], declared.get(name), from_file)
+        rules = ColumnRules(name, tally.missing[name], declared.get(name), from_file)
         column = read_column(tally.answers[name], counts, rules)
         found[name], codes[:, axis], missing_labels[name] = column[:3]
         notes += column.notes
-    notes += _unused_missing_labels(request, no_answer, missing_labels)
+    notes += _unused_missing_labels(request, tally.missing, missing_labels)
 
     totals = tally.totals
     if not counts.all():  # a row of count 0 has named its levels, and is no case
@@ -101,7 +94,7 @@ def read_cases(
     weights, squared = totals[:, 1:3].T if survey_weights is not None else (None, None)
     if survey_weights is None and survey.ids:
         weights = squared = totals[:, 0]
-    stated = {name: list(map(as_label, labels or ())) for name, labels in request.missing.items()}
+    stated = {name: list(map(as_label, listed[name] or ())) for name in names}
     cases = Cases(
         found, codes, totals[:, 0], weights, squared, missing_labels, tuple(notes), stated
     ).merged()
@@ -109,7 +102,7 @@ def read_cases(
         return cases
     pattern = np.full(len(counts), -1)
     pattern[counts > 0] = distinct_rows(codes, cases.shape)[1]
-    return replace(cases, sampling=survey.design(tally, pattern, from_file))
+    return replace(cases, sampling=survey.design(tally, pattern, names, from_file))
 
 
 def read_frame(
@@ -126,8 +119,6 @@ def read_frame(
     data = as_source(data)
     if not isinstance(data, Files):
         return to_pandas(data)
-    from .files import load_files
-
     declared = {name: list(labels) for name, labels in (levels or {}).items()}
     request = ColumnRequest(
         tuple(variables), count, None, _missing_by_variable(missing, variables), declared
@@ -142,6 +133,15 @@ def read_frame(
         return rows.rename(columns=lambda name: absent.get(loose_key(name), name))
 
     return stacked([respelt(rows) for rows in load_files(data, request)])
+
+
+def read_margin(files: Files) -> pd.Series:
+    """A population's counts, from the last column of a file, by the columns before it."""
+    *names, number = (str(name) for name in read_frame(files) if name != "")
+    if not names:
+        raise DataError(f"{files.pattern.name} needs a column for each variable, and then counts.")
+    tally = tally_files(files, ColumnRequest(tuple(names), survey_weights=number))
+    return tally.answers.assign(**{number: tally.totals[:, 1]}).set_index(names)[number]
 
 
 def encode(
@@ -164,17 +164,12 @@ def encode(
     return codes
 
 
-def _as_list(labels: Any) -> list[Any]:
-    return [labels] if isinstance(labels, str) or not isinstance(labels, Iterable) else list(labels)
-
-
-def _label_list(keyword: str, stated: Any) -> list[Any]:
-    labels = _as_list(stated)
+def _label_list(role: str, stated: Any) -> list[Any]:
+    labels = list(as_tuple(stated))
     if isinstance(stated, Mapping) or any(map(pd.api.types.is_list_like, labels)):
         raise DataError(
-            Keyword(keyword),
-            f" takes a list of labels for a column, not {stated!r}. A label cannot "
-            "stand for other labels.",
+            f"{keyword(role)} takes a list of labels for a column, not {stated!r}. A label "
+            "cannot stand for other labels."
         )
     return labels
 

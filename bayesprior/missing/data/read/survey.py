@@ -1,6 +1,6 @@
 """From the columns that describe a survey to its design."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -8,17 +8,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ....core.errors import DataError, Keyword
+from ....core.alignment import in_order
+from ....core.errors import DataError, keyword
 from ..design import Design, Replicates, StratifiedUnits
-from ..labels import as_label, loose_key
+from ..labels import as_label, as_tuple, loose_key
+from ..replicates import check_replicates
 from .levels import LOOKS_MISSING
-from .tally import RawTally
-from .thresholds import FEWEST_DEGREES_OF_FREEDOM, REPLICATE_TOTAL_WITHIN
+from .tally import RawTally, require_name
+from .thresholds import FEWEST_DEGREES_OF_FREEDOM
 
 _MOST_STRATA_NAMED = 5
+_REPLICATES = keyword("replicate_weights")
 
 
-@dataclass(frozen=True)
+@dataclass
 class DesignColumns:
     """The keywords of a table or network that describe the design, beside ``survey_weights``."""
 
@@ -34,58 +37,49 @@ class DesignColumns:
         named = {"strata": self.strata, "clusters": self.clusters}
         return {role: str(name) for role, name in named.items() if name is not None}
 
-    @property
-    def replicates(self) -> tuple[str, ...]:
-        return () if self.replicate_weights is None else tuple(map(str, self.replicate_weights))
-
-    def check(self, survey_weights: str | None) -> None:
+    def __post_init__(self) -> None:
         for role in self.ids:
-            if pd.api.types.is_list_like(getattr(self, role)):
-                raise DataError(
-                    Keyword(role),
-                    " takes the name of one column. Of a sample in several stages, give the first.",
-                )
-        if self.degrees_of_freedom is not None:
-            if not isinstance(self.degrees_of_freedom, Real):
-                raise DataError(Keyword("degrees_of_freedom"), " must be a number.")
-            if not self.ids and self.replicate_weights is None:
-                raise DataError(
-                    Keyword("degrees_of_freedom"), " needs strata, clusters or replicate weights."
-                )
-        if self.replicate_weights is not None:
-            self._check_replicates(survey_weights)
-        elif self.replicate_scale is not None:
-            raise DataError(
-                Keyword("replicate_scale"), " needs ", Keyword("replicate_weights"), "."
-            )
+            require_name(role, getattr(self, role), " Of several stages, give the first.")
+        freedom, given = keyword("degrees_of_freedom"), self.replicate_weights
+        if not isinstance(self.degrees_of_freedom, Real | None):
+            raise DataError(f"{freedom} must be a number.")
+        if self.degrees_of_freedom is not None and not self.ids and given is None:
+            raise DataError(f"{freedom} needs strata, clusters or replicate weights.")
+        if given is None and self.replicate_scale is not None:
+            raise DataError(f"{keyword('replicate_scale')} needs {_REPLICATES}.")
+        names = () if given is None else as_tuple(given)
+        self.replicates = tuple(map(str, names))
+        if given is not None:
+            self._check_replicates(names)
 
-    def _check_replicates(self, survey_weights: str | None) -> None:
-        replicates = Keyword("replicate_weights")
-        if not pd.api.types.is_list_like(self.replicate_weights) or not self.replicates:
-            raise DataError(replicates, " takes a list of the names of columns.")
+    def _check_replicates(self, names: Sequence[Any]) -> None:
+        given, scale = self.replicate_weights, self.replicate_scale
+        is_unordered = isinstance(given, Set) and isinstance(scale, Sequence | np.ndarray)
+        if isinstance(given, str | pd.DataFrame) or not names or is_unordered:
+            raise DataError(f"{_REPLICATES} takes a list of the names of columns.")
         if self.ids:
-            raise DataError(replicates, " already hold the strata and clusters: leave those out.")
-        if survey_weights is None:
-            raise DataError(replicates, " need the full sample's ", Keyword("survey_weights"), ".")
-        scale = pd.to_numeric(np.ravel(self.replicate_scale), errors="coerce").astype(float)
-        if len(scale) not in (1, len(self.replicates)) or not all(np.isfinite(scale) & (scale > 0)):
+            raise DataError(f"{_REPLICATES} already hold the strata and clusters: leave those out.")
+        scale = np.ravel(in_order(scale, names, "replicate_scale"))
+        self.replicate_scale = scale = pd.to_numeric(scale, errors="coerce").astype(float)
+        if len(scale) not in (1, len(names)) or not all(np.isfinite(scale) & (scale > 0)):
             raise DataError(
-                "Give ",
-                Keyword("replicate_scale"),
-                ", the positive factor on the sum of the replicates' squared deviations, or one "
-                "for each. With R replicates it is 1/R for BRR and the bootstrap, (R-1)/R for a "
-                "jackknife, and 4/R for successive differences or Fay's method at 0.5.",
+                f"Give {keyword('replicate_scale')}, the positive factor on the sum of the "
+                "replicates' squared deviations, or one for each. With R replicates it is 1/R for "
+                "BRR and the bootstrap, (R-1)/R for a jackknife, and 4/R for successive "
+                "differences or Fay's method at 0.5."
             )
 
-    def design(self, tally: RawTally, pattern: np.ndarray, from_file: bool) -> Design | None:
+    def design(
+        self, tally: RawTally, pattern: np.ndarray, answers: Sequence[str], from_file: bool
+    ) -> Design | None:
         """The design, given the pattern of each row of the tally, or -1 where it holds no case."""
         totals, patterns = tally.totals[pattern >= 0], pattern.max() + 1
         if self.replicates:
-            return self._replicate_design(totals, pattern[pattern >= 0], patterns)
+            return self._replicate_design(tally, pattern)
         if not self.ids:
             return None
         ids = {
-            role: _numbered(tally, name, role, pattern >= 0, from_file)
+            role: _numbered(tally, name, role, pattern >= 0, from_file, name in answers)
             for role, name in self.ids.items()
         }
         pattern = pattern[pattern >= 0]
@@ -127,15 +121,10 @@ class DesignColumns:
             )
         return text, freedom
 
-    def _replicate_design(self, totals: np.ndarray, pattern: np.ndarray, patterns: int) -> Design:
-        weights, _, *replicates = (np.bincount(pattern, one, patterns) for one in totals.T[1:])
-        ratio = np.mean(replicates, axis=0).sum() / weights.sum()
-        if abs(ratio - 1) > REPLICATE_TOTAL_WITHIN:
-            raise DataError(
-                f"The replicate weights add up to {ratio:.3g} times the survey weights. Each must "
-                "be a whole weight on the same scale; multiply a factor by the survey weight."
-            )
-        scale = np.array(self.replicate_scale, dtype=float).reshape(-1, 1)
+    def _replicate_design(self, tally: RawTally, pattern: np.ndarray) -> Design:
+        weights, _, *replicates = (np.bincount(pattern + 1, one)[1:] for one in tally.totals.T[1:])
+        check_replicates(self.replicates, np.sum(replicates, axis=1) / weights.sum(), tally.traits)
+        scale = self.replicate_scale[:, None]
         described = self._with_freedom(f"{len(replicates)} replicate weights", len(replicates) - 1)
         return Replicates(*described, np.sqrt(scale) * (np.array(replicates) - weights))
 
@@ -151,21 +140,27 @@ class DesignColumns:
 
 
 def _numbered(
-    tally: RawTally, name: str, role: str, kept: np.ndarray, from_file: bool
+    tally: RawTally, name: str, role: str, kept: np.ndarray, from_file: bool, is_answer: bool
 ) -> tuple[np.ndarray, list[Any]]:
     """A column's ids as numbers, in an order that does not depend on the rows', and their text."""
     codes, values = pd.factorize(tally.answers[name][kept])
     texts = [str(as_label(value)).strip() for value in values]
     no_id: set[Any] = {""}
     if from_file:  # where 7 and 7.0 are one id
-        no_id |= {*LOOKS_MISSING, *map(loose_key, tally.missing.get(name) or ())}
+        no_id |= {*map(loose_key, tally.missing.get(name) or ())}
         texts = [text.removesuffix(".0") for text in texts]
+        doubtful = () if tally.missing.get(name) == [] or is_answer else LOOKS_MISSING - no_id
+        for text in (text for text in texts if loose_key(text) in doubtful):
+            raise DataError(
+                f"{name!r} holds {text!r}. If that is a blank, fill it in; if it is a name, pass "
+                f"{keyword('missing', {name: []})}."
+            )
     is_blank = np.array([loose_key(text) in no_id for text in texts] + [True])[codes]
     if is_blank.any():
         raise DataError(
-            f"{name!r} is blank in {tally.totals[kept, 0][is_blank].sum():,.0f} cases, but ",
-            Keyword(role),
-            " must place every case. Fill it in, or drop the rows that were not sampled.",
+            f"{name!r} is blank in {tally.totals[kept, 0][is_blank].sum():,.0f} cases, but "
+            f"{keyword(role)} must place every case. Fill it in, or drop the rows that were not "
+            "sampled."
         )
     labels, numbers = np.unique(texts, return_inverse=True)
     return numbers[codes], labels.tolist()

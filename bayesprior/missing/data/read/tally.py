@@ -8,8 +8,9 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ....core.errors import DataError, Keyword, unknown_choice
+from ....core.errors import DataError, keyword, unknown_choice
 from ..labels import as_label, loose_key
+from ..replicates import replicate_traits
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,11 @@ class ColumnRequest:
     replicates: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
+        for role in ("count", "survey_weights"):
+            require_name(role, getattr(self, role))
+        if self.replicates and self.survey_weights is None:
+            wanted = keyword("survey_weights")
+            raise DataError(f"{keyword('replicate_weights')} need the full sample's {wanted}.")
         for name, times in Counter(self.columns).items():
             if times > 1:
                 raise _named_twice(name)
@@ -37,12 +43,11 @@ class ColumnRequest:
         """The numeric columns, by the keyword that named them."""
         named = {"count": self.count, "survey_weights": self.survey_weights}
         named |= {f"replicate {at}": name for at, name in enumerate(self.replicates)}
-        return {role: name for role, name in named.items() if name is not None}
+        return {role: str(name) for role, name in named.items() if name is not None}
 
     @property
-    def totals(self) -> int:
-        """The number of columns of ``RawTally.totals``."""
-        return 1 if self.survey_weights is None else 3 + len(self.replicates)
+    def answers(self) -> tuple[str, ...]:
+        return self.variables[: len(self.variables) - len(self.ids)]
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -54,15 +59,16 @@ class RawTally:
     """Rows of raw answers, not necessarily distinct, each standing for some cases.
 
     ``totals`` has one column (cases), or also the weight, squared weight and any replicate weights.
-    A categorical column of ``answers`` declares its levels. ``missing`` holds a file's labels for
-    no answer: the user's, with codes replaced by their value labels, and those that the file itself
-    declares.
+    A categorical column of ``answers`` declares its levels. ``missing`` holds the labels for no
+    answer: the user's, with codes replaced by their value labels, and those that a file itself
+    declares. ``traits`` are the sums of `replicate_traits`.
     """
 
     answers: pd.DataFrame
     totals: np.ndarray
-    notes: tuple[str, ...] = ()
-    missing: Mapping[str, list[Any] | None] = field(default_factory=dict)
+    notes: tuple[str, ...]
+    missing: Mapping[str, list[Any] | None]
+    traits: Any = 0
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -73,9 +79,15 @@ class RawTally:
                 if labels is not None:
                     missing[name] = list(dict.fromkeys([*(known or ()), *labels]))
         notes = tuple(note for part in parts for note in part.notes)
-        parts = [part for part in parts if len(part.totals)] or parts[:1]
+        parts = [part for part in parts if len(part.totals)] or parts[-1:]
+        traits = sum(part.traits for part in parts)
         totals = np.concatenate([part.totals for part in parts])
-        return cls(stacked([part.answers for part in parts]), totals, notes, missing)
+        return cls(stacked([part.answers for part in parts]), totals, notes, missing, traits)
+
+
+def require_name(role: str, given: Any, advice: str = "") -> None:
+    if pd.api.types.is_list_like(given):
+        raise DataError(f"{keyword(role)} takes the name of one column of the data.{advice}")
 
 
 def stacked(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
@@ -114,12 +126,13 @@ def find_columns(header: Sequence[Hashable], wanted: Sequence[str]) -> list[int]
     return positions
 
 
-def checked_totals(
-    columns: Mapping[str, pd.Series], request: ColumnRequest, place: Callable[[int], str]
-) -> np.ndarray:
-    """``RawTally.totals`` for single rows, from the columns of ``request.numbers``."""
-    numbers = {}
-    for role, column in columns.items():
+def tally_rows(
+    rows: pd.DataFrame, request: ColumnRequest, place: Callable[[Any], str] = "row {}".format
+) -> RawTally:
+    """Tally a frame of the requested columns, in order. ``place`` names a label of its index."""
+    rows, numbers = rows.set_axis(request.columns, axis="columns"), {}
+    for role, name in request.numbers.items():
+        column = rows[name]
         if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype.kind in "mM":
             column = column.astype("string")  # pandas would make a number of a date
         values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
@@ -128,30 +141,30 @@ def checked_totals(
             usable &= values == np.floor(values)
         if not usable.all():
             row = int(np.argmin(usable))
-            raise _bad_number(
-                role, request.numbers[role], place(row), column.iloc[row], values[row]
-            )
+            raise _bad_number(role, name, place(rows.index[row]), column.iloc[row], values[row])
         numbers[role] = values
-    counts = numbers.pop("count", 1.0)
+    answers, counts = rows[list(request.variables)], numbers.pop("count", np.ones(len(rows)))
     if (weights := numbers.pop("survey_weights", None)) is None:
-        return np.column_stack([counts])
+        return RawTally(answers, counts[:, None], (), request.missing)
     with np.errstate(over="ignore", invalid="ignore"):  # refused when the totals are checked
-        each = (np.ones(len(weights)), weights, weights**2, *numbers.values())
-        return np.column_stack([counts * column for column in each])
+        totals = np.column_stack([np.ones(len(rows)), weights, weights**2, *numbers.values()])
+        traits = replicate_traits(weights, totals[:, 3:]) if numbers else 0
+        return RawTally(answers, totals * counts[:, None], (), request.missing, traits)
 
 
 def _bad_number(role: str, column: str, row: str, value: Any, number: float) -> DataError:
     """The error for an unusable count or survey weight."""
     found = "blank" if pd.isna(value) or value == "" else repr(str(as_label(value)))
     start = f"{column!r} is {found} in {row}, but "
-    if role == "survey_weights":
-        return DataError(start + "a survey weight must be a finite number, 0 or more.")
     if role != "count":
-        return DataError(start + "a replicate weight must be a finite number.")
+        outside = " Give 0 to the cases outside a subsample, which keeps them in the design."
+        kind, least = ("survey", ", 0 or more") if role == "survey_weights" else ("replicate", "")
+        rule = f"a {kind} weight must be a finite number{least}."
+        return DataError(start + rule + (outside if found == "blank" else ""))
     is_fraction = 0 < number < np.inf and number % 1
-    remedy = (" For fractional weights use ", Keyword("survey_weights"), ".") if is_fraction else ()
+    remedy = f" For fractional weights use {keyword('survey_weights')}." if is_fraction else ""
     return DataError(
-        f"{start}a count must be a whole number, 0 or more, with no thousands separator.", *remedy
+        f"{start}a count must be a whole number, 0 or more, with no thousands separator.{remedy}"
     )
 
 

@@ -15,17 +15,23 @@ FEWEST_IDS = 100
 HEADER_WITHIN = 100
 # The first and last rows are compared with this many neighbours, enough to show a column's kind.
 ROWS_COMPARED = 200
-# Among fewer labels, one that comes only once is no surprise.
+# In a wide file, these first columns and those under study stand for all.
+COLUMNS_COMPARED = 200
+# Among fewer labels, one that comes only once is no surprise; nor is a row that equals the rest.
 FEWEST_LABELS = 10
+# How near a row of totals is to the sum of the rest, whose weights may have been rounded.
+TOTAL_WITHIN = 1e-3
 
+# A longer cell is taken for a quotation that never ends, before it fills the memory.
+LONGEST_CELL = 2**24
 # Block sizes bound the memory, and the wait for Ctrl-C. A sheet's cells are Python objects.
 BLOCK_CHARACTERS = 2**22
 PARQUET_BLOCK_CELLS = 2**21
 SHEET_BLOCK_CELLS = 2**19
+# Each column of a block has a fixed cost, so a block grows by its size for every so many columns.
+COLUMNS_A_BLOCK = 2_000
 # Patterns held before equal ones of different blocks are joined, so that joins are rare.
 SPARE_PATTERNS = 100_000
 
 # With fewer, Student's t has no variance, and an interval would say nothing.
 FEWEST_DEGREES_OF_FREEDOM = 3
-# Replicates estimate the same total as the sample. Further off on average, they are factors.
-REPLICATE_TOTAL_WITHIN = 0.1

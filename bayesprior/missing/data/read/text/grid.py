@@ -1,6 +1,7 @@
 """The cells of a text file or a sheet, as text with line numbers."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import islice, zip_longest
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -23,15 +24,16 @@ class RowBlock(NamedTuple):
     def from_rows(
         cls, rows: Sequence[Sequence[str]], width: int, lines: Sequence[int], empty: Sequence[int]
     ) -> Self:
-        columns = zip(*rows, strict=True) if rows else [()] * width
-        cells = pa.table({str(i): pa.array(one, pa.string()) for i, one in enumerate(columns)})
+        """Short rows are filled with empty cells, and long ones are cut."""
+        columns = islice(zip_longest([""] * width, *rows, fillvalue=""), width)
+        cells = pa.table({str(i): pa.array(one[1:], pa.string()) for i, one in enumerate(columns)})
         return cls(cells, np.array(lines, dtype=np.int64), empty)
 
     def take(self, rows: np.ndarray) -> "RowBlock":
         return RowBlock(self.cells.take(rows), self.lines[rows])
 
-    def rows(self) -> list[list[str]]:
-        columns = [trimmed(column).to_pylist() for column in self.cells.columns]
+    def rows(self, positions: Sequence[int]) -> list[list[str]]:
+        columns = [trimmed(self.cells.column(at)).to_pylist() for at in positions]
         return [list(row) for row in zip(*columns, strict=True)]
 
     def matching(self, texts: dict[int, str]) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .....core.errors import DataError
 from ...labels import loose_key
-from ..paths import FileError
+from ..paths import line_error
 
 
 class Row(NamedTuple):
@@ -22,7 +22,7 @@ class Row(NamedTuple):
 
     def count_named(self, wanted: Iterable[str]) -> int:
         """How many of the wanted columns it names."""
-        return len({*map(loose_key, self.cells)} & {*map(loose_key, wanted)})
+        return len({*map(loose_key, set(self.cells))} & {*map(loose_key, wanted)})
 
 
 def filled_width(cells: Sequence[str]) -> int:
@@ -55,7 +55,7 @@ def find_header(name: str, rows: Iterable[Row], wanted: Sequence[str]) -> Row:
     for row in later:
         is_wider = row.line > header.line and row.width > header.width
         if is_wider or (full_above and row.line > header.line):
-            raise FileError(
+            raise line_error(
                 name,
                 header.line,
                 f"names {', '.join(map(repr, wanted))}, but line "

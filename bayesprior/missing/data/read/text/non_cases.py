@@ -5,17 +5,24 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from .....core.errors import DataError, Keyword
+from .....core.errors import DataError, keyword
 from ...labels import loose_key
 from ..levels import LOOKS_MISSING
-from ..paths import FileError
+from ..paths import line_error
 from ..tally import ColumnRequest, RawTally
-from ..thresholds import FEWEST_LABELS
+from ..thresholds import COLUMNS_COMPARED, FEWEST_LABELS, TOTAL_WITHIN
 from .grid import CellGrid, RowBlock
 
-_TOTAL = r"(?i)^\s*(grand |sub-?)?(total|sum)s?:?\s*$"
+_WORD = (
+    "(?:sub-?)?(?:totals?|totale?s?|totaal|sums?|summe|suma|somme|(?:ins)?gesamt(?:ergebnis)?"
+    "|ergebnis|итого|合計|总计)"
+)
+_TOTAL = re.compile(  # "Total (n=20)", "Total général", or as Excel has it, "Grand Total"
+    rf"(?i)^\s*((?:\S+ ){{0,3}}){_WORD}(?: g[eé]n[eé]ral| n| \(.*\))?:?\s*$"
+)
 _NUMBER_OR_DATE = re.compile(r"[\W_]*\d[\d\WTZe]*")
 _QUALTRICS_MARK = '{"ImportId":'
 _SURVEYMONKEY_MARKS = {"Response", "Open-Ended Response"}
@@ -32,24 +39,24 @@ class NonCaseChecks:
         header_rows: int | None,
     ) -> None:
         self.grid, self.request, self.header_rows = grid, request, header_rows
-        self.variables = variables
+        self.variables, self.answers = variables, variables[: len(request.answers)]
+        self.compared = sorted({*range(min(len(grid.header.cells), COLUMNS_COMPARED)), *variables})
         stated = [*request.missing.values(), *request.levels.values()]
         self.explained = {loose_key(label) for labels in stated for label in labels or ()}
         self.explained |= {"", *LOOKS_MISSING}
         self.repeated_headers: list[int] = []
-        self.unanswered_totals: list[int] = []
+        self.last_row: tuple[int, str] = (0, "")
 
     def check_top(self, top: RowBlock) -> None:
         """Refuse a header that goes on below the row of names."""
-        rows, known = top.rows(), self.header_rows or 1
+        rows, known = top.rows(self.compared), self.header_rows or 1
         for position, row in enumerate(rows[:2]):
             if any(cell.startswith(_QUALTRICS_MARK) for cell in row):
-                raise FileError(
+                raise line_error(
                     self.grid.name,
                     int(top.lines[position]),
-                    "ends the header of a Qualtrics export, and is no case. Pass ",
-                    Keyword("header_rows", known + position + 1),
-                    ".",
+                    "ends the header of a Qualtrics export, and is no case. Pass "
+                    f"{keyword('header_rows', known + position + 1)}.",
                 )
         if self.header_rows is not None:
             return
@@ -63,71 +70,81 @@ class NonCaseChecks:
             or (cell in _SURVEYMONKEY_MARKS and cell not in column and not fits.count(True))
         ]
         if odd:
-            raise FileError(
+            raise line_error(
                 self.grid.name,
                 int(top.lines[0]),
                 f"holds {odd[0]!r}, unlike the rows below: it looks like units, questions or more "
-                "of the header. If so pass ",
-                Keyword("header_rows", 2),
-                " (the rows of the header, from the one with the names); if it is a case, pass ",
-                Keyword("header_rows", 1),
-                ".",
+                f"of the header. If so pass {keyword('header_rows', 2)} (the rows of the header, "
+                f"from the one with the names); if it is a case, pass {keyword('header_rows', 1)}.",
             )
 
     def check_bottom(self, bottom: RowBlock) -> None:
         """Refuse a footnote: a last row with one cell, which is unlike those above it."""
-        *rest, last = bottom.rows()
-        (position, note), *others = ((i, cell) for i, cell in enumerate(last) if cell)
-        if self.grid.header.width == 1 or others or re.match(_TOTAL, note):
+        *rest, last = bottom.rows(self.compared)
+        self.last_row = int(bottom.lines[-1]), " ".join(last)
+        filled = [(i, cell) for i, cell in enumerate(last) if cell]
+        if self.grid.header.width == 1 or len(filled) != 1 or _TOTAL.match(filled[0][1]):
             return
+        [(position, note)] = filled
         column = [row[position] for row in rest]
-        is_prose = position not in self.variables and " " in note and " " not in "".join(column)
+        is_prose = (
+            self.compared[position] not in self.variables
+            and " " in note
+            and " " not in "".join(column)
+        )
         # A case that gives one rare answer leaves the first column blank only if others do too.
         could_be_case = position > 0 and not all(row[0] for row in rest)
         if (self._fits(note, column) is False or (is_prose and rest)) and not could_be_case:
-            raise FileError(
+            raise line_error(
                 self.grid.name,
                 int(bottom.lines[-1]),
-                f"holds only {note!r}, and looks like a footnote. Delete it; if that is an "
-                "answer, declare the column's levels with ",
-                Keyword("levels"),
-                ".",
+                f"holds only {note!r}, and looks like a footnote. Delete it; if that is an answer, "
+                f"declare the column's levels with {keyword('levels')}.",
             )
 
-    def note_suspects(self, block: RowBlock) -> None:
-        """Note the lines that repeat the header, or say Total and answer nothing."""
-        header = self.grid.header.cells
+    def check_block(self, block: RowBlock) -> None:
+        """Refuse a row that says Total, and is at an end or answers nothing. Note any header."""
+        header, rows = self.grid.header.cells, len(block.lines)
         if len(header) > 1:
             self.repeated_headers += block.lines[block.matching(dict(enumerate(header)))].tolist()
-        unanswered = block.take(block.matching(dict.fromkeys(self.variables, "")))
-        if len(unanswered.lines):
-            marked = np.zeros(len(unanswered.lines), dtype=bool)
-            for column in unanswered.cells.columns:
-                if pc.any(pc.match_substring_regex(pc.unique(column), _TOTAL)).as_py():
-                    marked |= pc.match_substring_regex(column, _TOTAL).to_numpy()
-            self.unanswered_totals += unanswered.lines[marked].tolist()
+        suspects = np.union1d(block.matching(dict.fromkeys(self.answers, "")), [0, rows - 1])
+        others = block.cells.drop_columns(list(map(str, self.answers)))
+        chunks = [chunk for column in others.take(suspects).columns for chunk in column.chunks]
+        texts = pc.unique(pa.chunked_array(chunks, pa.string()))
+        for text in texts.filter(pc.match_substring_regex(texts, _TOTAL.pattern)).to_pylist():
+            for column in others.columns:
+                found = np.flatnonzero(pc.equal(column, text))
+                if len(found) and np.isin(found, suspects).all():  # so it is no ordinary answer
+                    fault = f"holds {text!r}, and is a row of totals. Delete it."
+                    raise line_error(self.grid.name, int(block.lines[found[0]]), fault)
+
+    def check_sum(self, last: np.ndarray, tally: RawTally, rows: int) -> None:
+        """Refuse a last row whose count or weight, in ``last``, is the sum of all the others."""
+        is_sum = np.isclose(2 * last, tally.totals.sum(axis=0), TOTAL_WITHIN, 0)[:2].any()
+        line, text = self.last_row
+        if is_sum and (rows > FEWEST_LABELS or (rows > 2 and re.search(rf"(?i)\b{_WORD}\b", text))):
+            fault = (
+                "adds up those above, like a row of totals. Delete it; if it is a case, move it up."
+            )
+            raise line_error(self.grid.name, line, fault)
 
     def check_answers(self, tally: RawTally) -> None:
         """Refuse totals and repeated headers, unless such words are answers in other rows too."""
         name, request = self.grid.name, self.request
-        if len(self.unanswered_totals) == 1:
-            raise FileError(name, self.unanswered_totals[0], "is a row of totals. Delete it.")
         names, named = set(map(loose_key, request.variables)), 0
         for variable in request.variables:
             column = tally.answers[variable]
             labels = column.unique().tolist()
-            totals = [label for label in labels if re.match(_TOTAL, label)]
-            if (
-                totals
-                and variable not in request.levels
-                and (request.count is not None or tally.totals[column.isin(totals), 0].sum() == 1)
-            ):
-                raise DataError(
-                    f"{name} seems to have a row of totals: {variable!r} holds {totals[0]!r}. "
-                    "Delete the row; if that is an answer, declare the column's levels with ",
-                    Keyword("levels"),
-                    ".",
-                )
+            marked = [found for found in map(_TOTAL.match, labels) if found]
+            groups = {"", "grand", *map(loose_key, labels if marked else ())}
+            for label in (found.string for found in marked if loose_key(found[1]) in groups):
+                is_once = tally.totals[column == label, 0].sum() == 1
+                if variable not in request.levels and (request.count is not None or is_once):
+                    raise DataError(
+                        f"{name} seems to have a row of totals: {variable!r} holds {label!r}. "
+                        "Delete the row; if that is an answer, declare the column's levels with "
+                        f"{keyword('levels')}."
+                    )
             if self.repeated_headers:
                 echoes = [label for label in labels if loose_key(label) in names]
                 named += tally.totals[column.isin(echoes), 0].sum()
@@ -135,9 +152,8 @@ class NonCaseChecks:
         if self.repeated_headers and only_there and not names <= self.explained:
             raise DataError(
                 f"The header of {name} is repeated at line {self.repeated_headers[0]}. Delete the "
-                "repeats; if those are answers, declare the columns' levels with ",
-                Keyword("levels"),
-                ".",
+                "repeats; if those are answers, declare the columns' levels with "
+                f"{keyword('levels')}."
             )
 
     def _fits(self, cell: str, others: Sequence[str]) -> bool | None:

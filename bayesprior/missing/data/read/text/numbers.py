@@ -1,73 +1,48 @@
 """Counts and survey weights that are written as text."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
-import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from .....core.errors import DataError
-from ..tally import ColumnRequest, checked_totals
-from .grid import CellGrid, RowBlock, trimmed
-
-_WHOLE_THOUSANDS = r"^[1-9]\d{0,2}[.,]000$"  # two, or two thousand?
-_POINTED_THOUSANDS = r"^[1-9]\d{0,2}\.\d{3}$"
+from .grid import trimmed
 
 
-class NumberColumns:
-    """Reads the columns of ``request.numbers``, at ``positions``, from one file's blocks."""
+class NumberColumn:
+    """Reads one column, block by block. Between semicolons, a comma may be the decimal mark.
 
-    def __init__(self, grid: CellGrid, request: ColumnRequest, positions: Sequence[int]) -> None:
-        self.name, self.request = grid.name, request
-        self.positions = dict(zip(request.numbers, positions, strict=True))
-        self.decimal_comma = grid.header.separator == ";"
-        self.rows_before = 0
-        self.ambiguous_weight: DataError | None = None
-        self.has_decimal_point = False
+    1.200 is one and a fifth, or twelve hundred. A number such as 0.512 or 12.5 in the same column
+    settles that. So does a column that is all of that form, if its scale does not matter.
+    """
 
-    def totals(self, block: RowBlock) -> np.ndarray | None:
-        if not self.positions:
-            return None
-        columns = {role: self._column(block, role) for role in self.positions}
-        totals = checked_totals(columns, self.request, lambda row: self._place(block, row))
-        self.rows_before += len(block.lines)
-        return totals
+    def __init__(self, name: str, separator: str, has_scale: bool) -> None:
+        self._name, self._is_mixed = name, has_scale
+        self._open_marks = {".", ","} if separator == ";" else {"."}
+        self._has_commas = separator == ";"
+        self._doubts: dict[str, str] = {}
 
-    def refuse_ambiguous_weight(self) -> None:
-        """Refuse a weight such as 1.250 between semicolons, unless another has a decimal point."""
-        if self.ambiguous_weight and not self.has_decimal_point:
-            raise self.ambiguous_weight
-
-    def _column(self, block: RowBlock, role: str) -> pd.Series:
-        text = trimmed(block.cells.column(self.positions[role]))
-        if role == "count":
-            if error := self._ambiguous(
-                block, role, pc.match_substring_regex(text, _WHOLE_THOUSANDS)
-            ):
-                raise error
-        elif self.decimal_comma and not self.has_decimal_point:
-            grouped = pc.match_substring_regex(text, _POINTED_THOUSANDS)
-            self.ambiguous_weight = self.ambiguous_weight or self._ambiguous(block, role, grouped)
-            self.has_decimal_point = pc.any(
-                pc.and_not(pc.match_substring(text, "."), grouped)
-            ).as_py()
-        if self.decimal_comma:
-            text = pc.replace_substring(text, ",", ".")
+    def read(self, cells: pa.ChunkedArray, place: Callable[[int], str]) -> pa.ChunkedArray:
+        text, forms = trimmed(cells), 0
+        for mark in sorted(self._open_marks):
+            if marked := pc.sum(pc.match_substring(text, mark)).as_py():
+                is_grouped = pc.match_substring_regex(text, rf"^[1-9]\d{{0,2}}[{mark}]\d{{3}}$")
+                if pc.sum(is_grouped).as_py() < marked:
+                    self._open_marks.remove(mark)
+                    self._doubts.pop(mark, None)
+                else:
+                    row, forms = pc.index(is_grouped, True).as_py(), max(forms, marked)
+                    self._doubts.setdefault(mark, f"{text[row].as_py()!r} in {place(row)}")
+        self._is_mixed = self._is_mixed or forms < pc.sum(pc.not_equal(text, "0")).as_py()
+        text = pc.replace_substring(text, ",", ".") if self._has_commas else text
         try:
-            return text.cast(pa.float64()).to_pandas()
-        except pa.ArrowInvalid:  # checked_totals finds the row
-            return text.to_pandas()
+            return text.cast(pa.float64())
+        except pa.ArrowInvalid:  # `tally_rows` finds the row
+            return text
 
-    def _ambiguous(self, block: RowBlock, role: str, marked: pa.ChunkedArray) -> DataError | None:
-        if (row := pc.index(marked, True).as_py()) < 0:
-            return None
-        cell = block.cells.column(self.positions[role])[row].as_py()
-        form = "no decimals" if role == "count" else "a decimal comma"
-        return DataError(
-            f"{self.request.numbers[role]!r} is {cell!r} in {self._place(block, row)}, which is "
-            f"ambiguous. Write it with {form} and no thousands separator."
-        )
-
-    def _place(self, block: RowBlock, row: int) -> str:
-        return f"data row {self.rows_before + row + 1} of {self.name} (line {block.lines[row]})"
+    def refuse_ambiguity(self) -> None:
+        if self._doubts and self._is_mixed:
+            raise DataError(
+                f"{self._name!r} is {min(self._doubts.values())}, which is ambiguous. Write it "
+                "with no thousands separator or, if those are decimals, with one more zero."
+            )

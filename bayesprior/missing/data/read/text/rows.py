@@ -1,19 +1,20 @@
 """The cases among the rows of a text file or a sheet. Each line that is left out is reported."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .....core.errors import DataError, Keyword
-from ..counting import count_patterns
+from .....core.errors import DataError, keyword
+from ..counting import count_patterns, tally_block
 from ..tally import ColumnRequest, RawTally, find_columns
 from ..thresholds import ROWS_COMPARED
 from .grid import CellGrid, RowBlock, trimmed
 from .non_cases import NonCaseChecks
-from .numbers import NumberColumns
+from .numbers import NumberColumn
 
 _RUNS_SHOWN = 8
 
@@ -22,13 +23,36 @@ def tally_grid(grid: CellGrid, request: ColumnRequest, header_rows: int | None) 
     positions = find_columns(grid.header.cells, request.columns)
     variables = positions[: len(request.variables)]
     checks, notes = NonCaseChecks(grid, request, variables, header_rows), list[str]()
-    numbers = NumberColumns(grid, request, positions[len(variables) :])
-    blocks = _cases(grid, variables, header_rows, notes, checks)
-    parts = ((block.cells.select(variables), numbers.totals(block)) for block in blocks)
-    tally = count_patterns(parts, request)
-    numbers.refuse_ambiguous_weight()
+    numbers = {
+        at: NumberColumn(name, grid.header.separator, role == "count")
+        for at, (role, name) in zip(
+            positions[len(variables) :], request.numbers.items(), strict=True
+        )
+    }
+    rows_before, last = 0, np.zeros(1)
+
+    def tallied(block: RowBlock) -> RawTally:
+        nonlocal rows_before, last
+
+        def place(row: int) -> str:
+            return f"data row {rows_before + row + 1} of {grid.name} (line {block.lines[row]})"
+
+        rows = block.cells.select(variables)
+        for at, column in numbers.items():
+            rows = rows.append_column(str(at), column.read(block.cells.column(at), place))
+        found = tally_block(rows, request, place)
+        rows_before, last = rows_before + len(rows), found.totals[-1]
+        return found
+
+    tally = count_patterns(
+        map(tallied, _cases(grid, variables, header_rows, notes, checks)), request
+    )
+    for column in numbers.values():
+        column.refuse_ambiguity()
     checks.check_answers(tally)
-    return RawTally(tally.answers, tally.totals, tuple(notes))
+    if numbers:
+        checks.check_sum(last, tally, rows_before)
+    return replace(tally, notes=tuple(notes))
 
 
 def load_grid(grid: CellGrid, request: ColumnRequest, header_rows: int | None) -> pd.DataFrame:
@@ -69,7 +93,7 @@ def _cases(
             if checks and last is None:
                 checks.check_top(block.take(np.arange(min(len(block.lines), ROWS_COMPARED))))
             if checks:
-                checks.note_suspects(block)
+                checks.check_block(block)
             yield (last := block)
     if last is None:
         notes.append(f"{grid.name} has no cases.")
@@ -136,11 +160,9 @@ def _blank_rows_are_cases(
 
 def _ambiguous(grid: CellGrid, lines: Sequence[int]) -> DataError:
     return DataError(
-        f"{grid.name} has {_row_count(lines)} blank in every column ({_line_ranges(lines)}), "
-        "which is ambiguous: an empty row, or a case with no answers? Delete empty rows. "
-        "For cases, write a label such as ? in them and pass ",
-        Keyword("missing", ["?"]),
-        ".",
+        f"{grid.name} has {_row_count(lines)} blank in every column ({_line_ranges(lines)}), which "
+        "is ambiguous: an empty row, or a case with no answers? Delete empty rows. For cases, "
+        f"write a label such as ? in them and pass {keyword('missing', ['?'])}."
     )
 
 

@@ -1,0 +1,183 @@
+"""Files in which rows, numbers or columns are not what they seem."""
+
+import csv
+import datetime
+
+import numpy as np
+import pandas as pd
+import pyreadstat
+import pytest
+
+import bayesprior as bp
+from bayesprior.missing.data.read import read_cases
+from tests.missing.data.patterns import patterns
+
+DESIGN = {"clusters": "psu", "survey_weights": "w"}
+
+
+def poll(comments, rows=1000, separator=","):
+    lines = [f"{at},{'FM'[at % 2]},{comments.get(at, 'fine')}" for at in range(rows)]
+    return "\n".join(["id,sex,comment", *lines, ""]).replace(",", separator)
+
+
+@pytest.mark.parametrize("separator", [",", ", ", ";", "\t"])
+@pytest.mark.parametrize("last", [11, 900])
+def test_two_quotation_marks_do_not_swallow_the_rows_between(write, last, separator):
+    path = write(poll({10: '"best ever', last: 'my TV is 55"'}, separator=separator))
+    with pytest.raises(bp.DataError, match=f"Line 12 .* ends in line {last + 2}"):
+        read_cases(path, ["sex"])
+
+
+@pytest.mark.parametrize(
+    "comment", ['"good\nbut slow, dear, and ugly"', '"12 High St\n\nYork, UK\nSee 1,2,3\nBye"']
+)
+def test_a_comment_of_several_lines_is_one_cell(write, comment):
+    assert read_cases(write(poll({10: comment})), ["sex"]).total == 1000
+
+
+def test_a_long_cell_is_read(write):
+    before = csv.field_size_limit()
+    path = write(poll({0: '"a\nb"', 3: "x" * 200_000, 5: '"' + "y\n" * 100_000 + '"'}))
+    assert read_cases(path, ["sex"]).total == 1000
+    assert csv.field_size_limit() == before
+
+
+def survey(last):
+    rows = [f"{at},{at % 2},{'YN'[at % 3 > 0]},{at % 5},2" for at in range(20)]
+    return "\n".join(["id,sex,vote,psu,w", *rows, last, ""])
+
+
+@pytest.mark.parametrize("name", ["poll.csv", "poll.xlsx"])
+@pytest.mark.parametrize(
+    "last",
+    [
+        "Total,,,40,40",
+        "Total,10,,40,40",
+        "Grand Total,,,2,7",
+        "21,Gesamt,,2,40",
+        "Razem,10,,40,40",
+        ",,,40,40",
+    ],
+)
+def test_a_row_of_totals_is_no_case_of_a_survey(write, last, name):
+    with pytest.raises(bp.DataError, match="row of totals"):
+        bp.IncompleteTable(write(survey(last), name), ["sex", "vote"], **DESIGN)
+
+
+@pytest.mark.parametrize(
+    ("text", "variables"),
+    [
+        ("g,y,n\nx,a,2\nx,b,3\nx Total,,5\nz,a,1\nz,b,4\nz Total,,5\n", ["g", "y"]),
+        ("g,y,n\nx,a,2\nx,b,3\nx Total,,5\nz,a,1\nz,b,4\n", ["y"]),
+        ("y,n\na,2\nb,3\nTotal respondents,5\n", ["y"]),
+        ("y,n\nTotal (n=5),5\na,2\nb,3\n", ["y"]),
+    ],
+)
+def test_subtotals_are_not_counted_again(write, text, variables):
+    with pytest.raises(bp.DataError, match="row of totals"):
+        read_cases(write(text), variables, count="n")
+
+
+def test_an_answer_may_say_total_and_half_may_be_blank(write):
+    text = "op,y,n\nTotal,a,5\nTotal,,2\nPartial,Total hip,3\nPartial,,10\n"
+    assert read_cases(write("y,n\nTotal hip,3\nPartial hip,5\n,8\n"), ["y"], count="n").total == 16
+    assert read_cases(write(text.replace(",,10", ",,9")), ["y"], count="n").total == 19
+
+
+@pytest.mark.parametrize(
+    ("text", "weights"),
+    [
+        ("y;w\na;1,200\nb;950.5\n", None),
+        ("y;w\na;1.200\nb;950,5\n", None),
+        ("y\tw\na\t1.200\nb\t950\n", None),
+        ("y;w\na;1,200\nb;950,5\n", [1.2, 950.5]),
+        ("y,w\na,1.200\nb,0.950\n", [1.2, 0.95]),
+        ("y,w\na,1.200\nb,33.847\nb,0\n", [1.2, 33.847]),
+    ],
+)
+def test_a_thousands_separator_is_not_taken_for_decimals(write, text, weights):
+    if weights is None:
+        with pytest.raises(bp.DataError, match=r"'1.200' in data row 1 .* ambiguous"):
+            read_cases(write(text), ["y"], survey_weights="w")
+    else:
+        assert read_cases(write(text), ["y"], survey_weights="w").weights.tolist() == weights
+
+
+def test_weights_that_are_blank_outside_a_subsample(write):
+    with pytest.raises(bp.DataError, match="Give 0 to the cases outside a subsample"):
+        read_cases(write("y,w\na,1\nb,\n"), ["y"], survey_weights="w")
+
+
+def test_a_stratum_may_be_called_na(write):
+    path = write("y,h\n" + "a,NA\nb,NA\na,EU\nb,EU\n" * 3 + "NA,EU\n")
+    with pytest.raises(bp.DataError, match=r"if it is a name, pass missing=\{\"h\": \[\]\}"):
+        bp.IncompleteTable(path, "y", strata="h", missing=["NA"])
+    table = bp.IncompleteTable(path, "y", strata="h", missing={"y": ["NA"], "h": []})
+    assert "13 cases in 2 strata" in table.cases.design.description
+
+
+def test_a_missing_code_among_spss_dates_is_no_level(tmp_path):
+    day = (datetime.date(2020, 1, 1) - datetime.date(1582, 10, 14)).total_seconds()
+    frame, path = pd.DataFrame({"when": [day, day, day + 86400, 99]}), tmp_path / "a.sav"
+    pyreadstat.write_sav(
+        frame, path, variable_format={"when": "DATE11"}, missing_ranges={"when": [99]}
+    )
+    assert patterns(read_cases(path, ["when"])) == {
+        ("2020-01-01",): 2,
+        ("2020-01-02",): 1,
+        (None,): 1,
+    }
+
+
+@pytest.mark.parametrize("suffix", [None, "parquet", "dta"])
+def test_a_missing_code_in_single_precision(tmp_path, suffix):
+    data = frame = pd.DataFrame({"y": np.float32([0.1, 0.1, 0.7, 99.9])})
+    if suffix:
+        data = tmp_path / f"a.{suffix}"
+        frame.to_parquet(data) if suffix == "parquet" else frame.to_stata(data)
+    table = bp.IncompleteTable(data, "y", missing=[99.9])
+    assert patterns(table.cases) == {(0.1,): 2, (0.7,): 1, (None,): 1}
+    assert table.impute(copies=1)[0]["y"].astype(float).max() < 1
+
+
+def test_the_row_names_of_write_table_do_not_shift_the_columns(write):
+    text = '"sex","vote","note"\n"1","F","Y",\n"2","M","N",\n"3","F","N",\n'
+    for rows in (text, text.replace('"N",\n', '"N","late"\n')):
+        with pytest.raises(bp.DataError, match=r"write\.table"):
+            read_cases(write(rows), ["vote"])
+    assert read_cases(write("sex,vote\nF,Y,\nM,N,\nF,N,\n"), ["vote"]).levels["vote"] == ("N", "Y")
+
+
+def test_a_file_and_links_to_it_count_once(write, tmp_path):
+    path = write("y\na\nb\n", "wave.csv")
+    (tmp_path / "latest.csv").symlink_to(path)
+    (tmp_path / "same.csv").hardlink_to(path)
+    assert read_cases(tmp_path / "*.csv", ["y"]).total == 2
+
+
+def test_intervals_in_parquet_are_levels(tmp_path):
+    bands = pd.arrays.IntervalArray.from_tuples([(0, 5), (5, 9), (0, 5)])
+    pd.DataFrame({"age": bands, "ids": [[1], [2], [3]]}).to_parquet(tmp_path / "a.parquet")
+    assert patterns(read_cases(tmp_path / "a.parquet", ["age"])) == {("(0, 5]",): 2, ("(5, 9]",): 1}
+    with pytest.raises(bp.DataError, match="one label in each cell"):
+        read_cases(tmp_path / "a.parquet", ["ids"])
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "xlsx"])
+def test_a_damaged_file_is_read_or_refused_in_words(tmp_path, suffix):
+    frame, path = pd.DataFrame({"id": range(40), "y": ["a", "b"] * 20}), tmp_path / f"a.{suffix}"
+    frame.to_parquet(path) if suffix == "parquet" else frame.to_excel(path, index=False)
+    whole, refused = path.read_bytes(), 0
+    for at in range(0, len(whole), len(whole) // 150):
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 0xFF]) + whole[at + 1 :])
+        try:
+            read_cases(path, ["y"])
+        except bp.DataError:
+            refused += 1
+    assert refused > 10
+
+
+def test_twenty_thousand_columns(write):
+    names = [f"q{at}" for at in range(20_000)]
+    path = write("".join(",".join(row) + "\n" for row in [names, ["a"] * 20_000, ["b"] * 20_000]))
+    assert patterns(read_cases(path, ["q19999"])) == {("a",): 1, ("b",): 1}
