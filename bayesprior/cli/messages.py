@@ -10,7 +10,9 @@ from ..core.errors import DataError
 
 
 def say(kind: str, message: object) -> None:
-    text = message.marked if isinstance(message, DataError) else str(message)
+    text = str(message)
+    if isinstance(message, DataError):
+        text = text.removesuffix(message.marked.replace("\0", "")) + message.marked
     text = re.sub("\0(\\w+)=(.*?)\0", _as_flag, text)
     print(f"bayesprior: {kind}: {printable(' '.join(text.split()))}", file=sys.stderr)
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from numbers import Real
 
 _deadline: ContextVar[float] = ContextVar("deadline", default=float("inf"))
 
@@ -14,11 +15,16 @@ class OutOfTimeError(Exception):
     latest: object = None
 
 
+def check_timeout(seconds: object) -> None:
+    if not (seconds is None or (isinstance(seconds, Real) and float(seconds) > 0)):
+        raise ValueError(f"timeout must be a positive number of seconds or None; got {seconds!r}.")
+
+
 @contextmanager
-def time_limit(seconds: float | None) -> Iterator[None]:
-    """An enclosing limit that ends sooner still holds, unless ``seconds`` is None."""
-    end = float("inf") if seconds is None else min(time.monotonic() + seconds, _deadline.get())
-    token = _deadline.set(end)
+def time_limit(seconds: float | None, lifted: bool = False) -> Iterator[None]:
+    """An enclosing limit that ends sooner still holds, unless it is ``lifted``."""
+    end = float("inf") if seconds is None else time.monotonic() + seconds
+    token = _deadline.set(end if lifted else min(end, _deadline.get()))
     try:
         yield
     finally:

@@ -7,20 +7,24 @@ from typing import Any
 
 import numpy as np
 
+from .deadline import check_timeout
+
+MOST_DRAWS, MOST_VALUES = 10_000_000, 500_000_000
+"""Draws in all, and the numbers in them: Monte Carlo error is then nil, and they take 4 GB."""
+
 RandomSeed = int | np.random.Generator | np.random.SeedSequence | None
 
 
 @dataclass(frozen=True)
 class Settings:
     """``tolerance`` is the largest standard error to accept in a log evidence, and ``timeout``
-    the seconds that one may take.
+    the seconds that one such fit may take.
     """
 
     draws: int
     chains: int
     cores: int
     rng: np.random.Generator
-    progressbar: bool
     tolerance: float
     timeout: float | None = None
 
@@ -31,7 +35,6 @@ class Settings:
         chains: int = 4,
         cores: int | None = None,
         random_seed: RandomSeed = None,
-        progressbar: bool = False,
         tolerance: float = 0.05,
         *,
         timeout: float | None = None,
@@ -43,16 +46,24 @@ class Settings:
         require_count("cores", cores)
         if not (isinstance(tolerance, Real) and tolerance > 0):
             raise ValueError(f"tolerance must be a positive number; got {tolerance!r}.")
-        if not (timeout is None or (isinstance(timeout, Real) and timeout > 0)):
+        check_timeout(timeout)
+        if draws * chains > MOST_DRAWS:
             raise ValueError(
-                f"timeout must be a positive number of seconds or None; got {timeout!r}."
+                f"draws times chains is {draws * chains:,}, and the limit is {MOST_DRAWS:,}."
             )
         rng = generator(random_seed)
-        return cls(int(draws), int(chains), int(cores), rng, progressbar, float(tolerance), timeout)
+        return cls(int(draws), int(chains), int(cores), rng, float(tolerance), timeout)
 
     @property
     def size(self) -> int:
         return self.chains * self.draws
+
+    def require_room(self, unknowns: int) -> None:
+        if self.size * unknowns > MOST_VALUES:
+            raise ValueError(
+                f"{self.size:,} draws of {unknowns:,} unknowns are more than the limit of "
+                f"{MOST_VALUES:,} numbers. Lower `draws`."
+            )
 
     def seed(self) -> int:
         return int(self.rng.integers(2**31))

@@ -118,6 +118,8 @@ def _rounded(rv: Variable, holder: Variable, inputs: Sequence[Variable]) -> Coor
     point = inverse.type()
     integer = pt.floor(pt.clip(point, -1e15, 1e15) + 0.5).astype(holder.dtype)
     distribution = rv.owner.op.make_node(*inputs).outputs[rv.index]
+    if getattr(rv.owner.op, "ndim_supp", 0):  # its entries have no probability of their own
+        return Coordinates("rounded", point, integer, pt.zeros(()), inverse)
     if isinstance(rv.owner.op, PartialObservedRV):  # the blanks of an array of independent counts
         whole, blank = inputs
         log_mass, possible = _log_mass(

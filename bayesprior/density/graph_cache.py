@@ -46,7 +46,7 @@ class GraphCache:
         ]
         # A constant may be a view of the user's array, which can be edited in place.
         inputs = {
-            leaf: TensorConstant(leaf.type, leaf.data.copy())
+            leaf: type(leaf)(leaf.type, leaf.data.copy())
             for leaf in ancestors(terms.graphs())
             if isinstance(leaf, TensorConstant) and leaf.ndim
         }

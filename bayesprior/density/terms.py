@@ -16,6 +16,7 @@ from ..core.errors import ModelError
 from .coordinates import Coordinates, coordinates, transformed
 from .graph_tools import structure, substitute
 from .model.repairs import repaired
+from .model.tails import with_exact_tails
 from .model.variables import ModelVariables
 
 _SMALL_COVARIATE = range(5, 2000)
@@ -71,7 +72,8 @@ class Terms:
         graphs = replace_rvs_by_values(derived, rvs_to_values=given) if derived else []
         graphs[: len(potentials)] = [graph.sum() for graph in graphs[: len(potentials)]]
         named = logps | {v.name: graph for v, graph in zip(derived, graphs, strict=True)}
-        named = dict(zip(named, substitute(list(named.values()), values), strict=True))
+        graphs = substitute(with_exact_tails(list(named.values())), values)
+        named = dict(zip(named, graphs, strict=True))
 
         def pick(*variables: Variable) -> dict[str, Variable]:
             return {variable.name: named[variable.name] for variable in variables}

@@ -7,11 +7,11 @@ from typing import Any
 import pymc as pm
 import xarray as xr
 
-from ..core.deadline import OutOfTimeError, time_limit
+from ..core.errors import EvidenceError
 from ..core.progress import progress
 from ..density.model.bambi_models import built, is_bambi_model, with_sampled_draws
 from .checks.audit import audit
-from .estimator import estimate, out_of_time, parse_settings
+from .estimator import estimate, parse_settings
 from .result import Evidence
 
 
@@ -89,11 +89,8 @@ def log_evidence(
     if is_bambi_model(model):
         model = built(model)
         idata = with_sampled_draws(model, idata)
-    with progress("Evidence", None, progressbar) as advance, time_limit(timeout):
+    with progress("Evidence", progressbar, timeout, error=EvidenceError) as advance:
         advance(0, "checking the model")
-        try:
-            audited = audit(model, potentials, random_seed=settings.rng)
-        except OutOfTimeError:
-            raise out_of_time(settings) from None
+        audited = audit(model, potentials, random_seed=settings.rng)
         found = estimate(audited, method, settings, idata, partial(advance, 0))
     return found.evidence()

@@ -14,7 +14,7 @@ from ..density.log_density import Density
 from ..density.model.marks import is_constraint
 from ..density.prior_draws import stood_in_for
 from . import methods, policy
-from .checks.properness import check_overflow, check_spikes, check_tails
+from .checks.properness import check_division_by_zero, check_overflow, check_spikes, check_tails
 from .encompassing import by_encompassing
 from .faults import Fault, FaultKind
 from .importance import by_importance, by_latent
@@ -224,6 +224,7 @@ def _run(integrand: Integrand, attempt: Attempt, status: Status) -> Integral:
 
 def _judged(integrand: Integrand, density: Density, integral: Integral) -> Integral:
     """Examine the density where the draws ended up, and hold the error to the tolerance."""
+    check_division_by_zero(integrand.density, integral.points)
     check_overflow(integrand.density, integral.points)
     check_density(density, integral.points)
     rounding, tolerance = rounding_error(density, integral.points), integrand.settings.tolerance

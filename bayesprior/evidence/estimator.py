@@ -1,7 +1,7 @@
 """From an audited model to an estimate of its evidence, which can be made more exact later."""
 
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from .result import Evidence
 from .supplied import read_draws
 
 METHODS = ("auto", "quadrature", "latent", "bridge", "smc", "laplace")
+type Timeout = float | Literal["auto"] | None
 
 
 def parse_settings(method: str, random_seed: RandomSeed = None, **options: Any) -> Settings:
@@ -27,6 +28,11 @@ def parse_settings(method: str, random_seed: RandomSeed = None, **options: Any) 
     if method not in METHODS:
         raise ValueError(unknown_choice("method", method, METHODS))
     return Settings.parse(random_seed=random_seed, least_draws=policy.LEAST_DRAWS, **options)
+
+
+def time_limits(timeout: Timeout) -> tuple[float | None, float | None]:
+    """The seconds for a call that runs many fits, and for each of them."""
+    return (None, policy.SECONDS_A_FIT) if timeout == "auto" else (timeout, timeout)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +80,7 @@ class Estimate:
             diagnostics["log_prior_constant"] = self.log_prior_constant
         if self.model.improper:
             diagnostics["improper"] = ", ".join(self.model.improper)
-        with time_limit(None):
+        with time_limit(None, lifted=True):
             idata = to_idata(self.model.density, integral.points, integral.sample_stats)
         return Evidence(float(self.value), self.se, integral.method, diagnostics, idata)
 
@@ -90,6 +96,7 @@ def estimate(
     if idata is not None and method not in ("auto", "bridge"):
         raise ValueError(f"method={method!r} cannot use `idata`; 'auto' and 'bridge' do.")
     density = model.density
+    settings.require_room(density.size)
     supplied = None if idata is None or not density.size else read_draws(density, idata)
     integrand = Integrand(density, settings, proper=not model.improper)
     constants = tuple(
@@ -100,10 +107,12 @@ def estimate(
         with time_limit(settings.timeout):
             found = Estimate(model, integrate(integrand, method, status, supplied), constants)
     except OutOfTimeError as error:
+        if settings.timeout is None:  # the limit is that of a call with its own error
+            raise
         latest = error.latest
         is_whole = isinstance(latest, Solution) and latest.integrand is integrand
         so_far = Estimate(model, cast(Solution, latest), constants) if is_whole else None
-        raise out_of_time(settings, so_far) from None
+        raise _out_of_time(settings, so_far) from None
     faults = found.posterior.integral.faults
     if not faults and (found := found.refined(settings.tolerance, status)).se > settings.tolerance:
         message = f"with the prior's constant, the error is {found.se:.2g}"
@@ -119,7 +128,7 @@ def estimate(
     return found
 
 
-def out_of_time(settings: Settings, so_far: Estimate | None = None) -> EvidenceError:
+def _out_of_time(settings: Settings, so_far: Estimate | None) -> EvidenceError:
     message = f"No estimate of the evidence passed its checks in {settings.timeout:g} seconds."
     if so_far is not None and not np.isfinite(so_far.value):
         so_far = None

@@ -1,4 +1,4 @@
-"""Sum out indicator variables exactly, where each observation depends on one of them at most.
+"""Sum out indicators and bounded counts exactly, where each observation reads one at most.
 
 Samplers move many indicators slowly, and can be left far behind without a sign. Given the other
 unknowns, such indicators are independent, so their sum is a product of short sums.
@@ -9,13 +9,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import Variable
-from pytensor.tensor.random.basic import BernoulliRV, CategoricalRV
 from scipy.special import log_softmax
 
 from ..core.isolation import graph_work
 from ..core.resampling import categorical
-from ..density.graph_tools import substitute
+from ..density.coordinates import is_discrete
+from ..density.graph_tools import is_random, substitute
 from ..density.log_density import Density
+from ..density.model.families import family
+from ..density.model.graphs import variable_shape
 from ..density.numpy_backend.interpreter import Program
 from ..density.prior_draws import prior_draws
 from ..density.terms import elementwise_log_densities
@@ -24,15 +26,17 @@ from .faults import Fault, FaultKind
 from .integral import Integral
 
 _TABLE = "log density by level and site"
+_COUNTS = {"Poisson", "NegBinomial", "Geometric", "Binomial", "BetaBinomial", "DiscreteWeibull"}
 
 
 @dataclass(frozen=True, eq=False)
 class Marginalisation:
-    """``reduced`` is ``whole`` summed over the indicators in ``columns``."""
+    """``reduced`` is ``whole`` summed over the indicators in ``columns``, at these ``levels``."""
 
     whole: Density
     reduced: Density
     columns: slice
+    levels: range
 
     def restored(self, integral: Integral, rng: np.random.Generator) -> Integral:
         """An integral of the reduced density, with indicators drawn for its points."""
@@ -53,11 +57,12 @@ class Marginalisation:
 
     def is_exact_at(self, rows: np.ndarray, rng: np.random.Generator) -> bool:
         """Whether the whole density is the reduced one times independent conditionals."""
-        rest = np.delete(rows, self.columns, axis=1)
+        rest, rows = np.delete(rows, self.columns, axis=1), rows.copy()
+        rows[:, self.columns] = rows[:, self.columns].clip(self.levels[0], self.levels[-1])
         marginal, conditionals = self.reduced.log_density(rest), self._conditionals(rest)
         # The given indicators may all be impossible, and drawn ones may all be alike.
         for points in (rows, self._completed(rest, rng)):
-            levels = np.floor(points[None, :, self.columns] + 0.5).astype(int)
+            levels = np.floor(points[None, :, self.columns] + 0.5).astype(int) - self.levels[0]
             product = marginal + np.take_along_axis(conditionals, levels, 0)[0].sum(axis=1)
             product[np.isinf(marginal)] = -np.inf
             if not np.allclose(self.whole.log_density(points), product, rtol=1e-8, atol=1e-6):
@@ -71,7 +76,7 @@ class Marginalisation:
             return log_softmax(np.where(np.isnan(table), -np.inf, table), axis=0)
 
     def _completed(self, rest: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        levels = categorical(np.exp(self._conditionals(rest)), rng)
+        levels = self.levels[0] + categorical(np.exp(self._conditionals(rest)), rng)
         before, after = np.hsplit(rest, [self.columns.start])
         return np.hstack([before, levels + rng.uniform(-0.5, 0.5, levels.shape), after])
 
@@ -83,21 +88,44 @@ def marginalised(density: Density, rng: np.random.Generator) -> Marginalisation 
     indicators = [
         rv
         for rv in variables.free
-        if isinstance(rv.owner.op, BernoulliRV | CategoricalRV)
+        if is_discrete(rv)
         and not any(rv in variables.upstream(other) for other in unknowns if other is not rv)
     ]
+    can_sample = density.discrete.sum() <= policy.MOST_DISCRETE
+    most = policy.MOST_LEVELS if can_sample else policy.MOST_SUMMED_LEVELS
     for rv in sorted(indicators, key=lambda rv: columns[rv.name].start - columns[rv.name].stop):
+        if not 0 < len(levels := _levels(density, rv)) <= most:
+            continue
         rows = prior_draws(density, policy.CHECKED_POINTS, rng).points
         with graph_work():
-            reduced = _without(density, rv, density.values(rows[: policy.PROBED_POINTS]))
-        if reduced and (found := Marginalisation(density, reduced, columns[rv.name])).is_exact_at(
-            rows, rng
-        ):
+            reduced = _without(density, rv, levels, density.values(rows[: policy.PROBED_POINTS]))
+        found = reduced and Marginalisation(density, reduced, columns[rv.name], levels)
+        if found and found.is_exact_at(rows, rng):
             return found
     return None
 
 
-def _without(density: Density, indicator: Variable, probes: dict) -> Density | None:
+def _levels(density: Density, rv: Variable) -> range:
+    """The values that a discrete variable can take; none unless numbers alone limit them."""
+    node, kind = rv.owner, family(rv.owner.op)
+    if kind in ("Bernoulli", "Categorical"):
+        return range(2 if kind == "Bernoulli" else variable_shape(node.inputs[-1])[-1])
+    if kind in ("Binomial", "BetaBinomial"):
+        limits = [pt.constant(0), node.op.dist_params(node)[0]]
+    elif kind == "DiscreteUniform" or (
+        kind == "Truncated" and family(node.op.base_rv_op) in _COUNTS
+    ):
+        limits = node.inputs[-2:]
+    else:
+        return range(0)
+    if any(map(is_random, limits)):
+        return range(0)
+    low, high = Program(limits).fixed(density.data)
+    low = np.min(low) if kind == "DiscreteUniform" else max(np.min(low), 0)
+    return range(int(np.ceil(low)), int(np.max(high)) + 1) if np.isfinite(high).all() else range(0)
+
+
+def _without(density: Density, indicator: Variable, levels: range, probes: dict) -> Density | None:
     """The sum, on the guess that the indicators are independent given the rest."""
     variables, shape = density.variables, density.shapes[indicator.name]
     holders = {rv: rv.type(name=rv.name) for rv in variables.free}
@@ -106,24 +134,21 @@ def _without(density: Density, indicator: Variable, probes: dict) -> Density | N
     logps = elementwise_log_densities({**holders, **variables.observed}, variables.observed)
     terms = pt.concatenate([logps[rv.name].ravel() for rv in (indicator, *children)])
 
-    def evaluate(graph: Variable, levels: np.ndarray) -> np.ndarray:
-        batched = {holder: probes[rv.name] for rv, holder in holders.items()}
-        batched[held] = np.broadcast_to(levels.reshape(shape), batched[held].shape)
-        return np.nan_to_num(Program([graph])(batched, density.data, policy.PROBED_POINTS)[0])
+    program = Program([terms])
 
-    zeros, count = np.zeros(sites, held.dtype), 2
-    if isinstance(indicator.owner.op, CategoricalRV):
-        [chances] = substitute([indicator.owner.inputs[-1]], holders)
-        count = evaluate(chances, zeros).shape[-1]
-    if count > policy.MOST_LEVELS:
-        return None
+    def evaluate(values: np.ndarray) -> np.ndarray:
+        batched = {holder: probes[rv.name] for rv, holder in holders.items()}
+        batched[held] = np.broadcast_to(
+            values.reshape(shape).astype(held.dtype), batched[held].shape
+        )
+        return np.nan_to_num(program(batched, density.data, policy.PROBED_POINTS)[0])
 
     # Setting the sites whose number has some bit shows that bit of each term's site.
-    start = evaluate(terms, zeros)
+    start = evaluate(np.full(sites, levels[0]))
     site_of = np.zeros(start.shape[1], int)
     for bit in range((sites - 1).bit_length()):
         chosen = (np.arange(sites) >> bit) & 1
-        moved = (evaluate(terms, level * chosen) != start for level in range(1, count))
+        moved = (evaluate(np.where(chosen, level, levels[0])) != start for level in levels)
         site_of |= np.any(list(moved), axis=(0, 1)) << bit
     site_of[:sites] = np.arange(sites)
     if site_of.max() >= sites:
@@ -131,7 +156,7 @@ def _without(density: Density, indicator: Variable, probes: dict) -> Density | N
 
     back = {holder: rv for rv, holder in holders.items()}
     by_level = []
-    for level in range(count):
+    for level in levels:
         constant = held.type.filter_variable(pt.constant(np.full(shape, level, held.dtype)))
         [fixed] = substitute([terms], back | {held: constant})
         by_level.append(pt.zeros(sites, "float64")[site_of].inc(fixed))

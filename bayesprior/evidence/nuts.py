@@ -8,10 +8,10 @@ import pyarrow
 from numba import types
 
 from ..core.compat import CompiledPyMCModel
-from ..core.deadline import OutOfTimeError, check_time
 from ..core.jit import c_callback
 from ..core.progress import Status
 from ..core.settings import Settings
+from ..core.threads import finished_sampling
 from ..density.numba_backend import BoundKernel
 
 _STATS = ("diverging", "energy", "depth", "n_steps", "step_size")
@@ -39,7 +39,8 @@ def sample_nuts(
         return_raw_trace=True,
         blocking=False,
     )
-    draws, stats = _wait(sampler, status).get_arrow_trace()
+    status("NUTS")
+    draws, stats = finished_sampling(sampler).get_arrow_trace()
 
     def column(batches: list, name: str) -> np.ndarray:
         kept = (pyarrow.array(batch.column(name))[-settings.draws :] for batch in batches)
@@ -47,21 +48,6 @@ def sample_nuts(
 
     points = column(draws, "point").reshape(settings.chains, settings.draws, -1)
     return points, {name: column(stats, name) for name in _STATS}
-
-
-def _wait(sampler: Any, status: Status) -> Any:
-    """Wait in short spells, so that progress shows and an interrupt stops the chains."""
-    try:
-        while True:
-            status("NUTS")
-            check_time()
-            try:
-                return sampler.wait(timeout=0.5)
-            except TimeoutError:
-                continue
-    except (KeyboardInterrupt, OutOfTimeError):
-        sampler.cancel()
-        raise
 
 
 @c_callback(types.int64(types.uint64, types.uint64, _VECTOR, _VECTOR, types.voidptr))

@@ -10,6 +10,8 @@ import numpy as np
 
 LEAST_DRAWS = 100
 """In each chain. Fewer cannot be split to fit a proposal and to check it."""
+SECONDS_A_FIT = 600
+"""By default. A fit that takes longer seldom ends well, and the user should hear of it."""
 MOST_EFFORT = 16
 """The largest multiple of the requested draws that any one run takes."""
 TRIAL_EFFORT = 4
@@ -184,9 +186,13 @@ LEVEL = 0.1
 """A log mass that falls less over two steps, or a doubling of the distance, is not falling."""
 RIDGE_DROP = 4
 """A ridge is endless if, far out, its log mass is still within this of the peak's."""
+WALL_PROBES, WALL_STEP, MOST_AT_WALL = 2000, 0.2, 0.002
+"""Short steps from the draws. If more land where the likelihood is infinite, mass was cut off."""
 
 # Indicators and supplied draws
 
+MOST_SUMMED_LEVELS = 128
+"""Where SMC cannot stand in. The graph is repeated for each, which takes up to a minute."""
 CHECKED_POINTS, PROBED_POINTS = 200, 8
 """Points at which a sum over indicators is verified, and at which their observations are found."""
 DRAWS_COMPARED = 100

@@ -11,7 +11,8 @@ import pandas as pd
 
 from ..core.display import Reported
 from ..core.errors import DataError
-from ..core.settings import RandomSeed, Settings, generator, require_count
+from ..core.progress import progress, report
+from ..core.settings import MOST_VALUES, RandomSeed, Settings, generator, require_count
 from .bounds import Interval, Tally, complete_cases, even_prior, standardised_bounds, tally
 from .data.cases import MISSING, Cases, distinct_rows
 from .data.imputing import Completion, Source
@@ -31,7 +32,13 @@ from .pipeline import (
     run_pipeline,
     warn,
 )
-from .policy import HANDFUL_OF_CASES, MOST_QUERY_ENTRIES, SMOOTHED_GROUP_CASES, TRACE_OF_CASES
+from .policy import (
+    CELLS_A_FRAME,
+    HANDFUL_OF_CASES,
+    MOST_QUERY_ENTRIES,
+    SMOOTHED_GROUP_CASES,
+    TRACE_OF_CASES,
+)
 from .quantities import Contrast, Lead, Quantity, Shares, parse_quantity
 from .query import Among, Given, Names, Query, as_names, entry_labels, labelled_index
 from .results.averaged import AveragedFit, mixture_choices, named_mechanisms
@@ -57,8 +64,8 @@ class IncompleteData[F: Fit](Reported, ABC):
         self, cases: Cases, source: Any = None, count: str | None = None, missing: Any = None
     ) -> None:
         self.cases = cases
-        self._source = None if source is None else Source.pinned(source, count, missing)
-        self._missing = missing if self._source is None else self._source.missing
+        self._missing = cases.stated_missing or missing  # only the earliest files need the latter
+        self._source = None if source is None else Source.pinned(source, count, self._missing)
 
     @property
     @abstractmethod
@@ -220,6 +227,7 @@ class IncompleteData[F: Fit](Reported, ABC):
         cores: int | None = None,
         random_seed: RandomSeed = None,
         progressbar: bool = True,
+        timeout: float | None = None,
     ) -> F:
         """The posterior under an assumption about why answers are missing.
 
@@ -233,11 +241,14 @@ class IncompleteData[F: Fit](Reported, ABC):
             ``"nuts"``, ``"smc"``, ``"complete_case"`` and, in a network, ``"family_collapse"``.
         draws, chains, cores, random_seed, progressbar
             As in ``pm.sample``. The result does not depend on ``cores``.
+        timeout : float, optional
+            The seconds that the call may take. Compiling, and one step, are not cut short.
 
         Raises
         ------
         ConvergenceError
-            If the chains still fail the R-hat and effective sample size checks after more steps.
+            If the chains still fail the R-hat and effective sample size checks after more steps,
+            or time runs out.
 
         Examples
         --------
@@ -247,15 +258,16 @@ class IncompleteData[F: Fit](Reported, ABC):
         >>> print(fit.method, fit.summary("vote").loc["N", "mean"].round(2))
         exact 0.53
         """
-        settings = Settings.parse(draws, chains, cores, random_seed, progressbar)
+        settings = Settings.parse(draws, chains, cores, random_seed)
         mechanism = as_mechanism(mechanism)
         departures = effective_departures(mechanism, self.cases)
-        if need := self._need_to_linearise(departures, method):
-            plan = FitPlan(mechanism, departures, linearised_method(mechanism, method, need))
-            values = [one.draw(settings.size, settings.rng) for one in departures]
-            fit = self._linearised_fit(plan, values, settings)
-        else:
-            fit = self._as_fit(*run_pipeline(self._engine, mechanism, method, settings))
+        with progress("Fitting", progressbar, timeout):
+            if need := self._need_to_linearise(departures, method):
+                plan = FitPlan(mechanism, departures, linearised_method(mechanism, method, need))
+                values = [one.draw(settings.size, settings.rng) for one in departures]
+                fit = self._linearised_fit(plan, values, settings)
+            else:
+                fit = self._as_fit(*run_pipeline(self._engine, mechanism, method, settings))
         if method != "complete_case":
             self._warn_of_dirichlet(fit._is_learnt)
         return fit
@@ -267,6 +279,8 @@ class IncompleteData[F: Fit](Reported, ABC):
         method: str = "auto",
         *,
         random_seed: RandomSeed = None,
+        progressbar: bool = True,
+        timeout: float | None = None,
         **options: Any,
     ) -> AveragedFit:
         """One fit that averages over mechanisms by your belief in each (Kadane 1993).
@@ -277,7 +291,7 @@ class IncompleteData[F: Fit](Reported, ABC):
             The mechanisms, by name or in order.
         weights : dict or list, optional
             Your belief in each; equal by default. The data do not update them.
-        method, random_seed, **options
+        method, random_seed, progressbar, timeout, **options
             As for ``fit``.
 
         Examples
@@ -291,14 +305,21 @@ class IncompleteData[F: Fit](Reported, ABC):
         """
         named, belief = named_mechanisms(mechanisms, weights)
         rng = generator(random_seed)
-        fits = {
-            name: self.fit(mechanism, method, random_seed=rng, **options)
-            for name, mechanism in named.items()
-        }
+        with progress("Averaging", progressbar, timeout):
+            fits = {
+                name: self.fit(mechanism, method, random_seed=rng, **options)
+                for name, mechanism in named.items()
+            }
         return self._average_type()._mix(fits, belief, mixture_choices(fits, belief, rng))
 
     def impute(
-        self, mechanism: Mechanism | None = None, copies: int = 5, *, random_seed: RandomSeed = None
+        self,
+        mechanism: Mechanism | None = None,
+        copies: int = 5,
+        *,
+        random_seed: RandomSeed = None,
+        progressbar: bool = True,
+        timeout: float | None = None,
     ) -> list[pd.DataFrame]:
         """Completed copies of the data, for analysis elsewhere and pooling by Rubin's rules.
 
@@ -316,7 +337,8 @@ class IncompleteData[F: Fit](Reported, ABC):
         ----------
         mechanism : MCAR, MAR or MNAR, default MAR()
         copies : int
-        random_seed : int or Generator, optional
+        random_seed, progressbar, timeout
+            As for ``fit``.
 
         Examples
         --------
@@ -330,11 +352,16 @@ class IncompleteData[F: Fit](Reported, ABC):
         require_count("copies", copies)
         if self._source is None:
             raise DataError("A saved fit keeps counts, not rows. Build it from the data to impute.")
-        rows, rng = self._source.rows(self.cases), generator(random_seed)
-        departures = effective_departures(mechanism, self.cases)
-        completions = self._completions(departures, rows.codes, rows.counts, copies, rng)
+        rng, departures = generator(random_seed), effective_departures(mechanism, self.cases)
+        with progress("Imputing", progressbar, timeout):
+            rows, found = self._source.rows(self.cases), []
+            if copies * (rows.frame.size + CELLS_A_FRAME) > MOST_VALUES:
+                raise DataError(f"{copies:,} copies would pass the limit of {MOST_VALUES:,} cells.")
+            for completion in self._completions(departures, rows.codes, rows.counts, copies, rng):
+                found.append(rows.filled(completion))
+                report(f"{len(found):,} of {copies:,} copies")
         self._warn_of_dirichlet(self._learns)
-        return [rows.filled(completion) for completion in completions]
+        return found
 
     def sensitivity(
         self,
@@ -353,6 +380,8 @@ class IncompleteData[F: Fit](Reported, ABC):
         by: str | None = None,
         threshold: float | None = None,
         ci_prob: float = 0.95,
+        progressbar: bool = True,
+        timeout: float | None = None,
     ) -> Sensitivity:
         """Estimates over a grid of departures from MAR, with no sampling.
 
@@ -371,6 +400,8 @@ class IncompleteData[F: Fit](Reported, ABC):
             Where the conclusion changes. By default 0.5 for one level's share, 0 for a lead or a
             difference, and 1 for a ratio.
         ci_prob : float
+        progressbar, timeout
+            As for ``fit``.
 
         Examples
         --------
@@ -385,10 +416,11 @@ class IncompleteData[F: Fit](Reported, ABC):
         if threshold is not None or level is not None:
             threshold = checked_threshold(quantity, threshold)
         stated: dict[Kind, Any] = {"odds": odds or {}, "shares": shares or {}}
-        grid = DepartureGrid(self.cases, partial(self._grid_estimator, quantity.query), stated, by)
-        return sensitivity(
-            grid, quantity, self._bounds(quantity), threshold, ci_prob, self._grid_notes(quantity)
-        )
+        estimator = partial(self._grid_estimator, quantity.query)
+        with progress("Sensitivity", progressbar, timeout):
+            grid, bounds = DepartureGrid(self.cases, estimator, stated, by), self._bounds(quantity)
+            notes = self._grid_notes(quantity)
+            return sensitivity(grid, quantity, bounds, threshold, ci_prob, notes)
 
     def tipping_point(
         self,
@@ -407,6 +439,8 @@ class IncompleteData[F: Fit](Reported, ABC):
         prob: float | None = None,
         vary: Mapping[str, Any] | None = None,
         group: Mapping[str, Any] | None = None,
+        progressbar: bool = True,
+        timeout: float | None = None,
     ) -> TippingPoint:
         """The odds of not answering, nearest to MAR's 1, at which a conclusion flips.
 
@@ -424,6 +458,8 @@ class IncompleteData[F: Fit](Reported, ABC):
             The variable and level (or tuple of levels) whose odds vary; by default the target's.
         group : dict, optional
             Vary them in this group alone, as in ``{"arm": "drug"}``; MAR holds in the others.
+        progressbar, timeout
+            As for ``fit``.
 
         Examples
         --------
@@ -434,17 +470,16 @@ class IncompleteData[F: Fit](Reported, ABC):
         """
         query = self._query(target, given, among, do)
         quantity = parse_quantity(query, level, over, between, measure, adjust)
-        bounds = self._bounds(quantity)
-        if len(bounds) != 1:
+        if len(quantity.index) != 1:
             raise DataError("A tipping point is about one number: give given= as {name: level}.")
         if vary is None and len(quantity.query.target) == 1:
             vary = {quantity.query.target[0]: level}
-        grid = odds_axis(self.cases, partial(self._grid_estimator, quantity.query), vary, group)
         threshold = checked_threshold(quantity, threshold)
-        lower, upper = bounds[["lower", "upper"]].iloc[0].tolist()
-        return tipping_point(
-            grid, quantity, (lower, upper), threshold, prob, below, self._grid_notes(quantity)
-        )
+        with progress("Tipping point", progressbar, timeout):
+            grid = odds_axis(self.cases, partial(self._grid_estimator, quantity.query), vary, group)
+            lower, upper = self._bounds(quantity)[["lower", "upper"]].iloc[0].tolist()
+            notes = self._grid_notes(quantity)
+            return tipping_point(grid, quantity, (lower, upper), threshold, prob, below, notes)
 
     def mcar_test(self, on: Names | None = None) -> MCARTest:
         """The Bayes factor of MAR against MCAR, in closed form. It needs no prior for the answers.

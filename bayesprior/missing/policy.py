@@ -186,3 +186,5 @@ MOST_RAKING_STEPS = 2000
 
 RAKING_TOLERANCE = 1e-9
 """Far below any digit of a share that is reported."""
+CELLS_A_FRAME = 1_000
+"""An imputed copy of a tiny frame takes as much memory as this many more cells."""

@@ -172,15 +172,17 @@ class Contrast(Quantity):
             raise ValueError(unknown_choice("measure", measure, _SCALES))
         stated = between if isinstance(between, Mapping) else {}
         items = [(str(name), pair) for name, pair in stated.items()]
-        if len(items) != 1 or not pd.api.types.is_list_like(items[0][1]) or len(items[0][1]) != 2:
+        # A set has no order, and the order gives the contrast its sign.
+        pairs = [list(pair) for _, pair in items if pd.api.types.is_list_like(pair, False)]
+        if len(items) != 1 or list(map(len, pairs)) != [2]:
             raise DataError(
                 "between= takes one variable and two of its levels, as in "
                 f"{{'arm': ('drug', 'placebo')}}; got {between!r}."
             )
-        ((name, pair),) = items
+        name, pair = items[0][0], pairs[0]
         if name in query.by and name in query.intervened:  # do= named it, and it goes last
             query = replace(query, by=tuple(one for one in query.by if one != name))
-        query, (first, second) = query.with_given(name).picking(name, list(pair))
+        query, (first, second) = query.with_given(name).picking(name, pair)
         if first == second:
             raise DataError(f"between= needs two different levels of {name!r}; got {pair!r}.")
         query, (outcome,) = query.with_adjust(adjust).picking_outcomes([level])

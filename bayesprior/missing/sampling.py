@@ -1,4 +1,4 @@
-"""SamplerRun a sampler until its chains pass the checks, or refuse."""
+"""Run a sampler until its chains pass the checks, or refuse."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -10,8 +10,9 @@ import numpy as np
 from ..core.convergence import LEAST_ESS, MOST_DIVERGENT_SHARE, MOST_R_HAT, Convergence, diagnose
 from ..core.errors import ConvergenceError
 from ..core.isolation import graph_work
-from ..core.progress import progress
+from ..core.progress import report
 from ..core.settings import Settings
+from ..core.threads import finished_sampling
 from .policy import FEWEST_CHECKED_DRAWS
 
 if TYPE_CHECKING:
@@ -41,16 +42,16 @@ def sample_until_converged[T](
         raise ValueError(
             f"method={method!r} needs {FEWEST_CHECKED_DRAWS} or more draws to check its chains."
         )
-    with progress(f"Sampling by {method}", None, settings.progressbar) as advance:
-        for effort in efforts:
-            result, monitored, divergent_share = run(effort)
-            diagnostics = diagnose(monitored, divergent_share)
-            if diagnostics.passes(*monitored.shape[:2]):
-                return result, diagnostics
-            if effort > efforts[0] and 4 * diagnostics.ess * efforts[-1] / effort < LEAST_ESS:
-                break  # the steps that remain cannot make up the shortfall
-            del result, monitored  # so that two attempts are never held at once
-            advance(1, f"{diagnostics}; drawing more")
+    report(f"sampling by {method}")
+    for effort in efforts:
+        result, monitored, divergent_share = run(effort)
+        diagnostics = diagnose(monitored, divergent_share)
+        if diagnostics.passes(*monitored.shape[:2]):
+            return result, diagnostics
+        if effort > efforts[0] and 4 * diagnostics.ess * efforts[-1] / effort < LEAST_ESS:
+            break  # the steps that remain cannot make up the shortfall
+        del result, monitored  # so that two attempts are never held at once
+        report(f"{diagnostics}; drawing more")
     raise ConvergenceError(
         f"method={method!r} did not converge in {effort * settings.draws:,} steps a chain: "
         f"{diagnostics} (needed: R-hat up to {MOST_R_HAT}, effective sample size {LEAST_ESS}, "
@@ -70,7 +71,7 @@ def sample_nuts(
     target_accept = {1: 0.9, 3: 0.98, 9: 0.995}
 
     def run(effort: int) -> SamplerRun[xr.DataTree]:
-        trace = nutpie.sample(
+        sampler = nutpie.sample(
             compiled,
             draws=settings.draws * effort,
             tune=500 + 250 * effort,
@@ -80,9 +81,9 @@ def sample_nuts(
             target_accept=target_accept[effort],
             save_warmup=False,
             progress_bar=False,
+            blocking=False,
         )
-        if trace["posterior"].sizes["draw"] < settings.draws * effort:
-            raise KeyboardInterrupt  # nutpie swallows it and returns the draws so far
+        trace = finished_sampling(sampler)
         divergent_share = float(trace["sample_stats"]["diverging"].mean())
         groups = {name: trace[name].to_dataset() for name in ("posterior", "sample_stats")}
         trace = thinned(groups, settings.draws, effort)
@@ -97,11 +98,17 @@ def sample_smc(
     """Sample a model quietly by ``pm.sample_smc`` until its independent runs agree."""
     import pymc as pm
 
+    class Kernel(pm.smc.IMH):
+        def mutate(self) -> None:
+            report(f"SMC at temperature {self.beta:.2g}")
+            super().mutate()
+
     def run(effort: int) -> "SamplerRun[xr.DataTree]":
         particles = 2 * settings.draws * effort
         with _quiet():
             trace = pm.sample_smc(
                 particles,
+                Kernel,
                 model=model,
                 chains=settings.chains,
                 cores=1,

@@ -40,7 +40,8 @@ def plot_sweep(
     var_name, coords
         As in `plot_selection`.
     against : model, Evidence or point of the grid, optional
-        Shows the Bayes factor against this hypothesis, in place of the log evidence.
+        Shows the Bayes factor against this hypothesis, in place of the log evidence. A swept
+        prior that it shares is varied in both.
 
     Returns
     -------
@@ -99,7 +100,9 @@ def plot_sweep(
     if 0 < LOG_SCALE_RATIO * table["x"].min() < table["x"].max():
         axes.set_xscale("log")
     axes.set_xlabel(literal(selection.swept[0], 70))
-    grid[0, 0].set_title("Along the sweep")
+    shared = against is not None and ", ".join(factors.attrs["varied_in_both"])
+    both = literal(f", with {shared} varied in both hypotheses", 70) if shared else ""
+    grid[0, 0].set_title(f"Along the sweep{both}")
     return figure
 
 

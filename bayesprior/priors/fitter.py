@@ -10,6 +10,7 @@ import numpy as np
 
 from ..core.progress import Advance, Status, silent
 from ..core.settings import Settings, generator
+from ..core.threads import result_of
 from ..evidence.checks.audit import AuditedModel
 from ..evidence.estimator import Estimate, estimate
 from ..evidence.result import Evidence
@@ -75,7 +76,7 @@ class Fitter:
                 report = partial(self._report, k)
                 report("fitting")
                 with naming_candidate(self.names[k]):
-                    found, can_go_on = futures[k].result() if futures else job(report=report)
+                    found, can_go_on = result_of(futures[k]) if futures else job(report=report)
                     self._estimates[k], self.evidence[k] = found, found.evidence()
                 if not can_go_on:
                     self.exhausted.add(k)

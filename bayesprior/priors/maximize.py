@@ -11,9 +11,9 @@ from scipy.optimize import minimize
 from scipy.stats import qmc
 
 from ..core.display import Report, Reported
-from ..core.errors import ConvergenceError
+from ..core.errors import ConvergenceError, EvidenceError
 from ..core.progress import progress
-from ..evidence.estimator import parse_settings
+from ..evidence.estimator import Timeout, parse_settings, time_limits
 from ..evidence.result import Evidence
 from . import policy
 from .fitter import Fitter, seed_sequence
@@ -62,7 +62,7 @@ def maximize_evidence(
     draws: int = 1000,
     chains: int = 4,
     cores: int | None = None,
-    timeout: float | None = 600,
+    timeout: Timeout = "auto",
     random_seed: Any = None,
     progressbar: bool = True,
 ) -> EvidenceMaximum:
@@ -98,6 +98,7 @@ def maximize_evidence(
     8.0
     """
     box = _Box(limits)
+    whole, each_fit = time_limits(timeout)
     settings = parse_settings(
         method,
         random_seed,
@@ -105,10 +106,10 @@ def maximize_evidence(
         draws=draws,
         chains=chains,
         cores=cores,
-        timeout=timeout,
+        timeout=each_fit,
     )
     for_audit, for_fits = seed_sequence(settings.rng).spawn(2)
-    with progress("Maximising the evidence", None, progressbar) as advance:
+    with progress("Maximising the evidence", progressbar, whole, error=EvidenceError) as advance:
         prior_class = PriorClass(model, limits, potentials, int(for_audit.generate_state(1)[0]))
         for name in limits:
             prior_class.check_values(name, np.array(0.5))

@@ -132,6 +132,9 @@ MOST_DOUBLINGS = 100
 BOUNDARY_TAIL, BOUNDARY_MEANS, BOUNDARY_COUNTS = 0.001, 101, 1000
 """How much of an endless boundary is listed: what the prior expects, in a readable table."""
 
+TIED_PROBABILITY = 1e-6
+"""Counts can give `prob` exactly. A gap under this share of 1 - `prob` is the integral's error."""
+
 # Contamination: what the nodes cover
 
 MOST_CONTAMINATED = 4
@@ -175,6 +178,17 @@ NODE_SUBSETS = 8
 """The best of each subset falls clearly short of the best of all, which shows the rate."""
 MOST_SHELLS, DIRECTIONS = 2000, 32
 """Radii of the uniforms, both at the nodes and on a log scale; and pairs of points on a sphere."""
+
+# Contamination: between the nodes
+
+SLID_PLACES, MOST_SLID_STEPS, SLID_DRAWS = 200_000, 128, 4
+"""Places at which a quantity is tried, in all and in one gap; and the draws that take turns."""
+NARROW_FEATURE = 0.25
+"""Of a quantity's range. No smooth one goes this far beyond what it is at two neighbours."""
+RARE_EVENT = 0.01
+"""A rarer event may be absent from a node's few hundred draws by chance."""
+MOST_EXTRA_NODES = 32
+"""Those with the greatest evidence, which are the ones that can decide a range."""
 
 # Contamination: when a node's draws are good enough
 

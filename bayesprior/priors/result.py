@@ -30,7 +30,7 @@ from .mixing.mixture_draws import (
 )
 from .mixing.posteriors import Posterior
 from .mixing.weights import Name, Weights, log_weights, normalised, posterior_weights
-from .reference import reference_evidence
+from .reference import SweptValues, reference_evidence
 
 _MOST_RIVALS_NAMED = 3
 
@@ -185,22 +185,27 @@ class PriorSelection(Reported, Saveable):
         ----------
         against : name, model or Evidence
             A candidate, or another hypothesis for the same data. A model is fitted with default
-            settings, and may share the candidates' improper prior.
+            settings, and may share the candidates' improper prior. If it has a prior that a sweep
+            varies, that is varied in both, and ``attrs["varied_in_both"]`` names it.
         """
-        found = self._log_evidences
+        found, shared = self._log_evidences, list[str]()
         if isinstance(against, str | Real | tuple):
             own = self._hypothesis(against)[0]
             log, se = found.values - found.values @ own, found.se_of_differences(own)
         else:
             k = next(k for k, p in enumerate(self._posteriors) if p.method != "reused")
             model = self._audited(k) if self._audited else None
-            value, error = reference_evidence(
-                against, self._posteriors[k].evidence, model, self._seed
+            own_values = self._original.data if self._original else {}
+            swept = SweptValues(self._axes, own_values, self._differing if self.swept else ())
+            value, error, shared = reference_evidence(
+                against, self._posteriors[k].evidence, model, swept, self._seed
             )
             log, se = found.values - value, np.hypot(found.se, error)
         with np.errstate(over="ignore"):
             columns = {"bayes_factor": np.exp(log), "log_bayes_factor": log, "se": se}
-        return pd.DataFrame(columns, self._index)
+        table = pd.DataFrame(columns, self._index)
+        table.attrs["varied_in_both"] = shared
+        return table
 
     def inclusion(self, var_names: str | Sequence[str] | None = None) -> pd.DataFrame:
         """The evidence for each variable, over all candidates that neither lack nor fix it.

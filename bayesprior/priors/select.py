@@ -10,12 +10,12 @@ import pymc as pm
 import xarray as xr
 from pytensor.tensor import TensorVariable
 
-from ..core.errors import unknown_choice
+from ..core.errors import EvidenceError, unknown_choice
 from ..core.progress import progress
 from ..density.model.bambi_models import built, is_bambi_model, with_sampled_draws
 from ..density.model.graphs import constant_value
 from ..density.prior_terms import PriorTerms
-from ..evidence.estimator import parse_settings
+from ..evidence.estimator import Timeout, parse_settings, time_limits
 from ..evidence.result import Evidence
 from .fitter import Fitter, seed_sequence
 from .mixing.weights import Weights, normalised
@@ -39,7 +39,7 @@ def select_prior(
     chains: int = 4,
     cores: int | None = None,
     executor: Executor | None = None,
-    timeout: float | None = 600,
+    timeout: Timeout = "auto",
     random_seed: Any = None,
     progressbar: bool = True,
 ) -> PriorSelection:
@@ -69,8 +69,8 @@ def select_prior(
     executor : concurrent.futures.Executor, optional
         Runs the fits, as ``client.get_executor()`` does on a Dask cluster. It does not change the
         result.
-    timeout : float or None
-        The seconds that each fit may take.
+    timeout : float, "auto" or None
+        The seconds that the whole call may take. "auto" allows each fit ten minutes.
     random_seed : int or numpy.random.Generator, optional
     progressbar : bool
 
@@ -105,6 +105,7 @@ def select_prior(
     position = {name: k for k, name in enumerate(names)}
     check_count(len(names))
     mu = normalised(names, weights)
+    whole, each_fit = time_limits(timeout)
     settings = parse_settings(
         method,
         random_seed,
@@ -112,14 +113,14 @@ def select_prior(
         draws=draws,
         chains=chains,
         cores=cores,
-        timeout=timeout,
+        timeout=each_fit,
     )
     supplied = _supplied_draws(candidates, idata)
     notes = notes_from_marks(models)
     check_same_data(checked)
     for_audit, for_fits, for_pools, for_mixing = seed_sequence(settings.rng).spawn(4)
 
-    with progress("Weighing priors", len(names), progressbar) as advance:
+    with progress("Weighing priors", progressbar, whole, len(names), EvidenceError) as advance:
         found = audit_candidates(models, potentials, for_audit)
         check_finished(finished, found, potentials, tolerance)
         at = [position[name] for name in models]

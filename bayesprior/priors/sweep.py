@@ -11,16 +11,16 @@ import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 
+from ..core.errors import EvidenceError
 from ..core.progress import progress
-from ..evidence.checks.audit import AuditedModel
-from ..evidence.estimator import parse_settings
-from .fitter import Fitter, seed_sequence
+from ..evidence.estimator import Timeout, parse_settings, time_limits
+from .fitter import seed_sequence
+from .grid_fits import audited_at, fit_grid
 from .mixing.weights import Weights, normalised
-from .models.audited import improper_notes, naming_candidate
-from .models.prior_class import IndexedModel, PriorClass
+from .models.audited import improper_notes
+from .models.prior_class import PriorClass
 from .result import PriorSelection
-from .reuse.anchors import PoolGroup
-from .scheduler import Scheduler, check_count, should_pool
+from .scheduler import check_count
 
 
 def sweep_prior(
@@ -36,7 +36,7 @@ def sweep_prior(
     chains: int = 4,
     cores: int | None = None,
     executor: Executor | None = None,
-    timeout: float | None = 600,
+    timeout: Timeout = "auto",
     random_seed: Any = None,
     progressbar: bool = True,
 ) -> PriorSelection:
@@ -77,8 +77,8 @@ def sweep_prior(
     axes = _checked_axes(grid)
     points = [dict(zip(axes, row, strict=True)) for row in itertools.product(*axes.values())]
     names = tuple(tuple(p.values()) if len(p) > 1 else next(iter(p.values())) for p in points)
-    ends = {key: (min(values), max(values)) for key, values in axes.items()}
     mu = normalised(names, weights)
+    whole, each_fit = time_limits(timeout)
     settings = parse_settings(
         method,
         random_seed,
@@ -86,28 +86,15 @@ def sweep_prior(
         draws=draws,
         chains=chains,
         cores=cores,
-        timeout=timeout,
+        timeout=each_fit,
     )
-    for_audit, for_fits, for_pools, for_mixing = seed_sequence(settings.rng).spawn(4)
+    for_audit, *seeds, for_mixing = seed_sequence(settings.rng).spawn(4)
 
-    with progress("Sweeping the prior", len(names), progressbar) as advance:
+    with progress("Sweeping the prior", progressbar, whole, len(names), EvidenceError) as advance:
         prior_class = PriorClass(model, axes, potentials, int(for_audit.generate_state(1)[0]))
-        for key, values in axes.items():
-            prior_class.check_values(key, np.array(values))
-        # Points that reuse draws are not audited, so the corners of the grid always are.
-        for name, point in zip(names, points, strict=True):
-            if all(point[key] in ends[key] for key in axes):
-                with naming_candidate(name):
-                    prior_class.indexed.audited_at(point)
-        pooled = prior_class.can_pool and should_pool(
-            reuse, method, prior_class.indexed.base, len(names)
+        scheduler = fit_grid(
+            prior_class, names, points, method, reuse, settings, seeds, executor, advance
         )
-        audited = partial(_audited_at, prior_class.indexed, points)
-        fitter = Fitter(names, audited, method, settings, for_fits, executor, advance)
-        scheduler = Scheduler(
-            fitter, [_group(prior_class, points)] if pooled else [], [], for_pools
-        )
-        scheduler.fit_all()
         return PriorSelection(
             names=names,
             notes=tuple(improper_notes(prior_class.indexed.base)),
@@ -116,7 +103,7 @@ def sweep_prior(
             _log_evidences=scheduler.log_evidences,
             _posteriors=scheduler.posteriors(),
             _original=prior_class.original_data(),
-            _audited=audited,
+            _audited=partial(audited_at, prior_class.indexed, points),
             _differing=tuple(prior_class.differing),
             _seed=int(for_mixing.generate_state(1)[0]),
         )
@@ -134,14 +121,3 @@ def _checked_axes(grid: Mapping[str, ArrayLike]) -> dict[str, list[float]]:
         if len(np.unique(values)) < len(values):
             raise ValueError(f"The grid of {name!r} repeats a value.")
     return {name: values.tolist() for name, values in axes.items()}
-
-
-def _audited_at(indexed: IndexedModel, points: list[Any], k: int) -> AuditedModel:
-    return indexed.audited_at(points[k])
-
-
-def _group(prior_class: PriorClass, points: list[Any]) -> PoolGroup:
-    priors = {
-        k: prior for k, point in enumerate(points) if (prior := prior_class.prior_terms(point))
-    }
-    return PoolGroup(priors, {k: prior_class.grid_point(points[k]) for k in priors})

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy, deepcopy
+from functools import reduce
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -43,7 +44,7 @@ _derivations: WeakKeyDictionary[pm.Model, _Derivation] = WeakKeyDictionary()
 
 
 def remember_copy(result: pm.Model, source: Any, edit: Callable[[Any], pm.Model]) -> None:
-    """Note how a copy came from a Bambi model, so that it can be made again with all the rows."""
+    """Note how a copy came from a Bambi model, so that `remade` can make it again."""
     names = frozenset(result.named_vars)
     if is_bambi_model(source):
         origin = _unbuilt_copy(source)
@@ -54,27 +55,42 @@ def remember_copy(result: pm.Model, source: Any, edit: Callable[[Any], pm.Model]
         _derivations[result] = _Derivation(before.origin, (*before.edits, edit), names - added)
 
 
+def remade(model: Any, change: Callable[[Any], Any]) -> Any:
+    """Change a Bambi model, or the one that a copy came from, and edit that as the copy was.
+
+    Any other model, and any for which ``change`` gives None, is returned as it is.
+    """
+    origin, added = model, []
+    edits: tuple[Callable[[Any], pm.Model], ...] = ()
+    if isinstance(model, pm.Model) and model in _derivations:
+        origin, edits, names = _derivations[model]
+        added = sorted(model.named_vars.keys() - names)
+    if not is_bambi_model(origin) or (changed := change(origin)) is None:
+        return model
+    if added:
+        raise ModelError(
+            f"{added[0]!r} was added to a copy of a Bambi model, and would be lost in making the "
+            "copy again, as this call must. Leave it out, or write the model in PyMC."
+        )
+    return reduce(lambda one, edit: edit(one), edits, changed)
+
+
 def with_blank_outcomes(model: Any) -> tuple[Any, Response | None]:
     """A Bambi model, or a copy of one, as a PyMC model with NaN in its response.
 
     Priors and transforms keep the numbers they had. Any other model is returned as it is.
     """
-    origin, edits = model, ()
-    if isinstance(model, pm.Model) and model in _derivations:
-        origin, edits, names = _derivations[model]
-        if added := sorted(model.named_vars.keys() - names):
-            raise ModelError(
-                f"{added[0]!r} was added to a copy of a Bambi model, and would be lost in putting "
-                "back the rows that have blanks. Write the model in PyMC."
-            )
-    if not is_bambi_model(origin) or (rows := _recorded_rows(origin)).min() >= 0:
-        return model, None
-    response = _response(origin, rows)
-    model = _with_rows(origin, rows, response)
-    for edit in edits:
-        model = edit(model)
-    model = unwrapped(model)
-    model.set_dim(FRAME_ROWS, len(rows), list(response.frame.index))
+    response = None
+
+    def restored(origin: Any) -> Any:
+        nonlocal response
+        if (rows := _recorded_rows(origin)).min() >= 0:
+            return None
+        return _with_rows(origin, rows, response := _response(origin, rows))
+
+    model = unwrapped(remade(model, restored))
+    if response:
+        model.set_dim(FRAME_ROWS, len(response.frame), list(response.frame.index))
     return model, response
 
 

@@ -226,12 +226,7 @@ def with_hyperparameters(model: Any, names: Collection[str]) -> Any:
     shared = {v.name: v for v in ancestors(result.basic_RVs) if isinstance(v, SharedVariable)}
     if wanted := [name for name in names if name not in shared]:
         new = _unbuilt_copy(model)
-        arguments = {
-            f"{name}.{key}": (prior, key)
-            for name, prior in _priors(new).items()
-            for key, value in prior.args.items()
-            if isinstance(value, np.ndarray | list | tuple | np.number)
-        }
+        arguments = prior_arguments(new)
         for name in wanted:
             if name not in arguments:
                 known = [*arguments, *(data.name for data in result.data_vars)]
@@ -246,6 +241,16 @@ def with_hyperparameters(model: Any, names: Collection[str]) -> Any:
         if is_wanted and variable not in result.data_vars:
             result.register_data_var(variable)
     return result
+
+
+def prior_arguments(model: Any) -> dict[str, tuple[Any, str]]:
+    """The numbers in a Bambi model's priors, by names such as "x.sigma": the prior and the key."""
+    return {
+        f"{name}.{key}": (prior, key)
+        for name, prior in _priors(model).items()
+        for key, value in prior.args.items()
+        if isinstance(value, np.ndarray | list | tuple | np.number | SharedVariable)
+    }
 
 
 def _unbuilt_copy(model: Any) -> Any:

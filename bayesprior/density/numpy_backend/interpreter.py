@@ -15,7 +15,7 @@ from pytensor.scan.op import Scan
 from pytensor.tensor import basic
 from pytensor.tensor.elemwise import CAReduce, Elemwise
 from pytensor.tensor.linalg.decomposition.cholesky import Cholesky
-from pytensor.tensor.random.op import RandomVariable
+from pytensor.tensor.random.op import RandomVariable, RNGConsumerOp
 from pytensor.tensor.random.type import RandomType
 from pytensor.tensor.shape import Shape, Shape_i
 from pytensor.tensor.type import DenseTensorType
@@ -105,7 +105,7 @@ def _step_for(node: Apply) -> Callable[["_Run", Apply, list[Any]], list[Any]]:
     """Choose how to evaluate a node once, since choosing costs more than most arithmetic."""
     op = node.op
     if isinstance(op, OpFromGraph):
-        return _Run._inline
+        return _Run._unable if _draws_until_accepted(op) else _Run._inline
     if isinstance(op, RandomVariable):
         return _Run._draw
     if any(isinstance(variable.type, RandomType) for variable in node.inputs):
@@ -121,6 +121,12 @@ def _step_for(node: Apply) -> Callable[["_Run", Apply, list[Any]], list[Any]]:
     if isinstance(op, Elemwise) and (function := elementwise(node)):
         return partial(_Run._elementwise, function=function)
     return partial(_Run._by_rule, rule=apply_to_batch.dispatch(type(op)))
+
+
+def _draws_until_accepted(op: OpFromGraph) -> bool:
+    """Such a loop, as of a truncated count, first sets aside room for every step it might take."""
+    loops = [node for node in toposort(op.inner_outputs) if isinstance(node.op, Scan)]
+    return isinstance(op, RNGConsumerOp) and any(node.op.info.as_while for node in loops)
 
 
 def _is_dense(variable: Variable) -> bool:
@@ -158,6 +164,9 @@ class _Run:
         inner_inputs, inner = _inner_program(node.op)
         return self.evaluate(inner, dict(zip(inner_inputs, inputs, strict=True)))
 
+    def _unable(self, node: Apply, inputs: list[Any]) -> list[Any]:
+        raise NotImplementedError(f"Cannot draw from {node.op} in batches.")
+
     def _cast(self, node: Apply, inputs: list[Any]) -> list[Any]:
         result = lifted(inputs[0]).astype(node.outputs[0].dtype, copy=False)
         return [Batch(result) if varies(inputs) else result[0, ...]]
@@ -185,7 +194,7 @@ class _Run:
         """Step through a loop that draws, such as an autoregression's, for all points at once."""
         op = node.op
         if not isinstance(op, Scan) or op.info.as_while or op.info.n_mit_mot:
-            raise NotImplementedError(f"Cannot draw from {op} in batches.")
+            return self._unable(node, inputs)
         inner_inputs, inner = _inner_program(op)
         lags = [*op.info.mit_sot_in_slices, *op.info.sit_sot_in_slices]
         histories = [

@@ -20,7 +20,8 @@ from ...density.coordinates import is_discrete
 from ...density.graph_tools import digest, is_random
 from ...density.guard import check_at_prior_draws
 from ...density.log_density import Density
-from ...density.model.families import FLAT, families, has_point_mass, is_normalised
+from ...density.model.families import FLAT, families, family, has_point_mass, is_normalised
+from ...density.model.graphs import manifold
 from ...density.model.marks import marks_of
 from ...density.model.variables import ModelVariables, pymc_model
 from ..controller import integrate
@@ -130,6 +131,12 @@ def _check_free(variables: ModelVariables) -> None:
             raise ModelError(
                 f"The mixture prior of {rv.name!r} has a flat, improper component, whose weight "
                 "is arbitrary. Make each component proper."
+            )
+        if family(rv.owner.op) == "PartialObserved" and manifold(rv.owner.inputs[0]):
+            raise ModelError(
+                f"{rv.name!r} holds blanks in rows whose entries have a fixed sum, which PyMC's "
+                "imputation ignores. Merge each row's blank cells into one, as IncompleteModel "
+                "does for a single Dirichlet model."
             )
         if is_discrete(rv) and getattr(rv.owner.op, "ndim_supp", 0) > 0:
             raise ModelError(

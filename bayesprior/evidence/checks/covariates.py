@@ -1,5 +1,7 @@
 """Name the data that put a NaN into a model's parameters, or do not fit their shape."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from pymc.pytensorf import get_symbolic_rv_shapes
 from pytensor.compile import SharedVariable
@@ -17,8 +19,12 @@ from ...density.model.variables import ModelVariables
 
 
 def check_covariates(variables: ModelVariables) -> None:
-    """Refuse a NaN that reaches a parameter. One that the model masks or fills is no fault."""
-    _check_shapes(variables)
+    """Refuse a NaN that reaches a parameter. One that the model masks or fills is no fault.
+
+    Observed data are refused if they hold one, or do not fit their parameters' shape.
+    """
+    for rv in variables.observed:
+        _check_observed(variables, rv)
     random = [*variables.free, *variables.observed]
     for term in (*random, *variables.prior_potentials, *variables.likelihood_potentials):
         starts = term.owner.inputs if term in random else [term]
@@ -40,32 +46,41 @@ def check_covariates(variables: ModelVariables) -> None:
                 )
 
 
-def _check_shapes(variables: ModelVariables) -> None:
-    """Refuse a column of data against a row of parameters, which PyMC crosses or cuts short."""
-    random = {*variables.free, *variables.observed}
-    joined = {f"{term.name}_observed": term for term in variables.deterministics}
-    for rv, values in variables.observed.items():
-        whole = joined.get(rv.name, rv)
-        shape = np.shape(constant_value(values)) if whole is rv else variable_shape(whole)
-        draws = ancestors([rv], blockers=random - {rv}) if 1 in shape else ()
-        for draw in (v for v in draws if v.owner and (v is rv or v not in random)):
-            op = draw.owner.op
-            if not getattr(op, "ndims_params", None) or isinstance(draw.type, RandomType):
-                continue
-            # Where there are blanks, PyMC has picked the recorded entries out of each parameter.
-            is_split = draw is rv is not whole and isinstance(op, RandomVariable)
-            size = shape if is_split else variable_shape(draw)
-            size = size[: len(size) - op.ndim_supp]
-            for parameter, core in zip(op.dist_params(draw.owner), op.ndims_params, strict=True):
-                own = variable_shape(parameter.owner.inputs[0] if is_split else parameter)
-                own = own[: len(own) - core]
-                if any(a == 1 < b for a, b in zip(size[::-1], own[::-1], strict=False)):
-                    shown = own[next(at for at, length in enumerate(own) if length > 1) :]
-                    raise ModelError(
-                        f"The data of {whole.name!r} have shape {shape}, and one of its parameters "
-                        f"has shape {shown}, so their rows do not pair off. Give them one shape, "
-                        'as with observed=frame["y"] in place of frame[["y"]].'
-                    )
+def _check_observed(variables: ModelVariables, rv: Variable) -> None:
+    data = constant_value(variables.observed[rv])
+    if isinstance(data, np.ndarray) and np.isnan(np.ma.filled(data * 1.0, np.nan)).any():
+        raise ModelError(
+            f"The data of {rv.name!r} hold NaN that PyMC has not taken for blanks, as it does not "
+            "in pm.observe or a pm.Data. Pass the array itself as `observed=`."
+        )
+    whole = next((v for v in variables.deterministics if f"{v.name}_observed" == rv.name), rv)
+    shape = np.shape(data) if whole is rv else variable_shape(whole)
+    # PyMC crosses a column of data with a row of parameters, or reads only the first of them.
+    for size, own in _batch_shapes(variables, rv, whole is not rv, shape) if 1 in shape else ():
+        if any(a == 1 < b for a, b in zip(size[::-1], own[::-1], strict=False)):
+            shown = own[next(at for at, length in enumerate(own) if length > 1) :]
+            raise ModelError(
+                f"The data of {whole.name!r} have shape {shape}, and one of its parameters has "
+                f"shape {shown}, so their rows do not pair off. Give them one shape, as with "
+                'observed=frame["y"] in place of frame[["y"]].'
+            )
+
+
+def _batch_shapes(
+    variables: ModelVariables, rv: Variable, has_blanks: bool, shape: tuple[int, ...]
+) -> Iterator[tuple[tuple[int, ...], tuple[int, ...]]]:
+    """For each parameter of a distribution or of one within it: its owner's shape, and its own."""
+    others = {*variables.free, *variables.observed} - {rv}
+    for draw in ancestors([rv], blockers=others):
+        op = draw.owner and draw not in others and draw.owner.op
+        if not getattr(op, "ndims_params", None) or isinstance(draw.type, RandomType):
+            continue
+        size = shape if draw is rv else variable_shape(draw)
+        # Where there are blanks, PyMC has picked the recorded entries out of each parameter.
+        is_picked = draw is rv and has_blanks and isinstance(op, RandomVariable)
+        for parameter, core in zip(op.dist_params(draw.owner), op.ndims_params, strict=True):
+            own = variable_shape(parameter.owner.inputs[0] if is_picked else parameter)
+            yield size[: len(size) - op.ndim_supp], own[: len(own) - core]
 
 
 def _float_values(leaf: Variable) -> np.ndarray:

@@ -24,7 +24,8 @@ class InfiniteIntegralError(ModelError):
             f"The posterior does not fall off towards extreme values of {name!r}, so its integral "
             f"is infinite or past the range of floating point. Give {name!r} a proper prior that "
             "keeps it away from those values. Tied data, or others that the model fits exactly, "
-            "have this effect on a scale."
+            "have this effect on a scale. So does a likelihood that is lost to rounding there: "
+            "write tail probabilities with pm.logcdf or pm.logccdf."
         )
 
 
@@ -151,3 +152,22 @@ def check_overflow(density: Density, points: np.ndarray) -> None:
     if unsound.any():
         column = int(np.argmax(far[unsound].sum(axis=0)))
         raise InfiniteIntegralError.along(density.name_of(column))
+
+
+def check_division_by_zero(density: Density, points: np.ndarray) -> None:
+    """Refuse draws that lie against a region where the likelihood has rounded to infinity.
+
+    Every method takes that region for empty. Only a likelihood written by hand can have one.
+    """
+    if not density.may_be_multimodal:
+        return
+    rows, rng = np.concatenate(points), np.random.default_rng(0)
+    count = min(policy.WALL_PROBES, int(policy.VALIDITY_COST // density.cost) + 1)
+    start, one, other = rows[rng.integers(len(rows), size=(3, count))]
+    near = start + policy.WALL_STEP * (one - other)
+    prior, likelihood = density.run(density.graphs.programs.log_density, near)
+    if np.mean(np.isfinite(prior) & (likelihood == np.inf)) > policy.MOST_AT_WALL:
+        raise ModelError(
+            "Right beside the posterior, the likelihood divides by a number that has been lost to "
+            "rounding, as 1 - F(x) is in a far tail. Write it with pm.logcdf or pm.logccdf."
+        )

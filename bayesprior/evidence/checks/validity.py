@@ -15,7 +15,8 @@ from .. import policy
 
 # Past these arguments a function rounds to the edge of its range, which is no fault of the model.
 _SATURATES_AT = {scalar.Exp: 30, scalar.Sigmoid: 30, scalar.Softplus: 30, scalar.Tanh: 15}
-_SATURATES_AT |= {scalar.Erf: 5, scalar.Erfc: 5, scalar.Gamma: 100}
+_SATURATES_AT |= {scalar.Erf: 5, scalar.Erfc: 5, scalar.Erfcx: 5}
+_SATURATES_AT |= {scalar.Expm1: 30, scalar.Gamma: 100}
 
 
 def check_validity(density: Density) -> None:

@@ -1,6 +1,5 @@
 """Find the user's rows again, and write completed cases back into them."""
 
-import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -73,9 +72,7 @@ class Source:
             data = data.copy(deep=False)  # free, as pandas copies on write
         elif isinstance(data, Files):
             data = data.pinned()
-        return cls(
-            data, count, copy.deepcopy(missing) if isinstance(missing, list | dict) else missing
-        )
+        return cls(data, count, missing)
 
     def rows(self, cases: Cases) -> Rows:
         """Read the rows, which must still be those that were counted."""

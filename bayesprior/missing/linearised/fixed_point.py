@@ -21,6 +21,7 @@ import numpy as np
 from scipy import linalg
 
 from ...core.errors import ConvergenceError
+from ...core.progress import report
 from .learning import learn
 from .rows import Factor
 from .tuning import (
@@ -92,6 +93,7 @@ class FixedPoint:
         memory = min(max(4 * NUMBERS_AT_ONCE // sum(sizes), 2), MOST_REMEMBERED_STEPS)
         history = _Anderson(memory)
         while True:
+            report("EM")
             stepped = np.concatenate([one.step(state, n) for one, state, n in point._each()])
             scale = np.sqrt(np.concatenate([one.precision(s, n) for one, s, n in point._each()]))
             change = stepped - np.concatenate(point.states)
@@ -212,6 +214,7 @@ class Linearisation:
         direction, dual = self.to_counts(residual), change.copy()
         size = first = np.einsum("ck,ck->k", residual, direction)
         for _ in range(MOST_SOLVER_STEPS):
+            report("finding the spread")
             active = size > SOLVER_TOLERANCE**2 * first
             if not (active := active & (first > 1e-30)).any():
                 return moved, total

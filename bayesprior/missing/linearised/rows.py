@@ -20,6 +20,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
+from ...core.deadline import check_time
 from ..dirichlet import TINY, log_gamma_draws
 from .regression import Predictors, Regression, Term, covariance, softmax
 from .tuning import LONGEST_STEP, MOST_STRENGTH, STALE_DRIFT
@@ -150,6 +151,7 @@ class LearntRows(DirichletRows):
             coefficients[:, 0] = self.regression.contrasts @ np.log(pooled + 0.5)
             state = np.concatenate([np.zeros(self.size), coefficients], axis=None)
         for _ in range(_MOST_NEWTON_STEPS):
+            check_time()
             state, before = self.step(state, counts), state
             if np.abs(state - before)[self.size :].max() < _SETTLED_LOGIT:
                 break

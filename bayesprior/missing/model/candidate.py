@@ -158,7 +158,9 @@ class ModelCandidate:
         for group in (idata["posterior"], idata["observed_data"]):
             for name, codes in dict(group.data_vars).items():
                 if numbers := joint.numbers_of(str(name)):
-                    group[name] = codes.copy(data=np.take(numbers, codes.to_numpy().astype(int)))
+                    group[str(name)] = codes.copy(
+                        data=np.take(numbers, codes.to_numpy().astype(int))
+                    )
         return idata
 
 
@@ -243,6 +245,9 @@ class Departing:
         self._is_odds = np.array([one.kind == "odds" for one in directions], bool)
         odds = [one for one in directions if one.kind == "odds"]
         shifts = [one for one in directions if one.kind == "shift"]
+        for variable in joint.incomplete.values():
+            if variable.is_composition and (directions or data):
+                raise variable.refusal_as_composition()
         if odds and data:
             raise ValueError("odds= and data= each predict the blanks anew. Give one or the other.")
         if both := {one.variable for one in odds} & {one.variable for one in shifts}:

@@ -29,6 +29,8 @@ def allowed_values(joint: Joint, within: Mapping[str, Any] | None) -> np.ndarray
     ranges = {joint.variable(name).name: ends for name, ends in (within or {}).items()}
     ends, count = [], policy.TRIED_VALUES
     for name, one in joint.incomplete.items():
+        if one.is_composition:
+            raise one.refusal_as_composition()
         own = ranges.get(name, joint.limits(one) if one.is_discrete else (-np.inf, np.inf))
         if not hasattr(own, "__len__") or len(own) != 2:
             raise DataError(f"The range of {name!r} must be a pair, such as (0, 63); got {own!r}.")

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +10,7 @@ import pymc as pm
 
 from ...core.display import Report, Reported
 from ...core.errors import DataError, ModelError, unknown_choice
-from ...core.progress import progress
+from ...core.progress import progress, report
 from ...core.settings import Settings, require_count, require_finite
 from ...evidence.policy import LEAST_DRAWS
 from ...priors.mixing.weights import Weights, normalised
@@ -56,7 +54,7 @@ class IncompleteModel(Reported):
     Notes
     -----
     Every method that draws takes ``draws``, ``chains``, ``cores``, ``random_seed`` and
-    ``progressbar``, as ``pm.sample`` does.
+    ``progressbar``, as ``pm.sample`` does, and ``timeout``, the seconds that the call may take.
 
     Examples
     --------
@@ -358,7 +356,9 @@ class IncompleteModel(Reported):
     @property
     def _has_finite_support(self) -> bool:
         variables = self._joint.incomplete.values()
-        return all(v.is_discrete and np.isfinite(self._joint.limits(v)).all() for v in variables)
+        if any(one.is_composition or not one.is_discrete for one in variables):
+            return False
+        return all(np.isfinite(self._joint.limits(one)).all() for one in variables)
 
     def _entries(self, target: str) -> Entries:
         first, *others = (
@@ -379,14 +379,15 @@ class IncompleteModel(Reported):
     def _analysis(
         self, title: str, sampling: Mapping[str, Any], weighed: bool = True
     ) -> Iterator[Analysis]:
-        known = ("draws", "chains", "cores", "random_seed", "progressbar")
+        known = ("draws", "chains", "cores", "random_seed", "progressbar", "timeout")
         if unknown := [name for name in sampling if name not in known]:
             raise TypeError(unknown_choice("argument", unknown[0], known))
-        settings = Settings.parse(**{"progressbar": True, **sampling}, least_draws=LEAST_DRAWS)
-        with progress(title, None, settings.progressbar) as advance:
+        own = {name: value for name, value in sampling.items() if name in known[:4]}
+        settings = Settings.parse(**own, least_draws=LEAST_DRAWS)
+        settings.require_room(self._joint.density.size)
+        with progress(title, sampling.get("progressbar", True), sampling.get("timeout")):
             belief = self._belief if weighed and len(self._candidates) > 1 else None
-            quiet = replace(settings, progressbar=False)
-            yield Analysis(self, self._candidates, belief, quiet, partial(advance, 0))
+            yield Analysis(self, self._candidates, belief, settings, report)
 
     def _report(self) -> Report:
         title = f"Incomplete model with {self._joint.blanks:,} blanks"

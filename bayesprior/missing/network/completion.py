@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ...core.errors import DataError
-from ...core.progress import progress
+from ...core.progress import report
 from ...core.settings import Settings
 from ...core.threads import in_threads, pieces
 from ..data.cases import MISSING, distinct_rows
@@ -136,16 +136,15 @@ def imputation(counts: Counts, departures: Sequence[Departure]) -> Refit:
 def refit_draws(refit: Refit, draws: np.ndarray, values: Values, settings: Settings) -> None:
     """Refit every draw in place, each with its own draw (chain, draw, ...) of the values."""
     rngs = settings.rng.spawn(settings.chains)
-    with progress("Completing the cases", settings.draws, settings.progressbar) as advance:
-        for some, _ in pieces(settings.draws, 1):
+    for some, _ in pieces(settings.draws, 1):
 
-            def run_chain(chain: int, some: slice = some) -> None:
-                for draw in range(some.start, some.stop):
-                    own = [drawn[chain, draw] for drawn in values]
-                    draws[chain, draw] = refit(draws[chain, draw], own, rngs[chain])
+        def run_chain(chain: int, some: slice = some) -> None:
+            for draw in range(some.start, some.stop):
+                own = [drawn[chain, draw] for drawn in values]
+                draws[chain, draw] = refit(draws[chain, draw], own, rngs[chain])
 
-            in_threads(run_chain, range(settings.chains), settings.cores)
-            advance(some.stop - some.start, "")
+        in_threads(run_chain, range(settings.chains), settings.cores)
+        report(f"completing the cases, draw {some.stop:,} of {settings.draws:,}")
 
 
 def complete_rows(

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...core.alignment import Dimension, Labelled
 from ...core.errors import DataError
 from ..data.labels import level_index
 from ..query import labelled_index
@@ -23,12 +24,16 @@ def table_frame(structure: Structure, cells: np.ndarray, node: int) -> pd.DataFr
 
 
 def table_array(structure: Structure, node: int, values: Any) -> np.ndarray:
-    """A table from an array in its own shape, one row for all, or a frame matched by label."""
+    """A table from an array in its own shape, one row for all, or one that has labels."""
     name, shape = structure.nodes[node], structure.table_shape(node)
     if isinstance(values, pd.Series | dict):
         return np.broadcast_to(_by_level(structure, name, pd.DataFrame([values]))[0], shape)
     if not isinstance(values, pd.DataFrame):
-        array = np.asarray(values, dtype=float)
+        names = (*structure.parents[name], name)
+        own = [pd.Index(structure.levels[one], tupleize_cols=False) for one in names]
+        given = Labelled.of(values)
+        array = given.along(list(map(Dimension, names, shape, own)), f"The table of {name!r}")
+        array = (np.broadcast_to(array, shape) if given.dimensions else array).astype(float)
         if array.shape not in (shape, shape[-1:]):
             raise DataError(
                 f"The table of {name!r} needs the shape {shape}, with axes "

@@ -130,7 +130,7 @@ class IncompleteNetwork(IncompleteData["NetworkFit"]):
             ),
         )
         cases.require_alternatives(declared=set(map(str, levels or ())))
-        super().__init__(cases, data, count, missing)
+        super().__init__(cases, data, count)
         structure = Structure(cases.levels, parents)
         self._set_prior(structure, None if prior is None else pseudo_counts(structure, prior))
 
@@ -147,7 +147,7 @@ class IncompleteNetwork(IncompleteData["NetworkFit"]):
         from .fit import restored_fit
 
         network, structure = cls.__new__(cls), Structure.from_lists(cases.levels, header["parents"])
-        IncompleteData.__init__(network, cases, missing=cases.stated_missing or header["missing"])
+        IncompleteData.__init__(network, cases, missing=header["missing"])
         network._set_prior(structure, arrays.get("prior"))
         estimate = arrays.get("estimate")
         return restored_fit(network, arrays.get("concentration"), estimate=estimate, **fields)
@@ -190,7 +190,15 @@ class IncompleteNetwork(IncompleteData["NetworkFit"]):
         """The mean width of the bounds over all cells: 0 with complete data, and at most 1."""
         return float(np.mean(self._bound_counts.cells.upper - self._bound_counts.cells.lower))
 
-    def em(self, max_iter: int = 1000, tol: float = 1e-6, *, cores: int | None = None) -> EMNetwork:
+    def em(
+        self,
+        max_iter: int = 1000,
+        tol: float = 1e-6,
+        *,
+        cores: int | None = None,
+        progressbar: bool = True,
+        timeout: float | None = None,
+    ) -> EMNetwork:
         """The estimate under MAR: the maximum likelihood estimate as a stated prior goes to 0.
 
         Parameters
@@ -202,6 +210,8 @@ class IncompleteNetwork(IncompleteData["NetworkFit"]):
             Stop once a step of EM changes no probability by more than this.
         cores : int, optional
             Threads; all cores by default. The result does not depend on them.
+        progressbar, timeout
+            As for ``fit``.
 
         Returns
         -------
@@ -220,11 +230,11 @@ class IncompleteNetwork(IncompleteData["NetworkFit"]):
         require_count("cores", 1 if cores is None else cores)
         if not 0 <= tol < math.inf:
             raise ValueError(f"tol must be a number of at least 0; got {tol!r}.")
-        run = (
-            self._estimator.em(max_iter, tol)
-            if self._learns
-            else self._engine.em(max_iter, tol, cores)[0]
-        )
+        with progress("EM", progressbar, timeout):
+            if self._learns:
+                run = self._estimator.em(max_iter, tol)
+            else:
+                run = self._engine.em(max_iter, tol, cores)[0]
         return EMNetwork.from_cells(
             self.structure,
             run.cells,
@@ -331,10 +341,7 @@ class IncompleteNetwork(IncompleteData["NetworkFit"]):
             estimator = NetworkEstimator(counts, self._learns)
         else:
             estimator = self._estimator
-        with progress("Fitting", None, settings.progressbar) as advance:
-            draws, cells = estimator.draws(
-                plan.departures, values, settings.size, settings.rng, advance
-            )
+        draws, cells = estimator.draws(plan.departures, values, settings.size, settings.rng)
         draws, *values = (
             one.reshape(settings.chains, settings.draws, *one.shape[1:]) for one in (draws, *values)
         )
@@ -385,7 +392,7 @@ class IncompleteNetwork(IncompleteData["NetworkFit"]):
             yield from self._estimator.completions(departures, codes, counts, copies, rng)
             return
         completer = NetworkCompleter(self.structure, codes, departures)
-        settings = Settings.parse(max(FEWEST_IMPUTING_DRAWS, copies), 4, None, rng, True)
+        settings = Settings.parse(max(FEWEST_IMPUTING_DRAWS, copies), 4, None, rng)
         draws = run_pipeline(self._engine, MAR(), "auto", settings)[1].draws.reshape(
             settings.size, -1
         )

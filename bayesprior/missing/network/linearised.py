@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.progress import Advance
+from ...core.progress import report
 from ..data.cases import MISSING, Cases
 from ..data.imputing import Completion
 from ..data.weights import case_weight, overall_case_weight, scaled_weights
@@ -216,12 +216,11 @@ class NetworkEstimator:
         values: Sequence[np.ndarray],
         size: int,
         rng: np.random.Generator,
-        advance: Advance,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Draws (size, cell), and the estimate at the most central of the departures' values."""
         surface, structure = Surface(departures, values, is_prior=True), self.structure
         centre = self.at(departures, surface.nodes[0])
-        cells, (shared, separate) = centre.cells, centre.deviations(advance)
+        cells, (shared, separate) = centre.cells, centre.deviations()
         normal = rng.standard_normal((shared.shape[1], size))
         others = [np.log(self.at(departures, node).cells) for node in surface.nodes[1:]]
         draws = np.empty((size, structure.size))
@@ -232,7 +231,7 @@ class NetworkEstimator:
                     logs = [np.log(cells[some]), *(one[some] for one in others)]
                     found = moved_draws(found, cells[some], np.exp(surface(logs, some.shape)))
                 draws[:, some] = found
-                advance(1, "drawing")
+                report("drawing")
         return draws, cells
 
 
@@ -281,7 +280,7 @@ class NetworkEstimate:
         assert noise is not None
         return last.to_counts(counts[:size]) + last.to_prior(noise[: last.prior_sources])
 
-    def deviations(self, advance: Advance) -> tuple[np.ndarray, np.ndarray]:
+    def deviations(self) -> tuple[np.ndarray, np.ndarray]:
         """How the tables (cell, direction) answer the noise that rows share, and their own."""
         root, linearisation = self.estimator.root, self.point.linearisation
         in_rows = linearisation.touches_one_row
@@ -298,7 +297,7 @@ class NetworkEstimate:
             for start in range(0, sources.shape[1], step):
                 noise = sources[:, start : start + step].toarray()
                 parts.append(self._response(*((None, noise) if kind else (root.T @ noise, None))))
-                advance(1, "finding the spread")
+                report("finding the spread")
             found.append(self.cells[:, None] * self.estimator.in_table_order(np.hstack(parts)))
         return np.hstack(found[:2]), found[2]
 

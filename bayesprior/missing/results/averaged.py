@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ...core.alignment import in_order
 from ...core.convergence import Convergence
 from ...core.errors import unknown_choice
 from ...core.resampling import systematic
@@ -175,6 +176,7 @@ def named_mechanisms(
         if unknown := [name for name in weights if name not in named]:
             raise ValueError(unknown_choice("mechanism", unknown[0], named))
         weights = [weights[name] for name in named if name in weights]
+    weights = in_order(weights, list(named), "weights=")
     belief = np.ones(len(named)) if weights is None else np.asarray(weights, dtype=float)
     if belief.shape != (len(named),) or not named:
         raise ValueError(f"Give one or more mechanisms and a weight for each of {list(named)}.")

@@ -13,8 +13,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...core.alignment import Labelled
 from ...core.errors import DataError
 from ..dirichlet import tails
+from ..pipeline import warn
 
 
 def pool(
@@ -27,10 +29,13 @@ def pool(
     results : list
         For each copy, a fitted statsmodels result, or a pair (estimates, variances) of numbers,
         arrays or Series. The variances may be a covariance matrix. Pool a ratio on the log scale.
+        Of a ``MixedLM`` only the fixed effects are pooled, with a warning that says so.
     ci_prob : float
     df_complete : float, optional
         The degrees of freedom that the analysis would have with no blanks. By default a result's
-        ``df_resid``, and infinite for pairs. Of a clustered survey, give the design's.
+        own: the clusters less 1 for cluster-robust errors and GEE, the events less the coefficients
+        for a Cox model, and else ``df_resid``. For pairs they are infinite. Of a clustered survey,
+        give the design's.
 
     Returns
     -------
@@ -52,9 +57,14 @@ def pool(
     if len(results) < 2:
         raise DataError(f"Pooling needs the results of two or more copies; got {len(results)}.")
     if df_complete is None:
-        df_complete = min(getattr(one, "df_resid", np.inf) for one in results)
+        df_complete = min(map(_degrees_of_freedom, results))
     if not df_complete > 0:
         raise DataError(f"df_complete must be positive; got {df_complete!r}.")
+    if any(hasattr(one, "fe_params") for one in results):
+        warn(
+            "Only the fixed effects are pooled. A variance component's estimate is far from "
+            "normal, so Rubin's rules do not suit it."
+        )
     frames = [_terms(one, number) for number, one in enumerate(results, start=1)]
     index = frames[0].index
     for number, frame in enumerate(frames, start=1):
@@ -83,27 +93,55 @@ def pool(
     return pd.DataFrame(columns, index)
 
 
+def _degrees_of_freedom(result: Any) -> float:
+    """Those of one statsmodels result, as if its data had been complete."""
+    model: Any = getattr(result, "model", None)
+    found = [getattr(result, name, None) for name in ("df_resid", "df_resid_inference")]
+    if hasattr(model, "status"):  # a Cox model learns from the events alone
+        found.append(max(np.count_nonzero(model.status) - len(result.params), 1))
+    # A mixed model has groups too, but its errors do not rest on their number.
+    if (groups := getattr(model, "groups", None)) is not None and not hasattr(result, "fe_params"):
+        found.append(len(np.unique(groups)) - 1)
+    return min((one for one in found if one is not None), default=np.inf)
+
+
 def _terms(result: Any, number: int) -> pd.DataFrame:
     """One result's estimates and variances, by term."""
-    if hasattr(result, "params") and hasattr(result, "bse"):
-        result = result.params, result.bse**2
+    if hasattr(result, "fe_params"):
+        result = result.fe_params, result.bse_fe**2
+    elif hasattr(result, "params") and hasattr(result, "bse"):
+        estimates = result.params
+        data: Any = getattr(getattr(result, "model", None), "data", None)
+        if np.ndim(estimates) == 1 and isinstance(getattr(data, "orig_exog", None), pd.DataFrame):
+            is_named = isinstance(estimates, pd.Series) or len(data.xnames) != len(estimates)
+            estimates = estimates if is_named else pd.Series(estimates, data.xnames)
+        result = estimates, np.asarray(result.bse) ** 2
     if not isinstance(result, tuple | list) or len(result) != 2:
         raise TypeError(
             "Each result must be a fitted statsmodels result, or a pair (estimates, variances); "
             f"result {number} is a {type(result).__name__}."
         )
-    estimates, variances = result
-    if np.ndim(estimates) == 1 and np.ndim(variances) == 2:
-        variances = pd.Series(np.diag(variances), getattr(variances, "index", None))
-    if np.shape(estimates) != np.shape(variances):
+    estimates, variances = (Labelled.of(pd.Series(x) if isinstance(x, dict) else x) for x in result)
+    # Terms are named by their labels alone, whatever the axes are called.
+    terms = [one._replace(name=None) for one in estimates.dimensions]
+    is_covariance = (estimates.values.ndim, variances.values.ndim) == (1, 2)
+    if is_covariance and not terms:  # the columns must at least follow the rows
+        terms = [one._replace(name=None) for one in variances.dimensions[:1]]
+    own = variances.values
+    if terms and variances.dimensions:
+        own = variances.along(terms * (1 + is_covariance), f"The variance of result {number}")
+    if own.shape != estimates.values.shape * (1 + is_covariance):
         raise DataError(f"Result {number} needs one variance for each estimate.")
-    estimates, variances = (
-        one.stack() if isinstance(one, pd.DataFrame) else one for one in (estimates, variances)
-    )
-    index = estimates.index if isinstance(estimates, pd.Series) else None
-    if isinstance(variances, pd.Series) and index is not None and index.isin(variances.index).all():
-        variances = variances.loc[index]
-    frame = pd.DataFrame({"estimate": np.ravel(estimates), "variance": np.ravel(variances)}, index)
+    labels = [pd.RangeIndex(one.length) if one.labels is None else one.labels for one in terms]
+    index = None
+    if estimates.dimensions:
+        index = (
+            pd.MultiIndex.from_product(labels)
+            if len(labels) > 1
+            else pd.Index(list(labels[0]), name=estimates.dimensions[0].name)
+        )
+    own = np.diag(own) if is_covariance else own.ravel()
+    frame = pd.DataFrame({"estimate": estimates.values.ravel(), "variance": own}, index)
     unusable = ~np.isfinite(frame.astype(float)).all(axis=1) | (frame["variance"] < 0)
     if unusable.any():
         raise DataError(

@@ -85,7 +85,7 @@ class TableEngine(FitEngine[MarDraws, TablePosterior]):
         layout = self.layout
         # Chains are checked on many draws, of which a few far apart are as good as independent.
         draws, chains = (size, 1) if layout.is_monotone else (max(1000, 3 * size), 4)
-        settings = Settings.parse(draws, chains, None, rng, progressbar=False)
+        settings = Settings.parse(draws, chains, None, rng)
         within = self.mar_draws(FitPlan(MAR(), (), self.default_method), settings).within
         return within[:: len(within) // size][:size]
 

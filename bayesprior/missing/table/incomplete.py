@@ -10,6 +10,7 @@ import pandas as pd
 
 from ...core.display import Report
 from ...core.errors import DataError
+from ...core.progress import progress
 from ...core.settings import Settings
 from ..bounds import Tally, complete_cases, even_prior, tally
 from ..data.cases import Cases
@@ -118,7 +119,7 @@ class IncompleteTable(IncompleteData[TableFit]):
                 f"The table would have {len(cases.variables):,} variables, and the limit is "
                 f"{MOST_LEARNT_VARIABLES}. Use fewer, or an IncompleteNetwork."
             )
-        super().__init__(cases, data, count, missing)
+        super().__init__(cases, data, count)
         self._set_prior(prior)
 
     def _set_prior(self, prior: Any, shrinkages: Sequence[Shrinkage | None] | None = None) -> None:
@@ -167,8 +168,16 @@ class IncompleteTable(IncompleteData[TableFit]):
             return pseudo_counts(1.0, self.cases)
         return self._prior
 
-    def mode(self, target: Names, given: Given = None, *, among: Among = None) -> pd.Series:
-        """The EM estimate under MAR, with no sampling; the arguments are those of ``bounds``.
+    def mode(
+        self,
+        target: Names,
+        given: Given = None,
+        *,
+        among: Among = None,
+        progressbar: bool = True,
+        timeout: float | None = None,
+    ) -> pd.Series:
+        """The EM estimate under MAR, with no sampling. It takes ``bounds``' and ``fit``'s keywords.
 
         It is the maximum likelihood estimate as a stated prior goes to 0. Where the data leave an
         entry to the prior, a ``NotIdentifiedWarning`` says so.
@@ -182,8 +191,9 @@ class IncompleteTable(IncompleteData[TableFit]):
         0.69712
         """
         query = self._query(target, given, among)
-        warn_if_unidentified(self._identified(query), query)
-        return pd.Series(self._mode(query).ravel(), query.index, name="mode")
+        with progress("EM", progressbar, timeout):
+            warn_if_unidentified(self._identified(query), query)
+            return pd.Series(self._mode(query).ravel(), query.index, name="mode")
 
     def identified(self, target: Names, given: Given = None, *, among: Among = None) -> pd.Series:
         """Whether the data and MAR settle each entry of ``mode``, to within about 0.001.

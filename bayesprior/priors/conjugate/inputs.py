@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...core.alignment import in_order
 from ...core.errors import DataError, unknown_choice
 from .. import policy
 from .families import FAMILIES, Family, Normal
@@ -52,7 +53,7 @@ def read_components(components: Any, family: str | None) -> tuple[str, np.ndarra
     pairs = [
         [getattr(part, name, None) for name in kind.parameters]
         if hasattr(part, "param_names")
-        else part
+        else in_order(part, kind.parameters, "A component")
         for part in components
     ]
     for position, pair in enumerate(pairs):

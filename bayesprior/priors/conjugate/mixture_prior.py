@@ -114,7 +114,12 @@ class MixturePrior(Reported, Saveable):
         return [getattr(load_preliz(), self._kind.name)(*pair) for pair in self.parameters]
 
     def robustify(
-        self, weight: float = 0.2, *, mean: float | None = None, sigma: float | None = None
+        self,
+        weight: float = 0.2,
+        *,
+        mean: float | None = None,
+        sigma: float | None = None,
+        exposure: float | None = None,
     ) -> Self:
         """Add a vague component, which takes over when the data contradict the others.
 
@@ -126,12 +131,15 @@ class MixturePrior(Reported, Saveable):
             Its mean: by default 0.5 for Beta, and the mixture's own mean otherwise.
         sigma : float
             For Normal only, where it is required: the standard deviation of one observation.
+        exposure : float, optional
+            For Gamma only: the exposure that it is worth. By default that of one event, whatever
+            the unit of exposure. RBesT's is ``exposure=1``.
 
         Returns
         -------
         MixturePrior
-            Its last component is Beta(2 mean, 2 - 2 mean), Normal(mean, sigma) or Gamma(1, 1 /
-            mean), which is worth one event whatever the unit of exposure.
+            Its last component is Beta(2 mean, 2 - 2 mean), Normal(mean, sigma) or Gamma(mean
+            exposure, exposure).
         """
         weight = single_number("weight", weight)
         if not 0 <= weight <= 1:
@@ -142,7 +150,11 @@ class MixturePrior(Reported, Saveable):
         mean, (low, high) = single_number("mean", mean), self._kind.support
         if not low < mean < high:
             raise ValueError(f"mean must lie inside ({low:g}, {high:g}); found {mean}.")
-        if isinstance(self._kind, Normal):
+        if exposure is not None:
+            if self.family != "gamma" or not 0 < single_number("exposure", exposure) < np.inf:
+                raise ValueError("exposure is for a Gamma mixture, and must be above 0.")
+            vague = (mean * exposure, exposure)
+        elif isinstance(self._kind, Normal):
             vague = (mean, unit)
         else:
             vague = (2 * mean, 2 - 2 * mean) if isinstance(self._kind, Beta) else (1, 1 / mean)
@@ -304,7 +316,8 @@ class MixturePrior(Reported, Saveable):
                 for own in posteriors
             ]
         )
-        informed, uninformed = (chances if alternative == "greater" else 1 - chances) - prob
+        needed = prob + policy.TIED_PROBABILITY * (1 - prob)
+        informed, uninformed = (chances if alternative == "greater" else 1 - chances) - needed
         if informed <= 0 or uninformed > 0:
             return 0.0 if informed <= 0 else None
         # The two margins cancel where the vague component's posterior odds are their ratio.

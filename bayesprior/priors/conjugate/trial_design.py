@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from ...core.alignment import Labelled, in_order
 from ...core.display import Report, Reported
 from ...core.saving import Saveable
 from .. import policy
@@ -31,6 +32,8 @@ from .mixture_prior import MixturePrior, as_mixture
 class TrialDesign(Reported, Saveable):
     """A planned trial, which succeeds if P(treatment - control > by | data) > prob.
 
+    A probability that equals ``prob`` is no success.
+
     Parameters
     ----------
     treatment, control : MixturePrior or PreliZ distribution
@@ -38,6 +41,7 @@ class TrialDesign(Reported, Saveable):
         succeeds if P(treatment > by | data) > prob.
     n : int or pair
         The patients in each arm, or the exposure for Gamma mixtures. The control may have none.
+        A dict or Series is matched with "treatment" and "control".
     prob, by : float
     sigma : float or pair
         For Normal mixtures only, where it is required: one observation's standard deviation.
@@ -92,6 +96,8 @@ class TrialDesign(Reported, Saveable):
 
         Where they differ by ``by``, it is the type I error.
         """
+        if rows := Labelled.of(treatment).dimensions:
+            control = control if control is None else Labelled.of(control).along(rows, "control")
         arrays = np.broadcast_arrays(*map(self._checked_truths, self._given(treatment, control)))
         ours = self._arms[0].given(arrays[0].ravel())
         if self.control is None:
@@ -142,7 +148,9 @@ class TrialDesign(Reported, Saveable):
     def _critical(self, control_outcomes: np.ndarray | None) -> np.ndarray:
         """The least treatment outcome at which P(difference > by) passes the rule's level."""
         count = 1 if control_outcomes is None else len(control_outcomes)
-        arm, level = self._arms[0], self.prob if self.alternative == "greater" else 1 - self.prob
+        arm = self._arms[0]
+        needed = self.prob + (0 if self.sigma else policy.TIED_PROBABILITY * (1 - self.prob))
+        level = needed if self.alternative == "greater" else 1 - needed
         controls = None if control_outcomes is None else self._arms[1].posteriors(control_outcomes)
 
         def passes(outcomes: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -207,6 +215,7 @@ class TrialDesign(Reported, Saveable):
 
     def _for_each_arm(self, name: str, values: Any) -> tuple[float, ...]:
         arms = 1 if self.control is None else 2
+        values = in_order(values, ["treatment", "control"][:arms], name)
         if values is None or np.shape(values) not in ((), (arms,)):
             raise ValueError(f"{name} must be a number for each of {arms} arm(s); found {values}.")
         return tuple(single_number(name, value) for value in np.broadcast_to(values, arms))

@@ -9,13 +9,14 @@ import numpy as np
 import pymc as pm
 from numpy.typing import ArrayLike
 
-from ...core.errors import ModelError, unknown_choice
+from ...core.alignment import Labelled
+from ...core.errors import EvidenceError, ModelError, unknown_choice
 from ...core.progress import progress
 from ...density.log_density import Density
 from ...density.model.bambi_models import sampled_name
 from ...density.model.variables import ModelVariables, pymc_model
 from ...evidence.checks.audit import AuditedModel, audit
-from ...evidence.estimator import estimate, parse_settings
+from ...evidence.estimator import Timeout, estimate, parse_settings, time_limits
 from ...evidence.result import Evidence
 from .. import policy
 from ..models.audited import check_same_improper, naming_candidate
@@ -38,7 +39,7 @@ def contaminate(
     draws: int = 1000,
     chains: int = 4,
     cores: int | None = None,
-    timeout: float | None = 600,
+    timeout: Timeout = "auto",
     random_seed: Any = None,
     progressbar: bool = True,
 ) -> Contamination:
@@ -83,6 +84,7 @@ def contaminate(
         raise ValueError(unknown_choice("kind", kind, KINDS))
     if mode is not None and kind == "any":
         raise ValueError("mode= applies only to kind='symmetric_unimodal'.")
+    whole, each_fit = time_limits(timeout)
     settings = parse_settings(
         "auto",
         random_seed,
@@ -90,7 +92,7 @@ def contaminate(
         draws=draws,
         chains=chains,
         cores=cores,
-        timeout=timeout,
+        timeout=each_fit,
     )
     model, rng = pymc_model(model), settings.rng
     free = [rv.name for rv in model.free_RVs]
@@ -98,7 +100,7 @@ def contaminate(
     if name not in free:
         raise ModelError(unknown_choice("free variable", var_name, free))
 
-    with progress("Contaminating the prior", None, progressbar) as advance:
+    with progress("Contaminating the prior", progressbar, whole, error=EvidenceError) as advance:
         status = partial(advance, 0)
         audited = audit(model, potentials, allow_improper=True, random_seed=rng)
         check_parameter(audited, name)
@@ -173,7 +175,9 @@ def _centre(model: pm.Model, parameter: Parameter, mode: ArrayLike | None) -> np
         )
     if mode is None:
         return parameter.mode(model)
-    centre = np.asarray(mode, float)
+    given = Labelled.of(mode)
+    own = ModelVariables.without_roles(model).dimensions(parameter.name, parameter.shape)
+    centre = given.along(own, "mode=").astype(float)
     if centre.shape not in ((), parameter.shape) or not np.isfinite(centre).all():
         raise ValueError(f"mode must be finite, with the shape {parameter.shape}; found {mode}.")
     return np.broadcast_to(centre, parameter.shape)

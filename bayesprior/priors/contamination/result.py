@@ -13,12 +13,13 @@ import xarray as xr
 
 from ...core.convergence import effective_size
 from ...core.display import Report, Reported
-from ...core.errors import unknown_choice
+from ...core.errors import EvidenceError, unknown_choice
 from ...core.saving import Saveable, SaveableRecord
 from ...evidence.result import Evidence
 from .. import policy
 from ..mixing.posteriors import flat
 from ..mixing.storage import tree_of
+from .between import ExtraNodes, extra_nodes, node_draws
 from .extremes import Profile, Shells, least_epsilon, upper_limit
 
 KINDS = {"any": "any prior", "symmetric_unimodal": "any symmetric unimodal prior"}
@@ -237,9 +238,21 @@ class Contamination(Reported, Saveable):
                 "The quantity is undefined (NaN) at some values that the class allows."
             )
 
-        # The last node stands for all the values at which the likelihood is nil.
         log_ratios, log_ratio_se, _, is_outer = self._nodes
-        by_batch = np.vstack([weights.reshape(nodes, batches, -1).sum(axis=2), np.zeros(batches)])
+        if not isinstance(quantity, str):
+            at_nodes = sums[:, :-1].sum(axis=2) + means[:, None]
+            if extra := self._extra_nodes(quantity, values, at_nodes, weights):
+                terms = (extra.values - means[:, None, None]) * weights[extra.near]
+                added = terms.reshape(*terms.shape[:2], batches, -1).sum(axis=3)
+                sums = np.concatenate([sums[:, :-1], added, sums[:, -1:]], axis=1)
+                log_ratios = np.append(log_ratios, extra.log_ratios)
+                log_ratio_se, is_outer, weights = (
+                    np.concatenate([x, x[extra.near]]) for x in (log_ratio_se, is_outer, weights)
+                )
+        # The last node stands for all the values at which the likelihood is nil.
+        by_batch = np.vstack(
+            [weights.reshape(len(weights), batches, -1).sum(axis=2), np.zeros(batches)]
+        )
         shared = np.r_[log_ratios, -np.inf], np.r_[log_ratio_se, 0], by_batch
         profiles = [
             Profile(
@@ -254,6 +267,38 @@ class Contamination(Reported, Saveable):
             for mean, se, own in zip(means, errors, sums, strict=True)
         ]
         return profiles, at_base.isel(sample=0, drop=True)
+
+    def _extra_nodes(
+        self, function: Function, at_base: np.ndarray, at_nodes: np.ndarray, weights: np.ndarray
+    ) -> ExtraNodes | None:
+        """For a narrow event. Raises if it is narrower still, or the class needs its volume."""
+
+        def evaluate(read: Callable[[str], np.ndarray]) -> np.ndarray:
+            return self._evaluate(function, read).values.reshape(len(at_base), -1) * 1.0
+
+        extra, spread = None, np.ptp(at_base, axis=(1, 2))
+        if self._posterior[self.var_name].dtype.kind == "f":
+            draws = node_draws(self._draws, list(self._chunks()), weights)
+            with np.errstate(all="ignore"):
+                extra = extra_nodes(
+                    evaluate,
+                    draws,
+                    self.var_name,
+                    self._nodes.log_ratios,
+                    weights,
+                    at_nodes,
+                    spread,
+                )
+        # The base prior's draws vary, and yet every draw at every node gives one of their ends.
+        ends = np.array([at_base.min(axis=(1, 2)), at_base.max(axis=(1, 2))])[..., None]
+        is_at_end = (np.abs(at_nodes - ends) < 1e-9 * spread[:, None]).all(axis=2)
+        is_unseen = extra is None and (is_at_end.any(axis=0) & _is_common(at_base)).any()
+        if is_unseen or (extra and self._shells):
+            raise EvidenceError(
+                f"The quantity changes within less than the gaps between the values of "
+                f"{self.var_name!r} that were tried. Widen the event."
+            )
+        return extra
 
     def _evaluate(self, quantity: str | Function, read: Callable[..., np.ndarray]) -> xr.DataArray:
         draws = LazyDraws(self._posterior, read)
@@ -321,6 +366,7 @@ class LazyDraws(Mapping[str, xr.DataArray]):
         if name not in self._posterior.data_vars:
             raise KeyError(unknown_choice("variable", name, self))
         template, values = self._posterior[name].isel(chain=0, draw=0, drop=True), self._read(name)
+        values = values.copy()  # a function may change its argument in place
         self.count = len(values)
         return xr.DataArray(
             np.moveaxis(values, 0, -1), template.coords, (*template.dims, "sample"), name
@@ -331,6 +377,12 @@ class LazyDraws(Mapping[str, xr.DataArray]):
 
     def __len__(self) -> int:
         return len(self._posterior.data_vars)
+
+
+def _is_common(at_base: np.ndarray) -> np.ndarray:
+    """Whether a quantity (element, chain, draw) leaves its usual value in a fair share of draws."""
+    usual = np.median(at_base, axis=(1, 2), keepdims=True)
+    return (at_base != usual).mean(axis=(1, 2)) > policy.RARE_EVENT
 
 
 def _saved_draws(draws: Mapping[str, np.ndarray], each: int, name: str, rows: slice) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from ...core.alignment import in_order
 from ...core.errors import unknown_choice
 
 Name = Hashable
@@ -24,7 +25,7 @@ def by_name(names: Sequence[Name], values: Weights, what: str = "weight") -> np.
             if name not in given:
                 raise ValueError(f"Candidate {name!r} has no {what}; give every candidate one.")
         values = [given[name] for name in names]
-    numbers = np.array(values, dtype=float)
+    numbers = np.array(in_order(values, names, f"Each {what}"), dtype=float)
     if numbers.shape != (len(names),):
         raise ValueError(f"Expected {len(names)} values, one {what} for each; found {values!r}.")
     for name, number in zip(names, numbers, strict=True):

@@ -79,9 +79,9 @@ def test_subtotals_are_not_counted_again(write, text, variables):
 
 
 def test_an_answer_may_say_total_and_half_may_be_blank(write):
-    text = "op,y,n\nTotal,a,5\nTotal,,2\nPartial,Total hip,3\nPartial,,10\n"
+    text = "op,y,n\nTotal,a,5\nTotal,,2\nTotal,b,3\nPartial,,10\n"
     assert read_cases(write("y,n\nTotal hip,3\nPartial hip,5\n,8\n"), ["y"], count="n").total == 16
-    assert read_cases(write(text.replace(",,10", ",,9")), ["y"], count="n").total == 19
+    assert read_cases(write(text), ["y"], count="n").total == 20
 
 
 @pytest.mark.parametrize(

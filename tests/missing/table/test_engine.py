@@ -165,7 +165,7 @@ def test_a_method_that_cannot_serve_names_those_that_can():
 
 
 def test_sampling_draws_more_and_then_refuses():
-    sampling, efforts = Settings.parse(1000, 4, 1, 1, False), []
+    sampling, efforts = Settings.parse(1000, 4, 1, 1), []
 
     def run_until(enough):
         def run(effort):

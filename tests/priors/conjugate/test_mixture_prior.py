@@ -227,3 +227,11 @@ def test_predicted_draws_come_in_random_order_and_any_shape():
 def test_what_is_not_one_number_is_named(name, call, value):
     with pytest.raises(ValueError, match=f"{name} must be a single number"):
         call(value)
+
+
+def test_a_gammas_vague_component_is_one_event_or_a_stated_exposure():
+    prior = bp.MixturePrior([(20, 5)], family="gamma")
+    assert prior.robustify(0.2).parameters[-1].tolist() == [1, 0.25]
+    assert prior.robustify(0.2, exposure=1).parameters[-1].tolist() == [4, 1]  # as RBesT
+    with pytest.raises(ValueError, match="for a Gamma mixture"):
+        bp.MixturePrior([(2, 2)], family="beta").robustify(exposure=1)

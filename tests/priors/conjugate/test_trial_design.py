@@ -146,3 +146,22 @@ def test_mistakes_are_named():
         bp.TrialDesign(TREATMENT, HISTORICAL, 5).power(60, 25)
     with pytest.raises(TypeError, match="2 arm"):
         bp.TrialDesign(TREATMENT, HISTORICAL, 5).power(0.6)
+
+
+@pytest.mark.parametrize("alternative", ["greater", "less"])
+@pytest.mark.parametrize(("n", "rounded"), [(10, 0.403), (50, 0.457)])
+def test_a_tie_is_no_success(n, rounded, alternative):
+    flat = bp.MixturePrior([(1, 1)], family="beta")
+    design = bp.TrialDesign(flat, flat, n, prob=0.5, alternative=alternative)
+    expected = (1 - np.sum(stats.binom.pmf(np.arange(n + 1), n, 0.3) ** 2)) / 2
+    assert design.power(0.3, 0.3) == pytest.approx(expected)
+    assert expected == pytest.approx(rounded, abs=1e-3)
+
+
+def test_nor_is_a_tie_at_the_usual_level():
+    """Two of two against none of two gives 19 / 20 exactly."""
+    flat = bp.MixturePrior([(1, 1)], family="beta")
+    assert bp.TrialDesign(flat, flat, 2, prob=0.95).power(1, 0) == 0
+    assert bp.TrialDesign(flat, flat, 2, prob=0.95, alternative="less").power(0, 1) == 0
+    assert bp.TrialDesign(flat, n=1, prob=0.75, by=0.5, alternative="less").power(0) == 0
+    assert bp.TrialDesign(flat, flat, 2, prob=0.9499).power(1, 0) == 1

@@ -95,7 +95,7 @@ def _csv_block(name: str, text: str, rest: TextIO, line: int, header: Row) -> tu
             yield one
 
     reader = csv.reader(source(), delimiter=header.separator, skipinitialspace=True)
-    rows, lines, empty, longer = [], [], [], 0
+    rows, lines, empty, longer = list[list[str]](), [], [], 0
     while line < stop:
         try:
             cells = next(reader)

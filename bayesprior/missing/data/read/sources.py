@@ -12,7 +12,6 @@ import pandas as pd
 from ....core.errors import DataError, keyword, unknown_choice
 from ..cases import CODE, Cases, distinct_rows
 from ..labels import as_label, as_tuple, loose_key
-from .files import load_files, tally_files
 from .frames import library_of, tally_frame, to_pandas
 from .levels import ColumnRules, read_column
 from .paths import Files
@@ -67,7 +66,8 @@ def read_cases(
             )
     declared = {str(name): _label_list("levels", labels) for name, labels in levels.items()}
     # A list of labels is about the answers: 99 may be a cluster's number.
-    is_about_ids = isinstance(missing, Mapping) or as_tuple(missing) == ()
+    missing = missing if isinstance(missing, Mapping | None) else as_tuple(missing)
+    is_about_ids = isinstance(missing, Mapping) or missing == ()
     listed = _missing_by_variable(missing, names + ids if is_about_ids else names)
     request = ColumnRequest(
         names + ids, count, survey_weights, listed, declared, ids, survey.replicates
@@ -75,7 +75,7 @@ def read_cases(
 
     data = as_source(data)
     from_file = isinstance(data, Files)
-    tally = tally_files(data, request) if from_file else tally_frame(data, request)
+    tally = _tally(data, request)
     counts = tally.totals[:, 0]
     _check_totals(tally)
 
@@ -119,6 +119,8 @@ def read_frame(
     data = as_source(data)
     if not isinstance(data, Files):
         return to_pandas(data)
+    from .files import load_files
+
     declared = {name: list(labels) for name, labels in (levels or {}).items()}
     request = ColumnRequest(
         tuple(variables), count, None, _missing_by_variable(missing, variables), declared
@@ -140,7 +142,7 @@ def read_margin(files: Files) -> pd.Series:
     *names, number = (str(name) for name in read_frame(files) if name != "")
     if not names:
         raise DataError(f"{files.pattern.name} needs a column for each variable, and then counts.")
-    tally = tally_files(files, ColumnRequest(tuple(names), survey_weights=number))
+    tally = _tally(files, ColumnRequest(tuple(names), survey_weights=number))
     return tally.answers.assign(**{number: tally.totals[:, 1]}).set_index(names)[number]
 
 
@@ -162,6 +164,14 @@ def encode(
         rules = ColumnRules(name, spellings, levels[name], from_file=False)
         codes[:, axis] = read_column(column, np.ones(len(frame)), rules).codes
     return codes
+
+
+def _tally(data: Any, request: ColumnRequest) -> RawTally:
+    if not isinstance(data, Files):
+        return tally_frame(data, request)
+    from .files import tally_files  # the readers of files take a while to import
+
+    return tally_files(data, request)
 
 
 def _label_list(role: str, stated: Any) -> list[Any]:

@@ -17,14 +17,15 @@ from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.gradient import disconnected_grad
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
-from pytensor.tensor.random.basic import MvNormalRV
 
 from ....core.alignment import Dimension
-from ....core.errors import DataError, unknown_choice
+from ....core.errors import DataError, ModelError, unknown_choice
 from ....core.isolation import graph_work
 from ....density.coordinates import is_discrete
 from ....density.graph_tools import substitute, summands
 from ....density.log_density import Density
+from ....density.model.families import family
+from ....density.model.graphs import manifold
 from ....density.numpy_backend.interpreter import Program
 from ....density.prior_draws import prior_draws
 from ....density.terms import elementwise_log_densities
@@ -70,8 +71,29 @@ class IncompleteVariable:
         return isinstance(self.unobserved.owner.op, PartialObservedRV)
 
     @property
+    def family(self) -> str:
+        return family(self._whole.owner.op)
+
+    @property
     def is_gaussian(self) -> bool:
-        return self.shares_a_term and type(self.unobserved.owner.inputs[0].owner.op) is MvNormalRV
+        return self.shares_a_term and self.family == "MvNormal"
+
+    @property
+    def is_composition(self) -> bool:
+        """Whether the entries of a row are tied, as by their sum, so that none can vary alone."""
+        is_counts = self.is_discrete and self._whole.owner.op.ndim_supp > 0
+        return is_counts or bool(manifold(self._whole))
+
+    def refusal_as_composition(self) -> ModelError:
+        return ModelError(
+            f"The entries in a row of {self.name!r} have a fixed sum, so one blank cannot vary "
+            "alone. Only an outcome that is Multinomial, DirichletMultinomial or Dirichlet is "
+            "served, under MAR. Otherwise, write each cell given those before it."
+        )
+
+    @property
+    def _whole(self) -> Variable:
+        return self.unobserved.owner.inputs[0] if self.shares_a_term else self.unobserved
 
 
 class Joint:
@@ -195,6 +217,13 @@ class Joint:
         rows = variable.data.size // size
         covariance = covariance.reshape((size, size) if is_shared else (rows, size, size))
         return pt.broadcast_to(mean, shape).reshape((rows, size)), covariance
+
+    def totals_and_weights(self, variable: IncompleteVariable) -> tuple[Variable, Variable]:
+        """A composition's total (row,), and its probabilities or concentrations (row, cell)."""
+        whole, shape = variable.unobserved.owner.inputs[0].owner, variable.data.shape
+        *total, weights = self.held(*whole.op.dist_params(whole))
+        totals = pt.broadcast_to(total[0] if total else 1.0, shape[:-1]).ravel()
+        return totals, pt.broadcast_to(weights, shape).reshape((-1, shape[-1]))
 
     @cached_property
     def completed(self) -> Density:

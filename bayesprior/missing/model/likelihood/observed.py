@@ -2,8 +2,8 @@
 
 A variable's blanks leave the model in the first of these ways that applies.
 
-- Nothing reads them, and they are independent of the recorded values or jointly normal with them.
-  They are dropped, and later drawn directly.
+- Nothing reads them, and they are independent of the recorded values, jointly normal with them, or
+  cells of a composition. They are dropped, and later drawn directly.
 - They are discrete. They are summed out.
 - They stay, as latent values.
 """
@@ -20,6 +20,7 @@ from ....density.graph_tools import substitute
 from ....density.model.families import has_point_mass
 from ....evidence.policy import MOST_DISCRETE
 from .. import policy
+from .compositions import FAMILIES, merged_log_density, remainder_draws
 from .gaussian import conditional_draws, gaussian_log_density
 from .joint import IncompleteVariable, Joint, Values
 from .summing import NotSummableError, Summation, summation
@@ -32,6 +33,9 @@ class ObservedModel:
         self.joint = joint
         self.dropped = [one for one in joint.incomplete.values() if self._can_drop(one)]
         rest = [one for one in joint.incomplete.values() if one not in self.dropped]
+        for one in rest:
+            if one.is_composition:
+                raise one.refusal_as_composition()
         discrete = [one for one in rest if one.is_discrete]
         self.summation = self._summation(discrete) if discrete else None
         self.latent = [one for one in rest if not (self.summation and one.is_discrete)]
@@ -47,6 +51,9 @@ class ObservedModel:
         names = {one.unobserved.name for one in self.dropped}
         with graph_work():
             self._moments = {one: joint.moments(one) for one in self.dropped if one.is_gaussian}
+            self._moments |= {
+                one: joint.totals_and_weights(one) for one in self.dropped if _merges(one)
+            }
             for one in self.dropped:
                 if one.shares_a_term:
                     names.add(one.recorded.name)
@@ -89,6 +96,10 @@ class ObservedModel:
         if one.is_gaussian:
             mean, covariance = self.joint.evaluate(self._moments[one], values)
             return conditional_draws(mean, covariance, one.data.reshape(mean.shape[1:]), rng)
+        if _merges(one):
+            totals, weights = self.joint.evaluate(self._moments[one], values)
+            rows = one.data.reshape(weights.shape[1:])
+            return remainder_draws(one.family, totals, weights, rows, rng)
         return self.joint.evaluate(
             [self.joint.density.source.draws[one.unobserved.name]], values, rng
         )[0]
@@ -100,7 +111,7 @@ class ObservedModel:
         discrete = [other for other in joint.incomplete.values() if other.is_discrete]
         if one.shares_a_term and one.recorded.name in joint.readers(set(discrete) - {one}):
             return False  # the whole of its term belongs inside the sum over those
-        if one.is_gaussian:
+        if one.is_gaussian or _merges(one):
             return True
         if one.shares_a_term and one.unobserved.owner.op.ndim_supp:
             return False
@@ -118,6 +129,9 @@ class ObservedModel:
             rows = one.data.reshape(-1, one.data.shape[-1])
             filled = pt.constant(np.nan_to_num(rows))
             return gaussian_log_density(*self._moments[one], filled, ~np.isnan(rows))
+        if _merges(one):
+            rows = one.data.reshape(-1, one.data.shape[-1])
+            return merged_log_density(one.family, *self._moments[one], rows)
         holder = self.joint.holders[one.unobserved]
         anything = pt.constant(self.joint.probes[one.unobserved.name][0].astype(holder.dtype))
         swap = {holder: holder.type.filter_variable(anything)}
@@ -150,3 +164,7 @@ class ObservedModel:
         """The free variables whose own density lies inside the sum."""
         own = {one.unobserved for one in summed}
         return [rv for rv in self.joint.variables.free if rv.name in names and rv not in own]
+
+
+def _merges(variable: IncompleteVariable) -> bool:
+    return variable.shares_a_term and variable.family in FAMILIES

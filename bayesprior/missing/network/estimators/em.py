@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....core.progress import report
 from ..junction.tuning import SMALLEST_CELL
 from ..structure import Structure
 
@@ -63,6 +64,7 @@ def maximise(
     objectives = [point.objective]
     longest = _STEP_FACTOR
     while len(objectives) <= max_iter and not settled(point):
+        report(f"EM, step {len(objectives)}")
         if before is None:
             before, point = point, evaluate(point.updated)
         else:

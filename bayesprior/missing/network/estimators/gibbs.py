@@ -6,13 +6,12 @@ Tanner and Wong (1987). The calculation of posterior distributions by data augme
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
 
 from ....core.convergence import Convergence
-from ....core.progress import progress
+from ....core.progress import report
 from ....core.settings import Settings
 from ....core.threads import in_threads, pieces
 from ...dirichlet import TINY, dirichlet_draws
@@ -52,34 +51,31 @@ def gibbs_draws(
     states = [row_draws(structure, one, (), rng) for one, rng in zip(cycle(starts), rngs)]
     draws = np.empty((settings.chains, settings.draws, structure.size))
 
-    with progress("Sampling by gibbs", None, settings.progressbar) as advance:
+    def extend(kept: np.ndarray, thin: int, status: str) -> None:
+        for rows, sweeps in pieces(kept.shape[1], thin):
 
-        def extend(kept: np.ndarray, thin: int, status: str) -> None:
-            for rows, sweeps in pieces(kept.shape[1], thin):
+            def run_chain(chain: int, rows: slice = rows, sweeps: int = sweeps) -> None:
+                augment(
+                    tree.schedule,
+                    states[chain],
+                    cases,
+                    counts.prior,
+                    structure.row_offsets,
+                    rngs[chain],
+                    sweeps,
+                    kept[chain, rows],
+                )
 
-                def run_chain(chain: int, rows: slice = rows, sweeps: int = sweeps) -> None:
-                    augment(
-                        tree.schedule,
-                        states[chain],
-                        cases,
-                        counts.prior,
-                        structure.row_offsets,
-                        rngs[chain],
-                        sweeps,
-                        kept[chain, rows],
-                    )
+            in_threads(run_chain, range(settings.chains), settings.cores)
+            report(f"{status} {rows.stop} of {kept.shape[1]}")
 
-                in_threads(run_chain, range(settings.chains), settings.cores)
-                advance(1, f"{status} {rows.stop} of {kept.shape[1]}")
+    def run(thin: int) -> SamplerRun[np.ndarray]:
+        half = 0 if thin == 1 else settings.draws // 2
+        draws[:, :half] = draws[:, settings.draws - 2 * half + 1 :: 2][:, :half]
+        extend(draws[:, half:], thin, f"thinning by {thin}: draw")
+        named = relabelled(draws)
+        return SamplerRun(named, named)
 
-        def run(thin: int) -> SamplerRun[np.ndarray]:
-            half = 0 if thin == 1 else settings.draws // 2
-            draws[:, :half] = draws[:, settings.draws - 2 * half + 1 :: 2][:, :half]
-            extend(draws[:, half:], thin, f"thinning by {thin}: draw")
-            named = relabelled(draws)
-            return SamplerRun(named, named)
-
-        for first in range(0, NETWORK_WARM_UP, settings.draws):
-            extend(draws[:, : NETWORK_WARM_UP - first], 1, "warming up:")
-        quiet = replace(settings, progressbar=False)
-        return sample_until_converged(run, quiet, "gibbs", REMEDY, NETWORK_THINNINGS)
+    for first in range(0, NETWORK_WARM_UP, settings.draws):
+        extend(draws[:, : NETWORK_WARM_UP - first], 1, "warming up:")
+    return sample_until_converged(run, settings, "gibbs", REMEDY, NETWORK_THINNINGS)

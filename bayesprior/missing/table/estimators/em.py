@@ -17,6 +17,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ....core.errors import ConvergenceError
+from ....core.progress import report
 from ...dirichlet import TINY
 from ...policy import MOST_NEWTON_STEPS, MOST_PLAIN_STEPS, NEWTON_TOLERANCE, SMALLEST_PRIOR_SHARE
 from ..layout import Layout
@@ -45,6 +46,7 @@ def em_steps(
 ) -> np.ndarray:
     """Plain EM on many data sets (cell or pattern, draw) at once, to well within sampling error."""
     for _ in range(MOST_PLAIN_STEPS):
+        report("EM")
         rates = (counts / patterns.totals(cells))[patterns.pattern]
         previous, cells = cells, np.maximum(known + cells * patterns.by_cell(rates), TINY)
         if np.abs(np.sqrt(cells) - np.sqrt(previous)).mean(axis=1).max() < 0.01:
@@ -74,6 +76,7 @@ def _maximise(known: np.ndarray, patterns: Patterns) -> np.ndarray:
     cells = known + barrier * linked + patterns.by_cell(counts * patterns.conditional(known + 1))
     dual = np.maximum(known, barrier * linked) / cells
     for _ in range(MOST_NEWTON_STEPS):
+        report("Newton's method")
         target = np.maximum(known, barrier * linked)
         shares = patterns.conditional(cells)
         em_step = target + patterns.by_cell(counts * shares) - cells

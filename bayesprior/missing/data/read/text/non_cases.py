@@ -115,7 +115,7 @@ class NonCaseChecks:
             for column in others.columns:
                 found = np.flatnonzero(pc.equal(column, text))
                 if len(found) and np.isin(found, suspects).all():  # so it is no ordinary answer
-                    fault = f"holds {text!r}, and is a row of totals. Delete it."
+                    fault = f"holds {text!r}, like a row of totals. Delete it, or pass a frame."
                     raise line_error(self.grid.name, int(block.lines[found[0]]), fault)
 
     def check_sum(self, last: np.ndarray, tally: RawTally, rows: int) -> None:

@@ -1,0 +1,67 @@
+"""Ranges of quantities that the user writes as functions."""
+
+import numpy as np
+import pymc as pm
+import pytest
+from scipy import stats
+
+import bayesprior as bp
+
+
+def model():
+    """With u integrated out, x ~ N(theta, 1)."""
+    with pm.Model() as found:
+        theta = pm.Normal("theta", 0, 2**0.5)
+        pm.Deterministic("ratio", pm.math.exp(theta))
+        pm.Normal("x", theta + pm.Normal("u", 0, 0.6), 0.8, observed=4)
+    return found
+
+
+@pytest.fixture(scope="module")
+def near():
+    return bp.contaminate(model(), "theta", 0.1, random_seed=1)
+
+
+def greatest(centre, width):
+    """A point mass at the event's best value."""
+    base = np.diff(stats.norm.cdf([centre - width, centre + width], 8 / 3, (2 / 3) ** 0.5)).item()
+    kept = 0.9 * stats.norm.pdf(4, 0, 3**0.5)
+    moved = 0.1 * stats.norm.pdf(np.clip(4, centre - width, centre + width), 4)
+    return (kept * base + moved) / (kept + moved)
+
+
+def test_a_narrow_event_is_found_between_the_nodes(near, tmp_path):
+    assert greatest(3, 0.01) == pytest.approx(0.6325, abs=1e-4)
+    near.save(tmp_path / "near.nc")
+    for own in (near, bp.load(tmp_path / "near.nc")):
+        for centre, width in [(3, 0.01), (3, 0.001), (6.5, 0.002), (0, 0.01)]:
+            found = own.probability_range(lambda p, c=centre, w=width: abs(p["theta"] - c) < w)
+            assert found.high == pytest.approx(greatest(centre, width), abs=0.01)
+
+
+def test_the_same_by_a_deterministic_its_complement_or_a_mean(near):
+    def event(p):
+        return abs(np.log(p["ratio"]) - 3) < 0.002
+
+    expected = greatest(3, 0.002)
+    assert near.mean_range(lambda p: 5 * event(p)).high == pytest.approx(5 * expected, abs=0.05)
+    assert near.probability_range(lambda p: ~event(p)).low == pytest.approx(1 - expected, abs=0.01)
+
+
+def test_a_narrow_event_is_refused_where_its_volume_matters():
+    symmetric = bp.contaminate(model(), "theta", 0.1, "symmetric_unimodal", random_seed=1)
+    with pytest.raises(bp.EvidenceError, match="Widen the event"):
+        symmetric.probability_range(lambda p: abs(p["theta"] - 3) < 0.001)
+    assert symmetric.mean_range(lambda p: p["theta"]) == pytest.approx((2.6153, 3.1286), abs=0.03)
+
+
+def test_a_function_cannot_change_the_draws(near):
+    def doubled(p):
+        theta = p["theta"]
+        theta *= 2
+        return theta
+
+    before = near.mean_range("theta")
+    assert before == pytest.approx((2.4849, 4.1321), abs=0.03)
+    assert near.mean_range(doubled) == pytest.approx(2 * np.array(before))
+    assert near.mean_range("theta") == before
