@@ -13,6 +13,7 @@ PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if PYTHON_BLOCK.search(page.read_text(encoding="utf-8"))
+    and page.name != "hypotheses.md"  # priors/test_recipes.py runs it, and checks its values
 ]
 MODULES = [
     ".".join(source.relative_to(ROOT).with_suffix("").parts)

@@ -112,6 +112,7 @@ for output in ["--out a.nc", "--out a.csv", "--plot a.pdf"]:
 """
 
 
+@pytest.mark.long
 def test_a_full_disk_is_an_error_that_leaves_the_old_files(tmp_path):
     pytest.importorskip("resource")
     old = [tmp_path / f"a.{suffix}" for suffix in ("nc", "bif", "csv", "pdf")]

@@ -31,6 +31,7 @@ def test_the_compiled_gradient_of_a_latent_gaussian_process_has_every_entry():
     np.testing.assert_allclose(density.compiled(1).with_gradient(point)[1][0], slopes, atol=1e-4)
 
 
+@pytest.mark.long
 def test_a_gradient_that_is_nowhere_finite_is_refused_by_nuts_and_served_by_smc():
     with pm.Model() as model:
         x = pm.Normal("x", shape=3)

@@ -58,9 +58,10 @@ def test_bambis_sparse_product(monkeypatch):
 @pytest.mark.parametrize(
     ("prior", "chances"),
     [
-        (
+        pytest.param(
             lambda: pm.Truncated("N", pm.Poisson.dist(5), upper=15, shape=100),
             stats.poisson.pmf(np.arange(16), 5) / stats.poisson.cdf(15, 5),
+            marks=pytest.mark.long,
         ),
         (lambda: pm.DiscreteUniform("N", 3, 9, shape=100), np.isin(range(16), range(3, 10)) / 7),
         pytest.param(
@@ -102,7 +103,7 @@ def left_truncated(log_tail):
     "cdf",
     [
         pm.math.invprobit,
-        lambda z: (1 + pt.erf(z / np.sqrt(2))) / 2,
+        pytest.param(lambda z: (1 + pt.erf(z / np.sqrt(2))) / 2, marks=pytest.mark.long),
         lambda z: pt.exp(pm.logcdf(pm.Normal.dist(), z)),
     ],
 )
@@ -117,6 +118,7 @@ def test_one_minus_a_distribution_function_keeps_its_tail(cdf):
     )
 
 
+@pytest.mark.long
 def test_a_tail_that_is_lost_to_rounding_is_named():
     model = left_truncated(lambda z: pt.log((1 - pt.tanh(0.8 * z + 0.036 * z**3)) / 2))
     with pytest.raises(bp.ModelError, match="lost to rounding"):

@@ -199,6 +199,7 @@ def test_saturated_draws():
     assert_evidence(model, stats.betabinom.logpmf(10, 10, 0.05, 0.05), idata=idata, method="bridge")
 
 
+@pytest.mark.long
 def test_funnel_is_refused():
     model = problems.eight_schools(centred=True).model
     with pytest.raises(bp.EvidenceError, match=r"'tau'.*non-centred"):

@@ -10,13 +10,13 @@ from bayesprior.evidence import controller
 from tests.evidence import applied
 from tests.evidence.checking import assert_evidence
 
-pytestmark = pytest.mark.long
 
-
+@pytest.mark.long
 def test_occupancy_whose_prior_draws_are_nearly_all_impossible():
     assert_evidence(*applied.occupancy(80), method="smc")
 
 
+@pytest.mark.long
 def test_cluster_indicators():
     assert_evidence(*applied.overlapping_clusters(indicators=True))
 
@@ -56,12 +56,14 @@ def test_too_many_indicators_that_interact_are_refused():
         bp.log_evidence(neighbours(40)[0], progressbar=False)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(2))
 def test_smc_keeps_up_with_indicators_that_are_not_summed(monkeypatch, seed):
     monkeypatch.setattr(controller, "marginalised", lambda *arguments: None)
     assert_evidence(*applied.occupancy(12), random_seed=seed)
 
 
+@pytest.mark.long
 def test_indicators_and_a_normal_mixture_are_the_same_candidate():
     model, truth = applied.overlapping_clusters(indicators=True)
     selection = bp.select_prior(

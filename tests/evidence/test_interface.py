@@ -211,16 +211,20 @@ def in_data(slope):
         lambda b: pm.Bernoulli("y", logit_p=np.c_[GAPPY, GAPPY] @ (b * [1, 2]), observed=[1, 0, 1]),
         lambda b: pm.ZeroInflatedPoisson("y", 0.5, pm.math.exp(b * GAPPY), observed=[1, 0, 1]),
         in_data,
-        lambda b: (
-            pm.Normal("y", b, 1, observed=pm.Data("seen", np.ones(3))),
-            pm.set_data({"seen": GAPPY}),
-        ),
     ],
 )
 def test_a_nan_covariate_is_named(likelihood):
     with pm.Model() as model:
         likelihood(pm.Normal("b"))
     with pytest.raises(bp.ModelError, match=r"'y' reads NaN from .* first at position 1"):
+        bp.log_evidence(model)
+
+
+def test_a_nan_set_in_observed_data_is_named():
+    with pm.Model() as model:
+        pm.Normal("y", pm.Normal("b"), 1, observed=pm.Data("seen", np.ones(3)))
+        pm.set_data({"seen": GAPPY})
+    with pytest.raises(bp.ModelError, match="The data of 'y' hold NaN"):
         bp.log_evidence(model)
 
 

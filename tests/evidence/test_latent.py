@@ -31,6 +31,7 @@ def test_textbook_model(name):
 GALLERY = {build.__name__: build for build in gallery.MODELS}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", cases(GALLERY, {"pumps", "baseball", "measurement_error"}))
 def test_gallery_model(name):
     assert_evidence(*GALLERY[name](), rounding=0.005)
@@ -44,6 +45,7 @@ def test_the_draws_reach_into_the_neck(name):
     assert funnels.neck_mass(evidence, funnel) == pytest.approx(funnel.mass, abs=4 * se)
 
 
+@pytest.mark.long
 def test_draws_that_lack_the_neck_are_refused():
     funnel = funnels.short_walk()
     posterior = bp.log_evidence(funnel.model, random_seed=1, draws=2000).idata.posterior

@@ -103,6 +103,7 @@ PRIORS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", PRIORS)
 def test_ordinary_prior_integrates_to_one(name):
     with pm.Model() as model:
@@ -141,6 +142,7 @@ def test_beta_prior_whose_draws_saturate(size):
     assert_evidence(model, stats.betabinom.logpmf([10, 0, 3][:size], 10, 0.05, 0.05).sum())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("size", [1, 3])
 def test_gamma_prior_whose_draws_underflow(size):
     with pm.Model() as model:
@@ -148,6 +150,7 @@ def test_gamma_prior_whose_draws_underflow(size):
     assert_evidence(model, stats.nbinom.logpmf([0, 4, 0][:size], 0.001, 0.001 / 1.001).sum())
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("concentration", "counts"),
     [
@@ -193,6 +196,7 @@ def test_discrete_indicators():
     assert assert_evidence(model, truth).idata.posterior["z"].dtype.kind == "i"
 
 
+@pytest.mark.long
 def test_variable_selection():
     rng = np.random.default_rng(0)
     design = rng.normal(size=(30, 4))

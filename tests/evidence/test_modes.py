@@ -12,8 +12,6 @@ import bayesprior as bp
 from tests import problems
 from tests.evidence.checking import assert_evidence
 
-pytestmark = pytest.mark.long
-
 
 def mixture_prior(weights, means, widths, size, y=0.0, noise=1.0):
     """All coordinates share one component, so there are as many modes as components."""
@@ -36,6 +34,7 @@ def test_two_mode_prior(method):
     assert (evidence.idata.posterior["theta"] > 0).mean() == pytest.approx(0.5, abs=0.04)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("size", [1, 2, 3, 10])
 @pytest.mark.parametrize(
     ("weights", "means", "widths"),
@@ -64,6 +63,7 @@ def test_modes_from_the_likelihood():
     assert assert_evidence(model, 4 * np.log(each)).diagnostics["modes"] == 16
 
 
+@pytest.mark.long
 def test_too_many_modes_are_refused():
     with pm.Model() as model:
         pm.Normal("y", abs(pm.Normal("theta", 0, 2, shape=12)), 0.05, observed=np.full(12, 2.0))
@@ -92,6 +92,7 @@ def test_narrow_or_distant_peak(y, noise, size):
     assert (z.mean(), z.std()) == pytest.approx((0, 1), abs=0.05)
 
 
+@pytest.mark.long
 def test_a_million_observations():
     n = 1_000_000
     y = np.random.default_rng(0).normal(3, 1, n)

@@ -12,8 +12,6 @@ from bayesprior.evidence.checks.audit import audit
 from tests import problems
 from tests.evidence.checking import assert_evidence, estimated
 
-pytestmark = pytest.mark.long
-
 RING = np.roll(np.eye(4, dtype=int), 1, axis=0) + np.roll(np.eye(4, dtype=int), -1, axis=0)
 
 
@@ -24,6 +22,7 @@ def cut_normal_evidence(y, low, high):
     return stats.norm.logpdf(y, 0, 2**0.5) + np.log(kept[0])
 
 
+@pytest.mark.long
 def test_ordered_identical_components():
     with pm.Model() as model:
         theta = pm.Normal("theta", shape=3, transform=transforms.ordered, initval=[-1, 0, 1])
@@ -43,6 +42,7 @@ def test_ordered_unequal_components():
     assert_evidence(model, truth, most_se=1e-6)
 
 
+@pytest.mark.long
 def test_ordered_variable_with_a_parent():
     y = np.full(3, 0.5)
     with pm.Model() as model:
@@ -269,6 +269,7 @@ def test_sleep_bayes_factor_with_a_shared_improper_prior():
     assert np.exp(effect - none) == pytest.approx(problems.SLEEP_BAYES_FACTOR, rel=1e-6)
 
 
+@pytest.mark.long
 def test_improper_priors_are_compared_by_value():
     def described(log_prior):
         with pm.Model() as model:

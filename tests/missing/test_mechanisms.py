@@ -55,6 +55,7 @@ def test_odds_are_those_of_the_selection_model():
     assert_allclose(fit.mode("a"), truth, atol=1e-8)
 
 
+@pytest.mark.long
 @given(small_tables(), st.integers(0, 2))
 def test_extreme_odds_and_shares_reach_the_bounds(table, level):
     name = table.cases.incomplete[-1]
@@ -70,6 +71,7 @@ def test_extreme_odds_and_shares_reach_the_bounds(table, level):
         assert_allclose(collapsed(table, mechanism, name).loc[level, "mean"], bound, atol=1e-9)
 
 
+@pytest.mark.long
 @given(small_tables(most_incomplete=10), st.floats(-8, 8), st.floats(0, 1))
 @pytest.mark.filterwarnings("ignore::bayesprior.NotIdentifiedWarning")
 def test_a_collapsed_estimate_never_leaves_the_bounds(table, log_odds, share):

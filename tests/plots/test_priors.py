@@ -9,8 +9,6 @@ from scipy import stats
 import bayesprior as bp
 from tests.priors.cases import QUIET, normal_and_cauchy, normal_means, with_nuisance
 
-pytestmark = pytest.mark.long
-
 NAMES = ["$5-$10 {", "_hidden " + "long name " * 9]
 X = np.array([2.5, -1.0, 0.4])
 
@@ -43,6 +41,7 @@ def assert_readable(figure):
     assert all(legend.get_window_extent().x1 <= figure.bbox.x1 for legend in legends)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("plot", ["plot_selection", "plot_priors", "plot_weights"])
 def test_few_and_many_candidates_are_readable(plot, pair, sweep):
     before = dict(matplotlib.rcParams)
@@ -132,6 +131,7 @@ def test_a_point_mass_is_an_arrow_and_the_rest_has_the_remaining_mass():
     assert np.trapezoid(*mixture.get_data()[::-1]) == pytest.approx(1 - null, abs=0.01)
 
 
+@pytest.mark.long
 def test_the_prior_of_a_child_is_averaged_over_its_parents():
     with pm.Model() as model:
         sigma = pm.math.exp(pm.Flat("log_sigma"))
@@ -194,6 +194,7 @@ def test_mixtures_designs_and_contaminations():
     )
 
 
+@pytest.mark.long
 def test_a_figure_shows_once_in_a_notebook(tmp_path):
     import nbformat
     from nbclient import NotebookClient

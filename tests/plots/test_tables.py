@@ -68,6 +68,7 @@ def test_pattern_plots_show_the_counts():
     assert sum(len(line.get_xdata()) for line in check.axes[0].lines[1:]) == 27
 
 
+@pytest.mark.long
 def test_many_long_labels_stay_text_and_apart():
     labels = [
         f"From $5 to $\\bad{{ a week, which is band {at} of the survey's many" for at in range(50)

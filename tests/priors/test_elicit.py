@@ -57,6 +57,7 @@ def test_mistakes_are_named(quantiles, family, message):
         bp.from_quantiles(quantiles, [family])
 
 
+@pytest.mark.long
 def test_loading_preliz_leaves_matplotlib_as_it_was():
     script = """
 import matplotlib, bayesprior as bp

@@ -9,8 +9,6 @@ import bayesprior as bp
 from tests import problems
 from tests.priors.cases import QUIET, with_nuisance
 
-pytestmark = pytest.mark.long
-
 PREDICTORS = ["a", "b", "c"]
 RNG = np.random.default_rng(3)
 X = RNG.normal(size=(20, 3))
@@ -66,6 +64,7 @@ def test_a_bayes_factor_past_floating_point_still_prints():
     assert "3.88e+868" in repr(huge)
 
 
+@pytest.mark.long
 def test_inclusion_in_a_subset_regression_matches_quadrature():
     weights = np.array([0.3 ** sum(kept) * 0.7 ** (3 - sum(kept)) for kept in SUBSETS])
     sel = bp.select_prior({str(kept): regression(kept) for kept in SUBSETS}, weights, **QUIET)

@@ -6,8 +6,6 @@ from scipy import stats
 import bayesprior as bp
 from tests.priors.cases import QUIET, normal_means, normal_means_log_evidence
 
-pytestmark = pytest.mark.long
-
 X = np.array([2.5, -1.0, 0.4, 3.1, -2.2, 0.9])
 
 
@@ -29,6 +27,7 @@ def test_an_optimum_on_a_limit_is_said_to_be():
     assert "lower limit" in repr(found)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("x", [X[[0, 4]], X], ids=["quadrature", "pooled"])
 def test_two_hyperparameters(x):
     with pm.Model() as model:

@@ -6,8 +6,6 @@ from scipy import integrate, stats
 
 from tests.test_docs import PYTHON_BLOCK, ROOT
 
-pytestmark = pytest.mark.long
-
 
 @pytest.fixture(scope="module")
 def page():

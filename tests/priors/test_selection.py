@@ -208,8 +208,8 @@ class FailingExecutor(ThreadPoolExecutor):
         return super().submit(self.job)
 
 
-def test_each_fit_has_a_time_limit():
-    with pytest.raises(bp.EvidenceError, match=r"Candidate 'slow'.*timeout"):
+def test_the_call_has_a_time_limit():
+    with pytest.raises(bp.EvidenceError, match=r"did not finish.*timeout"):
         bp.select_prior({"slow": with_nuisance(1, pm.Cauchy.dist(0, 1))}, timeout=1e-6, **QUIET)
 
 

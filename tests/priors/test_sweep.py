@@ -17,8 +17,6 @@ from tests.priors.cases import (
     schools_log_evidence,
 )
 
-pytestmark = pytest.mark.long
-
 X = np.array([2.5, -1.0, 0.4, 3.1])
 SCALES = np.geomspace(0.3, 10, 40)
 
@@ -97,6 +95,7 @@ def test_a_non_centred_scale_of_zero():
     assert_within_error(sel, normal_means_log_evidence(X, [0, 2, 1.8]))
 
 
+@pytest.mark.long
 def test_a_support_that_moves():
     with pm.Model() as model:
         half = pm.Data("half", 1.0)
@@ -108,6 +107,7 @@ def test_a_support_that_moves():
     assert "reused" in sel.table["method"].tolist()
 
 
+@pytest.mark.long
 def test_two_hyperparameters_and_a_thousand_points_build_no_trees(tmp_path):
     with pm.Model() as model:
         theta = pm.Normal("theta", pm.Data("mean", 0.0), pm.Data("scale", 1.0))

@@ -17,7 +17,7 @@ from .bambi_models import _build, _centring, _label, _unbuilt_copy, is_bambi_mod
 _MAKE_AGAIN = "Make the Bambi model again from the frame as it is now."
 
 
-class Response(NamedTuple):
+class BambiResponse(NamedTuple):
     """How a response stands for the ``columns`` of the user's ``frame`` that have its blanks.
 
     A categorical one has each level's ``codes``, and a function of a column its ``transform``.
@@ -75,7 +75,7 @@ def remade(model: Any, change: Callable[[Any], Any]) -> Any:
     return reduce(lambda one, edit: edit(one), edits, changed)
 
 
-def with_blank_outcomes(model: Any) -> tuple[Any, Response | None]:
+def with_blank_outcomes(model: Any) -> tuple[Any, BambiResponse | None]:
     """A Bambi model, or a copy of one, as a PyMC model with NaN in its response.
 
     Priors and transforms keep the numbers they had. Any other model is returned as it is.
@@ -116,7 +116,7 @@ def _recorded_rows(model: Any, design: Any = None) -> np.ndarray:
     return rows
 
 
-def _response(model: Any, rows: np.ndarray) -> Response:
+def _response(model: Any, rows: np.ndarray) -> BambiResponse:
     term, design, blank = model.response_term, _parent(model).design, rows < 0
     [part], frame = term.term.components, model.data.copy(deep=False)
     outcomes = design.model.response.var_names & {*frame}
@@ -151,7 +151,7 @@ def _response(model: Any, rows: np.ndarray) -> Response:
     is_ordered |= bool(getattr(frame[columns[0]].dtype, "ordered", False))
     is_function = part.kind == "numeric" and hasattr(part, "call")
     transform = part.eval_new_data if is_function else None
-    return Response(_label(term), frame, columns, codes, is_ordered, transform)
+    return BambiResponse(_label(term), frame, columns, codes, is_ordered, transform)
 
 
 def _check_covariate(now: pd.Series, made: pd.Series, rows: np.ndarray) -> None:
@@ -168,7 +168,7 @@ def _check_covariate(now: pd.Series, made: pd.Series, rows: np.ndarray) -> None:
         )
 
 
-def _with_rows(model: Any, rows: np.ndarray, response: Response) -> Any:
+def _with_rows(model: Any, rows: np.ndarray, response: BambiResponse) -> Any:
     """A built copy with every row, which is the same model of the recorded ones."""
     old_term, blank = model.response_term, rows < 0
     is_binomial = old_term.term.kind == "proportion"

@@ -1,6 +1,7 @@
 """Name the data that put a NaN into a model's parameters, or do not fit their shape."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from pymc.pytensorf import get_symbolic_rv_shapes
@@ -72,7 +73,7 @@ def _batch_shapes(
     """For each parameter of a distribution or of one within it: its owner's shape, and its own."""
     others = {*variables.free, *variables.observed} - {rv}
     for draw in ancestors([rv], blockers=others):
-        op = draw.owner and draw not in others and draw.owner.op
+        op: Any = draw.owner and draw not in others and draw.owner.op
         if not getattr(op, "ndims_params", None) or isinstance(draw.type, RandomType):
             continue
         size = shape if draw is rv else variable_shape(draw)

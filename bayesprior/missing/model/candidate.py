@@ -23,7 +23,7 @@ from ...core.settings import Settings
 from ...density.guard import check_density
 from ...density.idata import to_idata
 from ...density.log_density import Density
-from ...density.model.bambi_blanks import Response, with_blank_outcomes
+from ...density.model.bambi_blanks import BambiResponse, with_blank_outcomes
 from ...density.model.editing import ModelEditor
 from ...density.model.variables import ModelVariables, pymc_model
 from ...evidence.checks.audit import AuditedModel, audit
@@ -70,7 +70,7 @@ def _joint_of(
     return Joint(Density(variables), coding)
 
 
-def _coding_of(response: Response) -> Coding:
+def _coding_of(response: BambiResponse) -> Coding:
     name, frame, columns, codes, is_ordered, transform = response
     if codes:
         return LevelCoding(name, frame, columns, codes=codes, is_ordered=is_ordered)

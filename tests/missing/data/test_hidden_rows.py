@@ -177,6 +177,7 @@ def test_a_damaged_file_is_read_or_refused_in_words(tmp_path, suffix):
     assert refused > 10
 
 
+@pytest.mark.long
 def test_twenty_thousand_columns(write):
     names = [f"q{at}" for at in range(20_000)]
     path = write("".join(",".join(row) + "\n" for row in [names, ["a"] * 20_000, ["b"] * 20_000]))

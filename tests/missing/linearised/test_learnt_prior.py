@@ -20,6 +20,7 @@ def world(name, seed=0):
     return worlds.sample(name, np.random.default_rng(seed))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", worlds.WORLDS)
 def test_idle_covariates_leave_the_estimate_of_the_two_that_matter(name):
     frame, mechanism = world(name), worlds.WORLDS[name][2]
@@ -54,6 +55,7 @@ def test_a_three_way_interaction_is_found_among_idle_covariates():
     assert abs(fit.summary("y").loc[1, "mean"] - y.mean()) < 0.015
 
 
+@pytest.mark.long
 def test_shrinking_many_small_districts_does_not_leave_their_confounding():
     rng = np.random.default_rng(0)
     district = rng.integers(400, size=5000)
@@ -149,6 +151,7 @@ def test_imputed_copies_remove_a_missing_confounder():
     assert abs(pooled["estimate"]) < 3 * pooled["se"] < 0.25
 
 
+@pytest.mark.long
 def test_rubins_rules_on_the_copies_give_the_posterior():
     frame, mechanism = world("odds of 4"), worlds.WORLDS["odds of 4"][2]
     table = bp.IncompleteTable(frame, list(frame))
@@ -215,6 +218,7 @@ def test_the_models_of_sparse_data_have_the_learnt_prior():
         assert np.isfinite(model.compile_logp(mode="FAST_COMPILE")(model.initial_point()))
 
 
+@pytest.mark.long
 def test_more_cells_than_an_array_could_hold():
     frame, whole = worlds.twenty_variables(np.random.default_rng(0), 1500)
     found = bp.IncompleteTable(frame, list(frame)).mode("v19")

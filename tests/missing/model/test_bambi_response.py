@@ -186,6 +186,7 @@ def edit_one_value(frame):
     frame.iloc[1, 2] = 1000
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "edit", [edit_response, fill_blanks, edit_one_value, lambda f: f.sort_index(inplace=True)]
 )
@@ -217,6 +218,7 @@ def test_a_term_that_would_change_with_the_other_rows_is_refused():
         incomplete("y ~ I(x - np.mean(x))", line())
 
 
+@pytest.mark.long
 def test_a_built_model_and_a_repeated_index_change_nothing():
     expected = log_density(incomplete("y ~ x", line()))
     model = bmb.Model("y ~ x", line().set_axis([0, 1] * 20), dropna=True)

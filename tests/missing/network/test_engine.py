@@ -130,6 +130,7 @@ def test_the_seed_fixes_the_draws_on_any_number_of_cores(small, method):
     np.testing.assert_array_equal(one.cells, two.cells)
 
 
+@pytest.mark.long
 def test_the_default_converges_on_alarm_with_near_empty_rows():
     truth, rng = bp.read_bif(data_file("networks/alarm.bif")), np.random.default_rng(0)
     frame = with_blanks(truth.simulate(500, random_seed=rng), 0.2, rng)

@@ -85,6 +85,7 @@ def test_a_table_past_the_limit_is_refused(parents, limit):
         bp.IncompleteNetwork(coins([*names, "child"]), [(name, "child") for name in names])
 
 
+@pytest.mark.long
 def test_without_a_junction_tree_there_are_still_bounds():
     causes = [f"c{i}" for i in range(30)]
     edges = [

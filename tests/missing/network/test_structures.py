@@ -10,8 +10,6 @@ from scipy.special import betaln
 
 import bayesprior as bp
 
-pytestmark = pytest.mark.long
-
 COUNTS = pd.DataFrame({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "n": [9, 1, 4, 6]})
 
 

@@ -47,6 +47,7 @@ def test_chile_tipping_point():
     assert chile().tipping_point("vote", "Y", over="N").odds == approx(1.04, abs=5e-3)
 
 
+@pytest.mark.long
 def test_chile_bayes_factor_and_mnar_keeps_its_weight():
     table = chile()
     mechanisms = {"MCAR": bp.MCAR(), "MAR": bp.MAR(), "MNAR": bp.MNAR(shares=SHY, strength=20)}

@@ -51,6 +51,7 @@ def test_draws_are_labelled():
         fit.method = "other"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "names",
     [

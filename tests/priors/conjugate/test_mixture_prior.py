@@ -97,6 +97,7 @@ def test_summaries_agree_with_the_density(family):
     assert prior.ess(sigma=2.0 if family == "normal" else None) == pytest.approx(ratio, rel=0.01)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("family", CASES)
 def test_from_draws_recovers_a_mixture_and_adds_no_spurious_component(family):
     truth = mixture(family)

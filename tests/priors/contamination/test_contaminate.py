@@ -10,8 +10,6 @@ from scipy import stats
 import bayesprior as bp
 from tests.priors.cases import QUIET
 
-pytestmark = pytest.mark.long
-
 BASE = stats.norm(0, 2**0.5)
 
 
@@ -47,6 +45,7 @@ def test_the_ranges_of_a_normal_mean(classes):
         assert near.mean_range("theta") == pytest.approx(truth, abs=0.002)
 
 
+@pytest.mark.long
 @given(
     parts=st.lists(
         st.tuples(st.floats(0.01, 1), st.floats(-3, 9), st.floats(0.01, 12)), min_size=1, max_size=3
@@ -77,6 +76,7 @@ def test_the_tipping_point_puts_the_contamination_at_the_edge_of_the_event(class
     assert near.tipping_point(lambda p: p["theta"] > -5).epsilon is None
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("centred", [False, pytest.param(True, marks=pytest.mark.long)])
 @pytest.mark.parametrize("name", ["mu", "tau"])
 def test_the_eight_schools_in_ten_fits(name, centred):
@@ -106,6 +106,7 @@ def test_the_eight_schools_in_ten_fits(name, centred):
         assert_range(near.mean_range(other), truth)
 
 
+@pytest.mark.long
 def test_a_vector_beside_a_correlated_intercept():
     rng = np.random.default_rng(0)
     X = rng.normal(2, 1, (30, 2))
@@ -130,6 +131,7 @@ def test_a_vector_beside_a_correlated_intercept():
         near.mean_range(lambda p: p["beta"].sum())
 
 
+@pytest.mark.long
 def test_a_range_is_infinite_only_if_the_likelihood_falls_too_slowly():
     with pm.Model() as none_seen:
         pm.Binomial("x", 10, logit_p=pm.Normal("theta", 0, 2), observed=0)

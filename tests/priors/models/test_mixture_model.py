@@ -8,8 +8,6 @@ import bayesprior as bp
 from tests import problems
 from tests.priors.cases import QUIET, normal_and_cauchy, normal_means
 
-pytestmark = pytest.mark.long
-
 
 def assert_probability(idata, expected):
     first = idata.posterior.to_dataset()[["candidate_probability"]].isel(candidate=0, drop=True)
@@ -17,6 +15,7 @@ def assert_probability(idata, expected):
     assert float(first["candidate_probability"].mean()) == pytest.approx(expected, abs=4 * error)
 
 
+@pytest.mark.long
 def test_nuts_recovers_the_posterior_weights():
     candidates, weights = normal_and_cauchy(4.5), {"normal": 0.7, "cauchy": 0.3}
     idata = pm.sample(model=bp.mixture_model(candidates, weights), chains=4, cores=1, **QUIET)
@@ -25,6 +24,7 @@ def test_nuts_recovers_the_posterior_weights():
     assert_probability(idata, sel.table["posterior_weight"]["normal"])
 
 
+@pytest.mark.long
 def test_smc_finds_a_candidate_that_barely_overlaps():
     model = problems.normal_or_cauchy(2.5, "normal").model
     candidates = {sd: bp.with_priors(model, theta=pm.Normal.dist(0, sd)) for sd in (0.01, 5)}
@@ -46,6 +46,7 @@ def test_one_candidate_is_picked_for_a_whole_array():
     assert {"scale", "standardised"}.isdisjoint(mixture.named_vars)
 
 
+@pytest.mark.long
 def test_one_candidate_is_picked_for_several_variables():
     def candidate(mu, rate):
         with pm.Model() as model:
@@ -65,6 +66,7 @@ def test_one_candidate_is_picked_for_several_variables():
     assert np.mean(theta > 0) == pytest.approx(0.2, abs=0.08)
 
 
+@pytest.mark.long
 def test_a_dirichlet_hyperprior():
     mixture = bp.mixture_model(normal_and_cauchy(6), [0.75, 0.25], concentration=4)
     joint = np.array([0.75, 0.25]) * [problems.NORMAL_OR_CAUCHY[6, n] for n in ("normal", "cauchy")]

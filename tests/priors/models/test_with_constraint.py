@@ -9,8 +9,6 @@ import bayesprior as bp
 from tests import problems
 from tests.priors.cases import QUIET
 
-pytestmark = pytest.mark.long
-
 
 def means(y, se=1.0):
     with pm.Model() as model:
@@ -40,6 +38,7 @@ def test_the_one_sided_t_test_of_the_sleep_data():
     assert not effect.potentials
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "y",
     [
@@ -58,6 +57,7 @@ def test_ordered_means(y):
     assert (np.diff(fit.idata.posterior["mu"]) > 0).all()
 
 
+@pytest.mark.long
 def test_a_constraint_that_binds_in_a_large_model():
     y = np.r_[-0.5, np.linspace(-2, 2, 39)]
     fit = bp.log_evidence(bp.with_constraint(means(y), lambda m: m["mu"][0] > 0), **QUIET)

@@ -18,8 +18,6 @@ from tests.priors.cases import (
     with_nuisance,
 )
 
-pytestmark = pytest.mark.long
-
 
 def test_a_prior_in_conflict_is_fitted():
     priors = {"normal": pm.Normal.dist(0, 2.19**0.5), "cauchy": pm.Cauchy.dist(0, 1)}
@@ -31,6 +29,7 @@ def test_a_prior_in_conflict_is_fitted():
         assert sel.idata.posterior["theta"].mean() == pytest.approx(9.79583, abs=0.1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("weight", [0.5, 1e-6])
 def test_a_mode_where_the_pool_has_no_draws_is_not_missed(weight):
     """At the first candidate's draws the second's weights are constant, and look perfect."""
@@ -90,6 +89,7 @@ def test_a_wider_support_is_fitted_and_a_narrower_one_reused():
     assert theta.mean() == pytest.approx(mean, abs=4 * 0.5 / sel.diagnostics["ess"]["cut"] ** 0.5)
 
 
+@pytest.mark.long
 def test_families_with_other_transforms_share_draws():
     families = {
         "half Cauchy": (pm.HalfCauchy.dist(5), stats.halfcauchy(scale=5)),
@@ -117,6 +117,7 @@ def test_another_likelihood_is_never_reused():
     assert_within_error(sel, truth + NUISANCE_LOG_EVIDENCE)
 
 
+@pytest.mark.long
 def test_a_prior_that_needs_normalising_keeps_its_own_constant():
     def cut(mu, sigma):
         with with_nuisance(1, pm.Normal.dist(mu, sigma)) as model:
@@ -175,6 +176,7 @@ def test_threads_give_the_same_result(without_executor):
         assert_same(run(executor), expected)
 
 
+@pytest.mark.long
 def test_a_dask_cluster_gives_the_same_result(without_executor, tmp_path):
     distributed = pytest.importorskip("distributed")
     run, expected = without_executor
