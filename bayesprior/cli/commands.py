@@ -5,7 +5,8 @@ import io
 import runpy
 import sys
 import traceback
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -76,10 +77,13 @@ def fit(options: argparse.Namespace) -> None:
         )
     columns = [*options.given, *options.target, *options.using, *_quantity_columns(options), *odds]
     margins = _margins(options, columns)
-    table = _read_table(options, [*columns, *(n for one in margins for n in one.index.names)])
+    margin_columns = [name for one in margins for name in one.index.names if name not in columns]
+    with _about_population(margin_columns):
+        table = _read_table(options, [*columns, *margin_columns])
     result = table.fit(bp.MNAR(odds=odds) if odds else bp.MAR(), random_seed=options.seed)
     if margins:
-        result = result.poststratify({tuple(margin.index.names): margin for margin in margins})
+        with _about_population():
+            result = result.poststratify({tuple(margin.index.names): margin for margin in margins})
 
     target, given = options.target, _given(options)
     shared = {"given": given, "among": options.among, "ci_prob": options.ci_prob}
@@ -175,11 +179,25 @@ def _once_each(flag: str, pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return dict(found.values())
 
 
+@contextmanager
+def _about_population(columns: Sequence[str] | None = None) -> Iterator[None]:
+    """Say that an error comes of the population's files; with ``columns``, only if it names one."""
+    try:
+        yield
+    except bp.DataError as error:
+        if columns is None or any(f"column {name!r}" in str(error) for name in columns):
+            raise bp.DataError(
+                f"--population takes a column for each variable, then the counts. {error.marked}"
+            ) from None
+        raise
+
+
 def _margins(options: argparse.Namespace, columns: Sequence[str]) -> list[pd.Series]:
     """The population's counts, by variables that are spelt as the other flags spell them."""
     spelling, margins = {loose_key(name): name for name in columns}, []
     for path in options.population:
-        counts = read_margin(as_source(path, options.encoding))
+        with _about_population():
+            counts = read_margin(as_source(path, options.encoding))
         names = [spelling.setdefault(loose_key(name), name) for name in counts.index.names]
         margins.append((" by ".join(sorted(names)), counts.rename_axis(names)))
     return list(_once_each("--population", margins).values())

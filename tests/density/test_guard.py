@@ -84,6 +84,7 @@ def coded(y):
     return model
 
 
+@pytest.mark.long
 def test_compiled_code_follows_the_length_of_filtered_data(monkeypatch):
     points = np.array([[0.3], [-1.0]])
     for y in ([0.5, -999, -999, 1.5], [0.5, 2.5, -999, 1.5], [0.5, -999, -999, -999]):
@@ -202,6 +203,7 @@ TRUNCATED = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", TRUNCATED)
 def test_truncated_counts(name):
     base, law, lower, upper = TRUNCATED[name]

@@ -104,7 +104,7 @@ def left_truncated(log_tail):
     [
         pm.math.invprobit,
         pytest.param(lambda z: (1 + pt.erf(z / np.sqrt(2))) / 2, marks=pytest.mark.long),
-        lambda z: pt.exp(pm.logcdf(pm.Normal.dist(), z)),
+        pytest.param(lambda z: pt.exp(pm.logcdf(pm.Normal.dist(), z)), marks=pytest.mark.long),
     ],
 )
 def test_one_minus_a_distribution_function_keeps_its_tail(cdf):

@@ -63,6 +63,7 @@ def test_result_is_frozen(model):
         evidence.diagnostics["draws"] = 0
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("method", ["quadrature", "bridge"])
 def test_changes_to_a_model_are_seen(model, method):
     assert_evidence(model, truth(), method=method)
@@ -112,6 +113,7 @@ def test_other_data_leave_the_model_alone(model):
         target.with_data({"scal": 2})
 
 
+@pytest.mark.long
 def test_more_draws_meet_a_smaller_tolerance():
     evidence = assert_evidence(*problems.eight_schools(), 1e-5, most_se=0.003, tolerance=0.003)
     assert evidence.diagnostics["draws"] > 4000

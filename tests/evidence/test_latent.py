@@ -37,6 +37,7 @@ def test_gallery_model(name):
     assert_evidence(*GALLERY[name](), rounding=0.005)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", cases(funnels.FUNNELS, {"short walk", "splines"}))
 def test_the_draws_reach_into_the_neck(name):
     funnel = funnels.FUNNELS[name]()
@@ -74,6 +75,7 @@ def test_random_effects_with_two_modes_are_not_taken_for_one():
         bp.log_evidence(model, method="latent")
 
 
+@pytest.mark.long
 def test_a_time_limit_gives_the_estimate_so_far(monkeypatch):
     run = controller._run
 

@@ -46,6 +46,7 @@ def test_reference_problem(name):
     assert_evidence(*REFERENCES[name](), rounding=1e-3 if "pima" in name else 1e-4, most_se=0.02)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["pine", "pima"])
 def test_reference_problem_by_smc(name):
     assert_evidence(*REFERENCES[name](), rounding=1e-3, method="smc", draws=400)
@@ -135,6 +136,7 @@ def test_initial_values_change_nothing(method):
     assert model.rvs_to_initial_values[model["theta"]] is not None
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("size", [1, 3])
 def test_beta_prior_whose_draws_saturate(size):
     with pm.Model() as model:
@@ -166,6 +168,7 @@ def test_dirichlet_with_empty_cells(concentration, counts):
     assert_evidence(model, stats.dirichlet_multinomial.logpmf(counts, a, sum(counts)))
 
 
+@pytest.mark.long
 def test_covariance_matrix():
     y = np.random.default_rng(0).normal(size=(6, 2))
     with pm.Model() as model:

@@ -49,6 +49,7 @@ def test_mixture_prior(weights, means, widths, size):
     assert_evidence(*mixture_prior(weights, means, widths, size, y=0.5))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("size", [1, 2, 4])
 def test_rare_component_that_the_data_favour(size):
     rare = 1e-9
@@ -81,6 +82,7 @@ def test_label_switching():
     assert_evidence(model, special.logsumexp(-logs / 2) - len(y) * np.log(3))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("size", [1, 2, 3])
 @pytest.mark.parametrize(("y", "noise"), [(30, 1), (30, 1e-3), (0.3, 1e-7), (1e4, 1)])
 def test_narrow_or_distant_peak(y, noise, size):
@@ -121,6 +123,7 @@ def test_slanting_wall():
     assert_evidence(model, truth, most_se=1e-6, potentials={"wall": "likelihood"})
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("size", [1, 9])
 def test_funnel(size):
     with pm.Model() as model:

@@ -179,6 +179,7 @@ def car_covariance(alpha, tau):
     return np.linalg.inv(tau * (np.diag(RING.sum(axis=1)) - alpha * RING))
 
 
+@pytest.mark.long
 def test_car_prior():
     y = np.array([0.5, -1, 0.3, 2])
     with pm.Model() as model:
@@ -304,6 +305,7 @@ def improper_posterior(kind):
     return model
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "kind", ["unused", "sum", "product", "separated", "log scale", "unbounded likelihood"]
 )

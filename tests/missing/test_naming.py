@@ -6,6 +6,7 @@ import pytest
 import bayesprior as bp
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["table", "network"])
 @pytest.mark.parametrize(
     ("x", "y"), [("chain", "draw"), ("sample", "__sample__"), ("share", "cases")]

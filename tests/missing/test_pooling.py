@@ -27,6 +27,9 @@ def barnard_rubin(complete):
     "fit",
     [
         lambda f: smf.ols("y ~ x", f).fit(cov_type="cluster", cov_kwds={"groups": f["g"]}),
+        lambda f: smf.ols("y ~ x", f).fit(
+            cov_type="cluster", cov_kwds={"groups": f["g"], "df_correction": False}
+        ),
         lambda f: smf.glm("y ~ x", f).fit(cov_type="cluster", cov_kwds={"groups": f["g"]}),
         lambda f: smf.ols("y ~ x", f).fit().get_robustcov_results("cluster", groups=f["g"]),
         lambda f: smf.gee("y ~ x", "g", f, cov_struct=sm.cov_struct.Exchangeable()).fit(),

@@ -88,6 +88,7 @@ def test_the_weights_plot_runs_between_the_two_means(pair):
     np.testing.assert_allclose(bottom.lines[0].get_ydata()[[0, -1]], [4.00566, 3.08934], atol=0.07)
 
 
+@pytest.mark.long
 def test_discrete_fixed_and_unshared_variables():
     with pm.Model() as model:
         pm.Normal("x", pm.Poisson("n", 3), 1, observed=4.0)

@@ -88,6 +88,7 @@ def test_the_averaged_effect_matches_its_closed_form(point_null, tmp_path):
     mean = (1 - null) * 1.2
     upper = optimize.brentq(lambda x: (1 - null) * slab.sf(x) - 0.025, 0, 9)
     assert row["p_null"] == pytest.approx(null)
+    assert point_null.inclusion().loc["mu", "bayes_factor"] == pytest.approx((1 - null) / null)
     assert row["mean"] == pytest.approx(mean, abs=4 * row["mcse"])
     assert row["sd"] == pytest.approx(np.sqrt((1 - null) * slab.moment(2) - mean**2), abs=0.03)
     assert row["ci_upper"] == pytest.approx(upper, abs=0.12)

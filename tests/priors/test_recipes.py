@@ -23,11 +23,13 @@ def g_prior_factor(g, n, p, r_squared):
     return (1 + g) ** ((n - 1 - p) / 2) / (1 + g * (1 - r_squared)) ** ((n - 1) / 2)
 
 
+@pytest.mark.long
 def test_the_t_test(page):
     assert_factor(page["t_test"].bayes_factor("H1", "H0"), np.log(17.25888))
     assert_factor(page["t_test"].bayes_factor("H+", "H0"), np.log(34.41694))
 
 
+@pytest.mark.long
 def test_the_anova_and_its_order(page):
     length = np.reshape(page["length"], (3, 20))
     r_squared = length.mean(axis=1).var() / length.var()
@@ -40,6 +42,7 @@ def test_the_anova_and_its_order(page):
     assert_factor(page["doses"].bayes_factor("rising", "any"), np.log(6))
 
 
+@pytest.mark.long
 def test_the_subset_regression(page):
     y, factors = page["y"] - page["y"].mean(), {"": 1}
     for names in ("a", "b", "ab"):
@@ -53,6 +56,7 @@ def test_the_subset_regression(page):
     assert np.all(np.abs(np.log(table["bayes_factor"] / truth)) < 4 * table["se"])
 
 
+@pytest.mark.long
 def test_the_meta_analysis_and_its_cross_validation(page):
     effect, se = page["schools"]["effect"].to_numpy(), page["schools"]["se"].to_numpy()
 

@@ -11,6 +11,7 @@ from ...core.errors import DataError
 from .cases import MISSING, Cases
 from .labels import Label, find_level
 from .read import Files, encode, read_frame
+from .read.levels import LOOKS_MISSING
 from .read.paths import LABELLED, PARQUET, format_suffix
 from .read.tally import find_columns
 
@@ -111,9 +112,14 @@ class Source:
 
 
 def _as_numbers(column: pd.Series) -> pd.Series:
-    is_text = isinstance(column.dtype, pd.StringDtype)
-    if is_text and column.str.fullmatch(_PLAIN_NUMBER, na=True).all():
-        return pd.to_numeric(column.str.strip())
+    """Among numbers, NA and the like can only be blanks."""
+    if not isinstance(column.dtype, pd.StringDtype):
+        return column
+    text = column.str.strip()
+    text = text.mask(text.str.lower().isin(LOOKS_MISSING))
+    has_numbers = text.notna().any() or column.isna().all()
+    if has_numbers and text.str.fullmatch(_PLAIN_NUMBER, na=True).all():
+        return pd.to_numeric(text)
     return column
 
 

@@ -59,6 +59,7 @@ def table_array(structure: Structure, node: int, values: Any) -> np.ndarray:
 def _by_level(structure: Structure, name: str, frame: pd.DataFrame) -> np.ndarray:
     levels = structure.levels[name]
     columns = [level_index(name, levels, label) for label in frame.columns]
-    if sorted(columns) != list(range(len(levels))):
+    is_nested = frame.map(pd.api.types.is_list_like).any(axis=None)
+    if is_nested or sorted(columns) != list(range(len(levels))):
         raise DataError(f"The table of {name!r} needs one number for each of {list(levels)}.")
     return frame.to_numpy(dtype=float)[:, np.argsort(columns)]

@@ -100,8 +100,9 @@ def _degrees_of_freedom(result: Any) -> float:
     if hasattr(model, "status"):  # a Cox model learns from the events alone
         found.append(max(np.count_nonzero(model.status) - len(result.params), 1))
     # A mixed model has groups too, but its errors do not rest on their number.
-    if (groups := getattr(model, "groups", None)) is not None and not hasattr(result, "fe_params"):
-        found.append(len(np.unique(groups)) - 1)
+    groups = (getattr(result, "cov_kwds", None) or {}).get("groups", getattr(model, "groups", None))
+    if groups is not None and not hasattr(result, "fe_params"):
+        found.append(pd.DataFrame(np.asarray(groups)).nunique().min() - 1)
     return min((one for one in found if one is not None), default=np.inf)
 
 

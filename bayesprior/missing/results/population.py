@@ -39,7 +39,7 @@ class Population:
     @classmethod
     def parse(cls, stated: Any, cases: Cases) -> Self:
         if isinstance(stated, Mapping) and stated:
-            series = [_named(one, as_names(names)) for names, one in stated.items()]
+            series = [_named(one, as_names(names), cases) for names, one in stated.items()]
         elif isinstance(stated, pd.DataFrame | pd.Series):
             series = [_as_series(stated, cases)]
         else:
@@ -108,13 +108,18 @@ class Population:
         return cls(tuple(Margin(tuple(names), np.array(shares)) for names, shares in saved))
 
 
-def _named(counts: Any, names: tuple[str, ...]) -> pd.Series:
+def _named(counts: Any, names: tuple[str, ...], cases: Cases) -> pd.Series:
     if not isinstance(counts, Mapping | pd.Series):
         raise DataError(f"The margin of {', '.join(names)} must be a dict of level to count.")
     series = pd.Series(counts)
     if series.index.nlevels != len(names):
         raise DataError(f"Each count of the margin {list(names)} needs one level of each.")
-    return series if set(series.index.names) == set(names) else series.rename_axis(list(names))
+    if set(series.index.names) == set(names):
+        return series
+    for own, name in zip(series.index.names, names, strict=True):
+        if own != name and own in cases.levels:
+            raise DataError(f"The margin of {name!r} is labelled by {own!r}, another variable.")
+    return series.rename_axis(list(names))
 
 
 def _as_series(stated: pd.DataFrame | pd.Series, cases: Cases) -> pd.Series:

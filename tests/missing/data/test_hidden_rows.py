@@ -71,11 +71,59 @@ def test_a_row_of_totals_is_no_case_of_a_survey(write, last, name):
         ("g,y,n\nx,a,2\nx,b,3\nx Total,,5\nz,a,1\nz,b,4\n", ["y"]),
         ("y,n\na,2\nb,3\nTotal respondents,5\n", ["y"]),
         ("y,n\nTotal (n=5),5\na,2\nb,3\n", ["y"]),
+        ("g,y,n\nx,a,2\nx,b,3\nz,a,1\nAll,,6\n", ["g", "y"]),
+        ("g,y,n\nx,a,12\nx,b,3\nx,,2\nx,,17\nz,a,1\nz,b,24\nz,,25\n", ["g", "y"]),
+        ("g,y,n\nx,a,12\nx,b,3\nx,,15\nz,a,1\nz,b,24\nz,,25\n,,40\n", ["g"]),
+        ("g,age,n\nx,_T,53\nx,1,22\nx,2,31\nz,_T,88\nz,1,17\nz,2,71\n", ["g"]),
+        ("y,n\n,700\na,411\nb,289\nc,0\n", ["y"]),
     ],
 )
 def test_subtotals_are_not_counted_again(write, text, variables):
     with pytest.raises(bp.DataError, match="row of totals"):
         read_cases(write(text), variables, count="n")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet", "dta"])
+@pytest.mark.parametrize(("label", "unit"), [("Total", 5), ("Both sexes", 1)])
+def test_a_census_table_is_refused_with_its_totals_and_read_without(tmp_path, suffix, label, unit):
+    parts = bp.datasets.chile().dropna().astype({"sex": str, "vote": str})
+    parts = parts.groupby(["sex", "vote"], as_index=False)["count"].sum()
+    totals = parts.groupby("vote", as_index=False)["count"].sum().assign(sex=label)
+    path = tmp_path / f"census.{suffix}"
+
+    def read(rows):
+        rows = rows.assign(count=unit * (rows["count"] / unit).round().astype(int))
+        kind = {"xlsx": "excel", "dta": "stata"}.get(suffix, suffix)
+        getattr(rows, f"to_{kind}")(path, **{"write_index" if suffix == "dta" else "index": False})
+        return read_cases(path, ["vote"], count="count").total
+
+    assert read(parts) == pytest.approx(parts["count"].sum(), abs=2 * unit)
+    with pytest.raises(bp.DataError, match=f"{label}.*row of totals"):
+        read(pd.concat([totals, parts]))
+
+
+def test_a_trial_with_a_double_control_arm_has_no_totals(write):
+    text = "arm,y,n\nc,1,61\nc,0,139\na,1,43\na,0,57\nb,1,52\nb,0,48\n"
+    assert read_cases(write(text), ["arm", "y"], count="n").total == 400
+
+
+def test_files_whose_weights_may_differ_a_thousandfold_are_refused(tmp_path):
+    (tmp_path / "a.csv").write_text("y;w\nN;1.500\nY;2.500\n")
+    (tmp_path / "b.csv").write_text("y;w\nN;3.500\nY;2.500\n")
+    cases = read_cases(tmp_path / "*.csv", ["y"], survey_weights="w")
+    np.testing.assert_allclose(cases.weights / cases.weights.sum(), 0.5)
+    (tmp_path / "b.csv").write_text("y;w\nN;3500\nY;2500\n")
+    with pytest.raises(bp.DataError, match=r"a\.csv.*ambiguous"):
+        read_cases(tmp_path / "*.csv", ["y"], survey_weights="w")
+
+
+def test_the_other_columns_of_imputed_files_are_whole_and_numeric(tmp_path):
+    (tmp_path / "a.csv").write_text("y,age,home\nN,31,NA\nY,NA,US\n")
+    (tmp_path / "b.csv").write_text("Y,AGE,HOME\nNA,40,NA\nY,50,NA\n")
+    table = bp.IncompleteTable(tmp_path / "*.csv", ["y"], missing=["NA"])
+    copy = table.impute(bp.MAR(), copies=2, random_seed=1)[0]
+    np.testing.assert_array_equal(copy["age"], [31, np.nan, 40, 50])
+    assert copy["home"].tolist() == ["NA", "US", "NA", "NA"]
 
 
 def test_an_answer_may_say_total_and_half_may_be_blank(write):
@@ -163,6 +211,7 @@ def test_intervals_in_parquet_are_levels(tmp_path):
         read_cases(tmp_path / "a.parquet", ["ids"])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("suffix", ["parquet", "xlsx"])
 def test_a_damaged_file_is_read_or_refused_in_words(tmp_path, suffix):
     frame, path = pd.DataFrame({"id": range(40), "y": ["a", "b"] * 20}), tmp_path / f"a.{suffix}"

@@ -136,6 +136,7 @@ def test_slovenia_has_the_posterior_of_gibbs_also_in_its_draws():
         assert_allclose(sd, expected["sd"], rtol=0.1)
 
 
+@pytest.mark.long
 def test_the_draws_of_different_queries_go_together():
     fit = bp.IncompleteTable(world("main effects"), [*"abcdey"]).fit(random_seed=1)
     whole = (fit.probability("a") * fit.probability("y", "a")).sum("a").sel(y=1)

@@ -68,6 +68,7 @@ def test_odds_raise_the_level_that_is_named(labels, family):
         trial.fit(bp.MNAR(shift={"r": 1}), **QUICK)
 
 
+@pytest.mark.long
 def test_odds_for_each_unit_are_for_a_unit_of_the_labels():
     trial = incomplete("r ~ 1", ratings([10, 0, 5]), family="categorical")
     model = trial.model(bp.MNAR(odds={"r": 1.2}), on=[])
@@ -114,6 +115,7 @@ def test_what_has_no_meaning_for_the_levels_is_refused():
         merged.impute(**QUICK)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("response", "forward"),
     [
@@ -254,6 +256,7 @@ def test_copies_of_a_bambi_model_have_its_blanks():
         bp.IncompleteModel(sceptical)
 
 
+@pytest.mark.long
 def test_a_proportion_has_blanks_in_its_successes():
     frame = pd.DataFrame({"k": [3, np.nan, 5, np.nan, 4], "n": [10, 1, 10, 200, 10]})
     trial = incomplete("proportion(k, n) ~ 1", frame, family="binomial")

@@ -58,6 +58,7 @@ def test_a_multivariate_normal_loses_its_blanks_exactly(pattern, scales):
     assert draws.var(axis=0) == pytest.approx(variances, rel=0.05)
 
 
+@pytest.mark.long
 def test_two_discrete_covariates_are_summed_out_together():
     z, u = np.array([1, NAN, NAN, 0, 1]), np.array([NAN, 2, NAN, 1, 0])
     y, levels, shares = np.array([0.2, 1.5, -1, 0.3, NAN]), np.array([0, 1, -2.0]), [0.2, 0.3, 0.5]

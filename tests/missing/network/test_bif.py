@@ -111,6 +111,7 @@ def test_a_name_that_bif_cannot_hold_is_refused_and_the_old_file_kept(tmp_path, 
     assert path.read_text() == "old"
 
 
+@pytest.mark.long
 def test_peers_load_a_fit_and_their_files_load_here(tmp_path, peers):
     gum, reader = peers
     truth = bp.read_bif(data_file("networks/asia.bif"))

@@ -127,6 +127,7 @@ def test_only_the_design_matters_not_its_scale_labels_or_order(survey):
     assert_frame_equal(summary(changed), summary(survey))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("suffix", ["csv", "parquet", "sav", "dask"])
 def test_a_file_with_thousands_of_clusters_gives_its_frames_answer(suffix, tmp_path):
     rng = np.random.default_rng(0)

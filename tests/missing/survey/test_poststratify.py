@@ -61,6 +61,7 @@ def test_raking_keeps_the_samples_odds_ratio(poll, fit):
     [
         (JOINT.head(3), "no count for a=1, b=v"),
         (JOINT.assign(b=[*"uvuz"]), "Unknown level 'z'"),
+        ({"a": pd.Series([3, 7]).rename_axis("y")}, "labelled by 'y'"),
         (JOINT.assign(extra=1), "just one other"),
         (JOINT.assign(people=-1), "0 or more"),
         ({"age": {1: 2}}, "Unknown variable 'age'"),

@@ -68,6 +68,7 @@ def test_evidence_of_dropout_equals_its_closed_form():
     assert_allclose(evidence.value, cells + indicators + orderings, atol=4 * evidence.se + 1e-4)
 
 
+@pytest.mark.long
 def test_select_prior_weighs_dirichlet_priors():
     counts = {"0": 30, "1": 4, "?": 10}
     models = {str(total): from_counts(counts, prior=total).model() for total in (1, 50)}

@@ -134,6 +134,7 @@ def test_a_prior_that_needs_normalising_keeps_its_own_constant():
     assert_within_error(sel, truth + NUISANCE_LOG_EVIDENCE)
 
 
+@pytest.mark.long
 def test_shared_errors_cancel_in_a_close_comparison():
     candidates = {sd: with_nuisance(0, pm.Normal.dist(0, sd)) for sd in (1.002, 1.0)}
     sel = bp.select_prior(candidates, method="smc", reuse=True, **QUIET)

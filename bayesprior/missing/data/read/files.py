@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from ....core.errors import DataError, keyword
+from ..totals import LARGEST_TABLE, refuse_sums, refuse_total_labels
 from .delimited import delimited_grid
 from .excel import sheet_grid
 from .labelled import ValueLabels, load_labelled, refuse_bare_codes, shared_labels, tally_labelled
@@ -35,18 +36,24 @@ _OTHER_FORMATS = {
 }
 
 
-def tally_files(files: Files, request: ColumnRequest) -> RawTally:
+def tally_files(files: Files, request: ColumnRequest, count: str | None) -> RawTally:
+    """``count`` names the column of amounts, if the rows are those of a table and not cases."""
     paths, labels = _paths_and_labels(files, request)
     tallies = []
     for path in paths:
         if format_suffix(path) in LABELLED:
-            tallies.append(tally_labelled(path, request, labels, files.encoding))
-            continue
-        if format_suffix(path) in PARQUET:
-            tallies.append(tally_parquet(path, request))
+            tally = tally_labelled(path, request, labels, files.encoding)
+        elif format_suffix(path) in PARQUET:
+            tally = tally_parquet(path, request)
         else:
-            tallies.append(tally_grid(_grid(path, files, request), request, files.header_rows))
-        refuse_bare_codes(path, tallies[-1], labels)
+            tally = tally_grid(_grid(path, files, request), request, files.header_rows)
+        if format_suffix(path) not in LABELLED:
+            refuse_bare_codes(path, tally, labels)
+        for name in (name for name in request.variables if name not in request.levels):
+            refuse_total_labels(path.name, tally.answers[name], tally.totals[:, 0], bool(count))
+        tallies.append(tally)
+    if count and sum(path.stat().st_size for path in paths) <= LARGEST_TABLE:
+        refuse_sums(list(map(str, paths)), list(load_files(files, request)), count)
     return RawTally.joined(tallies)
 
 

@@ -120,10 +120,8 @@ def _own_labels(meta: Any, name: str) -> dict[Any, str]:
 
 
 def _stated_missing(request: ColumnRequest, column: str) -> list[Any]:
-    lists = (
-        found for name, found in request.missing.items() if loose_key(name) == loose_key(column)
-    )
-    return next(lists, None) or []
+    by_key = {loose_key(name): labels for name, labels in request.missing.items()}
+    return by_key.get(loose_key(column)) or []
 
 
 def _is_listed(value: Any, listed: Sequence[Any]) -> bool:

@@ -75,7 +75,7 @@ def read_cases(
 
     data = as_source(data)
     from_file = isinstance(data, Files)
-    tally = _tally(data, request)
+    tally = _tally(data, request, request.numbers.get("count"))
     counts = tally.totals[:, 0]
     _check_totals(tally)
 
@@ -128,9 +128,8 @@ def read_frame(
     spelling = {loose_key(name): name for name in variables}
 
     def respelt(rows: pd.DataFrame) -> pd.DataFrame:
-        for name in rows:  # the count keeps its spelling in the first file
-            if count is not None and loose_key(name) == loose_key(count):
-                spelling.setdefault(loose_key(name), name)
+        for name in rows:  # other columns keep their spelling in the first file
+            spelling.setdefault(loose_key(name), name)
         absent = {key: name for key, name in spelling.items() if name not in rows}
         return rows.rename(columns=lambda name: absent.get(loose_key(name), name))
 
@@ -142,7 +141,7 @@ def read_margin(files: Files) -> pd.Series:
     *names, number = (str(name) for name in read_frame(files) if name != "")
     if not names:
         raise DataError(f"{files.pattern.name} needs a column for each variable, and then counts.")
-    tally = _tally(files, ColumnRequest(tuple(names), survey_weights=number))
+    tally = _tally(files, ColumnRequest(tuple(names), survey_weights=number), number)
     return tally.answers.assign(**{number: tally.totals[:, 1]}).set_index(names)[number]
 
 
@@ -166,12 +165,12 @@ def encode(
     return codes
 
 
-def _tally(data: Any, request: ColumnRequest) -> RawTally:
+def _tally(data: Any, request: ColumnRequest, count: str | None) -> RawTally:
     if not isinstance(data, Files):
         return tally_frame(data, request)
     from .files import tally_files  # the readers of files take a while to import
 
-    return tally_files(data, request)
+    return tally_files(data, request, count)
 
 
 def _label_list(role: str, stated: Any) -> list[Any]:
@@ -186,16 +185,12 @@ def _label_list(role: str, stated: Any) -> list[Any]:
 
 def _missing_by_variable(missing: Missing, names: Sequence[str]) -> dict[str, list[Any] | None]:
     """Each variable's missing labels, or None where the user has not said."""
-
-    def listed(labels: Any) -> list[Any] | None:
-        if labels is None:
-            return None
-        return [label for label in _label_list("missing", labels) if not pd.isna(label)]
-
-    if isinstance(missing, Mapping):
-        by_name = {str(name): labels for name, labels in missing.items()}
-        return {name: listed(by_name.get(name)) for name in names}
-    return dict.fromkeys(names, listed(missing))
+    found: dict[str, list[Any] | None] = dict.fromkeys(names)
+    stated = missing if isinstance(missing, Mapping) else dict.fromkeys(names, missing)
+    for name, labels in stated.items():
+        if str(name) in found and labels is not None:
+            found[str(name)] = [one for one in _label_list("missing", labels) if not pd.isna(one)]
+    return found
 
 
 def _check_totals(tally: RawTally) -> None:

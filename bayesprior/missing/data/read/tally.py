@@ -1,6 +1,6 @@
 """What every source is reduced to before its labels are read: raw answers with their totals."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -34,9 +34,6 @@ class ColumnRequest:
         if self.replicates and self.survey_weights is None:
             wanted = keyword("survey_weights")
             raise DataError(f"{keyword('replicate_weights')} need the full sample's {wanted}.")
-        for name, times in Counter(self.columns).items():
-            if times > 1:
-                raise _named_twice(name)
 
     @property
     def numbers(self) -> dict[str, str]:
@@ -61,7 +58,8 @@ class RawTally:
     ``totals`` has one column (cases), or also the weight, squared weight and any replicate weights.
     A categorical column of ``answers`` declares its levels. ``missing`` holds the labels for no
     answer: the user's, with codes replaced by their value labels, and those that a file itself
-    declares. ``traits`` are the sums of `replicate_traits`.
+    declares. ``traits`` are the sums of `replicate_traits`. ``doubts`` are about the scale of
+    weights, which matters only if the parts differ in it.
     """
 
     answers: pd.DataFrame
@@ -69,6 +67,7 @@ class RawTally:
     notes: tuple[str, ...]
     missing: Mapping[str, list[Any] | None]
     traits: Any = 0
+    doubts: Sequence[DataError] = ()
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -80,6 +79,8 @@ class RawTally:
                     missing[name] = list(dict.fromkeys([*(known or ()), *labels]))
         notes = tuple(note for part in parts for note in part.notes)
         parts = [part for part in parts if len(part.totals)] or parts[-1:]
+        if len({len(part.doubts) for part in parts}) > 1:
+            raise next(error for part in parts for error in part.doubts)
         traits = sum(part.traits for part in parts)
         totals = np.concatenate([part.totals for part in parts])
         return cls(stacked([part.answers for part in parts]), totals, notes, missing, traits)
@@ -121,7 +122,7 @@ def find_columns(header: Sequence[Hashable], wanted: Sequence[str]) -> list[int]
         if len(matches) > 1:
             raise DataError(f"{len(matches)} columns are named {name!r}; rename all but one.")
         if matches[0] in positions:
-            raise _named_twice(name)
+            raise DataError(f"The column {name!r} is named twice; name each column once.")
         positions.append(matches[0])
     return positions
 
@@ -159,14 +160,10 @@ def _bad_number(role: str, column: str, row: str, value: Any, number: float) -> 
     if role != "count":
         outside = " Give 0 to the cases outside a subsample, which keeps them in the design."
         kind, least = ("survey", ", 0 or more") if role == "survey_weights" else ("replicate", "")
-        rule = f"a {kind} weight must be a finite number{least}."
+        rule = f"a {kind} weight must be a finite number{least}, with no thousands separator."
         return DataError(start + rule + (outside if found == "blank" else ""))
     is_fraction = 0 < number < np.inf and number % 1
     remedy = f" For fractional weights use {keyword('survey_weights')}." if is_fraction else ""
     return DataError(
         f"{start}a count must be a whole number, 0 or more, with no thousands separator.{remedy}"
     )
-
-
-def _named_twice(column: str) -> DataError:
-    return DataError(f"The column {column!r} is named twice; name each column once.")

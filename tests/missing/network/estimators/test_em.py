@@ -46,6 +46,7 @@ def test_a_node_that_is_never_recorded_is_learnt():
     np.testing.assert_allclose(np.sort(found.tables["a"][0]), [0.1, 0.9], atol=0.03)
 
 
+@pytest.mark.long
 def test_em_reaches_pyagrums_estimate(tmp_path):
     path, rng = data_file("networks/asia.bif"), np.random.default_rng(0)
     frame = with_blanks(bp.read_bif(path).simulate(300, random_seed=rng), 0.2, rng)

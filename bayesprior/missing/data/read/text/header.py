@@ -38,7 +38,7 @@ def find_header(name: str, rows: Iterable[Row], wanted: Sequence[str]) -> Row:
     named = [row.count_named(wanted) for row in rows]
     most = max(named)
     if not most:
-        return max(rows, key=lambda row: sum(map(bool, row.cells)))
+        return max(rows, key=lambda row: sum(map(bool, row.cells[1:])))  # an index has no name
     header, *later = (row for row, count in zip(rows, named, strict=True) if count == most)
     if most < len(wanted):
         return header

@@ -10,19 +10,13 @@ import pyarrow.compute as pc
 
 from .....core.errors import DataError, keyword
 from ...labels import loose_key
+from ...totals import TOTAL_LABEL, TOTAL_WORD
 from ..levels import LOOKS_MISSING
 from ..paths import line_error
 from ..tally import ColumnRequest, RawTally
 from ..thresholds import COLUMNS_COMPARED, FEWEST_LABELS, TOTAL_WITHIN
 from .grid import CellGrid, RowBlock
 
-_WORD = (
-    "(?:sub-?)?(?:totals?|totale?s?|totaal|sums?|summe|suma|somme|(?:ins)?gesamt(?:ergebnis)?"
-    "|ergebnis|итого|合計|总计)"
-)
-_TOTAL = re.compile(  # "Total (n=20)", "Total général", or as Excel has it, "Grand Total"
-    rf"(?i)^\s*((?:\S+ ){{0,3}}){_WORD}(?: g[eé]n[eé]ral| n| \(.*\))?:?\s*$"
-)
 _NUMBER_OR_DATE = re.compile(r"[\W_]*\d[\d\WTZe]*")
 _QUALTRICS_MARK = '{"ImportId":'
 _SURVEYMONKEY_MARKS = {"Response", "Open-Ended Response"}
@@ -83,7 +77,7 @@ class NonCaseChecks:
         *rest, last = bottom.rows(self.compared)
         self.last_row = int(bottom.lines[-1]), " ".join(last)
         filled = [(i, cell) for i, cell in enumerate(last) if cell]
-        if self.grid.header.width == 1 or len(filled) != 1 or _TOTAL.match(filled[0][1]):
+        if self.grid.header.width == 1 or len(filled) != 1 or TOTAL_LABEL.match(filled[0][1]):
             return
         [(position, note)] = filled
         column = [row[position] for row in rest]
@@ -111,7 +105,7 @@ class NonCaseChecks:
         others = block.cells.drop_columns(list(map(str, self.answers)))
         chunks = [chunk for column in others.take(suspects).columns for chunk in column.chunks]
         texts = pc.unique(pa.chunked_array(chunks, pa.string()))
-        for text in texts.filter(pc.match_substring_regex(texts, _TOTAL.pattern)).to_pylist():
+        for text in texts.filter(pc.match_substring_regex(texts, TOTAL_LABEL.pattern)).to_pylist():
             for column in others.columns:
                 found = np.flatnonzero(pc.equal(column, text))
                 if len(found) and np.isin(found, suspects).all():  # so it is no ordinary answer
@@ -122,32 +116,20 @@ class NonCaseChecks:
         """Refuse a last row whose count or weight, in ``last``, is the sum of all the others."""
         is_sum = np.isclose(2 * last, tally.totals.sum(axis=0), TOTAL_WITHIN, 0)[:2].any()
         line, text = self.last_row
-        if is_sum and (rows > FEWEST_LABELS or (rows > 2 and re.search(rf"(?i)\b{_WORD}\b", text))):
+        is_named = rows > 2 and re.search(rf"(?i)\b{TOTAL_WORD}\b", text)
+        if is_sum and (is_named or rows > FEWEST_LABELS):
             fault = (
                 "adds up those above, like a row of totals. Delete it; if it is a case, move it up."
             )
             raise line_error(self.grid.name, line, fault)
 
     def check_answers(self, tally: RawTally) -> None:
-        """Refuse totals and repeated headers, unless such words are answers in other rows too."""
+        """Refuse repeated headers, unless their words are answers in other rows too."""
         name, request = self.grid.name, self.request
         names, named = set(map(loose_key, request.variables)), 0
-        for variable in request.variables:
-            column = tally.answers[variable]
-            labels = column.unique().tolist()
-            marked = [found for found in map(_TOTAL.match, labels) if found]
-            groups = {"", "grand", *map(loose_key, labels if marked else ())}
-            for label in (found.string for found in marked if loose_key(found[1]) in groups):
-                is_once = tally.totals[column == label, 0].sum() == 1
-                if variable not in request.levels and (request.count is not None or is_once):
-                    raise DataError(
-                        f"{name} seems to have a row of totals: {variable!r} holds {label!r}. "
-                        "Delete the row; if that is an answer, declare the column's levels with "
-                        f"{keyword('levels')}."
-                    )
-            if self.repeated_headers:
-                echoes = [label for label in labels if loose_key(label) in names]
-                named += tally.totals[column.isin(echoes), 0].sum()
+        for _, column in tally.answers.items() if self.repeated_headers else ():
+            echoes = [label for label in column.unique() if loose_key(label) in names]
+            named += tally.totals[column.isin(echoes), 0].sum()
         only_there = named <= len(self.repeated_headers) * len(request.variables)
         if self.repeated_headers and only_there and not names <= self.explained:
             raise DataError(

@@ -40,9 +40,14 @@ class NumberColumn:
         except pa.ArrowInvalid:  # `tally_rows` finds the row
             return text
 
-    def refuse_ambiguity(self) -> None:
-        if self._doubts and self._is_mixed:
-            raise DataError(
-                f"{self._name!r} is {min(self._doubts.values())}, which is ambiguous. Write it "
-                "with no thousands separator or, if those are decimals, with one more zero."
-            )
+    def doubt(self) -> DataError | None:
+        """Refuse mixed forms. If only the scale is open, give the error for a mix of files."""
+        if not self._doubts:
+            return None
+        error = DataError(
+            f"{self._name!r} is {min(self._doubts.values())}, which is ambiguous. Write it with "
+            "no thousands separator or, if those are decimals, with one more zero."
+        )
+        if self._is_mixed:
+            raise error
+        return error

@@ -47,12 +47,11 @@ def tally_grid(grid: CellGrid, request: ColumnRequest, header_rows: int | None) 
     tally = count_patterns(
         map(tallied, _cases(grid, variables, header_rows, notes, checks)), request
     )
-    for column in numbers.values():
-        column.refuse_ambiguity()
+    doubts = [error for column in numbers.values() if (error := column.doubt())]
     checks.check_answers(tally)
     if numbers:
         checks.check_sum(last, tally, rows_before)
-    return replace(tally, notes=tuple(notes))
+    return replace(tally, notes=tuple(notes), doubts=doubts)
 
 
 def load_grid(grid: CellGrid, request: ColumnRequest, header_rows: int | None) -> pd.DataFrame:
