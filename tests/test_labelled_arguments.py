@@ -169,6 +169,39 @@ def test_no_order_of_any_other_argument_changes_the_answer(others, seed):
         np.testing.assert_allclose(call(shuffled(value, rng)), call(plain(value)))
 
 
+def test_a_dict_is_matched_by_its_keys(trial):
+    expected = fitted(trial, shift={"y": np.array([1.0, 4.0])})
+    assert fitted(trial, shift={"y": {2: 4.0, 8: 1.0}}) == pytest.approx(expected)
+    with pytest.raises(bp.DataError, match="lacks"):
+        fitted(trial, shift={"y": {0: 4.0, 1: 1.0}})
+
+
+@pytest.mark.filterwarnings("ignore::pandas.errors.Pandas4Warning")  # Bambi's own
+def test_the_arguments_of_a_bambi_prior_are_matched_by_label():
+    bmb, y = pytest.importorskip("bambi"), pd.Series([1.0, 5.0, -3.0], ["c", "a", "b"])
+    with pm.Model(coords={"group": y.index}) as own:
+        pm.Normal("y", pm.Normal("g", dims="group"), 1, observed=y.to_numpy())
+    frame = y.rename_axis("g").reset_index(name="y")
+    for model in (own, bmb.Model("y ~ 0 + g", frame, priors={"sigma": 1})):
+        for means in (y, y.sort_index()):
+            centred = bp.with_priors(model, g=bmb.Prior("Normal", mu=means, sigma=1))
+            found = bp.log_evidence(centred, random_seed=1).value
+            assert found == pytest.approx(-1.5 * np.log(4 * np.pi), abs=1e-3)
+
+
+def test_true_rates_along_two_dimensions_give_a_table_of_powers():
+    flat = bp.MixturePrior([(1, 1)], family="beta")
+    design, treated, controls = bp.TrialDesign(flat, flat, (8, 4)), [0.5, 0.9], [0.1, 0.3]
+    found = design.power(xr.DataArray(treated, dims="t"), xr.DataArray(controls, dims="c"))
+    np.testing.assert_allclose(found, [[design.power(t, c) for c in controls] for t in treated])
+
+
+def test_a_frames_only_column_is_matched_by_rows_of_several_levels():
+    rows = pd.MultiIndex.from_tuples([("a", 1), ("a", 2), ("b", 1)])
+    column, own = pd.DataFrame({"x": [1, 2, 3]}, rows), Dimension("row", 3, rows.to_flat_index())
+    assert Labelled.of(column[::-1]).along([own], "x").tolist() == [1, 2, 3]
+
+
 def test_a_saved_mechanism_keeps_its_labels(trial, tmp_path):
     fit = trial.fit(bp.MNAR(shift={"y": (3 * TREATED)[::-1]}), **QUICK)
     fit.save(tmp_path / "fit.nc")

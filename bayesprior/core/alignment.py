@@ -32,6 +32,9 @@ class Labelled(NamedTuple):
         if isinstance(given, cls):
             return given
         own = []
+        if isinstance(given, dict):  # a name keeps its keys from passing for row numbers
+            keys = pd.Index(list(given), name="key", tupleize_cols=False)
+            given = pd.Series(list(given.values()), keys)
         xarray = sys.modules.get("xarray")  # it is slow to import, and loaded if it is in use
         if isinstance(given, pd.Series | pd.DataFrame):
             own = [Dimension(axis.name, len(axis), axis.to_flat_index()) for axis in given.axes]
@@ -77,12 +80,13 @@ class Labelled(NamedTuple):
 
 def in_order(given: Any, labels: Sequence[Any], what: str) -> Any:
     """A dict or a Series as a list in the order of the labels; anything else as it is."""
-    if isinstance(given, dict):
-        given = pd.Series(list(given.values()), pd.Index(list(given), tupleize_cols=False))
     own = Dimension(None, len(labels), pd.Index(labels, tupleize_cols=False))
-    if hasattr(given, "to_numpy") and (found := Labelled.of(given)).dimensions:
-        return found.along([own], what).tolist()
-    return given
+    return Labelled.of(given).along([own], what).tolist() if is_labelled(given) else given
+
+
+def is_labelled(given: Any) -> bool:
+    could_be = isinstance(given, dict) or hasattr(given, "to_numpy")
+    return could_be and bool(Labelled.of(given).dimensions)
 
 
 def _best_matches(own: Dimension, targets: dict[int, Dimension]) -> dict[int, np.ndarray]:
@@ -118,7 +122,7 @@ def _only_counts(own: Dimension, target: Dimension) -> bool:
 def _names(own: Dimension, dimensions: Sequence[Dimension]) -> bool:
     """Whether an axis holds a label of one of the dimensions."""
     known = [one.labels for one in dimensions if one.labels is not None and one.name != FRAME_ROWS]
-    return own.labels is not None and any(own.labels.isin(labels).any() for labels in known)
+    return own.labels is not None and any(not {*own.labels}.isdisjoint(one) for one in known)
 
 
 def _mismatch(own: Dimension, targets: Sequence[Dimension], what: str) -> str:
@@ -137,8 +141,8 @@ def _mismatch(own: Dimension, targets: Sequence[Dimension], what: str) -> str:
             f"{what} has labels, such as {own.labels[:3].tolist()}, and the model has none to "
             f"match them with. Give the variable `dims` with these coords. {remedy}"
         )
-    lacking = target.labels[~target.labels.isin(own.labels)]
-    extra = own.labels[~own.labels.isin(target.labels)]
+    given, wanted = own.labels.astype(object), target.labels.astype(object)
+    lacking, extra = wanted[~wanted.isin(given)], given[~given.isin(wanted)]
     if len(lacking):
         fault = f"lacks {lacking[:3].tolist()}"
     else:

@@ -12,7 +12,16 @@ import pymc as pm
 
 from ...core.alignment import FRAME_ROWS
 from ...core.errors import ModelError
-from .bambi_models import _build, _centring, _label, _unbuilt_copy, is_bambi_model, unwrapped
+from .bambi_models import (
+    _build,
+    _centring,
+    _check_response,
+    _label,
+    _unbuilt_copy,
+    built,
+    is_bambi_model,
+    unwrapped,
+)
 
 _MAKE_AGAIN = "Make the Bambi model again from the frame as it is now."
 
@@ -86,6 +95,7 @@ def with_blank_outcomes(model: Any) -> tuple[Any, BambiResponse | None]:
         nonlocal response
         if (rows := _recorded_rows(origin)).min() >= 0:
             return None
+        _check_response(built(origin))
         return _with_rows(origin, rows, response := _response(origin, rows))
 
     model = unwrapped(remade(model, restored))

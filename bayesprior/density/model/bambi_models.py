@@ -60,6 +60,7 @@ def sampled_model(model: Any) -> pm.Model:
 
 def as_reported(model: Any, sampled: pm.Model) -> pm.Model:
     """Copy a Bambi model's PyMC model, or an edit of it, with its variables as in a fit."""
+    _check_response(model)
     _check_predictors(model)
     editor = ModelEditor(sampled)
     for intercept, means in _centring(model):
@@ -96,6 +97,16 @@ def _report_parameter(editor: ModelEditor, sampled: pm.Model, component: Any, fa
     if "threshold" not in family.likelihood.params:
         rows = np.zeros([len(sampled.coords[dim]) for dim in dims])  # an intercept alone has one
         editor.add_deterministic(name, values + rows, *dims)
+
+
+def _check_response(model: Any) -> None:
+    """A NaN that a formula makes, as in log(-1), would pass for a blank."""
+    values, has_blanks = np.asarray(model.response_term.data), hasattr(model, "centred_at")
+    if not has_blanks and values.dtype.kind == "f" and np.isnan(values).any():
+        raise ModelError(
+            f"The response {model.response_term.name!r} is NaN for some recorded values. Drop "
+            "those rows, or transform it in another way."
+        )
 
 
 def _check_predictors(model: Any) -> None:
@@ -268,7 +279,7 @@ def _build(new: Any, original: Any) -> Any:
     with graph_work():
         try:
             new.build()
-        except (ValueError, TypeError, NotImplementedError) as error:
+        except (ValueError, TypeError, LookupError, AttributeError, NotImplementedError) as error:
             raise ModelError(f"Bambi cannot build the model: {error}") from error
     if original.built:
         before, after = (sampled_model(model) for model in (original, new))

@@ -132,13 +132,14 @@ def _check_free(variables: ModelVariables) -> None:
                 f"The mixture prior of {rv.name!r} has a flat, improper component, whose weight "
                 "is arbitrary. Make each component proper."
             )
-        if family(rv.owner.op) == "PartialObserved" and manifold(rv.owner.inputs[0]):
+        is_counts = is_discrete(rv) and getattr(rv.owner.op, "ndim_supp", 0) > 0
+        if family(rv.owner.op) == "PartialObserved" and (is_counts or manifold(rv.owner.inputs[0])):
             raise ModelError(
                 f"{rv.name!r} holds blanks in rows whose entries have a fixed sum, which PyMC's "
                 "imputation ignores. Merge each row's blank cells into one, as IncompleteModel "
-                "does for a single Dirichlet model."
+                "does for a single model."
             )
-        if is_discrete(rv) and getattr(rv.owner.op, "ndim_supp", 0) > 0:
+        if is_counts:
             raise ModelError(
                 f"{rv.name!r} is an unobserved multivariate count, which no method here can move. "
                 "Sum it out of the model, or write it as a chain of Binomials."

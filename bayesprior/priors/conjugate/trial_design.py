@@ -16,6 +16,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from numpy.typing import ArrayLike
 
 from ...core.alignment import Labelled, in_order
@@ -96,6 +97,10 @@ class TrialDesign(Reported, Saveable):
 
         Where they differ by ``by``, it is the type I error.
         """
+        if isinstance(treatment, xr.DataArray) and isinstance(control, xr.DataArray):
+            treatment = treatment.broadcast_like(control, exclude=treatment.dims).transpose(
+                *treatment.dims, ...
+            )
         if rows := Labelled.of(treatment).dimensions:
             control = control if control is None else Labelled.of(control).along(rows, "control")
         arrays = np.broadcast_arrays(*map(self._checked_truths, self._given(treatment, control)))

@@ -272,11 +272,16 @@ class Contamination(Reported, Saveable):
         self, function: Function, at_base: np.ndarray, at_nodes: np.ndarray, weights: np.ndarray
     ) -> ExtraNodes | None:
         """For a narrow event. Raises if it is narrower still, or the class needs its volume."""
+        names: set[str] = set()
 
         def evaluate(read: Callable[[str], np.ndarray]) -> np.ndarray:
-            return self._evaluate(function, read).values.reshape(len(at_base), -1) * 1.0
+            def noted(name: str) -> np.ndarray:
+                names.add(name)
+                return read(name)
 
-        extra, spread = None, np.ptp(at_base, axis=(1, 2))
+            return self._evaluate(function, noted).values.reshape(len(at_base), -1) * 1.0
+
+        extra, spread, is_pointwise = None, np.ptp(at_base, axis=(1, 2)), False
         if self._posterior[self.var_name].dtype.kind == "f":
             draws = node_draws(self._draws, list(self._chunks()), weights)
             with np.errstate(all="ignore"):
@@ -289,10 +294,18 @@ class Contamination(Reported, Saveable):
                     at_nodes,
                     spread,
                 )
+            # What theta decides alone has no spread at a node, so a point mass can pick its value.
+            few = map(draws.few, names)
+            is_pointwise = any(np.isclose(x, x[:, :1], 1e-9, 0, True).all() for x in few)
         # The base prior's draws vary, and yet every draw at every node gives one of their ends.
         ends = np.array([at_base.min(axis=(1, 2)), at_base.max(axis=(1, 2))])[..., None]
-        is_at_end = (np.abs(at_nodes - ends) < 1e-9 * spread[:, None]).all(axis=2)
+        is_at_end = (np.abs(at_nodes - ends) <= 1e-9 * spread[:, None]).all(axis=2)
         is_unseen = extra is None and (is_at_end.any(axis=0) & _is_common(at_base)).any()
+        if extra is None and is_pointwise and is_at_end.all() and not spread.any():
+            raise EvidenceError(
+                f"The quantity is the same at every value of {self.var_name!r} that was tried, "
+                "which does not show that it is so between them. If it is a narrow event, widen it."
+            )
         if is_unseen or (extra and self._shells):
             raise EvidenceError(
                 f"The quantity changes within less than the gaps between the values of "

@@ -1,6 +1,7 @@
 """New candidates from a model: the same likelihood under other priors."""
 
 from collections.abc import Mapping
+from copy import copy as shallow_copy
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -17,7 +18,7 @@ from pymc.pytensorf import get_symbolic_rv_shapes
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
 
-from ...core.alignment import Labelled
+from ...core.alignment import Labelled, is_labelled
 from ...core.compat import LKJCholeskyCovRV, default_transform
 from ...core.errors import ModelError, unknown_choice
 from ...density.coordinates import is_discrete
@@ -60,6 +61,7 @@ def with_priors(model: pm.Model, /, **priors: Any) -> pm.Model:
     >>> cauchy["theta"].owner.op.name
     'cauchy'
     """
+    priors = {name: _aligned(model, name, prior) for name, prior in priors.items()}
     if bambi.is_bambi_model(model):
         own = {name: prior for name, prior in priors.items() if bambi.is_bambi_prior(prior)}
         model = bambi.with_bambi_priors(model, own)
@@ -104,6 +106,29 @@ def _edited(model: pm.Model, priors: Mapping[str, Any]) -> pm.Model:
     return copy
 
 
+def _aligned(model: Any, name: str, prior: Any) -> Any:
+    """A ``bmb.Prior`` keeps the labels of its arguments, so they can be put in order."""
+    if not bambi.is_bambi_prior(prior):
+        return prior
+    prior = shallow_copy(prior)
+    prior.args = {key: _aligned(model, f"{name}_{key}", x) for key, x in prior.args.items()}
+    for key in [key for key, value in prior.args.items() if is_labelled(value)]:
+        inner = bambi.sampled_model(bambi.built(model)) if bambi.is_bambi_model(model) else model
+        if name not in inner.named_vars:
+            raise ModelError(unknown_choice("variable", name, inner.named_vars))
+        prior.args[key] = _by_label(inner, name, prior.args[key])
+    return prior
+
+
+def _by_label(model: pm.Model, name: str, values: Any) -> np.ndarray:
+    """In the order of a variable's entries. A covariance matrix has them on both axes."""
+    if not (given := Labelled.of(values)).dimensions:
+        return given.values
+    own = [*ModelVariables.without_roles(model).dimensions(name, variable_shape(model[name]))]
+    is_matrix = given.values.ndim == 2 and len(own) == 1 and given.values.shape[1] > 1
+    return given.along(own * (1 + is_matrix), f"The value for {name!r}")
+
+
 def _as_graph(model: pm.Model, name: str, prior: Any) -> Variable:
     if isinstance(prior, MixturePrior):
         prior = prior.to_pymc()
@@ -117,11 +142,7 @@ def _as_graph(model: pm.Model, name: str, prior: Any) -> Variable:
         if packed is not None and isinstance(packed.owner.op, LKJCholeskyCovRV):
             prior = packed
     if not isinstance(prior, Variable):
-        given = Labelled.of(prior)
-        if given.dimensions:
-            own = ModelVariables.without_roles(model).dimensions(name, variable_shape(model[name]))
-            given = Labelled(given.along(own, f"The value of {name!r}"))
-        value = given.values
+        value = _by_label(model, name, prior)
         if value.dtype.kind not in "biuf" or not np.isfinite(value).all():
             raise TypeError(
                 f"The prior for {name!r} must be a distribution such as pm.Normal.dist(0, 1) or "

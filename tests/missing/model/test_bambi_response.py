@@ -153,6 +153,21 @@ def test_a_response_that_cannot_be_undone_is_not_imputed(formula, family, cause)
         incomplete(formula, frame, family=family).impute(copies=200, **QUICK)
 
 
+@pytest.mark.filterwarnings("ignore:invalid value", "ignore::pymc.exceptions.ImputationWarning")
+def test_a_nan_that_the_formula_makes_is_no_blank():
+    frame, unit = line(), bmb.Prior("Normal", mu=0, sigma=1)
+    frame.iloc[1, -1], priors = -1, {"Intercept": unit, "x": unit, "sigma": 1}
+    with pytest.raises(bp.ModelError, match="NaN for some recorded values"):
+        incomplete("np.log(y) ~ x", frame, priors=priors)
+    with pytest.raises(bp.ModelError, match="NaN for some recorded values"):
+        bp.log_evidence(bmb.Model("np.log(y) ~ x", frame.dropna(), priors=priors))
+
+
+def test_a_response_that_does_not_suit_its_family_is_refused():
+    with pytest.raises(bp.ModelError, match="Bambi cannot build"):
+        incomplete("y ~ x", line().round(), family="categorical")
+
+
 def test_the_intercepts_prior_stays_at_the_mean_of_the_recorded_rows():
     rng = np.random.default_rng(2)
     x = rng.uniform(0, 10, 80)

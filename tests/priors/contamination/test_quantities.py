@@ -55,6 +55,13 @@ def test_a_narrow_event_is_refused_where_its_volume_matters():
     assert symmetric.mean_range(lambda p: p["theta"]) == pytest.approx((2.6153, 3.1286), abs=0.03)
 
 
+def test_an_event_that_no_value_shows_is_refused_and_not_called_impossible(near):
+    for event in (lambda p: abs(p["theta"] - 4.7713) < 1e-9, lambda p: p["ratio"] != 30):
+        with pytest.raises(bp.EvidenceError, match="same at every value"):
+            near.tipping_point(event)
+    assert near.probability_range(lambda p: p["u"] == 0.1) == (0, 0)
+
+
 def test_a_function_cannot_change_the_draws(near):
     def doubled(p):
         theta = p["theta"]
