@@ -1,6 +1,8 @@
 PYTHON ?= python3.12
 BIN := .venv/bin
 BENCHMARKS := $(basename $(notdir $(shell grep -l '__name__ == "__main__"' benchmarks/*.py)))
+# Each worker has a core, so more threads of BLAS would only wait on each other.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4
 
 .PHONY: demo test test-long test-slow lint docs notebooks bench bench-quick
 
@@ -12,13 +14,13 @@ demo: .venv/installed
 		--count count --prior 1e-6 --seed 1 --plot demo-output/slovenia.png
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) --dist loadfile
 
 test-long: .venv/installed-dev
-	$(BIN)/pytest -n auto --maxprocesses 4 -m "long and not slow"
+	$(PYTEST) -m "long and not slow"
 
 test-slow: .venv/installed-dev
-	$(BIN)/pytest -n auto --maxprocesses 4 -m slow
+	$(PYTEST) -m slow
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -195,6 +195,7 @@ def test_selection_with_reused_draws(tmp_path):
         assert_predicts(model, result.idata, mixed, exact()[2])
 
 
+@pytest.mark.long
 def test_a_mixture_of_group_effects_can_be_predicted_from():
     model = bmb.Model("y ~ x + (1|g)", FRAME, priors={"sigma": 1})
     candidates = {s: bp.with_priors(model, x=-1, Intercept=2, **{"1|g_sigma": s}) for s in (0.5, 1)}
@@ -227,6 +228,7 @@ def test_sweep_of_an_argument():
     assert sel.table["log_evidence"].tolist() == pytest.approx([exact(0.5)[0], exact(3)[0]])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "prior",
     [
@@ -284,6 +286,7 @@ def test_new_priors_are_those_that_bambi_would_build():
         bp.with_priors(base, x=normal(3))
 
 
+@pytest.mark.long
 def test_mixture_model_names_the_intercept_as_bambi_does():
     model = regression()
     mixture = bp.mixture_model({"wide": model, "narrow": regression(0.3)})

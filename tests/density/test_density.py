@@ -85,6 +85,7 @@ DRAWN = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", DRAWN)
 def test_prior_draws_follow_the_density(name):
     """Under any smooth density the gradient of its log has mean zero."""

@@ -138,6 +138,7 @@ def car(alpha=0.5):
 @pytest.mark.filterwarnings("ignore::pymc.exceptions.ImputationWarning")
 @pytest.mark.filterwarnings("ignore:invalid value encountered in cast")  # PyMC's, on NaN counts
 class TestNestedDistributions:
+    @pytest.mark.long
     @pytest.mark.parametrize("neighbours", [PATH, sparse.csr_matrix(PATH)], ids=["dense", "sparse"])
     def test_car(self, neighbours):
         with pm.Model() as model:
@@ -177,6 +178,7 @@ class TestNestedDistributions:
         with pytest.raises(bp.ModelError, match="CAR"):
             bp.log_evidence(model)
 
+    @pytest.mark.long
     @pytest.mark.parametrize("kind", ["inflated", "truncated", "hurdle"])
     def test_counts_with_a_blank(self, kind):
         y = np.array([2, 1, np.nan, 3])
@@ -217,6 +219,7 @@ def test_truncated_counts(name):
     assert_evidence(as_likelihood, np.log(mass[0]))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("trials", [10**9, 10**12, 10**13, 10**15])
 def test_rounding_is_counted_in_the_error(trials):
     with pm.Model() as model:
@@ -243,6 +246,7 @@ def test_a_t_test_of_tied_data_is_infinite(y):
         bp.select_prior({"effect": t_test(True, y), "null": t_test(False, y)})
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("x", [np.zeros(2), np.arange(5.0)], ids=["two ties", "a straight line"])
 def test_an_exact_fit_is_infinite_under_a_proper_prior(x):
     with pm.Model() as model:

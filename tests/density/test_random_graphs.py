@@ -123,7 +123,9 @@ def by_pytensor(x, graphs):
     return np.array([one(point) for point in POINTS]).T
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize(
+    "seed", [pytest.param(s, marks=[pytest.mark.long] * (s < 35)) for s in range(40)]
+)
 def test_interpreter(seed):
     with graph_work():
         x, graphs = random_graphs(seed, 12)

@@ -52,6 +52,7 @@ def test_own_draws(schools_and_draws):
     assert evidence.idata.sample_stats["diverging"].sum() == evidence.diagnostics["divergences"]
 
 
+@pytest.mark.long
 def test_result_is_the_same_on_any_number_of_cores(schools_and_draws):
     model, _, evidence = schools_and_draws
     for cores in (1, 3):

@@ -44,6 +44,7 @@ def neighbours(size):
     return model, y
 
 
+@pytest.mark.long
 def test_indicators_that_interact_are_not_summed_as_if_independent():
     model, y = neighbours(6)
     z = np.array(list(itertools.product([0, 1], repeat=7)))

@@ -23,7 +23,7 @@ def cases(names, quick):
     return [name if name in quick else pytest.param(name, marks=pytest.mark.long) for name in names]
 
 
-@pytest.mark.parametrize("name", cases(textbook.MODELS, {"radon", "sleep study", "volatility"}))
+@pytest.mark.parametrize("name", cases(textbook.MODELS, {"radon"}))
 def test_textbook_model(name):
     assert_evidence(*textbook.MODELS[name](), rounding=0.005)
 
@@ -59,6 +59,7 @@ def test_draws_that_lack_the_neck_are_refused():
         bp.log_evidence(funnel.model, cut, "bridge", random_seed=1)
 
 
+@pytest.mark.long
 def test_a_thousand_independent_normals():
     y = np.random.default_rng(0).normal(0, 1.4, 1000)
     with pm.Model() as model:
@@ -142,6 +143,7 @@ def test_corrections_are_unbiased_where_laplace_is_not(kind):
     assert mean == pytest.approx(special.digamma(2), abs=0.04)
 
 
+@pytest.mark.long
 def test_a_low_rank_proposal_in_many_dimensions():
     """A Gaussian whose coordinates share one wide direction."""
     size, rng = 600, np.random.default_rng(0)

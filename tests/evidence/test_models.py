@@ -52,6 +52,7 @@ def test_reference_problem_by_smc(name):
     assert_evidence(*REFERENCES[name](), rounding=1e-3, method="smc", draws=400)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("size", [40, pytest.param(100, marks=pytest.mark.slow)])
 def test_smc_has_no_bias_in_high_dimensions(size):
     assert_evidence(*problems.gaussian(size), method="smc")
@@ -179,6 +180,7 @@ def test_covariance_matrix():
     )
 
 
+@pytest.mark.long
 def test_heavy_tails():
     y = np.array([0.0, 3.0, -8.0, 1.0])
     with pm.Model() as model:
@@ -220,6 +222,7 @@ def test_unbounded_count():
     assert_evidence(model, stats.poisson.logpmf(70, 60))
 
 
+@pytest.mark.long
 def test_change_point():
     y = np.array([4, 5, 3, 6, 4, 1, 0, 2, 1, 0] * 2)[np.argsort(np.arange(20) % 10, stable=True)]
     with pm.Model() as model:
@@ -254,6 +257,7 @@ class TestImputation:
         assert_evidence(model, marginal.logpdf([1, 2]), method=method)
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore::pandas.errors.Pandas4Warning")
 def test_bambi_model():
     bambi = pytest.importorskip("bambi")

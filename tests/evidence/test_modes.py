@@ -72,6 +72,7 @@ def test_too_many_modes_are_refused():
         bp.log_evidence(model, random_seed=1)
 
 
+@pytest.mark.long
 def test_label_switching():
     y = np.array([-6.1, -5.8, 0.1, -0.2, 0.3, 6.0, 5.7])
     with pm.Model() as model:

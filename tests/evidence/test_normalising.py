@@ -51,6 +51,7 @@ def test_ordered_variable_with_a_parent():
     assert_evidence(model, stats.multivariate_normal(cov=1 + 2 * np.eye(3)).logpdf(y))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("prior", "transform", "low", "high"),
     [
@@ -167,6 +168,7 @@ def test_underflow_is_not_invalidity():
     assert_evidence(model, np.log(integrate.quad(integrand, -5, 30)[0]))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("size", "y"), [(1, 1.0), (1, 3.1), (3, 3.1)])
 def test_von_mises_over_one_period(size, y):
     with pm.Model() as model:
@@ -188,6 +190,7 @@ def test_car_prior():
     assert_evidence(model, truth)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("rows", [(), (3,)])
 def test_car_likelihood(rows):
     y = np.random.default_rng(0).normal(size=(*rows, 4))

@@ -46,7 +46,8 @@ def shared_cases():
         for method in METHODS:
             # NUTS takes a minute on the near-empty cells of the Slovenian table.
             cost = pytest.mark.slow if survey == "slovenia" else pytest.mark.long
-            marks = [cost] if method in ("nuts", "smc") else []
+            usual = [pytest.mark.long] if survey == "slovenia" else []
+            marks = [cost] if method in ("nuts", "smc") else usual
             for name, mechanism in mechanisms.items():
                 refused = method == "complete_case" and isinstance(mechanism, bp.MNAR)
                 selects = survey == "slovenia" and name in ("odds", "all_odds", "both")

@@ -59,6 +59,7 @@ def test_adjusted_bounds_are_the_worst_fillings(cohort):
         assert_allclose(found[["lower", "upper"]].iloc[0], expected)
 
 
+@pytest.mark.long
 def test_adjusting_for_more_strata_than_cases_agrees_with_logistic_regression():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.integers(2, size=(3000, 12)), columns=list("abcdefghijkl"))
@@ -144,6 +145,7 @@ def test_sensitivity_results_are_saved_whole(cohort, tmp_path):
     assert [axes.get_title() for axes in bp.plot_sensitivity(loaded).axes] == ["x=0", "x=1"]
 
 
+@pytest.mark.long
 def test_a_margin_fixed_by_design_is_left_out_of_the_evidence():
     from scipy.special import betaln, gammaln
 

@@ -67,6 +67,7 @@ def test_the_curves_are_the_priors_and_the_likelihood(pair):
     assert outline[outline[:, 1].argmax(), 0] == pytest.approx(4.5, abs=0.05)
 
 
+@pytest.mark.long
 def test_the_likelihood_is_recovered_beside_other_parameters():
     candidates = {sd: with_nuisance(2, pm.Normal.dist(0, sd)) for sd in (1, 6)}
     axes = bp.plot_priors(bp.select_prior(candidates, **QUIET), "theta").axes[0]

@@ -29,6 +29,7 @@ def test_the_units_do_not_matter(unit):
         assert found[family].params == pytest.approx(parameters, rel=1e-6)
 
 
+@pytest.mark.long
 def test_a_family_that_cannot_meet_them_says_what_it_achieves():
     with pytest.warns(UserWarning, match=r"Normal cannot meet.*0\.5: 3\.\d+ \(asked 2\)"):
         bp.from_quantiles({0.25: 1, 0.5: 2, 0.75: 8}, ["Normal"])
@@ -36,6 +37,7 @@ def test_a_family_that_cannot_meet_them_says_what_it_achieves():
         bp.from_quantiles({0.5: 2}, ["Normal"])
 
 
+@pytest.mark.long
 def test_set_parameters_are_kept_and_the_argument_is_untouched():
     family = load_preliz().StudentT(nu=3)
     found = bp.from_quantiles(QUARTILES, [family])["StudentT(nu=3)"]

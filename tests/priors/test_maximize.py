@@ -9,7 +9,7 @@ from tests.priors.cases import QUIET, normal_means, normal_means_log_evidence
 X = np.array([2.5, -1.0, 0.4, 3.1, -2.2, 0.9])
 
 
-@pytest.mark.parametrize("centred", [True, False])
+@pytest.mark.parametrize("centred", [True, pytest.param(False, marks=pytest.mark.long)])
 def test_the_closed_form_for_normal_means(centred):
     model = normal_means(X, centred)
     found = bp.maximize_evidence(model, {"scale": (0.1, 50)}, method="smc", **QUIET)
@@ -38,6 +38,7 @@ def test_two_hyperparameters(x):
     assert found.values["scale"] ** 2 == pytest.approx(x.var() - 1, rel=0.05)
 
 
+@pytest.mark.long
 def test_a_limit_of_the_support():
     with pm.Model() as model:
         pm.Normal("x", pm.Uniform("theta", 0, pm.Data("top", 1.0)), 1, observed=3.0)

@@ -160,6 +160,7 @@ def test_candidates_that_the_data_cannot_tell_apart_keep_their_weights():
     assert sel.decisive
 
 
+@pytest.mark.long
 def test_only_rivals_get_further_draws():
     priors = {"left": (-1, 1), "right": (1, 1), "hopeless": (6, 1)}
     candidates = {name: with_nuisance(0, pm.Cauchy.dist(*at)) for name, at in priors.items()}
@@ -261,6 +262,7 @@ def test_labels_stay_text_and_survive_saving(tmp_path):
     assert loaded.reweight([0, 0, 0, 0, 0, 1]).best == "先验"
 
 
+@pytest.mark.long
 def test_a_dimension_named_candidate_is_kept():
     with pm.Model(coords={"candidate": ["A", "B"]}) as model:
         pm.Multinomial("votes", 9, pm.Dirichlet("share", [1, 1], dims="candidate"), observed=[6, 3])

@@ -21,6 +21,7 @@ X = np.array([2.5, -1.0, 0.4, 3.1])
 SCALES = np.geomspace(0.3, 10, 40)
 
 
+@pytest.mark.long
 def test_eight_schools_for_the_price_of_a_few_fits():
     model, scales = problems.eight_schools().model, np.geomspace(0.1, 50, 100)
     sel = bp.sweep_prior(model, {"scale": scales}, **QUIET)
@@ -32,7 +33,7 @@ def test_eight_schools_for_the_price_of_a_few_fits():
     assert np.abs(np.diff(sel.table["log_evidence"], 2)).max() < 0.003, "no step at a fitted point"
 
 
-@pytest.mark.parametrize("centred", [True, False])
+@pytest.mark.parametrize("centred", [pytest.param(True, marks=pytest.mark.long), False])
 def test_every_variable_follows_the_swept_value(centred, tmp_path):
     live = bp.sweep_prior(normal_means(X, centred), {"scale": SCALES}, **QUIET)
     assert_within_error(live, normal_means_log_evidence(X, SCALES))

@@ -204,6 +204,7 @@ def test_ctrl_c_stops_the_reading(write, blocks_read, monkeypatch):
     assert len(blocks_read) <= 4
 
 
+@pytest.mark.long
 def test_a_thousand_columns(write):
     names = [f"q{i}" for i in range(1000)]
     rows = [names, ["a"] * 1000, ["b"] * 1000, [""] * 1000]

@@ -44,6 +44,7 @@ def test_idle_covariates_leave_the_tipping_point():
     assert many == pytest.approx(few, rel=0.15)
 
 
+@pytest.mark.long
 def test_a_three_way_interaction_is_found_among_idle_covariates():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(rng.integers(2, size=(3000, 11)), columns=list("abcdefghijk"))
@@ -79,6 +80,7 @@ def test_a_group_of_one_case_or_none_follows_the_regression():
     assert found["mean"] < 0.25
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["table", "network"])
 def test_a_stated_prior_says_how_much_it_decides_and_a_sampler_gives_way(kind):
     frame = world("noise").drop(columns="h")
@@ -185,6 +187,7 @@ def test_empty_rows_do_not_drag_a_networks_bounds():
     assert_allclose(bounds.astype(float), frame["y"].mean(), atol=0.01)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["table", "network"])
 def test_a_learnt_fit_and_its_average_are_saved_whole(kind, tmp_path):
     frame = world("odds of 4").head(400)

@@ -92,6 +92,7 @@ def test_odds_next_to_one_give_mar(sampled, prior):
         assert_allclose(near.mode("b"), data.fit(draws=100, random_seed=1).mode("b"), atol=1e-6)
 
 
+@pytest.mark.long
 def test_a_prior_on_the_odds_is_drawn_and_then_fitted(sampled):
     doubt = bp.MNAR(odds={"c": {1: pm.LogNormal.dist(1, 0.5)}})
     for data in both_kinds(as_frame(sampled)):

@@ -139,6 +139,7 @@ def test_a_transformed_response_is_imputed_on_the_columns_scale(response, forwar
     assert errors[:, ~seen].std() == pytest.approx(1.1 * sd, rel=0.15)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("formula", "family", "cause"),
     [
@@ -288,6 +289,7 @@ def test_the_frames_columns_are_what_blanks_may_depend_on():
             trial.fit(bp.MAR(on=names))
 
 
+@pytest.mark.long
 def test_bambi_predicts_from_the_draws():
     model = bmb.Model("y ~ x", frame := line(), dropna=True)
     fit = bp.IncompleteModel(model).fit(**QUICK)

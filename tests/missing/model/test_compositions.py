@@ -24,7 +24,9 @@ def multinomial(counts):
     ("counts", "expected"),
     [
         (COUNTS, np.array([16, 32, 51]) / 99),
-        (np.vstack([COUNTS, [np.nan] * 3]), np.array([16, 32, 51]) / 99),
+        pytest.param(
+            np.vstack([COUNTS, [np.nan] * 3]), np.array([16, 32, 51]) / 99, marks=pytest.mark.long
+        ),
         (np.vstack([COUNTS[:2], [[np.nan] * 3] * 2]), np.array([4, 8, 11]) / 23),
     ],
 )

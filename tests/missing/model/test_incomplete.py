@@ -188,6 +188,7 @@ def test_the_tipping_point_is_where_the_closed_form_flips(trial, prob, below, z)
     assert (found.odds, found.holds_under_mar) == (None, not below)
 
 
+@pytest.mark.long
 def test_a_conclusion_that_never_flips_says_how_far_it_was_tried(trial):
     found = trial.tipping_point("base", threshold=5, below=True, shift="y", where=ARM, **QUICK)
     assert found.shift is None
@@ -195,6 +196,7 @@ def test_a_conclusion_that_never_flips_says_how_far_it_was_tried(trial):
     assert "none found" in repr(found)
 
 
+@pytest.mark.long
 def test_priors_are_one_more_axis(candidates, tmp_path):
     shifts = np.linspace(-3, 1, 5)
     result = candidates.sensitivity("effect", shift={"y": shifts}, where=ARM, **QUICK)

@@ -33,7 +33,9 @@ def scattered():
     ("mechanism", "mean", "sd"),
     [(bp.MNAR(shares=SHARES), 0.497199, 0.0082), (bp.MNAR(odds={"vote": {"N": 3}}), 0.526, 0.011)],
 )
-@pytest.mark.parametrize("method", ["auto", "collapse", "imputation"])
+@pytest.mark.parametrize(
+    "method", ["auto", pytest.param("collapse", marks=pytest.mark.long), "imputation"]
+)
 def test_chile_has_the_tables_answers(mechanism, mean, sd, method):
     found = CHILE.fit(mechanism, method, random_seed=1).summary("vote").loc["N"]
     assert found["mean"] == pytest.approx(mean, abs=1.2e-3)

@@ -30,6 +30,7 @@ def small():
     return truth, frame, bp.IncompleteNetwork(frame, truth, prior=1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "method", ["gibbs", "imputation", pytest.param("nuts", marks=pytest.mark.long)]
 )

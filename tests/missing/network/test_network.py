@@ -63,6 +63,7 @@ def test_queries_on_alarm_equal_pyagrum():
         np.testing.assert_allclose(network.probability(target, given), expected, atol=1e-6)
 
 
+@pytest.mark.long
 def test_thousands_of_children_do_not_underflow():
     # The first half puts one class ahead by 1e1431; the second half all but undoes that.
     names = [f"word{i}" for i in range(3001)]

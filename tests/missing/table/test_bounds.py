@@ -43,6 +43,7 @@ def test_leads_equal_enumeration(table, among):
         assert_extremes(table.lead_bounds("c", 0, 2, by, among=among), leads)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("measure", ["difference", "ratio", "odds_ratio"])
 @given(table=small_tables(), among=AMONG)
 def test_contrasts_equal_enumeration(table, among, measure):

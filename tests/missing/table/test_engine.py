@@ -89,6 +89,7 @@ def test_laplace_keeps_a_margin_tight_when_the_association_is_unknown():
     assert_allclose(fit.probability("a").std(("chain", "draw")), sd, rtol=0.1)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("target", "given", "among"),
     [

@@ -57,6 +57,7 @@ def test_counts_are_divided_among_repeated_rows():
     ).all(axis=None)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("rows", [True, False])
 def test_rubins_rules_recover_the_posterior(rows):
     """Imputing from one fixed estimate would give an sd that is 13% too small here."""

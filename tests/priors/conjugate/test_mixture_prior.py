@@ -49,6 +49,7 @@ def test_the_spondylitis_figures_of_rbest():
     assert treatment.probability_greater(placebo) == pytest.approx(0.9917197, abs=1e-7)
 
 
+@pytest.mark.long
 def test_from_past_trials_to_a_mixture():
     problem = problems.spondylitis()
     fit = bp.log_evidence(problem.model, draws=4000, **QUIET)
@@ -61,6 +62,7 @@ def test_from_past_trials_to_a_mixture():
     assert prior.ess() == pytest.approx(37.61, rel=0.15)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("family", CASES)
 def test_update_agrees_with_select_prior(family):
     prior, data = mixture(family), CASES[family][1]
@@ -109,6 +111,7 @@ def test_from_draws_recovers_a_mixture_and_adds_no_spurious_component(family):
     assert len(bp.MixturePrior.from_draws(single, family).weights) == 1
 
 
+@pytest.mark.long
 def test_from_draws_of_a_rare_event_or_in_large_units():
     rng = np.random.default_rng(1)
     rare = bp.MixturePrior.from_draws(rng.beta(0.4, 300, 4000), "beta")
@@ -189,6 +192,7 @@ def test_a_negative_information_ratio_is_refused():
     assert prior.ess("moments") > 0
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("family", "size"), [("beta", {"trials": 20}), ("gamma", {"exposure": 7.5})]
 )

@@ -37,7 +37,7 @@ def test_the_designs_for_ankylosing_spondylitis(vague, n, expected):
 
 
 @pytest.mark.parametrize(("alternative", "by"), [("greater", -0.1), ("less", 0.15), ("less", 0)])
-@pytest.mark.parametrize("shape", [0.5, 0.01])
+@pytest.mark.parametrize("shape", [0.5, pytest.param(0.01, marks=pytest.mark.long)])
 def test_the_boundary_is_where_each_trial_would_be_decided(alternative, by, shape):
     prior = single("beta", shape, shape)
     design = bp.TrialDesign(prior, HISTORICAL, (5, 3), 0.8, by, alternative=alternative)

@@ -147,6 +147,7 @@ def test_a_range_is_infinite_only_if_the_likelihood_falls_too_slowly():
     assert_range(bp.contaminate(heavy, "theta", **QUIET).mean_range("theta"), truth)
 
 
+@pytest.mark.long
 def test_a_mode_of_the_likelihood_that_the_base_prior_excludes():
     x = np.array([4.0, 4.2, 3.8])
     with pm.Model() as model:

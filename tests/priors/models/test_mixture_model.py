@@ -92,6 +92,7 @@ def test_candidates_must_differ_in_their_priors_alone():
             bp.mixture_model(dict(enumerate(pair)))
 
 
+@pytest.mark.long
 def test_learning_the_weights_from_many_data_sets():
     xs = [0, 0, 0, 4.5, 6]
     by_x = {x: bp.select_prior(normal_and_cauchy(x), **QUIET) for x in set(xs)}

@@ -67,6 +67,7 @@ def test_a_constraint_that_binds_in_a_large_model():
     assert (fit.idata.posterior["mu"][..., 0] > 0).all()
 
 
+@pytest.mark.long
 def test_a_constraint_survives_copying_and_may_be_added_to():
     positive = bp.with_constraint(means([1.0]), lambda m: m["mu"] > 0).copy()
     inside = bp.with_constraint(positive, lambda m: [~(m["mu"] > 1)])

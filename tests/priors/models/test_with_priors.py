@@ -129,6 +129,7 @@ def test_a_multivariate_normal_of_preliz(model):
         assert log_prior(new, mu=0.0, theta=theta) == pytest.approx(expected)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("compute_corr", [True, False])
 def test_an_lkj_prior(compute_corr):
     def covariance_model(eta, rate):

@@ -19,6 +19,7 @@ from tests.priors.cases import (
 )
 
 
+@pytest.mark.long
 def test_a_prior_in_conflict_is_fitted():
     priors = {"normal": pm.Normal.dist(0, 2.19**0.5), "cauchy": pm.Cauchy.dist(0, 1)}
     for names in (["normal", "cauchy"], ["cauchy", "normal"]):
@@ -41,6 +42,7 @@ def test_a_mode_where_the_pool_has_no_draws_is_not_missed(weight):
     assert_within_error(sel, truth + NUISANCE_LOG_EVIDENCE)
 
 
+@pytest.mark.long
 def test_a_switch_that_the_pool_never_turned_on_is_not_missed():
     """Under the widest slab no draw is in the slab, and in the spike all the priors agree."""
     with pm.Model() as model:
