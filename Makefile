@@ -14,7 +14,7 @@ demo: .venv/installed
 		--count count --prior 1e-6 --seed 1 --plot demo-output/slovenia.png
 
 test: .venv/installed-dev
-	$(PYTEST) --dist loadfile
+	$(PYTEST) --dist worksteal
 
 test-long: .venv/installed-dev
 	$(PYTEST) -m "long and not slow"

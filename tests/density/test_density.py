@@ -2,7 +2,6 @@
 
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 import pytest
 from pytensor.compile.ops import wrap_py
@@ -13,6 +12,7 @@ from bayesprior.density.model.variables import ModelVariables
 from bayesprior.density.numpy_backend.interpreter import Program
 from bayesprior.density.prior_draws import prior_draws
 from tests import problems
+from tests.density.reference import by_pytensor
 from tests.evidence.checking import assert_evidence
 
 MATRIX = np.arange(12.0).reshape(4, 3)
@@ -43,9 +43,8 @@ def test_batches_equal_single_points(name):
     x = pt.tensor(shape=(3,), dtype="float64")
     graph = GRAPHS[name](x)
     points = np.random.default_rng(0).normal(size=(7, 3))
-    one = pytensor.function([x], graph, mode=pytensor.compile.Mode("py", None))
     [batch] = Program([graph])({x: points}, {}, len(points))
-    np.testing.assert_allclose(batch, [one(point) for point in points], rtol=1e-6)
+    np.testing.assert_allclose(batch, by_pytensor(x, [graph], points)[0], rtol=1e-6)
 
 
 def test_compiled_density_equals_numpy_and_scipy():

@@ -94,6 +94,7 @@ def test_compiled_code_follows_the_length_of_filtered_data(monkeypatch):
         np.testing.assert_allclose(density.split(points)[1], expected)
 
 
+@pytest.mark.long
 def test_stale_code_gives_no_number(monkeypatch):
     first, bind = [], numba_backend.Kernel.bind
 

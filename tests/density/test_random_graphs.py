@@ -1,7 +1,6 @@
 """On random graphs, the interpreter and the compiled kernel agree with PyTensor."""
 
 import numpy as np
-import pytensor
 import pytensor.tensor as pt
 import pytest
 from pytensor.conditional.op import ifelse
@@ -9,6 +8,7 @@ from pytensor.conditional.op import ifelse
 from bayesprior.core.isolation import graph_work
 from bayesprior.density.numba_backend import Kernel
 from bayesprior.density.numpy_backend.interpreter import Program
+from tests.density.reference import by_pytensor
 
 SIZE = 3
 POINTS = np.random.default_rng(0).normal(size=(12, SIZE)) * 1.5
@@ -116,20 +116,13 @@ def random_graphs(seed, steps):
     return x, [(real(v) * rng.normal(size=(SIZE,) * v.ndim)).sum() for v in pool[-steps:]]
 
 
-def by_pytensor(x, graphs):
-    one = pytensor.function(
-        [x], graphs, mode=pytensor.compile.Mode("py", None), on_unused_input="ignore"
-    )
-    return np.array([one(point) for point in POINTS]).T
-
-
 @pytest.mark.parametrize(
     "seed", [pytest.param(s, marks=[pytest.mark.long] * (s < 35)) for s in range(40)]
 )
 def test_interpreter(seed):
     with graph_work():
         x, graphs = random_graphs(seed, 12)
-        expected = by_pytensor(x, graphs)
+        expected = by_pytensor(x, graphs, POINTS)
     found = Program(graphs)({x: POINTS}, {}, len(POINTS))
     np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-6)
 
@@ -140,6 +133,6 @@ def test_kernel(seed):
     with graph_work():
         x, graphs = random_graphs(seed, 10)
         totals = [x.sum() + sum(graphs[:5]), x.sum() + sum(graphs[5:])]
-        expected = by_pytensor(x, totals)
+        expected = by_pytensor(x, totals, POINTS)
         found = Kernel([x], totals).bind({})(POINTS, False, 1, 1)[:2]
     np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-6)

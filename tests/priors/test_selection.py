@@ -76,6 +76,7 @@ def test_candidates_may_differ_in_their_parameters():
     assert sel.diagnostics.loc[0, "ess"] > 400
 
 
+@pytest.mark.long
 def test_an_improper_prior_that_all_share():
     effect, null = problems.sleep(True).model, problems.sleep(False).model
     for other in (null, bp.with_priors(effect, delta=0)):

@@ -17,6 +17,7 @@ def log_row(*counts):
     return betaln(*np.add(counts, 0.5)) - betaln(0.5, 0.5)
 
 
+@pytest.mark.long
 def test_structures_with_their_nodes_in_any_order_have_the_closed_form():
     structures = {
         "a to b": ([("a", "b")], log_row(10, 10) + log_row(9, 1) + log_row(4, 6)),
