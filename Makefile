@@ -13,8 +13,9 @@ demo: .venv/installed
 	$(BIN)/bayesprior bounds demo-output/slovenia.csv --target attendance independence --using secession \
 		--count count --prior 1e-6 --seed 1 --plot demo-output/slovenia.png
 
+# With a C compiler, PyTensor spends half a minute of a first run on folding constants.
 test: .venv/installed-dev
-	$(PYTEST) --dist worksteal
+	PYTENSOR_FLAGS="$$PYTENSOR_FLAGS,cxx=" $(PYTEST) --dist worksteal
 
 test-long: .venv/installed-dev
 	$(PYTEST) -m "long and not slow"

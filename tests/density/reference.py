@@ -5,7 +5,7 @@ import pytensor
 
 
 def by_pytensor(x, graphs, points):
-    """As (graph, point, ...). The flags keep it from compiling the graphs that lie within."""
+    """As (graph, point, ...). The flags keep it from compiling any part."""
     with pytensor.config.change_flags(cxx="", mode="FAST_COMPILE"):
         mode = pytensor.compile.Mode("py", None)
         one = pytensor.function([x], graphs, mode=mode, on_unused_input="ignore")
