@@ -99,6 +99,12 @@ def sample_smc(
     import pymc as pm
 
     class Kernel(pm.smc.IMH):
+        def initialize_population(self) -> dict[str, np.ndarray]:
+            """A share drawn from a sparse prior can round to 0 or 1, whose logit is infinite."""
+            edge = -np.log(np.finfo(float).eps)
+            start = super().initialize_population()
+            return {name: np.where(np.isinf(x), np.sign(x) * edge, x) for name, x in start.items()}
+
         def mutate(self) -> None:
             report(f"SMC at temperature {self.beta:.2g}")
             super().mutate()

@@ -146,6 +146,12 @@ def test_mistakes_are_named():
             bp.sweep_prior(model, grid, **QUIET)
 
 
+def test_reusing_its_draws_does_not_move_an_exact_fit():
+    table = bp.sweep_prior(normal_means(X), {"scale": SCALES}, **QUIET).table
+    scores = (table["log_evidence"] - normal_means_log_evidence(X, SCALES)) / table["se"]
+    assert scores[table["method"] != "reused"].abs().max() < 4
+
+
 @pytest.mark.slow
 def test_the_errors_of_reused_candidates_and_of_their_gaps_are_honest():
     model, truth = normal_means(X), normal_means_log_evidence(X, SCALES)

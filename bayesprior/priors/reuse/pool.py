@@ -94,13 +94,13 @@ class Pool:
         # variates, which shrink the errors and make both estimates of an anchor agree.
         again = list(map(self._uncorrected, densities))
         self.residuals = np.array([reweighted.log_evidence for reweighted in again]) - own
-        self._residual_loadings = np.array([reweighted.loadings for reweighted in again])
-        self._residual_loadings[:, : len(own)] -= np.diag(self._own_se)
-        covariance = self._residual_loadings @ self._residual_loadings.T + policy.RIDGE**2 * np.eye(
-            len(own)
-        )
-        self.residual_se = np.sqrt(np.diag(covariance))
-        self._regression = np.linalg.solve(covariance, self._residual_loadings)
+        loadings = np.array([reweighted.loadings for reweighted in again])
+        loadings[:, : len(own)] -= np.diag(self._own_se)
+        self.residual_se = np.hypot(np.linalg.norm(loadings, axis=1), policy.RIDGE)
+        # They enter as ratios less 1, whose weighted sum is exactly 0 as the theory assumes.
+        self._residual_loadings = loadings = loadings * np.exp(self.residuals)[:, None]
+        covariance = loadings @ loadings.T + policy.RIDGE**2 * np.eye(len(own))
+        self._regression = np.linalg.solve(covariance, loadings)
 
     def reweight(self, prior: PriorTerms) -> Reweighting | None:
         """The evidence under a prior, or None if it gives these draws no finite weight."""
@@ -141,11 +141,10 @@ class Pool:
     def _reweighted(self, log_density: np.ndarray) -> Reweighting | None:
         with np.errstate(invalid="ignore"):
             raw = self._uncorrected(log_density)
-        if not np.isfinite(raw.log_evidence):
+            slopes = self._regression @ raw.loadings
+            value = raw.log_evidence + np.log1p(-slopes @ np.expm1(self.residuals))
+        if not np.isfinite(value):
             return None
-        slopes = self._regression @ raw.loadings
-        # Residuals enter as ratios less 1, whose weighted sum is exactly 0 as the theory assumes.
-        value = raw.log_evidence - slopes @ np.expm1(self.residuals)
         loadings = raw.loadings - slopes @ self._residual_loadings
         return Reweighting(float(value), loadings, raw.weights.astype(np.float32))
 
