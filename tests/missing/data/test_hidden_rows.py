@@ -151,6 +151,11 @@ def test_a_thousands_separator_is_not_taken_for_decimals(write, text, weights):
         assert read_cases(write(text), ["y"], survey_weights="w").weights.tolist() == weights
 
 
+def test_a_refused_weight_is_quoted_as_it_was_written(write):
+    with pytest.raises(bp.DataError, match=r"'1\.200,5' in data row 2"):
+        read_cases(write("y;w\na;950,5\nb;1.200,5\n"), ["y"], survey_weights="w")
+
+
 def test_weights_that_are_blank_outside_a_subsample(write):
     with pytest.raises(bp.DataError, match="Give 0 to the cases outside a subsample"):
         read_cases(write("y,w\na,1\nb,\n"), ["y"], survey_weights="w")

@@ -34,11 +34,11 @@ class NumberColumn:
                     row, forms = pc.index(is_grouped, True).as_py(), max(forms, marked)
                     self._doubts.setdefault(mark, f"{text[row].as_py()!r} in {place(row)}")
         self._is_mixed = self._is_mixed or forms < pc.sum(pc.not_equal(text, "0")).as_py()
-        text = pc.replace_substring(text, ",", ".") if self._has_commas else text
+        pointed = pc.replace_substring(text, ",", ".") if self._has_commas else text
         try:
-            return text.cast(pa.float64())
-        except pa.ArrowInvalid:  # `tally_rows` finds the row
-            return text
+            return pointed.cast(pa.float64())
+        except pa.ArrowInvalid:  # `tally_rows` finds the row, and quotes it as it was written
+            return pc.if_else(pc.greater(pc.count_substring(pointed, "."), 1), text, pointed)
 
     def doubt(self) -> DataError | None:
         """Refuse mixed forms. If only the scale is open, give the error for a mix of files."""
