@@ -242,6 +242,7 @@ def t_test(effect, y):
 
 
 @pytest.mark.parametrize("y", [[1.0, 1.0, 1.0], [2.0, 2.0]])
+@pytest.mark.long
 def test_a_t_test_of_tied_data_is_infinite(y):
     with pytest.raises(bp.ModelError, match="'log_sigma', so its integral is infinite"):
         bp.select_prior({"effect": t_test(True, y), "null": t_test(False, y)})

@@ -9,7 +9,8 @@ from tests.priors.cases import QUIET, normal_means, normal_means_log_evidence
 X = np.array([2.5, -1.0, 0.4, 3.1, -2.2, 0.9])
 
 
-@pytest.mark.parametrize("centred", [True, pytest.param(False, marks=pytest.mark.long)])
+@pytest.mark.parametrize("centred", [True, False])
+@pytest.mark.long
 def test_the_closed_form_for_normal_means(centred):
     model = normal_means(X, centred)
     found = bp.maximize_evidence(model, {"scale": (0.1, 50)}, method="smc", **QUIET)

@@ -39,6 +39,7 @@ def test_the_normal_or_cauchy_table(x, means, choices):
     assert sel.reweight(None).best == sel.ml2
     assert sel.decisive
     assert sel.log_evidence == pytest.approx(np.log(m @ [0.3, 0.7]), abs=1e-6)
+    assert 0 <= sel.log_evidence_se <= sel.table["se"].max()
     after = m * [0.3, 0.7] / (m @ [0.3, 0.7])
     np.testing.assert_allclose(sel.table["posterior_weight"], after, rtol=1e-5)
     theta = sel.idata.posterior["theta"]

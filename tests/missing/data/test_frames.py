@@ -51,7 +51,8 @@ def test_missing_labels_by_column_and_their_report():
     frame = pd.DataFrame({"x": [9, 1, 9], "y": [9, 1, None]})
     cases = read_cases(frame, ["x", "y"], missing={"y": 9})
     assert patterns(cases) == {(9, None): 2, (1, 1): 1}
-    assert cases.missing_report()["cells"].to_dict() == {("y", "(blank)"): 1, ("y", "9"): 1}
+    table = bp.IncompleteTable(frame, ["x", "y"], missing={"y": 9}, levels={"y": [1, 2]})
+    assert table.missing_report()["cells"].to_dict() == {("y", "(blank)"): 1, ("y", "9"): 1}
     assert (
         "No cell holds the missing label 'DK'"
         in read_cases(frame, ["x"], missing="DK").missing_note()

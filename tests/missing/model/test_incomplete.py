@@ -67,6 +67,10 @@ def test_a_shift_moves_each_arm_by_its_share_of_blanks(trial, mechanism, mean):
     assert effect(trial.fit(mechanism, **QUICK)) == pytest.approx([mean, MAR_SD], abs=ERROR)
 
 
+def test_the_report_counts_the_blanks(trial):
+    assert trial.missing_report().loc["y"].tolist() == [40, 14, 0.35]
+
+
 def test_jump_to_reference_dilutes_the_effect(trial):
     fit = trial.fit(bp.MNAR(data={"treated": ARM * SEEN}), **QUICK)
     # The variances of the refit, of the blanks, and of the control mean, which 10 - 4 more read.

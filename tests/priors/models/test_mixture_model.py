@@ -1,3 +1,5 @@
+from functools import partial
+
 import arviz as az
 import numpy as np
 import pymc as pm
@@ -92,12 +94,21 @@ def test_candidates_must_differ_in_their_priors_alone():
             bp.mixture_model(dict(enumerate(pair)))
 
 
-@pytest.mark.long
-def test_learning_the_weights_from_many_data_sets():
+@pytest.fixture(params=["interpreted", pytest.param("compiled", marks=pytest.mark.long)])
+def sampling(request, monkeypatch):
+    """A first `pm.sample` spends half a minute compiling, which a short run can do without."""
+    if request.param == "compiled":
+        return {"draws": 5000}
+    quick = partial(pm.sample, tune=150, compile_kwargs={"mode": "FAST_COMPILE"})
+    monkeypatch.setattr(pm, "sample", quick)
+    return {"draws": 100, "chains": 2}
+
+
+def test_learning_the_weights_from_many_data_sets(sampling):
     xs = [0, 0, 0, 4.5, 6]
     by_x = {x: bp.select_prior(normal_and_cauchy(x), **QUIET) for x in set(xs)}
     idata = bp.learn_weights(
-        [by_x[x] for x in xs], {"cauchy": 1, "normal": 2}, draws=5000, cores=1, **QUIET
+        [by_x[x] for x in xs], {"cauchy": 1, "normal": 2}, cores=1, **sampling, **QUIET
     )
     w = np.linspace(0, 1, 2001)
     m = problems.NORMAL_OR_CAUCHY
