@@ -57,12 +57,15 @@ def test_em_reaches_pyagrums_estimate(tmp_path):
     template = gum.loadBN(str(path))
     learner = gum.BNLearner(str(tmp_path / "data.csv"), template, ["?"])
     learner.useSmoothingPrior(0.5)
-    learner.useEM(1e-8)
-    gum.saveBN(learner.learnParameters(template.dag()), str(tmp_path / "theirs.bif"))
+    # pyAgrum's own start is seeded by the clock, and from some starts it gives up early.
+    for name in template.names():
+        template.cpt(name).fillWith(0.5)
+    learner.useEM(1e-8, 0.0)
+    gum.saveBN(learner.learnParameters(template), str(tmp_path / "theirs.bif"))
     theirs, ours = (
         bp.read_bif(tmp_path / "theirs.bif"),
         bp.IncompleteNetwork(frame, path, prior=1).em(),
     )
     chances = [(joint(theirs) * matching(theirs, row)).sum() for row in codes_of(frame)]
-    assert ours.log_likelihood == pytest.approx(np.log(chances).sum(), abs=0.01)
-    np.testing.assert_allclose(joint(ours), joint(theirs), atol=1e-3)
+    assert ours.log_likelihood == pytest.approx(np.log(chances).sum(), abs=1e-3)
+    np.testing.assert_allclose(joint(ours), joint(theirs), atol=1e-5)
