@@ -9,6 +9,7 @@ from bayesprior.core.isolation import graph_work
 from bayesprior.density.numba_backend import Kernel
 from bayesprior.density.numpy_backend.interpreter import Program
 from tests.density.reference import by_pytensor
+from tests.marking import cases
 
 SIZE = 3
 POINTS = np.random.default_rng(0).normal(size=(12, SIZE)) * 1.5
@@ -116,9 +117,7 @@ def random_graphs(seed, steps):
     return x, [(real(v) * rng.normal(size=(SIZE,) * v.ndim)).sum() for v in pool[-steps:]]
 
 
-@pytest.mark.parametrize(
-    "seed", [pytest.param(s, marks=[pytest.mark.long] * (s < 35)) for s in range(40)]
-)
+@pytest.mark.parametrize("seed", cases(range(40), range(35, 40)))
 def test_interpreter(seed):
     with graph_work():
         x, graphs = random_graphs(seed, 12)

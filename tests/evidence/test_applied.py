@@ -9,6 +9,7 @@ import bayesprior as bp
 from bayesprior.evidence.checks.audit import audit
 from tests.evidence import applied, hierarchies
 from tests.evidence.checking import assert_evidence
+from tests.marking import cases
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -17,7 +18,7 @@ def test_smc_keeps_the_tails_of_a_horseshoe(seed):
     assert_evidence(*hierarchies.horseshoe(), method="smc", random_seed=seed)
 
 
-@pytest.mark.parametrize("seed", [0, *(pytest.param(s, marks=pytest.mark.long) for s in (1, 2))])
+@pytest.mark.parametrize("seed", cases(range(3), {0}))
 def test_non_centred_groups_that_the_data_pin_down(seed):
     assert_evidence(*hierarchies.varying_intercepts(8, 20, 1.0, False), random_seed=seed)
 

@@ -17,10 +17,7 @@ from bayesprior.evidence.algorithms.proposals import choose_proposal
 from tests import problems
 from tests.evidence import funnels, gallery, textbook
 from tests.evidence.checking import assert_evidence
-
-
-def cases(names, quick):
-    return [name if name in quick else pytest.param(name, marks=pytest.mark.long) for name in names]
+from tests.marking import cases
 
 
 @pytest.mark.parametrize("name", cases(textbook.MODELS, {"radon"}))
@@ -32,13 +29,13 @@ GALLERY = {build.__name__: build for build in gallery.MODELS}
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", cases(GALLERY, {"pumps", "baseball", "measurement_error"}))
+@pytest.mark.parametrize("name", GALLERY)
 def test_gallery_model(name):
     assert_evidence(*GALLERY[name](), rounding=0.005)
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", cases(funnels.FUNNELS, {"short walk", "splines"}))
+@pytest.mark.parametrize("name", funnels.FUNNELS)
 def test_the_draws_reach_into_the_neck(name):
     funnel = funnels.FUNNELS[name]()
     evidence = assert_evidence(funnel.model, funnel.truth, rounding=0.002)

@@ -31,9 +31,7 @@ def small():
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(
-    "method", ["gibbs", "imputation", pytest.param("nuts", marks=pytest.mark.long)]
-)
+@pytest.mark.parametrize("method", ["gibbs", "imputation", "nuts"])
 def test_samplers_agree_with_the_mixture_of_dirichlets(small, method):
     truth, frame, net = small
     mean, sd, _ = exact_posterior(truth, frame)
