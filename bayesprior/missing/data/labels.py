@@ -1,5 +1,6 @@
 """When two labels are the same level."""
 
+import re
 import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
@@ -10,6 +11,7 @@ from ...core.errors import DataError, unknown_choice
 
 Label = str | int | float | bool
 _FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # as East Asian keyboards type
+_DECIMAL_COMMA = re.compile(r"-?\d+,(\d?[1-9]|00?)")  # not 1,000, nor the two choices 1,20
 _SINGLE_PRECISION_CHARACTERS = 12  # any more are left over from widening it, if it fits one
 
 
@@ -36,7 +38,9 @@ def loose_key(value: Any) -> Hashable:
     """A key that ignores letter case, stray spaces, and how letters and numbers are encoded."""
     text = " ".join((value if type(value) is str else str(as_label(value))).split()).casefold()
     if not text.isascii():
-        text = unicodedata.normalize("NFC", text).translate(_FULL_WIDTH)
+        text = unicodedata.normalize("NFC", text).translate(_FULL_WIDTH).replace("\u2019", "'")
+    if "," in text and _DECIMAL_COMMA.fullmatch(text):
+        text = text.replace(",", ".")
     whole, point, fraction = text.partition(".")
     if point and whole.removeprefix("-").isdecimal() and fraction.isdecimal():
         return f"{whole}.{fraction}".rstrip("0").removesuffix(".")

@@ -1,6 +1,6 @@
-"""Totals in a table of counts, which would count the same cases twice.
+"""Tables of counts that are laid out for people: with totals, or with groups in outline.
 
-They are known by their label or, under any label, by arithmetic: in nearly every group of rows,
+Totals are known by their label or, under any label, by arithmetic: in nearly every group of rows,
 one row is the sum of the others.
 """
 
@@ -16,12 +16,12 @@ from .labels import loose_key
 
 TOTAL_WORD = (
     "(?:sub-?)?(?:totals?|totale?s?|totaal|sums?|summe|suma|somme|(?:ins)?gesamt(?:ergebnis)?"
-    "|ergebnis|итого|合計|总计)"
+    "|(?:un)?weighted (?:base|n)|ergebnis|итого|合計|总计)"
 )
 TOTAL_LABEL = re.compile(  # "Total (n=20)", "Total général", or as Excel has it, "Grand Total"
     rf"(?i)^\s*((?:\S+ ){{0,3}}){TOTAL_WORD}(?: g[eé]n[eé]ral| n| \(.*\))?:?\s*$"
 )
-_ALL_GROUPS = rf"(?i)\b{TOTAL_WORD}\b|^\W*(?:all|overall)\W*$"
+_ALL_GROUPS = rf"(?i)\b{TOTAL_WORD}\b|^\W*(?:all|overall|base|valid)\W*$"
 
 LARGEST_TABLE = 2**24
 """Bytes of a file whose sums are checked, which loads it. No table for people to read is larger."""
@@ -50,6 +50,20 @@ def refuse_total_labels(
                 f"{source} seems to have a row of totals: {answers.name!r} holds {label!r}. Delete "
                 f"the row; if that is an answer, declare the column's levels with "
                 f"{keyword('levels')}."
+            )
+
+
+def refuse_outline(source: str, rows: pd.DataFrame, variables: Sequence[str]) -> None:
+    """Refuse a table that names each group in its first row alone, as a pivot table does."""
+    filled, wanted = rows.notna().to_numpy(), set(map(loose_key, variables))
+    for at, (name, column) in enumerate(rows.iloc[:, :MOST_COLUMNS].items()):
+        if loose_key(name) not in wanted or column.nunique() < 2 or not filled[0, at]:
+            continue
+        own, is_unnamed = filled[:, at], ~filled[:, : at + 1].any(axis=1)
+        if np.count_nonzero(own[:-1] & is_unnamed[1:]) > SHARE_OF_GROUPS * own.sum():
+            raise DataError(
+                f"{source} seems to give each {name!r} once for several rows, as a pivot table "
+                "does. Fill it in on every row; if those are missing answers, pass a frame."
             )
 
 
@@ -94,9 +108,10 @@ def _first_total(amounts: np.ndarray, groups: np.ndarray, odds: np.ndarray) -> i
     size, total = sizes[groups], np.bincount(groups, amounts)[groups]
     rounding = 0 if unit == 1 else unit * np.sqrt(size)
     slack = np.maximum(rounding, NAMED_WITHIN * total * (odds == NAMED_ODDS))
-    rows = np.flatnonzero((size > 2) & (np.abs(2 * amounts - total) <= slack))
+    miss = np.abs(2 * amounts - total)
+    rows = np.flatnonzero((size > 2) & (miss <= slack))
     rows = rows[np.unique(groups[rows], return_index=True)[1]]
     if len(rows) <= SHARE_OF_GROUPS * np.count_nonzero(sizes > 2):
         return None
-    chance = np.minimum(2 * (slack + unit)[rows] / total[rows], 1).prod()
+    chance = np.minimum(2 * (miss + unit)[rows] / total[rows], 1).prod()
     return int(rows.min()) if chance <= COINCIDENCE * odds[rows].min() else None

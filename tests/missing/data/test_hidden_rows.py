@@ -65,6 +65,54 @@ def test_a_row_of_totals_is_no_case_of_a_survey(write, last, name):
 
 
 @pytest.mark.parametrize(
+    "layout", ["T a b", "a b T mean", "a A b B", "A a B b", "T A a B b", "a A b B T"]
+)
+def test_unlabelled_sums_of_weights_are_found_wherever_they_stand(write, layout):
+    weights = np.random.default_rng(0).lognormal(size=(2, 30)).round(2)
+    parts = {"T": f",,{weights.sum():.1f}\n", "mean": f",,{weights.mean():.2f}\n"}
+    for group, own in zip("ab", weights, strict=True):
+        parts[group] = "".join(f"{group},{at % 3 or ''},{w}\n" for at, w in enumerate(own))
+        parts[group.upper()] = f"{group},,{own.sum():.2f}\n"
+
+    def read(names):
+        text = "g,y,w\n" + "".join(parts[name] for name in names.split())
+        return read_cases(write(text), ["g", "y"], survey_weights="w")
+
+    assert read("a b").total == 60
+    with pytest.raises(bp.DataError, match="row of totals"):
+        read(layout)
+
+
+def test_cases_that_weigh_nothing_or_answer_everything_make_no_sum(write):
+    for rows in ("a,0\n" * 20 + ",1\n" * 20, "a,1\n" * 20 + "b,20\n" * 20):
+        assert read_cases(write("y,w\n" + rows + "b,1\n"), ["y"], survey_weights="w").total == 41
+
+
+@pytest.mark.parametrize("name", ["poll.csv", "poll.xlsx"])
+@pytest.mark.parametrize(
+    "notes", ["Source: a poll,,,,\nNote: in pesos,,,,", "Source:,,,FLACSO,", "Mean,,,2,\nSD,,,1,"]
+)
+def test_several_footnotes_are_no_cases(write, notes, name):
+    with pytest.raises(bp.DataError, match=r"Line 22 .* footnote"):
+        read_cases(write(survey(notes), name), ["sex", "vote"])
+    assert read_cases(write(survey("20,,,,\n21,,,3,"), name), ["sex", "vote"]).total == 22
+
+
+def test_a_group_that_is_named_once_is_not_missing_in_its_other_rows(write):
+    outline = "g,y,n\nx,a,12\n,b,3\n,c,7\nz,a,1\n,b,24\n"
+    with pytest.raises(bp.DataError, match="each 'g' once"):
+        read_cases(write(outline), ["g", "y"], count="n")
+    assert read_cases(write(outline), ["y"], count="n").total == 47
+    assert read_cases(write("g,y,n\nx,a,9\nx,,3\nz,b,7\nz,,1\n"), ["g", "y"], count="n").total == 20
+
+
+def test_codes_match_with_decimal_commas_and_labels_with_curly_apostrophes(write):
+    text = "y;z\n1;1,2\n1,0;1,20\n2;1\n-99,0;1,000\n9,9;1\nDon\u2019t know;1\n"
+    cases = read_cases(write(text), ["y", "z"], missing=[-99, 9.9, "Don't know"])
+    assert cases.levels == {"y": (1, 2), "z": ("1", "1,000", "1,2", "1,20")}
+
+
+@pytest.mark.parametrize(
     ("text", "variables"),
     [
         ("g,y,n\nx,a,2\nx,b,3\nx Total,,5\nz,a,1\nz,b,4\nz Total,,5\n", ["g", "y"]),
@@ -76,6 +124,8 @@ def test_a_row_of_totals_is_no_case_of_a_survey(write, last, name):
         ("g,y,n\nx,a,12\nx,b,3\nx,,15\nz,a,1\nz,b,24\nz,,25\n,,40\n", ["g"]),
         ("g,age,n\nx,_T,53\nx,1,22\nx,2,31\nz,_T,88\nz,1,17\nz,2,71\n", ["g"]),
         ("y,n\n,700\na,411\nb,289\nc,0\n", ["y"]),
+        ("y,n\na,868\nb,889\nc,168\n,1925\n", ["y"]),  # by chance, all multiples of 7
+        ("y,n\nUnweighted base,48\nBase,50\na,20\nb,30\n", ["y"]),
     ],
 )
 def test_subtotals_are_not_counted_again(write, text, variables):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from ....core.errors import DataError, keyword
-from ..totals import LARGEST_TABLE, refuse_sums, refuse_total_labels
+from ..totals import LARGEST_TABLE, refuse_outline, refuse_sums, refuse_total_labels
 from .delimited import delimited_grid
 from .excel import sheet_grid
 from .labelled import ValueLabels, load_labelled, refuse_bare_codes, shared_labels, tally_labelled
@@ -53,7 +53,10 @@ def tally_files(files: Files, request: ColumnRequest, count: str | None) -> RawT
             refuse_total_labels(path.name, tally.answers[name], tally.totals[:, 0], bool(count))
         tallies.append(tally)
     if count and sum(path.stat().st_size for path in paths) <= LARGEST_TABLE:
-        refuse_sums(list(map(str, paths)), list(load_files(files, request)), count)
+        frames = list(load_files(files, request))
+        refuse_sums(list(map(str, paths)), frames, count)
+        for path, rows in zip(paths, frames, strict=True):
+            refuse_outline(path.name, rows, request.answers)
     return RawTally.joined(tallies)
 
 

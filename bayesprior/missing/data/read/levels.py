@@ -18,7 +18,7 @@ from .thresholds import FEWEST_IDS, MOST_DECLARED_LEVELS, MOST_LEVELS, SPELLINGS
 
 LOOKS_MISSING = frozenset(
     [
-        *("na", "n/a", "n.a.", "nan", "?", ".", "null", "<na>", r"\n", "-"),
+        *("na", "n/a", "n.a.", "nan", "?", ".", "null", "<na>", r"\n", "-", "(null)", "(blank)"),
         *("#n/a", "#null!", "#ref!", "#value!", "#div/0!", "#name?", "#num!"),  # from spreadsheets
         *(f".{letter}" for letter in ascii_lowercase),  # from Stata and SAS
     ]
@@ -179,7 +179,10 @@ def _found_levels(
             )
         if len(spellings) > 1:
             notes.append(f"In {rules.name}, {', '.join(map(repr, spellings))} are one level.")
-    if rules.from_file and all(_NUMBER.fullmatch(str(key)) for key in shown):
+    # With a comma, it may be a list of choices, and is shown as it was written.
+    if rules.from_file and all(
+        _NUMBER.fullmatch(str(k)) and "," not in str(shown[k]) for k in shown
+    ):
         shown = {key: float(str(key)) if "." in str(key) else int(str(key)) for key in shown}
 
     keys = list(shown) if keep_order else sorted(shown, key=lambda key: _sort_key(shown[key]))

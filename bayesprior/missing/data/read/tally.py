@@ -161,6 +161,7 @@ def _bad_number(role: str, column: str, row: str, value: Any, number: float) -> 
         outside = " Give 0 to the cases outside a subsample, which keeps them in the design."
         kind, least = ("survey", ", 0 or more") if role == "survey_weights" else ("replicate", "")
         rule = f"a {kind} weight must be a finite number{least}, with no thousands separator."
+        rule += " A decimal comma is read only between semicolons." if "," in found else ""
         return DataError(start + rule + (outside if found == "blank" else ""))
     is_fraction = 0 < number < np.inf and number % 1
     remedy = f" For fractional weights use {keyword('survey_weights')}." if is_fraction else ""

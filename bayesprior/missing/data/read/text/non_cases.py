@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
 import pyarrow as pa
@@ -40,6 +41,8 @@ class NonCaseChecks:
         self.explained |= {"", *LOOKS_MISSING}
         self.repeated_headers: list[int] = []
         self.last_row: tuple[int, str] = (0, "")
+        self.weighed = np.zeros(2)  # the rows so far that have some weight, and its sum
+        self.heavy_rows: list[tuple[int, float, np.ndarray]] = []
 
     def check_top(self, top: RowBlock) -> None:
         """Refuse a header that goes on below the row of names."""
@@ -73,28 +76,36 @@ class NonCaseChecks:
             )
 
     def check_bottom(self, bottom: RowBlock) -> None:
-        """Refuse a footnote: a last row with one cell, which is unlike those above it."""
-        *rest, last = bottom.rows(self.compared)
-        self.last_row = int(bottom.lines[-1]), " ".join(last)
-        filled = [(i, cell) for i, cell in enumerate(last) if cell]
-        if self.grid.header.width == 1 or len(filled) != 1 or TOTAL_LABEL.match(filled[0][1]):
-            return
-        [(position, note)] = filled
-        column = [row[position] for row in rest]
-        is_prose = (
-            self.compared[position] not in self.variables
-            and " " in note
-            and " " not in "".join(column)
-        )
-        # A case that gives one rare answer leaves the first column blank only if others do too.
-        could_be_case = position > 0 and not all(row[0] for row in rest)
-        if (self._fits(note, column) is False or (is_prose and rest)) and not could_be_case:
-            raise line_error(
-                self.grid.name,
-                int(bottom.lines[-1]),
-                f"holds only {note!r}, and looks like a footnote. Delete it; if that is an answer, "
-                f"declare the column's levels with {keyword('levels')}.",
+        """Refuse footnotes: nearly empty last rows, which start unlike those above them."""
+        rows = bottom.rows(self.compared)
+        self.last_row = int(bottom.lines[-1]), " ".join(rows[-1])
+        start = len(rows) - len(list(takewhile(self._is_sparse, rows[:0:-1])))
+        for at in range(start, len(rows)):
+            position, note = next((i, cell) for i, cell in enumerate(rows[at]) if cell)
+            if TOTAL_LABEL.match(note) or [row[position] for row in rows].count(note) > 1:
+                continue
+            above = rows[:at]
+            column = [row[position] for row in above]
+            is_prose = (
+                self.compared[position] not in self.variables
+                and " " in note
+                and " " not in "".join(column)
             )
+            # A case that gives one rare answer leaves the first column blank only if others do too.
+            could_be_case = position > 0 and not all(row[0] for row in above)
+            if (self._fits(note, column) is False or is_prose) and not could_be_case:
+                raise line_error(
+                    self.grid.name,
+                    int(bottom.lines[at]),
+                    f"holds little but {note!r}, and looks like a footnote. Delete it; if it is "
+                    f"a case, move it up or declare the column's levels with {keyword('levels')}.",
+                )
+
+    def _is_sparse(self, row: Sequence[str]) -> bool:
+        """Whether a row is at least half blank, with no answer after its first cell."""
+        filled = [at for at, cell in zip(self.compared, row, strict=True) if cell]
+        is_short = 0 < 2 * len(filled) <= min(self.grid.header.width, len(row))
+        return is_short and set(filled[1:]).isdisjoint(self.answers)
 
     def check_block(self, block: RowBlock) -> None:
         """Refuse a row that says Total, and is at an end or answers nothing. Note any header."""
@@ -112,16 +123,33 @@ class NonCaseChecks:
                     fault = f"holds {text!r}, like a row of totals. Delete it, or pass a frame."
                     raise line_error(self.grid.name, int(block.lines[found[0]]), fault)
 
-    def check_sum(self, last: np.ndarray, tally: RawTally, rows: int) -> None:
-        """Refuse a last row whose count or weight, in ``last``, is the sum of all the others."""
+    def note_weights(self, block: RowBlock, weights: np.ndarray) -> None:
+        """Keep the few rows with a blank that weigh as much as all above them, or all below."""
+        so_far = self.weighed + np.column_stack([weights > 0, weights]).cumsum(axis=0)
+        self.weighed, sums = so_far[-1], so_far[:, 1]
+        least = np.minimum(sums - weights, sums[-1] - sums)
+        heavy = np.flatnonzero(weights > (1 - TOTAL_WITHIN) * least)
+        for at, row in zip(heavy, block.take(heavy).rows(self.compared), strict=True):
+            if not all(row):
+                self.heavy_rows.append((int(block.lines[at]), weights[at], so_far[at].copy()))
+
+    def check_sums(self, last: np.ndarray, tally: RawTally, rows: int) -> None:
+        """Refuse a heavy row that adds up those above or below it, and a last row that does.
+
+        Of subtotals, the first or the last is such a row. ``last`` has that row's count and weight.
+        """
+        found = [
+            line
+            for line, weight, so_far in self.heavy_rows
+            for others, total in (so_far - (1, weight), self.weighed - so_far)
+            if others >= FEWEST_LABELS and np.isclose(weight, total, TOTAL_WITHIN, 0)
+        ]
         is_sum = np.isclose(2 * last, tally.totals.sum(axis=0), TOTAL_WITHIN, 0)[:2].any()
         line, text = self.last_row
         is_named = rows > 2 and re.search(rf"(?i)\b{TOTAL_WORD}\b", text)
-        if is_sum and (is_named or rows > FEWEST_LABELS):
-            fault = (
-                "adds up those above, like a row of totals. Delete it; if it is a case, move it up."
-            )
-            raise line_error(self.grid.name, line, fault)
+        if found or (is_sum and (is_named or rows > FEWEST_LABELS)):
+            fault = "adds up others, like a row of totals. Delete all such rows, or pass a frame."
+            raise line_error(self.grid.name, min([*found, line]), fault)
 
     def check_answers(self, tally: RawTally) -> None:
         """Refuse repeated headers, unless their words are answers in other rows too."""

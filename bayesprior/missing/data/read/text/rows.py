@@ -42,6 +42,9 @@ def tally_grid(grid: CellGrid, request: ColumnRequest, header_rows: int | None) 
             rows = rows.append_column(str(at), column.read(block.cells.column(at), place))
         found = tally_block(rows, request, place)
         rows_before, last = rows_before + len(rows), found.totals[-1]
+        if request.survey_weights is not None:
+            with np.errstate(over="ignore", invalid="ignore"):  # refused with the totals
+                checks.note_weights(block, found.totals[:, 1])
         return found
 
     tally = count_patterns(
@@ -50,7 +53,7 @@ def tally_grid(grid: CellGrid, request: ColumnRequest, header_rows: int | None) 
     doubts = [error for column in numbers.values() if (error := column.doubt())]
     checks.check_answers(tally)
     if numbers:
-        checks.check_sum(last, tally, rows_before)
+        checks.check_sums(last, tally, rows_before)
     return replace(tally, notes=tuple(notes), doubts=doubts)
 
 
