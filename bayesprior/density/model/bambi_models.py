@@ -61,6 +61,7 @@ def sampled_model(model: Any) -> pm.Model:
 def as_reported(model: Any, sampled: pm.Model) -> pm.Model:
     """Copy a Bambi model's PyMC model, or an edit of it, with its variables as in a fit."""
     _check_response(model)
+    _check_thresholds(model)
     _check_predictors(model)
     editor = ModelEditor(sampled)
     for intercept, means in _centring(model):
@@ -106,6 +107,20 @@ def _check_response(model: Any) -> None:
         raise ModelError(
             f"The response {model.response_term.name!r} is NaN for some recorded values. Drop "
             "those rows, or transform it in another way."
+        )
+
+
+def _check_thresholds(model: Any) -> None:
+    """Bambi sizes an ordinal model's thresholds by all levels, but their prior by those in use."""
+    if (threshold := model.marginal_parameters.get("threshold")) is None:
+        return
+    levels, used = model.response_term.levels or (), np.unique(model.response_term.data)
+    unused = [level for code, level in enumerate(levels) if code not in used]
+    if unused and np.size(threshold.prior.args.get("mu", 0)) not in (1, len(levels) - 1):
+        raise ModelError(
+            f"No row has the level {unused[0]!r} of {model.response_term.name!r}, so Bambi's prior "
+            "has too few thresholds. Drop it with `.cat.remove_unused_categories()`, or give the "
+            f"model a prior on 'threshold' with {len(levels) - 1} means."
         )
 
 

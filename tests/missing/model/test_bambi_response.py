@@ -68,6 +68,16 @@ def test_odds_raise_the_level_that_is_named(labels, family):
         trial.fit(bp.MNAR(shift={"r": 1}), **QUICK)
 
 
+@pytest.mark.parametrize("family", ["cumulative", "sratio"])
+def test_an_ordinal_level_that_nobody_chose_is_named(family):
+    frame = ratings(["low", "mid", "high"])
+    frame["r"] = frame["r"].cat.set_categories(["low", "fair", "mid", "high"])
+    with pytest.raises(bp.ModelError, match="No row has the level 'fair'"):
+        incomplete("r ~ 1", frame, family=family)
+    with pytest.raises(bp.ModelError, match="No row has the level 'fair'"):
+        bp.log_evidence(bmb.Model("r ~ 1", frame.dropna(), family=family))
+
+
 @pytest.mark.long
 def test_odds_for_each_unit_are_for_a_unit_of_the_labels():
     trial = incomplete("r ~ 1", ratings([10, 0, 5]), family="categorical")
