@@ -170,9 +170,8 @@ def test_bambi_candidates_must_weigh_the_rows_alike():
         return bmb.Model(formula, pd.DataFrame({"y": Y, "w": weights}), priors={"sigma": 1})
 
     one = bp.log_evidence(weighted(1 + GROUP), random_seed=1)
-    assert bp.select_prior({"a": one, "b": weighted(1.0 + GROUP)}).bayes_factor(
-        "a", "b"
-    ).log == pytest.approx(0, abs=1e-6)
+    same = bp.select_prior({"a": one, "b": weighted(1.0 + GROUP)}, random_seed=1)
+    assert same.bayes_factor("a", "b").log == pytest.approx(0, abs=1e-6)
     for first in (one, weighted(1 + GROUP)):
         with pytest.raises(bp.ModelError, match=r"weights of .* differ"):
             bp.select_prior({"a": first, "b": weighted(4 - GROUP)})

@@ -129,7 +129,7 @@ def test_unreachable_tolerance_raises_with_the_estimate(model):
 
 def test_refining_goes_on_after_pickling():
     model, value = problems.eight_schools()
-    estimator = estimated(audit(model))
+    estimator = estimated(audit(model, random_seed=1))
     copy, goal = pickle.loads(pickle.dumps(estimator)), estimator.se / 1.5
     estimator, copy = estimator.refined(goal), copy.refined(goal)
     assert estimator.se <= goal
