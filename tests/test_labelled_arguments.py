@@ -174,6 +174,13 @@ def test_a_dict_is_matched_by_its_keys(trial):
     assert fitted(trial, shift={"y": {2: 4.0, 8: 1.0}}) == pytest.approx(expected)
     with pytest.raises(bp.DataError, match="lacks"):
         fitted(trial, shift={"y": {0: 4.0, 1: 1.0}})
+    with pytest.raises(bp.DataError, match="lacks"):
+        fitted(trial, odds={"y": dict(enumerate(1 + TREATED))})
+
+
+def test_the_odds_of_one_level_are_not_an_array():
+    with pytest.raises(ValueError, match="one value for each level"):
+        bp.MNAR(odds={"y": {"bad": 1 + TREATED}})
 
 
 @pytest.mark.filterwarnings("ignore::pandas.errors.Pandas4Warning")  # Bambi's own
@@ -218,7 +225,7 @@ def ordered(labels, wanted, name="row"):
     ("labels", "wanted", "expected"),
     [
         ([0, 1, 2], list("cab"), [1, 2, 3]),
-        ([0, 4, 7], None, [1, 2, 3]),
+        ([0, 1, 2], None, [1, 2, 3]),
         ([0, 1, 2], [2, 0, 1], [3, 1, 2]),
         (list("aab"), list("aab"), [1, 2, 3]),
         (list("ba"), list("aab"), [2, 2, 1]),
@@ -232,6 +239,8 @@ def test_row_numbers_in_their_order_are_positions(labels, wanted, expected):
     ("labels", "wanted", "name", "cause"),
     [
         ([2, 0, 1], None, "row", "the model has none"),
+        ([1503, 1507, 1509], None, "row", "the model has none"),
+        ([0, 4, 7], list("abc"), "row", "lacks"),
         (list("abc"), None, "row", "the model has none"),
         (pd.Index([1, 2, 3], name="id"), None, "row", "the model has none"),
         ([2, 0, 1], list("abc"), "row", r"lacks \['a', 'b', 'c'\]"),

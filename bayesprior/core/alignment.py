@@ -109,14 +109,12 @@ def _order(labels: pd.Index | None, wanted: pd.Index | None) -> np.ndarray | Non
 
 
 def _only_counts(own: Dimension, target: Dimension) -> bool:
-    """Whether an axis has only the row numbers that pandas gave it, still in their order."""
+    """Whether an axis has only pandas' default 0, 1, 2. Numbers with gaps could as well be ids."""
     if own.length != target.length or own.labels is None:
         return own.length == target.length
-    numbers, has_numbers = own.labels, target.labels is not None and target.labels.dtype.kind == "i"
-    if own.name is not None or numbers.dtype.kind != "i" or target.name == FRAME_ROWS:
+    if own.name is not None or own.labels.dtype.kind != "i" or target.name == FRAME_ROWS:
         return False
-    is_rising = numbers.is_monotonic_increasing and numbers.is_unique
-    return numbers.equals(pd.RangeIndex(own.length)) or (is_rising and not has_numbers)
+    return own.labels.equals(pd.RangeIndex(own.length))
 
 
 def _names(own: Dimension, dimensions: Sequence[Dimension]) -> bool:

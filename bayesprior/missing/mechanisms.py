@@ -299,6 +299,12 @@ def _statements(kind: Kind, stated: Mapping[str, Any] | None) -> list[Statement]
 
 def _checked_row(kind: Kind, variable: str, row: Sequence[Any]) -> tuple[Any, ...]:
     for value in row:
+        if not is_prior(value) and np.ndim(value):
+            raise ValueError(
+                f"The {kind} of {variable!r} take one value for each level, not an array. For "
+                "groups of a table, give a DataFrame. For rows of a model, give odds for each "
+                f"unit: odds={{{variable!r}: np.where(treated, 2, 1)}}."
+            )
         is_number = isinstance(value, Real) and 0 <= float(value) < math.inf
         if not is_number and not (kind == "odds" and is_prior(value)):
             priors = ", or priors such as pm.LogNormal.dist(0, 1)" if kind == "odds" else ""

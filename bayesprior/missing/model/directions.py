@@ -148,7 +148,8 @@ def _by_level(joint: Joint, statement: Statement) -> list[tuple[Amount, float | 
     is_series = statement.series_index is not None
     is_by_entry = len(row) == len(variable.data) or (is_series and not variable.is_discrete)
     if is_by_entry and not any(map(is_prior, row)):
-        series = pd.Series(row, statement.series_index if is_series else statement.levels)
+        index = statement.series_index if is_series else pd.Index(statement.levels, name="key")
+        series = pd.Series(row, index)
         return [(amount, None) for amount in stated_amounts("odds", {name: series})]
     levels = [checked_level(variable, level) for level in statement.levels]
     low, high = joint.limits(variable)

@@ -115,7 +115,8 @@ def _check_variable(
     if not np.array_equal(values, other_values) or one.positions != other.positions:
         raise ModelError(
             f"The observed values of {variable!r} differ between {pair}. Evidence compares models "
-            "of the same data, on the same scale: to model log(y), use a LogNormal on y."
+            "of the same rows, in the same order and on the same scale: to model log(y), use a "
+            "LogNormal on y."
         )
     if one.point_masses != other.point_masses:
         raise ModelError(
