@@ -148,9 +148,9 @@ def _by_level(joint: Joint, statement: Statement) -> list[tuple[Amount, float | 
     is_series = statement.series_index is not None
     is_by_entry = len(row) == len(variable.data) or (is_series and not variable.is_discrete)
     if is_by_entry and not any(map(is_prior, row)):
-        index = statement.series_index if is_series else pd.Index(statement.levels, name="key")
-        series = pd.Series(row, index)
-        return [(amount, None) for amount in stated_amounts("odds", {name: series})]
+        by_key = dict(zip(statement.levels, row, strict=True))
+        odds = pd.Series(row, statement.series_index) if is_series else by_key
+        return [(amount, None) for amount in stated_amounts("odds", {name: odds})]
     levels = [checked_level(variable, level) for level in statement.levels]
     low, high = joint.limits(variable)
     if outside := [level for level in levels if not low <= level <= high]:
