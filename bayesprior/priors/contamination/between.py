@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
+from ...core.errors import EvidenceError
 from .. import policy
 
 Read = Callable[[str], np.ndarray]
@@ -54,7 +55,60 @@ def node_draws(
     )
 
 
-def extra_nodes(
+def checked_extra_nodes(
+    quantity: Callable[[Read], np.ndarray],
+    draws: NodeDraws | None,
+    name: str,
+    log_ratios: np.ndarray,
+    weights: np.ndarray,
+    at_base: np.ndarray,
+    at_nodes: np.ndarray,
+    needs_volume: bool,
+) -> ExtraNodes | None:
+    """For a narrow event. Raises if it is narrower still, or the class needs its volume.
+
+    ``draws`` is None for a discrete theta, which has no values between its nodes.
+    """
+    names: set[str] = set()
+
+    def evaluate(read: Read) -> np.ndarray:
+        def noted(variable: str) -> np.ndarray:
+            names.add(variable)
+            return read(variable)
+
+        return quantity(noted).reshape(len(at_base), -1) * 1.0
+
+    extra, spread, is_pointwise = None, np.ptp(at_base, axis=(1, 2)), False
+    if draws is not None:
+        with np.errstate(all="ignore"):
+            extra = _extra_nodes(evaluate, draws, name, log_ratios, weights, at_nodes, spread)
+        # What theta decides alone has no spread at a node, so a point mass can pick its value.
+        few = map(draws.few, names)
+        is_pointwise = any(np.isclose(x, x[:, :1], 1e-9, 0, True).all() for x in few)
+    # The base prior's draws vary, and yet every draw at every node gives one of their ends.
+    ends = np.array([at_base.min(axis=(1, 2)), at_base.max(axis=(1, 2))])[..., None]
+    is_at_end = (np.abs(at_nodes - ends) <= 1e-9 * spread[:, None]).all(axis=2)
+    is_unseen = extra is None and (is_at_end.any(axis=0) & _is_common(at_base)).any()
+    if extra is None and is_pointwise and is_at_end.all() and not spread.any():
+        raise EvidenceError(
+            f"The quantity is the same at every value of {name!r} that was tried, "
+            "which does not show that it is so between them. If it is a narrow event, widen it."
+        )
+    if is_unseen or (extra and needs_volume):
+        raise EvidenceError(
+            f"The quantity changes within less than the gaps between the values of "
+            f"{name!r} that were tried. Widen the event."
+        )
+    return extra
+
+
+def _is_common(at_base: np.ndarray) -> np.ndarray:
+    """Whether a quantity (element, chain, draw) leaves its usual value in a fair share of draws."""
+    usual = np.median(at_base, axis=(1, 2), keepdims=True)
+    return (at_base != usual).mean(axis=(1, 2)) > policy.RARE_EVENT
+
+
+def _extra_nodes(
     evaluate: Callable[[Read], np.ndarray],
     draws: NodeDraws,
     name: str,

@@ -13,13 +13,13 @@ import xarray as xr
 
 from ...core.convergence import effective_size
 from ...core.display import Report, Reported
-from ...core.errors import EvidenceError, unknown_choice
+from ...core.errors import unknown_choice
 from ...core.saving import Saveable, SaveableRecord
 from ...evidence.result import Evidence
 from .. import policy
 from ..mixing.posteriors import flat
 from ..mixing.storage import tree_of
-from .between import ExtraNodes, extra_nodes, node_draws
+from .between import ExtraNodes, checked_extra_nodes, node_draws
 from .extremes import Profile, Shells, least_epsilon, upper_limit
 
 KINDS = {"any": "any prior", "symmetric_unimodal": "any symmetric unimodal prior"}
@@ -271,47 +271,17 @@ class Contamination(Reported, Saveable):
     def _extra_nodes(
         self, function: Function, at_base: np.ndarray, at_nodes: np.ndarray, weights: np.ndarray
     ) -> ExtraNodes | None:
-        """For a narrow event. Raises if it is narrower still, or the class needs its volume."""
-        names: set[str] = set()
-
-        def evaluate(read: Callable[[str], np.ndarray]) -> np.ndarray:
-            def noted(name: str) -> np.ndarray:
-                names.add(name)
-                return read(name)
-
-            return self._evaluate(function, noted).values.reshape(len(at_base), -1) * 1.0
-
-        extra, spread, is_pointwise = None, np.ptp(at_base, axis=(1, 2)), False
-        if self._posterior[self.var_name].dtype.kind == "f":
-            draws = node_draws(self._draws, list(self._chunks()), weights)
-            with np.errstate(all="ignore"):
-                extra = extra_nodes(
-                    evaluate,
-                    draws,
-                    self.var_name,
-                    self._nodes.log_ratios,
-                    weights,
-                    at_nodes,
-                    spread,
-                )
-            # What theta decides alone has no spread at a node, so a point mass can pick its value.
-            few = map(draws.few, names)
-            is_pointwise = any(np.isclose(x, x[:, :1], 1e-9, 0, True).all() for x in few)
-        # The base prior's draws vary, and yet every draw at every node gives one of their ends.
-        ends = np.array([at_base.min(axis=(1, 2)), at_base.max(axis=(1, 2))])[..., None]
-        is_at_end = (np.abs(at_nodes - ends) <= 1e-9 * spread[:, None]).all(axis=2)
-        is_unseen = extra is None and (is_at_end.any(axis=0) & _is_common(at_base)).any()
-        if extra is None and is_pointwise and is_at_end.all() and not spread.any():
-            raise EvidenceError(
-                f"The quantity is the same at every value of {self.var_name!r} that was tried, "
-                "which does not show that it is so between them. If it is a narrow event, widen it."
-            )
-        if is_unseen or (extra and self._shells):
-            raise EvidenceError(
-                f"The quantity changes within less than the gaps between the values of "
-                f"{self.var_name!r} that were tried. Widen the event."
-            )
-        return extra
+        is_continuous = self._posterior[self.var_name].dtype.kind == "f"
+        return checked_extra_nodes(
+            lambda read: self._evaluate(function, read).values,
+            node_draws(self._draws, list(self._chunks()), weights) if is_continuous else None,
+            self.var_name,
+            self._nodes.log_ratios,
+            weights,
+            at_base,
+            at_nodes,
+            needs_volume=bool(self._shells),
+        )
 
     def _evaluate(self, quantity: str | Function, read: Callable[..., np.ndarray]) -> xr.DataArray:
         draws = LazyDraws(self._posterior, read)
@@ -390,12 +360,6 @@ class LazyDraws(Mapping[str, xr.DataArray]):
 
     def __len__(self) -> int:
         return len(self._posterior.data_vars)
-
-
-def _is_common(at_base: np.ndarray) -> np.ndarray:
-    """Whether a quantity (element, chain, draw) leaves its usual value in a fair share of draws."""
-    usual = np.median(at_base, axis=(1, 2), keepdims=True)
-    return (at_base != usual).mean(axis=(1, 2)) > policy.RARE_EVENT
 
 
 def _saved_draws(draws: Mapping[str, np.ndarray], each: int, name: str, rows: slice) -> np.ndarray:
