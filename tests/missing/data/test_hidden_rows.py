@@ -65,7 +65,17 @@ def test_a_row_of_totals_is_no_case_of_a_survey(write, last, name):
 
 
 @pytest.mark.parametrize(
-    "layout", ["T a b", "a b T mean", "a A b B", "A a B b", "T A a B b", "a A b B T"]
+    "layout",
+    [
+        "T a b",
+        "a b T mean",
+        "a A b B",
+        "A a B b",
+        "T A a B b",
+        "a A b B T",
+        "T a A b B",
+        "A a B b T",
+    ],
 )
 def test_unlabelled_sums_of_weights_are_found_wherever_they_stand(write, layout):
     weights = np.random.default_rng(0).lognormal(size=(2, 30)).round(2)

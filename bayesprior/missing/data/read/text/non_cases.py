@@ -136,12 +136,13 @@ class NonCaseChecks:
     def check_sums(self, last: np.ndarray, tally: RawTally, rows: int) -> None:
         """Refuse a heavy row that adds up those above or below it, and a last row that does.
 
-        Of subtotals, the first or the last is such a row. ``last`` has that row's count and weight.
+        Of subtotals, the first or the last is such a row, unless a grand total is in the way. That
+        then holds a third of the whole. ``last`` has the last row's count and weight.
         """
         found = [
             line
             for line, weight, so_far in self.heavy_rows
-            for others, total in (so_far - (1, weight), self.weighed - so_far)
+            for others, total in (so_far - (1, weight), self.weighed - so_far, self.weighed / 3)
             if others >= FEWEST_LABELS and np.isclose(weight, total, TOTAL_WITHIN, 0)
         ]
         is_sum = np.isclose(2 * last, tally.totals.sum(axis=0), TOTAL_WITHIN, 0)[:2].any()
