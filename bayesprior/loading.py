@@ -21,9 +21,9 @@ _READERS = {
     "tipping_point": "bayesprior:TippingPoint.from_saved",
     "network": "bayesprior:Network.from_saved",
     "model_fit": "bayesprior:ModelFit.from_saved",
-    "model_sensitivity": "bayesprior.missing.model.sensitivity:ModelSensitivity.from_saved",
-    "model_tipping_point": "bayesprior.missing.model.tipping:ModelTippingPoint.from_saved",
-    "fit": "bayesprior.missing.results.restore:fit_from_saved",
+    "model_sensitivity": "bayesprior:Sensitivity.from_saved",
+    "model_tipping_point": "bayesprior:TippingPoint.from_saved",
+    "fit": "bayesprior.missing.restore:fit_from_saved",
 }
 
 

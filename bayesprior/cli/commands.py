@@ -17,9 +17,9 @@ import bayesprior as bp
 
 from ..core.display import Report, spreadsheet_text
 from ..core.saving import replacing
+from ..missing.ask.quantities import Shares
 from ..missing.data.labels import loose_key
 from ..missing.data.read import as_source, read_margin
-from ..missing.quantities import Shares
 from .overwriting import outputs_of, refusing_to_open
 
 _PLOTTED_ODDS = 41

@@ -1,8 +1,10 @@
 """The errors that bayesprior raises in place of a number it cannot stand behind."""
 
 import json
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 _MOST_CHOICES_SHOWN = 20
@@ -48,6 +50,15 @@ class EvidenceError(BayesPriorError):
     def __init__(self, message: str, estimate: Any = None) -> None:
         super().__init__(message)
         self.estimate = estimate
+
+
+class NotIdentifiedWarning(UserWarning):
+    """Many values fit the data equally well, and the prior has chosen among them."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the user's own line."""
+    warnings.warn(message, category, skip_file_prefixes=(str(Path(__file__).parents[1]),))
 
 
 def unknown_choice(kind: str, found: object, choices: Iterable[object]) -> str:

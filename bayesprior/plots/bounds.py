@@ -10,10 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..core.errors import DataError
-from ..missing.quantities import Shares
-from ..missing.query import Among, Given, Names, Query, as_names, entry_labels
-from ..missing.results.compare import check_no_groups, named_fits
-from ..missing.results.fit import Fit
+from ..missing.answer.compare import named_fits
+from ..missing.ask.quantities import Shares
+from ..missing.ask.query import Among, Given, Names, Query, as_names, entry_labels
 from ..missing.table.incomplete import IncompleteTable
 from .style import COLOURS, GREY, LIGHT_GREY, ShownOnce, literal, row_labels
 
@@ -51,10 +50,11 @@ def plot_bounds(
     >>> figure = bp.plot_bounds(fits, "vote", given="sex")
     """
     named = {} if isinstance(fits, IncompleteTable) else named_fits(fits)
-    is_model = any(not isinstance(fit, Fit) for fit in named.values())
+    is_model = any(fit.posterior.basis is None for fit in named.values())
     if is_model:
-        check_no_groups(given, among)
-        summaries = [fit.summary(target, ci_prob=ci_prob) for fit in named.values()]
+        summaries = [
+            fit.summary(target, given, among=among, ci_prob=ci_prob) for fit in named.values()
+        ]
         index = summaries[0].index
         _check_rows([summary.index for summary in summaries])
         limits = _model_bounds(list(named.values()), target, within, random_seed)
@@ -65,8 +65,8 @@ def plot_bounds(
         quantities = [Shares(data._query(target, given, among)) for data in sources]
         query, index = quantities[0].query, quantities[0].index
         _check_rows([quantity.index for quantity in quantities])
-        bounded = list(named.values()) or [fits]
-        limits = [one._bounds(own) for one, own in zip(bounded, quantities, strict=True)]
+        bounded = [fit._bounds for fit in named.values()] or [fits._estimator.bounds]
+        limits = [bounds(own) for bounds, own in zip(bounded, quantities, strict=True)]
         summaries = [
             fit.summary(target, given, among=among, ci_prob=ci_prob) for fit in named.values()
         ]
@@ -95,7 +95,7 @@ def plot_bounds(
         )
 
     if isinstance(fits, IncompleteTable):
-        mode = fits._mode(query).ravel()
+        mode = fits._estimator.estimate(query).ravel()
         handles += axes.plot(mode, rows[0], "o", color=COLOURS[0])
     for at, (summary, row) in enumerate(zip(summaries, rows, strict=False)):
         summary = summary.reindex(index)

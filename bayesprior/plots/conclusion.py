@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from ..missing.query import entry_labels
-from ..missing.sensitivity import Sensitivity
+from ..missing.answer.sensitivity import Sensitivity
+from ..missing.ask.query import entry_labels
 from .sensitivity import columns_on_grid, label_axis, neutral_point
 from .style import GREY, ShownOnce, line_style, literal
 

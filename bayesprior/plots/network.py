@@ -17,8 +17,8 @@ from matplotlib.textpath import text_to_path
 from scipy.optimize import isotonic_regression
 
 from ..core.errors import DataError
+from ..missing.ask.query import Names, as_names
 from ..missing.network.incomplete import IncompleteNetwork
-from ..missing.query import Names, as_names
 from .style import ShownOnce, literal
 
 MOST_NODES = 500

@@ -4,9 +4,9 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.figure import Figure
 
+from ..core.dirichlet import tails
 from ..core.settings import RandomSeed
-from ..missing.dirichlet import tails
-from ..missing.table.fit import TableFit
+from ..missing.answer.fit import Fit
 from ..missing.table.naming import PATTERN, PATTERN_COUNTS
 from .style import COLOURS, GREY, ShownOnce, literal, row_labels
 
@@ -14,7 +14,7 @@ _MOST_PATTERNS = 50
 
 
 def plot_pattern_check(
-    fit: TableFit, *, ci_prob: float = 0.95, random_seed: RandomSeed = None
+    fit: Fit, *, ci_prob: float = 0.95, random_seed: RandomSeed = None
 ) -> Figure:
     """Draw each pattern's observed count against the counts that the fit would replicate.
 
@@ -34,7 +34,7 @@ def plot_pattern_check(
     >>> table = bp.IncompleteTable(bp.datasets.chile(), ["sex", "vote"], count="count")
     >>> figure = bp.plot_pattern_check(table.fit(bp.MCAR()))
     """
-    if not isinstance(fit, TableFit):
+    if not isinstance(fit, Fit):
         raise TypeError(f"Expected a table's fit under one mechanism; got {type(fit).__name__}.")
     ends, tree = tails(ci_prob), fit.posterior_predictive(random_seed)
     observed = tree["observed_data"][PATTERN_COUNTS].to_numpy()

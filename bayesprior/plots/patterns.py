@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from ..core.settings import require_count
+from ..missing.categorical.incomplete import IncompleteData
 from ..missing.data.cases import MISSING
-from ..missing.incomplete import IncompleteData
 from .style import COLOURS, GREY, LIGHT_GREY, ShownOnce, row_labels
 
 _MOST_VARIABLES = 100

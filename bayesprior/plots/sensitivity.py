@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from ..missing.query import entry_labels, labelled_index
-from ..missing.sensitivity import Axis, Sensitivity
+from ..missing.answer.profile import Axis
+from ..missing.answer.sensitivity import Sensitivity
+from ..missing.ask.query import entry_labels, labelled_index
 from .style import COLOURS, GREY, LOG_SCALE_RATIO, ShownOnce, literal
 
 _MOST_PANELS = 60

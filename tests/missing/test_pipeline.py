@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import bayesprior as bp
-from bayesprior.missing.pipeline import METHODS
+from bayesprior.missing.categorical.incomplete import METHODS
 
 QUESTIONS = ["secession", "attendance", "independence"]
 SURVEYS = {

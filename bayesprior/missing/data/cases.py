@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ...core.errors import DataError, keyword, unknown_choice
-from .design import Design, SingleCases, design_from_saved
+from .design import Design, design_from_saved
 from .labels import Label, level_index
 
 MISSING = -1
@@ -42,6 +42,8 @@ class Cases:
         saved files do not hold them.
     sampling : Design or None
         The strata and clusters, or the replicate weights, if any were named.
+    ordered : tuple of str
+        The variables that came as ordered Categoricals.
     """
 
     levels: Mapping[str, tuple[Label, ...]]
@@ -53,6 +55,7 @@ class Cases:
     notes: tuple[str, ...] = ()
     stated_missing: Mapping[str, Sequence[Label]] | None = None
     sampling: Design | None = None
+    ordered: tuple[str, ...] = ()
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -98,11 +101,16 @@ class Cases:
         """How the cases were drawn: one by one, unless ``sampling`` says otherwise."""
         if self.sampling is not None:
             return self.sampling
-        if self.squared_weights is None:
-            return SingleCases("", math.inf, self.counts)
-        return SingleCases(
-            "Design: weighted cases, drawn one by one.", math.inf, self.squared_weights
-        )
+        text = "" if self.weights is None else "Design: weighted cases, drawn one by one."
+        return Design(text, math.inf)
+
+    def ranks(self, variable: str) -> np.ndarray | None:
+        """Each level's place in the order of an ordered variable or of numeric codes."""
+        labels = self.levels[variable]
+        if variable in self.ordered:
+            return np.arange(len(labels))
+        is_numeric = not any(isinstance(label, str) for label in labels)
+        return np.argsort(np.argsort(labels)) if is_numeric else None
 
     def column(self, variable: str) -> np.ndarray:
         return self.codes[:, self.axis(variable)]
@@ -189,6 +197,7 @@ class Cases:
             "missing_labels": dict(self.missing_labels),
             "notes": self.notes,
             "stated_missing": self.stated_missing,
+            "ordered": self.ordered,
         }
         arrays = {name: getattr(self, name) for name in _ARRAYS}
         if self.sampling is not None:
@@ -208,6 +217,7 @@ class Cases:
             missing_labels=header["missing_labels"],
             notes=tuple(header["notes"]),
             stated_missing=header.get("stated_missing"),
+            ordered=tuple(header.get("ordered", ())),
             **own,
         )
 
@@ -233,3 +243,13 @@ def distinct_rows(codes: np.ndarray, shape: Sequence[int]) -> tuple[np.ndarray, 
     rows = np.full(space, -1)
     rows[key] = np.arange(len(codes))
     return rows[rows >= 0], ((rows >= 0).cumsum() - 1)[key]
+
+
+def all_codes(shape: Sequence[int]) -> np.ndarray:
+    """Every combination of levels, as (combination, variable) in C order."""
+    return np.indices(shape, CODE).reshape(len(shape), math.prod(shape)).T
+
+
+def strides(shape: Sequence[int]) -> np.ndarray:
+    """How far one step along each axis moves in a flattened array."""
+    return np.array([math.prod(shape[axis + 1 :]) for axis in range(len(shape))], dtype=np.intp)

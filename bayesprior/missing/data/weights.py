@@ -10,10 +10,13 @@ Kish, L. (1965). Survey Sampling. Wiley.
 """
 
 import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from .cases import Cases
+from .cases import MISSING, Cases
+from .design import Sample
 
 
 def case_weight(weights: np.ndarray, squares: np.ndarray, *, empty: float = 1.0) -> np.ndarray:
@@ -35,6 +38,19 @@ def scaled_weights(cases: Cases) -> tuple[np.ndarray, np.ndarray]:
         return cases.counts, cases.counts
     unit = overall_case_weight(cases)
     return cases.weights / unit, cases.squared_weights / unit**2
+
+
+def as_sample(cases: Cases, group: np.ndarray | None = None, asked: Sequence[str] = ()) -> Sample:
+    """The cases as a design sees them, in a question about some variables or about all."""
+    weights, squares = scaled_weights(cases)
+    unit, is_blank = overall_case_weight(cases), cases.columns(asked or cases.variables) == MISSING
+    group = np.full(len(weights), -1) if group is None else group
+    return Sample(weights * unit, squares * unit**2, group, is_blank.any(axis=1))
+
+
+def sampling_root(cases: Cases, group: np.ndarray | None = None, asked: Sequence[str] = ()) -> Any:
+    """The design's root, for masses in the units of ``scaled_weights``."""
+    return cases.design.root(as_sample(cases, group, asked)) * (1 / overall_case_weight(cases))
 
 
 def stratum_case_weights(cases: Cases) -> np.ndarray:

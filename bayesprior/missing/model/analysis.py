@@ -12,16 +12,17 @@ from ...core.progress import Status
 from ...core.resampling import systematic
 from ...core.settings import Settings
 from ...priors.mixing.weights import posterior_weights
-from ..mechanisms import Mechanism
-from ..query import unused_name
-from ..sampling import SamplerRun, sample_until_converged
+from ..answer.fit import weights_note
+from ..ask.mechanisms import Mechanism
+from ..ask.query import unused_name
+from ..factors.sampling import SamplerRun, sample_until_converged
 from . import policy
 from .candidate import REMEDY, Departing, ModelCandidate, ModelDraws, spread_starts
 from .directions import Direction, ModelDeparture, departure_of
 from .entries import Entries, entry_values
 from .extremes import ExtremeSearch
-from .result import ModelFit, weights_note
-from .surface import Posteriors
+from .packed import Packed
+from .result import ModelFit, ModelPosterior
 
 
 class Analysis:
@@ -38,7 +39,7 @@ class Analysis:
         self._owner, self._candidates, self._belief = owner, candidates, belief
         self._joint = next(iter(candidates.values())).joint
         self.settings, self._status = settings, status
-        self._notes: dict[str, None] = {}
+        self.names, self._notes = list(candidates), dict[str, None]()
 
     @cached_property
     def _mar(self) -> dict[Any, ModelDraws]:
@@ -67,7 +68,8 @@ class Analysis:
 
     @property
     def notes(self) -> list[str]:
-        return [*self._notes, *([self._weights_note] if self.weights else [])]
+        weights = weights_note("of the priors, after the recorded data", self.weights)
+        return [*self._notes, *([weights] if self.weights else [])]
 
     def fit(self, mechanism: Mechanism, on: Any) -> ModelFit:
         departure = departure_of(self._joint, mechanism, self.settings.size, self.settings.rng)
@@ -75,7 +77,7 @@ class Analysis:
         fits = {name: self._fit(name, mechanism, departure, movers[name]) for name in movers}
         if not self.weights:
             return next(iter(fits.values()))
-        return ModelFit._mix(fits, self.weights, mechanism, self._weights_note, self.settings.rng)
+        return ModelFit.mixture(fits, self.weights, self.settings.rng, mechanism)
 
     def completions(self, mechanism: Mechanism, on: Any, copies: int) -> np.ndarray:
         """The blanks (copy, blank), from draws that lie far apart in the chains."""
@@ -127,7 +129,7 @@ class Analysis:
 
         def packed(name: Any, points: np.ndarray) -> np.ndarray:
             density = self._candidates[name].joint.completed
-            return Posteriors.pack(entry_values(density, entries, points))
+            return Packed.pack(entry_values(density, entries, points))
 
         @cache
         def refitted(distances: tuple[float, ...], count: int, copies: int) -> np.ndarray:
@@ -154,13 +156,9 @@ class Analysis:
             if precise:
                 return refitted(tuple(distances), size, copies)
             here, there = (refitted(point, few, copies) for point in (tuple(distances), origin))
-            return Posteriors.corrected(here, there, known)
+            return Packed.corrected(here, there, known)
 
         return fit_at
-
-    @property
-    def _weights_note(self) -> str:
-        return weights_note("of the priors, after the recorded data", self.weights)
 
     def _departing(
         self, directions: Sequence[Direction], data: dict[str, np.ndarray], on: Any
@@ -202,5 +200,7 @@ class Analysis:
             dims = ["chain", "draw", *(f"{label}_dim_{axis}" for axis in range(values.ndim - 1))]
             own = values[sources].reshape(settings.chains, settings.draws, *values.shape[1:])
             idata["posterior"][label] = xr.DataArray(own, dims=dims)
-        incomplete, notes = tuple(self._joint.incomplete), tuple(mover.notes)
-        return ModelFit(self._owner, mechanism, draws.method, idata, diagnostics, incomplete, notes)
+        posterior = ModelPosterior(
+            draws.method, tuple(mover.notes), stored=idata, diagnostics=diagnostics
+        )
+        return ModelFit(self._owner, mechanism, posterior, incomplete=tuple(self._joint.incomplete))

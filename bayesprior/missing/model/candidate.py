@@ -32,10 +32,10 @@ from ...evidence.controller import integrate
 from ...evidence.estimator import estimate
 from ...evidence.faults import FaultKind
 from ...evidence.integrand import Integrand
+from ..answer.tipping import OutsideSupportError
 from ..data.coding import Coding, LevelCoding, ScaleCoding
-from ..sampling import SamplerRun, sample_until_converged
+from ..factors.sampling import SamplerRun, sample_until_converged
 from . import policy
-from .balancing import balanced
 from .directions import Direction
 from .ensemble import equilibrate
 from .likelihood.joint import Joint
@@ -43,10 +43,6 @@ from .likelihood.observed import ObservedModel
 from .selection import LOG_ODDS, SelectionModel
 
 REMEDY = "Raise `draws`, write hierarchies in non-centred form, or give firmer priors."
-
-
-class OutsideSupportError(ModelError):
-    """A departure takes a blank to a value that the model rules out."""
 
 
 class ModelDraws(NamedTuple):
@@ -132,11 +128,8 @@ class ModelCandidate:
 
         draws, diagnostics = sample_until_converged(run, settings, "auto", REMEDY, (1, 4))
         status("drawing the blanks")
-        stats, points = (
-            dict(draws.sample_stats),
-            balanced(density, draws.points, np.arange(density.size)),
-        )
-        if "lp" not in stats or points is not draws.points:
+        stats, points = dict(draws.sample_stats), draws.points
+        if "lp" not in stats:
             stats["lp"] = density.log_density(points)
         points = completed_points(joint, self.observed, points, settings.rng)
         return draws._replace(points=points, sample_stats=stats, diagnostics=diagnostics)
@@ -215,9 +208,6 @@ class Mover:
         )
         if is_new or self.density.cores:
             check_density(self.density, points)
-        # Draws that share a start serve a grid or a search, which would gain little for the cost.
-        if copies == 1 and (moved := balanced(self.density, points, self._moving)) is not points:
-            return moved, self.density.log_density(moved)
         return points, log_density
 
     def _with_gradient(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

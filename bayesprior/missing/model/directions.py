@@ -13,10 +13,10 @@ import pymc as pm
 from ...core.alignment import Labelled
 from ...core.errors import DataError, unknown_choice
 from ...core.isolation import graph_work
-from ..departures import is_prior, pymc_prior
-from ..mechanisms import MNAR, Mechanism, Statement
+from ..ask.amounts import Amount, stated_amounts
+from ..ask.departures import is_prior, pymc_prior
+from ..ask.mechanisms import MNAR, Mechanism, Statement
 from . import policy
-from .amounts import Amount, stated_amounts
 from .likelihood.joint import IncompleteVariable, Joint
 
 

@@ -14,6 +14,7 @@ from pytensor.graph.traversal import ancestors
 from ...core.errors import DataError
 from ...core.progress import Status
 from ...core.settings import Settings
+from ..data.limits import NUMBERS_AT_ONCE
 from . import policy
 from .candidate import ModelCandidate, Mover, spread_starts
 from .directions import aligned
@@ -150,9 +151,7 @@ class ExtremeSearch:
         if not blanks.intersection(ancestors([graph])):
             return 0.0
         found = np.empty(self._options.shape)
-        for columns in np.array_split(
-            np.arange(count), 1 + count * len(point) // policy.CHUNK_ENTRIES
-        ):
+        for columns in np.array_split(np.arange(count), 1 + count * len(point) // NUMBERS_AT_ONCE):
             for row, option in zip(found, self._options, strict=True):
                 rows = np.tile(point, (len(columns), 1))
                 rows[np.arange(len(columns)), columns] = option[columns]

@@ -8,36 +8,29 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
-from ...core.display import Report, Reported
-from ...core.errors import DataError, ModelError, unknown_choice
-from ...core.progress import progress, report
-from ...core.settings import Settings, require_count, require_finite
+from ...core.display import Report
+from ...core.errors import ModelError, unknown_choice
+from ...core.progress import report
+from ...core.settings import Settings, require_count
 from ...evidence.policy import LEAST_DRAWS
 from ...priors.mixing.weights import Weights, normalised
 from ...priors.models.same_data import check_same_data
-from ..dirichlet import tails
-from ..mechanisms import MAR, MCAR, Mechanism, as_mechanism
-from ..query import labelled_index
-from ..results.averaged import named_mechanisms
+from ..answer.fit import weights_note
+from ..answer.verbs import Incomplete, Request, running
+from ..ask.mechanisms import MAR, MCAR, Mechanism, as_mechanism, named_mechanisms
+from ..ask.query import labelled_index
 from .analysis import Analysis
 from .candidate import ModelCandidate
 from .covariates import named_covariates
-from .directions import departure_of, other_data
+from .directions import departure_of
 from .entries import Entries, entries_of
 from .extremes import allowed_values
-from .result import ModelFit, weights_note
+from .profile import MIXTURE, ModelProfile
+from .result import ModelFit
 from .selection import SelectionModel
-from .sensitivity import (
-    MIXTURE,
-    ModelSensitivity,
-    check_grid,
-    grid_axes,
-    model_sensitivity,
-)
-from .tipping import ModelTippingPoint, model_tipping_point, tipping_direction
 
 
-class IncompleteModel(Reported):
+class IncompleteModel(Incomplete):
     """A PyMC or Bambi model whose observed variables hold NaN.
 
     Parameters
@@ -133,8 +126,7 @@ class IncompleteModel(Reported):
         named = {name: self._checked(mechanism, on) for name, mechanism in named.items()}
         with self._analysis("Averaging", sampling) as analysis:
             fits = {name: analysis.fit(mechanism, on) for name, mechanism in named.items()}
-            note = weights_note("of the mechanisms, which are your belief", belief)
-            return ModelFit._mix(fits, belief, None, note, analysis.settings.rng)
+            return ModelFit.mixture(fits, belief, analysis.settings.rng)
 
     def impute(
         self,
@@ -236,122 +228,12 @@ class IncompleteModel(Reported):
         frame.attrs["sharp"] = False
         return frame
 
-    def sensitivity(
-        self,
-        target: str,
-        *,
-        shift: Mapping[str, Any] | None = None,
-        odds: Mapping[str, Any] | None = None,
-        data: Mapping[str, Any] | None = None,
-        by: Any = None,
-        where: Any = None,
-        on: Any = None,
-        within: Mapping[str, Any] | None = None,
-        threshold: float | None = 0.0,
-        ci_prob: float = 0.95,
-        **sampling: Any,
-    ) -> ModelSensitivity:
-        """Estimates over a grid of departures from MAR, under each candidate and their mixture.
-
-        Parameters
-        ----------
-        target : str
-            As for ``bounds``.
-        shift, odds : dict
-            For a variable, a sequence of values, which is an axis of the grid.
-        data : dict, optional
-            As for ``MNAR``: the shifts are then added to this prediction of the blanks.
-        by : array, optional
-            Each row's group, such as its arm. Every group gets its own axis, and a dict of group
-            to values, in place of the values, gives each its own.
-        where : array of bool, optional
-            The rows or entries that depart. MAR holds in the others.
-        on
-            As for ``fit``.
-        within : dict, optional
-            If given, the table has the ``bounds`` too.
-        threshold : float or None
-            Where the conclusion changes. ``p_above`` is the probability of exceeding it.
-        ci_prob : float
-        """
-        entries, _ = self._entries(target), tails(ci_prob)
-        if threshold is not None:
-            require_finite("threshold", threshold)
-        pairs = grid_axes(self._joint, {"shift": shift, "odds": odds}, by, where)
-        directions, axes = zip(*pairs, strict=True)
-        check_grid(axes, len(entries.labels) * (len(self._candidates) + 1))
-        options = None if within is None else allowed_values(self._joint, within)
-        with self._analysis("Sensitivity", sampling) as analysis:
-            fit_at = analysis.surface(entries, directions, other_data(self._joint, data), on)
-            bounds = np.full((len(self._candidates), len(entries.labels), 2), np.nan)
-            if options is not None:
-                bounds = analysis.bounds(entries, options)
-            weights, notes = analysis.weights, analysis.notes
-            return model_sensitivity(
-                fit_at,
-                axes,
-                target,
-                entries.labels,
-                weights,
-                bounds,
-                threshold,
-                ci_prob,
-                notes,
-                bool(data),
-            )
-
-    def tipping_point(
-        self,
-        target: str,
-        *,
-        threshold: float = 0.0,
-        below: bool = False,
-        prob: float | None = None,
-        shift: str | None = None,
-        odds: str | Mapping[str, Any] | None = None,
-        data: Mapping[str, Any] | None = None,
-        where: Any = None,
-        on: Any = None,
-        **sampling: Any,
-    ) -> ModelTippingPoint:
-        """The shift or odds nearest to MAR at which a conclusion flips.
-
-        The conclusion is that ``target``, which must be one number, is above ``threshold``.
-
-        Parameters
-        ----------
-        below : bool
-            Conclude that it is below the threshold instead.
-        prob : float, optional
-            Require this posterior probability, such as 0.975, not just the posterior mean.
-        shift, odds : str
-            Give one of them: the variable whose shift, or whose odds for each unit, vary.
-            ``odds={"y": level}`` varies those of one level.
-        target, threshold, data, where, on
-            As for ``sensitivity``.
-        """
-        entries = self._entries(target)
-        if len(entries.labels) != 1:
-            raise DataError(
-                f"A tipping point is about one number. Name an entry, as in {entries.labels[-1]!r}."
-            )
-        if prob is not None and not 0 < prob < 1:
-            raise ValueError(f"prob must lie between 0 and 1, such as 0.975; got {prob!r}.")
-        require_finite("threshold", threshold)
-        direction, varied, radii = tipping_direction(self._joint, shift, odds, where)
-        with self._analysis("Tipping point", sampling) as analysis:
-            fit_at = analysis.surface(entries, [direction], other_data(self._joint, data), on)
-            return model_tipping_point(
-                fit_at,
-                direction,
-                varied,
-                radii,
-                (entries.labels[0], threshold, below, prob),
-                analysis.weights,
-                analysis.settings.size,
-                "the other data" if data else "MAR",
-                analysis.notes,
-            )
+    def _profile(self, request: Request, sampling: Mapping[str, Any]) -> ModelProfile:
+        own = "level", "over", "between", "measure", "given", "among", "adjust", "do", "shares"
+        request.refuse(own, "tables and networks. A model takes a target such as 'effect[8]'")
+        return ModelProfile(
+            self._joint, self._started(sampling), self._entries(request.target), request
+        )
 
     @property
     def _has_finite_support(self) -> bool:
@@ -379,15 +261,14 @@ class IncompleteModel(Reported):
     def _analysis(
         self, title: str, sampling: Mapping[str, Any], weighed: bool = True
     ) -> Iterator[Analysis]:
-        known = ("draws", "chains", "cores", "random_seed", "progressbar", "timeout")
-        if unknown := [name for name in sampling if name not in known]:
-            raise TypeError(unknown_choice("argument", unknown[0], known))
-        own = {name: value for name, value in sampling.items() if name in known[:4]}
-        settings = Settings.parse(**own, least_draws=LEAST_DRAWS)
+        with running(title, sampling) as own:
+            yield self._started(own, weighed)
+
+    def _started(self, sampling: Mapping[str, Any], weighed: bool = True) -> Analysis:
+        settings = Settings.parse(**sampling, least_draws=LEAST_DRAWS)
         settings.require_room(self._joint.density.size)
-        with progress(title, sampling.get("progressbar", True), sampling.get("timeout")):
-            belief = self._belief if weighed and len(self._candidates) > 1 else None
-            yield Analysis(self, self._candidates, belief, settings, report)
+        belief = self._belief if weighed and len(self._candidates) > 1 else None
+        return Analysis(self, self._candidates, belief, settings, report)
 
     def _report(self) -> Report:
         title = f"Incomplete model with {self._joint.blanks:,} blanks"

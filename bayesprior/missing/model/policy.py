@@ -16,9 +16,6 @@ MOST_CONFIGURATIONS, MOST_SUMMED_ENTRIES = 1024, 5_000_000
 """Joint values of linked blanks, and those times the terms: a gradient then takes 0.1 s."""
 MOST_COPIES = 32
 """Where a graph cannot be vectorised it is repeated, and PyTensor takes a minute over more."""
-CHUNK_ENTRIES = 2_000_000
-"""16 MB for each array while blanks are drawn."""
-
 # The model of the indicators
 
 INTERCEPT_SD, SLOPE_SD = 10.0, 5.0
@@ -36,8 +33,6 @@ LEAST_COMPLETIONS, MOST_DRAWS_A_COMPLETION = 1000, 4
 """Each completion costs a warm-up, and this many clear the gate whatever share is missing."""
 CHEAP_COST = 12_000
 """Up to this ``Density.cost``, 4,000 gradients take under half a second: all draws are refitted."""
-BALANCING_DRAWS, SMALLEST_JUMP = 20, 0.02
-"""Draws for each coordinate that a covariance needs, and what no smooth density changes by."""
 ROUNDS = ((2, 1), (2, 1), (4, 1), (4, 2), (8, 2), (16, 3), (32, 4), (64, 4))
 """Iterations and their length, in quarter periods. One of these forgets a Gaussian's start."""
 MOST_LEAPFROG_STEPS = 48
@@ -65,18 +60,14 @@ QUANTILES = 1000
 """They stand for a posterior on a grid, so a probability is known to 0.001."""
 NODE_COMPLETIONS, DRAWS_A_NODE_COMPLETION = 400, 10
 """A node only has to show the change from MAR, which common random numbers make nearly exact."""
-NODES = (3, 5, 9, 17, 33)
-"""Nested Chebyshev points on each axis. Three are exact for a shift in a linear model."""
 MOST_NODES = 400
 """Each is a fit, so this is some minutes."""
-MEAN_TOLERANCE, SD_TOLERANCE = 0.08, 0.06
-"""Misses of the interpolation, in sds, that are about three Monte Carlo errors of a fit."""
+INTERPOLATION_ERRORS = (0.08, 0.06)
+"""In the mean and the sd, in sds: about three Monte Carlo errors of a fit."""
 MOST_ENTRIES = 60
 """Entries of a target. Each is a panel of a plot, and two searches for bounds."""
 SHIFT_RADII, ODDS_RADII = (0.5, 1, 2, 4, 8, 16), (0.5, 1, 2, 4)
 """How far a tipping point is sought: in sds of the recorded values, and log odds for each sd."""
-REFINEMENTS = 6
-"""Steps of false position. The margins are smooth, so two usually reach Monte Carlo error."""
 TRIED_VALUES = 9
 """Values across its range that each blank may take: a covariate's extreme can lie inside."""
 INFLUENCE_DRAWS, SEARCH_STEPS, LEAST_CHANGED = 8, 16, 1 / 16

@@ -15,7 +15,7 @@ import pytensor.tensor as pt
 
 from ...core.isolation import graph_work
 from ...density.model.editing import ModelEditor
-from ..query import unused_name
+from ..ask.query import unused_name
 from . import policy
 from .covariates import IndicatorDesign, indicator_design
 from .directions import Direction

@@ -5,18 +5,18 @@ distribution under the MAR tables, times their odds.
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
-from ...core.errors import DataError
+from ...core.dirichlet import TINY
 from ...core.progress import report
-from ...core.settings import Settings
+from ...core.settings import MOST_VALUES, Settings
 from ...core.threads import in_threads, pieces
+from ..ask.departures import Departure
 from ..data.cases import MISSING, distinct_rows
 from ..data.imputing import Completion
-from ..departures import Departure
-from ..dirichlet import TINY
-from ..policy import MOST_EXPANDED_CELLS
+from ..data.limits import require_room
 from .counts import Counts
 from .junction.sampling import augment
 from .junction.tree import JunctionTree
@@ -45,11 +45,9 @@ class NetworkCompleter:
                 tilts.append(scope)
                 continue
             blank, levels = codes[:, node] == MISSING, structure.shape[node]
-            _require_room(
-                (len(codes) + blank.sum() * (levels - 1)) * codes.shape[1],
-                "Filling every variable that has shares= in every way",
-                "State odds= for some of them.",
-            )
+            size = (len(codes) + blank.sum() * (levels - 1)) * codes.shape[1]
+            what = "Filling every variable that has shares= in every way takes {} cells"
+            require_room(size, MOST_VALUES, what, "State odds= for some of them.")
             self._splits.append((place, blank, tuple(codes[blank][:, by].T)))
             codes = np.concatenate([codes[~blank], with_each_level(structure, codes[blank], node)])
             self.origins = np.concatenate(
@@ -57,22 +55,22 @@ class NetworkCompleter:
             )
         self.tree = JunctionTree(structure, codes, complete=True, tilts=tilts)
 
-    def cells(self, tables: np.ndarray, values: Values) -> np.ndarray:
-        """The tables, followed by the odds scaled to at most 1."""
+    def cells(self, tables: np.ndarray, values: Values, join: Any = np) -> np.ndarray:
+        """The tables, followed by the odds scaled to at most 1. ``join`` is NumPy or PyTensor."""
         odds = (values[at] / values[at].max(axis=-1, keepdims=True) for at in self._odds)
-        return np.concatenate([tables, *odds], axis=None)
+        return join.concatenate([tables, *(one.ravel() for one in odds)])
 
     def divide(
-        self, mass: np.ndarray, values: Values, rng: np.random.Generator | None = None
+        self, mass: np.ndarray, values: Values, rng: Any = None, join: Any = np
     ) -> np.ndarray:
         """Divide each pattern's mass among its copies: in proportion, or at random with ``rng``."""
         for place, blank, groups in self._splits:
             shares = values[place][groups]
             if rng is None:
-                divided = mass[blank, None] * shares
+                divided = mass[blank][:, None] * shares
             else:
                 divided = rng.multinomial(mass[blank].astype(np.int64), shares)
-            mass = np.concatenate([mass[~blank], divided], axis=None)
+            mass = join.concatenate([mass[~blank], divided.ravel()])
         return mass
 
     def expected_counts(self, tables: np.ndarray, mass: np.ndarray, values: Values) -> np.ndarray:
@@ -87,7 +85,7 @@ class Shift:
     is the closed form of a table: respondents as under MAR, and the rest as stated.
     """
 
-    def __init__(self, counts: Counts, departures: Sequence[Departure], centre: np.ndarray) -> None:
+    def __init__(self, counts: Counts, departures: Sequence[Departure], draws: np.ndarray) -> None:
         structure, cases = counts.structure, counts.cases
         columns = [structure.position(departure.variable) for departure in departures]
         moved = cases.codes[:, columns].min(axis=1) == MISSING
@@ -95,20 +93,16 @@ class Shift:
         self.plain = NetworkCompleter(structure, cases.codes[moved], ())
         self.departed = NetworkCompleter(structure, cases.codes[moved], departures)
         self.mass = counts.mass[moved]
-        self.sizes = cases.counts[moved]
         unmoved = counts.prior.copy()
         if not moved.all():
             others = NetworkCompleter(structure, cases.codes[~moved], ())
-            unmoved += others.expected_counts(centre, counts.mass[~moved], ())
+            unmoved += others.expected_counts(draws.mean(axis=(0, 1)), counts.mass[~moved], ())
         self.unmoved = np.add.reduceat(unmoved, structure.row_offsets[:-1])
 
-    def __call__(
-        self, tables: np.ndarray, values: Values, rng: np.random.Generator | None
-    ) -> np.ndarray:
-        structure, mass, unmoved = self.counts.structure, self.mass, self.unmoved
-        if rng is not None:  # how many go unanswered is uncertain too
-            mass = mass * rng.standard_gamma(self.sizes) / self.sizes
-            unmoved = rng.standard_gamma(unmoved)
+    def __call__(self, tables: np.ndarray, values: Values, rng: np.random.Generator) -> np.ndarray:
+        # How many go unanswered is uncertain too.
+        structure, mass = self.counts.structure, rng.standard_gamma(self.mass)
+        unmoved = rng.standard_gamma(self.unmoved)
         before = self.plain.expected_counts(tables, mass, ())
         after = self.departed.expected_counts(tables, mass, values)
         totals = np.repeat(unmoved, structure.row_sizes) + structure.row_totals(before)
@@ -118,7 +112,7 @@ class Shift:
         return structure.normalised(np.maximum(shifted, TINY * fitted.max()))
 
 
-def imputation(counts: Counts, departures: Sequence[Departure]) -> Refit:
+def imputation(counts: Counts, departures: Sequence[Departure], draws: np.ndarray) -> Refit:
     """Complete every case at random, then draw from the posterior of the completed data."""
     structure = counts.structure
     completer = NetworkCompleter(structure, counts.cases.codes, departures)
@@ -134,13 +128,13 @@ def imputation(counts: Counts, departures: Sequence[Departure]) -> Refit:
 
 
 def refit_draws(refit: Refit, draws: np.ndarray, values: Values, settings: Settings) -> None:
-    """Refit every draw in place, each with its own draw (chain, draw, ...) of the values."""
+    """Refit every draw in place, each with its own draw of the values."""
     rngs = settings.rng.spawn(settings.chains)
     for some, _ in pieces(settings.draws, 1):
 
         def run_chain(chain: int, some: slice = some) -> None:
             for draw in range(some.start, some.stop):
-                own = [drawn[chain, draw] for drawn in values]
+                own = [drawn[chain * settings.draws + draw] for drawn in values]
                 draws[chain, draw] = refit(draws[chain, draw], own, rngs[chain])
 
         in_threads(run_chain, range(settings.chains), settings.cores)
@@ -158,11 +152,9 @@ def complete_rows(
     tree = completer.tree
     cases = completer.divide(np.maximum(counts, 1), values, rng)  # a row of count 0 is kept too
     repeats = np.where(tree.codes.min(axis=1) == MISSING, cases, cases > 0)
-    _require_room(
-        repeats.sum() * tree.codes.shape[1],
-        "Completing every case that the counts stand for",
-        "fit(method='imputation') works on the counts.",
-    )
+    what = "Completing every case that the counts stand for takes {} cells"
+    remedy = "fit(method='imputation') works on the counts."
+    require_room(repeats.sum() * tree.codes.shape[1], MOST_VALUES, what, remedy)
     patterns = np.repeat(np.arange(len(cases)), repeats)
     codes = tree.draw_cases(completer.cells(tables, values), patterns, rng)
     rows = completer.origins[patterns]
@@ -170,10 +162,3 @@ def complete_rows(
     first, inverse = distinct_rows(np.column_stack([rows, kinds]), [len(counts), len(rows)])
     totals = np.bincount(inverse, cases[patterns] // repeats[patterns]).astype(np.int64)
     return Completion(rows[first], codes[first], totals * (counts[rows[first]] > 0))
-
-
-def _require_room(cells: int, task: str, remedy: str) -> None:
-    if cells > MOST_EXPANDED_CELLS:
-        raise DataError(
-            f"{task} takes {cells:,} cells; the limit is {MOST_EXPANDED_CELLS:,}. {remedy}"
-        )

@@ -15,18 +15,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.errors import DataError
-from ..bounds import Tally, tally
-from ..data.cases import MISSING, Cases
+from ..ask.bounds import Tally, tally
+from ..ask.query import Query
+from ..data.cases import MISSING, Cases, strides
+from ..data.limits import MOST_COUNTS
 from ..data.weights import case_weight, scaled_weights
-from ..linearised.learning import is_well_filled
-from ..policy import MOST_CROSSTAB_CELLS
-from ..query import Query
 from .frames import table_array
 from .query import select_cells
-from .structure import Structure, simulated_codes, strides_of
+from .structure import Structure, simulated_codes
 
 _SIMULATED_CASES = 4000  # give a share of 1% to within a sixth of itself
-_NEXT_TO_NO_CASE = 0.5
 
 
 class CellCounts(NamedTuple):
@@ -83,13 +81,11 @@ class Counts:
 
     def __init__(self, structure: Structure, cases: Cases, stated_prior: np.ndarray) -> None:
         for node, name in enumerate(structure.nodes):
-            if (
-                slots := math.prod(n + 1 for n in structure.table_shape(node))
-            ) > MOST_CROSSTAB_CELLS // 2:
+            if (slots := math.prod(n + 1 for n in structure.table_shape(node))) > MOST_COUNTS // 2:
                 raise DataError(
                     f"The table of {name!r}, with {len(structure.parents[name])} parents, has "
                     f"{slots:,} cells when a blank counts as a level; the limit is "
-                    f"{MOST_CROSSTAB_CELLS // 2:,}. Remove edges into it, or merge levels."
+                    f"{MOST_COUNTS // 2:,}. Remove edges into it, or merge levels."
                 )
         self.structure = structure
         self.cases = replace(cases, codes=np.asfortranarray(cases.codes))  # read by column
@@ -106,7 +102,7 @@ class Counts:
             *shape, levels = structure.table_shape(node)
             codes = self.cases.codes[:, family[:-1]]
             known = (codes > MISSING).all(axis=1)
-            rows = codes[known] @ np.array(strides_of(shape), dtype=np.intp)
+            rows = codes[known] @ strides(shape)
             totals.append(np.bincount(rows, mass[known], math.prod(shape)).repeat(levels))
         return np.concatenate(totals)
 
@@ -127,15 +123,8 @@ class Counts:
     def cells(self) -> CellCounts:
         return self._count(self.mass)
 
-    @cached_property
-    def is_well_filled(self) -> bool:
-        """Whether every row of every table has so many cases that any mild prior gives the same."""
-        recorded = (self.cells.certain - self.prior) / self.case_weights + 1e-9
-        tables = (self.structure.table(recorded, node) for node in range(len(self.structure.nodes)))
-        return all(is_well_filled(table, -1) for table in tables)
-
     def share_in_empty_rows(self) -> float:
-        """The largest share of a node's cases that the tables put in rows with next to no case."""
+        """The largest share of a node's cases that the tables put in rows with under half a case."""
         structure, shares = self.structure, [0.0]
         certain = self.cells.certain
         cases = simulated_codes(
@@ -154,7 +143,7 @@ class Counts:
                 known, blank = np.split(rows, [-1], axis=axis)
                 rows = known + blank / levels
             if counts.any():  # a latent node's table is known through its children
-                shares.append(np.mean(rows[tuple(cases[list(family[:-1])])] < _NEXT_TO_NO_CASE))
+                shares.append(np.mean(rows[tuple(cases[list(family[:-1])])] < 1 / 2))
         return float(max(shares))
 
     def complete_cases(self) -> np.ndarray:

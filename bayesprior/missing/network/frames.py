@@ -7,8 +7,8 @@ import pandas as pd
 
 from ...core.alignment import Dimension, Labelled
 from ...core.errors import DataError
+from ..ask.query import labelled_index
 from ..data.labels import level_index
-from ..query import labelled_index
 from .structure import Structure
 
 

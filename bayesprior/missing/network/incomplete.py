@@ -1,44 +1,41 @@
 """A Bayesian network of known structure, and cases with missing answers to learn it from."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from ...core.display import Report
-from ...core.errors import ModelError
+from ...core.errors import ConvergenceError, warn
 from ...core.progress import progress
-from ...core.settings import Settings, require_count
-from ..bounds import Interval, Tally
+from ...core.settings import RandomSeed, Settings, generator, require_count
+from ..answer.posterior import Posterior
+from ..ask.departures import Departure
+from ..ask.mechanisms import Mechanism, as_mechanism
+from ..ask.query import Among, Given, Names, Query
+from ..categorical.estimator import Plan
+from ..categorical.incomplete import METHODS, IncompleteData
 from ..data.cases import MISSING, Cases
-from ..data.imputing import Completion
+from ..data.imputing import Source
 from ..data.read import DesignColumns, as_source, read_cases
-from ..departures import Departure
-from ..incomplete import IncompleteData
-from ..mechanisms import MAR, Mechanism, as_mechanism
-from ..pipeline import FitPlan, run_pipeline
-from ..policy import FEWEST_IMPUTING_DRAWS
-from ..query import Among, Given, Names, Query
-from ..results.averaged import AveragedFit
-from ..results.fit import Arrays
 from .bif.reader import read_structure
-from .counts import Counts, centred_pseudo_counts, pseudo_counts
-from .network import EMNetwork, Network
-from .query import parse_query, table_asked
+from .check import rejected_independences
+from .counts import pseudo_counts
+from .dirichlet import DirichletNetwork
+from .estimator import NetworkEstimator
+from .fit import NetworkFit
+from .junction.elimination import TreeTooLargeError
+from .latent import rarely_recorded
+from .naming import NetworkNaming
+from .network import EMNetwork, Network, read_only
+from .query import parse_query
 from .structure import Structure, levels_from, parents_from
 
-# Whatever needs numba, xarray or PyMC is imported where it is used, so that bounds start fast.
-if TYPE_CHECKING:
-    from .engine import NetworkEngine, NetworkPosterior
-    from .fit import NetworkFit
-    from .linearised import NetworkEstimator
 
-
-class IncompleteNetwork(IncompleteData["NetworkFit"]):
+class IncompleteNetwork(IncompleteData[NetworkFit]):
     """Cases with missing answers, and a Bayesian network whose tables are to be learnt from them.
 
     Parameters
@@ -61,6 +58,8 @@ class IncompleteNetwork(IncompleteData["NetworkFit"]):
         ``Network``'s tables; the nodes that it leaves out have a total of 1.
     strata, clusters : str, optional
         Columns that name each case's stratum and first-stage cluster. Cluster ids nest in strata.
+    fpc : str, optional
+        A column with the population's clusters or cases in each stratum, or the share drawn.
     replicate_weights : list of str, optional
         Columns of replicate weights, in place of strata and clusters.
     replicate_scale : float or list of float, optional
@@ -91,6 +90,10 @@ class IncompleteNetwork(IncompleteData["NetworkFit"]):
     0.4
     """
 
+    _fit_type, _methods = NetworkFit, (*METHODS, "family_collapse")
+    _dirichlet: DirichletNetwork
+    _estimator: NetworkEstimator
+
     def __init__(
         self,
         data: Any,
@@ -102,6 +105,7 @@ class IncompleteNetwork(IncompleteData["NetworkFit"]):
         *,
         strata: str | None = None,
         clusters: str | None = None,
+        fpc: str | None = None,
         replicate_weights: Sequence[str] | None = None,
         replicate_scale: float | Sequence[float] | None = None,
         degrees_of_freedom: float | None = None,
@@ -118,45 +122,74 @@ class IncompleteNetwork(IncompleteData["NetworkFit"]):
             parents, levels = structure.parents, {**structure.levels, **(levels or {})}
         else:
             parents, levels = parents_from(structure), {**levels_from(structure), **(levels or {})}
+        design = strata, clusters, replicate_weights, replicate_scale, degrees_of_freedom, fpc
+        columns = {"count": count, "survey_weights": survey_weights}
         cases = read_cases(
             data,
-            list(parents),
-            count=count,
-            survey_weights=survey_weights,
+            [*parents],
+            **columns,
             missing=missing,
             levels=levels,
-            survey=DesignColumns(
-                strata, clusters, replicate_weights, replicate_scale, degrees_of_freedom
-            ),
+            survey=DesignColumns(*design),
         )
-        cases.require_alternatives(declared=set(map(str, levels or ())))
-        super().__init__(cases, data, count)
-        structure = Structure(cases.levels, parents)
-        self._set_prior(structure, None if prior is None else pseudo_counts(structure, prior))
+        cases.require_alternatives(declared=set(map(str, levels)))
+        self.structure, self._missing = Structure(cases.levels, parents), cases.stated_missing
+        stated = None if prior is None else pseudo_counts(self.structure, prior)
+        self._set_up(cases, stated, Source.pinned(data, count, self._missing))
+        _ = self._dirichlet  # which refuses too large a table
 
-    def _set_prior(self, structure: Structure, prior: np.ndarray | None) -> None:
-        self.structure, self._has_default_prior = structure, prior is None
-        self._counts = Counts(
-            structure, self.cases, pseudo_counts(structure, 1) if prior is None else prior
-        )
+    def _under(self, prior: np.ndarray | None) -> DirichletNetwork:
+        own = pseudo_counts(self.structure, 1) if prior is None else prior
+        return DirichletNetwork(self.structure, self.cases, own)
+
+    def _learning(self) -> NetworkEstimator:
+        if not rarely_recorded(self._dirichlet.counts):
+            return NetworkEstimator(self.structure, self.cases)
+        # Latent classes have posteriors far from Gaussian, so Gibbs takes them where it can.
+        if self._dirichlet.decides:
+            return NetworkEstimator(self.structure, self.cases, self._dirichlet.tables_at)
+        return self._dirichlet
+
+    def _posterior(self, estimator: Any, plan: Plan, settings: Settings) -> Posterior:
+        estimator.check_plan(plan, settings)
+        try:
+            return super()._posterior(estimator, plan, settings)
+        except (TreeTooLargeError, ConvergenceError) as error:
+            if plan.method != "collapse" or self.cases.weights is not None:
+                raise
+            warn(
+                "method='collapse' cannot serve this network, so method='family_collapse' ran, "
+                f"which is biased when parents are missing. {error}"
+            )
+        return self._dirichlet.sample(plan._replace(method="family_collapse"), settings)
 
     @classmethod
-    def _restored_fit(
-        cls, cases: Cases, header: Mapping[str, Any], arrays: Arrays, **fields: Any
-    ) -> "NetworkFit":
-        from .fit import restored_fit
+    def _restored(cls, cases: Cases, header: Mapping[str, Any], prior: np.ndarray | None) -> Self:
+        network = cls.__new__(cls)
+        network.structure = Structure.from_lists(cases.levels, header["parents"])
+        network._missing = cases.stated_missing or header["missing"]  # as the earliest files need
+        network._set_up(cases, prior)
+        return network
 
-        network, structure = cls.__new__(cls), Structure.from_lists(cases.levels, header["parents"])
-        IncompleteData.__init__(network, cases, missing=header["missing"])
-        network._set_prior(structure, arrays.get("prior"))
-        estimate = arrays.get("estimate")
-        return restored_fit(network, arrays.get("concentration"), estimate=estimate, **fields)
+    def _unlabelled(
+        self, posterior: Any, departures: Sequence[Departure], is_linearised: bool
+    ) -> tuple[Any, dict[str, Any], list[np.ndarray]]:
+        names = NetworkNaming(self.structure)
+        tables = [posterior[names.table(name)].to_numpy() for name in self.structure.nodes]
+        cells = np.concatenate([table.reshape(*table.shape[:2], -1) for table in tables], axis=-1)
+        values = [
+            np.concatenate(posterior[names.name(one)].to_numpy())
+            if one.is_random
+            else np.repeat(one.values[None], cells[..., 0].size, axis=0)
+            for one in departures
+        ]
+        return read_only(cells), {}, values
 
-    @classmethod
-    def _average_type(cls) -> type[AveragedFit]:
-        from .fit import AveragedNetworkFit
-
-        return AveragedNetworkFit
+    def _distributions(
+        self, cells: np.ndarray, arrays: Mapping[str, np.ndarray]
+    ) -> list[np.ndarray]:
+        tables = [self.structure.table(cells, node) for node in range(len(self.structure.nodes))]
+        return [*tables, *(one[:, None] for one in arrays.values())]
 
     @property
     def edges(self) -> list[tuple[str, str]]:
@@ -173,8 +206,8 @@ class IncompleteNetwork(IncompleteData["NetworkFit"]):
         marked by a column ``kind``: they contain the answer from every completion's tables, but
         may be wider than those answers' range. The arguments are those of ``IncompleteTable``.
         """
-        if self._asks_for_all(target, given, among):
-            cells, index = self._bound_counts.cells, self.structure.cell_index()
+        if target is None and given is None and among is None:
+            cells, index = self._estimator.counts.cells, self.structure.cell_index()
             frame = pd.DataFrame({"lower": cells.lower, "upper": cells.upper}, index)
             frame.attrs["sharp"] = True
             return frame
@@ -182,13 +215,14 @@ class IncompleteNetwork(IncompleteData["NetworkFit"]):
 
     def widths(self) -> pd.Series:
         """The mean width of the bounds in each node's table."""
-        cells, index = self._bound_counts.cells, pd.Index(self.structure.nodes, name="node")
+        cells, index = self._estimator.counts.cells, pd.Index(self.structure.nodes, name="node")
         return pd.Series(self.structure.node_means(cells.upper - cells.lower), index, name="width")
 
     @property
     def mean_width(self) -> float:
         """The mean width of the bounds over all cells: 0 with complete data, and at most 1."""
-        return float(np.mean(self._bound_counts.cells.upper - self._bound_counts.cells.lower))
+        cells = self._estimator.counts.cells
+        return float(np.mean(cells.upper - cells.lower))
 
     def em(
         self,
@@ -231,190 +265,88 @@ class IncompleteNetwork(IncompleteData["NetworkFit"]):
         if not 0 <= tol < math.inf:
             raise ValueError(f"tol must be a number of at least 0; got {tol!r}.")
         with progress("EM", progressbar, timeout):
-            if self._learns:
-                run = self._estimator.em(max_iter, tol)
-            else:
-                run = self._engine.em(max_iter, tol, cores)[0]
+            runs = [point.run(max_iter, tol) for point in self._estimator.first_points(cores)]
+        # Rounding must not choose among modes that differ only in the names of their classes.
+        best = max(objectives[-1] for _, objectives, _ in runs)
+        point, objectives, converged = min(runs, key=lambda run: round(best - run[1][-1], 2))
         return EMNetwork.from_cells(
             self.structure,
-            run.cells,
-            log_likelihood=float(run.log_likelihood),
-            iterations=len(run.objectives) - 1,
-            converged=run.converged,
-            objectives=tuple(map(float, run.objectives)),
+            self._estimator.in_table_order(np.exp(point.log_cells)),
+            log_likelihood=float(point.expectation[0]),
+            iterations=len(objectives) - 1,
+            converged=converged,
+            objectives=tuple(map(float, objectives)),
         )
+
+    def check(
+        self,
+        alpha: float = 0.05,
+        *,
+        random_seed: RandomSeed = 0,
+        progressbar: bool = True,
+        timeout: float | None = None,
+    ) -> pd.DataFrame:
+        """The graph against the data: each independence that it implies and the data reject.
+
+        Each node is tested against every other that is neither its parent nor later in the graph,
+        given its parents. Blanks are filled in from the network under MAR.
+
+        Parameters
+        ----------
+        alpha : float
+            The chance that a right graph has any independence rejected. 1 lists them all.
+        random_seed, progressbar, timeout
+            As for ``fit``.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by ``node`` and ``other``, the worst first: the parents ``given``; ``z``, how many
+            sds the dependence exceeds chance by; and ``p_value``, adjusted for the number of tests.
+
+        Examples
+        --------
+        >>> import bayesprior as bp
+        >>> chain = [("secession", "attendance"), ("attendance", "independence")]
+        >>> bp.IncompleteNetwork(bp.datasets.slovenia(), chain, "count").check().index.tolist()
+        [('independence', 'secession')]
+        """
+        if not 0 < alpha <= 1:
+            raise ValueError(f"alpha must lie between 0 and 1, such as 0.05; got {alpha!r}.")
+        rng, cases, estimator = generator(random_seed), self.cases, self._estimator
+        with progress("Checking", progressbar, timeout):
+            tables = iter([estimator.tables_at()] * (3 if cases.incomplete else 1))
+            copies = estimator.completions(
+                Plan("auto"), tables, cases.codes, cases.counts.astype(int), rng
+            )
+            return rejected_independences(self.structure, cases, list(copies), alpha, rng)
 
     def model(self, mechanism: Mechanism | None = None) -> Any:
         """The PyMC model, with the blanks summed out by the junction tree.
 
-        Each table is a Deterministic ``p_<node>``. Each incomplete variable has an indicator
-        node, with rates ``missing_rate``; MNAR's odds make the variable one of its parents. The
-        observed ``patterns`` are the same under every mechanism and structure, so ``select_prior``
-        can weigh them. A default prior is the learnt one where a total of 1 in each row would
-        decide more than a trace, and otherwise that total.
+        It has the prior of ``fit``, and each table under the mechanism is a Deterministic
+        ``p_<node>``. Each incomplete variable has an indicator node, with rates ``missing_rate``.
+        The observed ``patterns`` are the same under every mechanism and structure, so
+        ``select_prior`` can weigh them.
         """
-        mechanism, cases = as_mechanism(mechanism), self.cases
-        departures = mechanism.departures(cases)
-        is_dropout = cases.is_monotone and len(cases.incomplete) > 1
-        if any(one.kind == "shares" or is_dropout for one in departures):
-            raise ModelError(
-                "Shares, and odds under dropout, are no indicator nodes: they have MAR's model and "
-                "evidence, and differ only in how the cases are completed afterwards. Use "
-                "model(bp.MAR()), or fit(mechanism), which fits that model and then completes."
-            )
-        tree, learns = self._engine.tree, self._learns and self._dirichlet_decides
         from .model import build_model
 
+        estimator, counts = self._estimator, self._dirichlet.counts
         return build_model(
-            self._counts, tree, mechanism, self._estimator.shrinkages if learns else None
+            counts, estimator.kernel.tree, as_mechanism(mechanism), estimator.regressions
         )
-
-    @cached_property
-    def _is_sparse(self) -> bool:
-        return self._has_default_prior and not self._counts.is_well_filled
-
-    @cached_property
-    def _learns(self) -> bool:
-        from .estimators.latent import rarely_recorded
-
-        # Latent classes have posteriors far from Gaussian, so Gibbs takes them where it can.
-        return self._is_sparse and (not rarely_recorded(self._counts) or self._dirichlet_decides)
-
-    @cached_property
-    def _bound_counts(self) -> Counts:
-        if not self._is_sparse:
-            return self._counts
-        return Counts(self.structure, self.cases, centred_pseudo_counts(self.structure, self.cases))
-
-    @cached_property
-    def _left_to_dirichlet(self) -> float:
-        return self._counts.share_in_empty_rows()
-
-    def _describe_dirichlet(self) -> str:
-        totals = self.structure.row_totals(self._counts.stated_prior)
-        text = (
-            f"with a total of {totals[0]:g} in each row" if np.ptp(totals) < 1e-9 else "as stated"
-        )
-        is_latent = self._is_sparse and not self._learns
-        return text + (", as latent classes need" if is_latent else self._why_not_learnt())
-
-    def _describe_learnt(self) -> str:
-        return "Each node's rows are shrunk towards a regression on its parents."
-
-    def _selects(self, departures: Sequence[Departure]) -> bool:
-        from .linearised import odds_only_complete
-
-        has_odds = any(one.kind == "odds" for one in departures)
-        return has_odds and not odds_only_complete(self.structure, self.cases)
-
-    def _need_to_linearise(
-        self, departures: Sequence[Departure], method: str = "auto"
-    ) -> str | None:
-        from .junction.elimination import TreeTooLargeError
-
-        if self.cases.weights is None and not self._selects(departures):
-            if method == "family_collapse":  # it is for networks that have no junction tree
-                return None
-            if method == "collapse" and self._learns:
-                try:
-                    _ = self._engine.tree
-                except TreeTooLargeError:
-                    return None
-        return super()._need_to_linearise(departures, method)
-
-    @cached_property
-    def _estimator(self) -> "NetworkEstimator":
-        from .linearised import NetworkEstimator
-
-        start = self._engine.mode if self._engine.rarely_recorded else None
-        return NetworkEstimator(self._counts, self._learns, start)
-
-    def _linearised_fit(
-        self, plan: FitPlan, values: Sequence[np.ndarray], settings: Settings
-    ) -> "NetworkFit":
-        from .engine import NetworkPosterior
-        from .linearised import NetworkEstimator
-
-        self._engine.check(plan, settings)
-        if plan.method == "complete_case":
-            counts = Counts(self.structure, self._complete_cases(), self._counts.stated_prior)
-            estimator = NetworkEstimator(counts, self._learns)
-        else:
-            estimator = self._estimator
-        draws, cells = estimator.draws(plan.departures, values, settings.size, settings.rng)
-        draws, *values = (
-            one.reshape(settings.chains, settings.draws, *one.shape[1:]) for one in (draws, *values)
-        )
-        return self._as_fit(
-            plan, NetworkPosterior(plan.method, draws, values=values, estimate=cells)
-        )
-
-    @cached_property
-    def _engine(self) -> "NetworkEngine":
-        from .engine import NetworkEngine
-
-        return NetworkEngine(self._counts)
-
-    def _as_fit(self, plan: FitPlan, posterior: "NetworkPosterior") -> "NetworkFit":
-        from .fit import network_fit
-
-        return network_fit(self, plan, posterior)
-
-    @staticmethod
-    def _asks_for_all(target: Names | None, given: Given, among: Among) -> bool:
-        return target is None and given is None and among is None
 
     def _query(
         self, target: Names, given: Given = None, among: Among = None, do: Given = None
     ) -> Query:
         return parse_query(self.structure, target, given, among, do)
 
-    def _tally(self, query: Query) -> Tally | None:
-        node = table_asked(self.structure, query)
-        return None if node is None else self._bound_counts.tally(node, query)
-
-    def _outer_bounds(self, query: Query) -> Interval:
-        from .bounds.outer import query_bounds
-
-        return query_bounds(self._bound_counts, query)
-
-    def _completions(
-        self,
-        departures: Sequence[Departure],
-        codes: np.ndarray,
-        counts: np.ndarray,
-        copies: int,
-        rng: np.random.Generator,
-    ) -> Iterator[Completion]:
-        from .completion import NetworkCompleter, complete_rows
-
-        if self._need_to_linearise(departures):
-            yield from self._estimator.completions(departures, codes, counts, copies, rng)
-            return
-        completer = NetworkCompleter(self.structure, codes, departures)
-        settings = Settings.parse(max(FEWEST_IMPUTING_DRAWS, copies), 4, None, rng)
-        draws = run_pipeline(self._engine, MAR(), "auto", settings)[1].draws.reshape(
-            settings.size, -1
-        )
-        values = [departure.draw(copies, rng) for departure in departures]
-        for copy in range(copies):
-            tables = draws[copy * settings.size // copies]
-            yield complete_rows(completer, tables, [one[copy] for one in values], counts, rng)
-
     def _report(self) -> Report:
         cases = self.cases
-        blanks = [cases.counts[column == MISSING].sum() for column in self._counts.cases.codes.T]
+        blanks = [cases.counts[column == MISSING].sum() for column in cases.codes.T]
         table = self.structure.overview().assign(
             missing=np.divide(blanks, cases.total), bound_width=self.widths()
         )
-        notes = [
-            f"Mean width of the bounds: {self.mean_width:.3f}.",
-            "Prior: learnt." if self._learns else self._describe_prior(False),
-            cases.design.description,
-            cases.missing_note(),
-        ]
-        return Report(
-            f"Incomplete network of {self.structure.describe()}; {cases.total:,} cases",
-            table,
-            [note for note in notes if note],
-        )
+        notes = [f"Mean width of the bounds: {self.mean_width:.3f}.", *self._basis()]
+        title = f"Incomplete network of {self.structure.describe()}; {cases.total:,} cases"
+        return Report(title, table, [*notes, cases.missing_note()])

@@ -1,7 +1,6 @@
 """The PyMC model of an incomplete network: Dirichlet rows, indicator nodes and pattern counts."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,21 +10,19 @@ from pytensor.gradient import DisconnectedType
 from pytensor.graph import Apply, Op
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_and_cache_key
 
+from ...core.dirichlet import TINY
 from ...core.isolation import graph_work
 from ...density.model.marks import marked
-from ..comparability import ComparabilityCheck, canonical_order
-from ..data.cases import CODE, MISSING
-from ..dirichlet import TINY
-from ..indicators import ResponseModel
-from ..linearised.pymc_rows import pseudo_counts
-from ..linearised.rows import Shrinkage
-from ..mechanisms import Mechanism
+from ..ask.departures import Departure
+from ..ask.mechanisms import Mechanism
+from ..categorical.comparability import ComparabilityCheck, canonical_order
+from ..categorical.indicators import ResponseModel
+from ..factors.pymc_rows import pseudo_counts
+from .completion import NetworkCompleter
 from .counts import Counts
-from .estimators.sticks import split, stick_cells
 from .junction import expectation
 from .junction.schedule import MessageSchedule
 from .junction.tree import JunctionTree
-from .kernel import with_nodes
 from .naming import NetworkNaming
 from .structure import Structure
 
@@ -69,18 +66,20 @@ def _for_numba(op: LogLikelihood, node: Apply, **options: Any) -> tuple[Any, Non
     return numba_njit(_log_likelihood), None
 
 
+def _shapes(structure: Structure, prior: Any) -> tuple[Any, Any]:
+    """For each stick, the pseudo-counts of its own cell and of the later cells of its row."""
+    blocks, join = structure.rows_by_size.values(), np if isinstance(prior, np.ndarray) else pt
+    later = [prior[rows[:, :0:-1]].cumsum(axis=1)[:, ::-1].ravel() for rows in blocks]
+    return prior[np.concatenate([rows[:, :-1] for rows in blocks], None)], join.concatenate(later)
+
+
 def _dirichlet_rows(structure: Structure, prior: Any, name: str) -> Any:
     """All the cells, from one vector of Beta sticks.
 
     Sticks stay nearly independent in the posterior, even beside an empty cell, so NUTS needs far
     fewer steps than in the coordinates of ``pm.Dirichlet``.
     """
-    if isinstance(prior, np.ndarray):
-        sticks = pm.Beta(name, *split(structure, prior))
-    else:
-        tails = (prior[rows[:, :0:-1]].cumsum(axis=1) for rows in structure.rows_by_size.values())
-        later = pt.concatenate([tail[:, ::-1].ravel() for tail in tails])
-        sticks = pm.Beta(name, prior[stick_cells(structure)], later)
+    sticks = pm.Beta(name, *_shapes(structure, prior))
     taken, left = pt.log(sticks), pt.log1p(-sticks)
     arrays, start = [], 0
     for size, rows in structure.rows_by_size.items():
@@ -92,7 +91,7 @@ def _dirichlet_rows(structure: Structure, prior: Any, name: str) -> Any:
     return pt.exp(pt.concatenate(arrays))[places]
 
 
-def answers_model(counts: Counts, tree: JunctionTree) -> pm.Model:
+def answers_model(counts: Counts, tree: JunctionTree, start: np.ndarray | None) -> pm.Model:
     """The tables alone, for a sampler: the indicator submodel does not change their posterior."""
     names = NetworkNaming(counts.structure)
     with graph_work(), pm.Model(model=None) as model:
@@ -100,34 +99,22 @@ def answers_model(counts: Counts, tree: JunctionTree) -> pm.Model:
         cells = pt.maximum(pm.Deterministic(names.new("cells"), cells), TINY)
         answers = LogLikelihood()(cells, tree.at_roots(counts.mass), *tree.schedule)[0]
         pm.Potential(names.new("patterns"), answers)
+    if start is not None:
+        own, later = _shapes(counts.structure, start)
+        model.set_initval(model[names.new("sticks")], own / (own + later))
     return model
 
 
 def build_model(
-    counts: Counts,
-    tree: JunctionTree,
-    mechanism: Mechanism,
-    shrinkages: Sequence[Shrinkage | None] | None,
+    counts: Counts, tree: JunctionTree, mechanism: Mechanism, regressions: dict[str, Any] | None
 ) -> pm.Model:
-    """With ``shrinkages`` the prior is the learnt one. Indicators with odds join the tree."""
+    """With ``regressions`` the prior is the learnt one."""
     structure, cases, names = counts.structure, counts.cases, NetworkNaming(counts.structure)
-    selected = {one.variable: one for one in mechanism.departures(cases)}
-    response = ResponseModel(cases, mechanism, list(selected))
-    as_nodes = [at for at, one in enumerate(response.indicators) if one.variables[0] in selected]
-    departures = [selected[response.indicators[at].variables[0]] for at in as_nodes]
-    scopes = [
-        tuple(dict.fromkeys((*response.indicators[at].parents, *one.axes)))
-        for at, one in zip(as_nodes, departures, strict=True)
-    ]
-    if selected:
-        blanks = [cases.column(one.variable) == MISSING for one in departures]
-        codes = np.column_stack([cases.codes, *blanks]).astype(CODE)
-        tree = JunctionTree(with_nodes(structure, [(2, scope) for scope in scopes]), codes)
+    departures, response = mechanism.departures(cases), ResponseModel(cases, mechanism)
     # Every structure must observe the same vector, whatever the order of its nodes.
     order = canonical_order(cases)[0]
     terms = tree.terms[order].tocoo()
     places = np.reshape(response.places(cases.column), (-1, len(order))).astype(np.int64)
-    places = np.delete(places, as_nodes, axis=0)[:, order]
 
     def logp(value: Any, cells: Any, chances: Any, places: Any) -> Any:
         # The data are constant, so PyTensor does all the counting once, as it compiles.
@@ -141,38 +128,53 @@ def build_model(
     check = ComparabilityCheck.of(mechanism, cases, response.depends_on_nothing)
     with graph_work(), pm.Model(coords=names.coords, model=None) as model:
         prior: Any = counts.prior
-        if shrinkages is not None:
+        if regressions is not None:
             tables = (
-                pseudo_counts(f"{names.table(name)}_coefficients", structure.table_shape(node), one)
-                for node, (name, one) in enumerate(zip(structure.nodes, shrinkages, strict=True))
+                pseudo_counts(f"{names.table(name)}_coefficients", structure.table_shape(node), own)
+                for node, (name, own) in enumerate((n, regressions.get(n)) for n in structure.nodes)
             )
             prior = pt.concatenate([table.ravel() for table in tables])
-        cells = [_dirichlet_rows(structure, prior, names.new("sticks"))]
-        for node, name in enumerate(structure.nodes):
-            table = cells[0][structure.offsets[node] : structure.offsets[node + 1]]
-            table = table.reshape(structure.table_shape(node))
-            pm.Deterministic(names.table(name), table, dims=names.table_dims(name))
+        cells = final = _dirichlet_rows(structure, prior, names.new("sticks"))
         chances = response.to_pymc(
             names.new("missing_rate"), names.new("indicator"), of_blanks=True
         )
-        for at, one, scope in zip(as_nodes, departures, scopes, strict=True):
-            rows = dict(
-                zip(scope, np.indices(cases.sizes(scope)).reshape(len(scope), -1), strict=True)
-            )
-            group = response.starts[at] + response.indicators[at].groups(cases, rows.__getitem__)
-            odds = one.to_pymc(names.name(one), names.dims_of(one.axes))
-            answered, blank = chances[2 * group], chances[2 * group + 1]
-            blank = blank * odds[tuple(rows[name] for name in one.axes)]
-            cells.append(
-                (pt.stack([answered, blank], axis=1) / (answered + blank)[:, None]).ravel()
-            )
+        if departures:
+            # The indicators' rates make the number of each kind of blank uncertain.
+            mass = counts.mass * pt.prod((chances / response.mean_chances)[places], axis=0)
+            values = [one.to_pymc(names.name(one), names.dims_of(one.axes)) for one in departures]
+            final = _completed(counts, departures, values, pt.maximum(cells, TINY), mass, prior)
+        for node, name in enumerate(structure.nodes):
+            table = final[structure.offsets[node] : structure.offsets[node + 1]]
+            table = table.reshape(structure.table_shape(node))
+            pm.Deterministic(names.table(name), table, dims=names.table_dims(name))
         pm.CustomDist(
             names.new("patterns"),
-            pt.concatenate(cells),
+            cells,
             chances,
-            marked(places, replace(check, selects=bool(selected))),
+            marked(places[:, order], check),
             logp=logp,
             signature="(cell),(chance),(indicator,pattern)->(pattern)",
             observed=counts.mass[order],
         )
     return model
+
+
+def _completed(
+    counts: Counts, departures: Sequence[Departure], values: Any, cells: Any, mass: Any, prior: Any
+) -> Any:
+    """MAR's tables, moved as ``Shift`` moves a draw."""
+    structure, expected = counts.structure, []
+    row = np.repeat(np.arange(len(structure.row_sizes)), structure.row_sizes)
+
+    def row_totals(own: Any) -> Any:
+        return pt.zeros(row[-1] + 1)[row].inc(own)[row]
+
+    for some in ((), departures):
+        completer = NetworkCompleter(structure, counts.cases.codes, some)
+        terms, divided = completer.tree.terms.tocoo(), completer.divide(mass, values, join=pt)
+        at_roots = pt.zeros(terms.shape[1])[terms.col].inc(divided[terms.row])
+        tables = completer.cells(cells, values, join=pt)
+        expected.append(LogLikelihood()(tables, at_roots, *completer.tree.schedule)[1][: len(row)])
+    before, after = expected
+    moved = pt.maximum(cells * row_totals(before + prior) + after - before, TINY)
+    return moved / row_totals(moved)

@@ -1,6 +1,6 @@
 """The names of a network's tables in a PyMC model or a DataTree."""
 
-from ..naming import Naming
+from ..ask.naming import Naming
 from .structure import Structure
 
 

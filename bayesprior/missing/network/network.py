@@ -12,10 +12,10 @@ from ...core.display import Report, Reported
 from ...core.errors import DataError, unknown_choice
 from ...core.saving import Saveable
 from ...core.settings import RandomSeed, generator, require_count
+from ..ask.query import Among, Given, Names
 from ..data.labels import Label, as_label
+from ..data.limits import SUM_TOLERANCE
 from ..data.read import as_source
-from ..policy import ROW_TOLERANCE
-from ..query import Among, Given, Names
 from .frames import table_array, table_frame
 from .query import parse_query, predictions, read_evidence, shares_of
 from .structure import Structure, parents_from, simulated_codes
@@ -24,12 +24,12 @@ from .structure import Structure, parents_from, simulated_codes
 def rescaled(structure: Structure, node: int, rows: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     """Rows of a table made to sum to 1, or an error for one that rounding cannot explain."""
     totals = numbers.sum(axis=1)
-    valid = (numbers >= 0).all(axis=1) & (np.abs(totals - 1) <= ROW_TOLERANCE)
+    valid = (numbers >= 0).all(axis=1) & (np.abs(totals - 1) <= SUM_TOLERANCE)
     for place in np.flatnonzero(~valid):
         raise DataError(
             f"{structure.describe_row(node, rows[place])} is {numbers[place].tolist()}, which sums "
             f"to {totals[place]:.6g}. Probabilities must not be negative, and must sum to 1 "
-            f"within {ROW_TOLERANCE}."
+            f"within {SUM_TOLERANCE}."
         )
     return numbers / totals[:, None]
 

@@ -8,16 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...core.dirichlet import TINY
 from ...core.errors import DataError
+from ..ask.query import ASK_LESS, Among, Given, Names, Query, as_names
 from ..data.cases import CODE, MISSING, distinct_rows
 from ..data.labels import Label, loose_key
+from ..data.limits import MOST_NUMBERS, chunks, require_room
 from ..data.read import encode, read_frame
-from ..dirichlet import TINY
-from ..policy import MOST_QUERY_VALUES
-from ..query import Among, Given, Names, Query, as_names
 from .structure import Structure
-
-_VALUES_AT_ONCE = 4_000_000  # 32 MB a temporary array
 
 
 def parse_query(
@@ -69,8 +67,8 @@ class QueryTree:
     def shares(self, draws: np.ndarray) -> np.ndarray:
         """The answer (draw, group, outcome) for cells (draw, cell)."""
         _require_room(len(draws) * math.prod(self._query.shape))
-        step = max(_VALUES_AT_ONCE // max(len(self.codes), self._structure.size), 1)
-        joints = (self._joint(draws[start : start + step]) for start in range(0, len(draws), step))
+        width = max(len(self.codes), self._structure.size)
+        joints = (self._joint(draws[some]) for some in chunks(len(draws), width))
         found = [self._query.shares(one.reshape(-1, *self._shape), self._free) for one in joints]
         return np.concatenate(found)
 
@@ -89,11 +87,7 @@ class QueryTree:
 
 
 def _require_room(values: int) -> None:
-    if values > MOST_QUERY_VALUES:
-        raise DataError(
-            f"This query needs {values:,} numbers; the limit is {MOST_QUERY_VALUES:,}. Ask about "
-            "fewer variables, or hold some at one level with given={name: level}."
-        )
+    require_room(values, MOST_NUMBERS, "This query needs {} numbers", ASK_LESS)
 
 
 def _is_blank(level: Any) -> bool:

@@ -14,7 +14,7 @@ import pandas as pd
 from ...core.errors import DataError, unknown_choice
 from ..data.cases import CODE
 from ..data.labels import Label
-from ..policy import MOST_NETWORK_CELLS, MOST_TABLE_CELLS
+from ..data.limits import MOST_CELLS, MOST_EM_ENTRIES
 
 Parents = Mapping[str, tuple[str, ...]]
 
@@ -88,12 +88,12 @@ class Structure:
 
     def __post_init__(self) -> None:
         sizes = [prod(self.table_shape(node)) for node in range(len(self.nodes))]
-        if max(sizes) > MOST_TABLE_CELLS or sum(sizes) > MOST_NETWORK_CELLS:
+        if max(sizes) > MOST_CELLS or sum(sizes) > MOST_EM_ENTRIES:
             name = self.nodes[sizes.index(max(sizes))]
             raise DataError(
                 f"The table of {name!r}, with {len(self.parents[name])} parents, has "
                 f"{max(sizes):,} cells, and all tables together have {sum(sizes):,}. The limits "
-                f"are {MOST_TABLE_CELLS:,} and {MOST_NETWORK_CELLS:,}: "
+                f"are {MOST_CELLS:,} and {MOST_EM_ENTRIES:,}: "
                 "remove edges, or merge levels."
             )
 
@@ -241,8 +241,3 @@ def simulated_codes(
         for level in range(structure.shape[node] - 1):
             codes[node] += points >= limits[..., level][rows]
     return codes
-
-
-def strides_of(shape: Sequence[int]) -> list[int]:
-    """How far one step along each axis moves in a flattened array."""
-    return [prod(shape[axis + 1 :]) for axis in range(len(shape))]

@@ -1,9 +1,8 @@
 """A contingency table with missing answers."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,37 +10,29 @@ import pandas as pd
 from ...core.display import Report
 from ...core.errors import DataError
 from ...core.progress import progress
-from ...core.settings import Settings
-from ..bounds import Tally, complete_cases, even_prior, tally
-from ..data.cases import Cases
-from ..data.imputing import Completion
+from ..answer.fit import Fit
+from ..ask.departures import Departure
+from ..ask.mechanisms import Mechanism, as_mechanism
+from ..ask.query import Among, Given, Names, as_names
+from ..categorical.estimator import Plan
+from ..categorical.incomplete import IncompleteData
+from ..categorical.indicators import ResponseModel
+from ..categorical.posterior import warn_if_unidentified
+from ..data.cases import MISSING, Cases
+from ..data.imputing import Source
+from ..data.limits import MOST_CELLS, MOST_DENSE_VARIABLES, MOST_VARIABLES, require_room
 from ..data.read import DesignColumns, as_source, read_cases
-from ..data.weights import scaled_weights, stratum_case_weights
-from ..departures import Departure
-from ..incomplete import IncompleteData
-from ..linearised.learning import describe, is_well_filled
-from ..linearised.rows import Shrinkage
-from ..mechanisms import Mechanism, as_mechanism
-from ..pipeline import FitPlan, NotIdentifiedWarning, warn, warn_if_unidentified
-from ..policy import MOST_JOINT_CELLS, MOST_LEARNT_VARIABLES, MOST_TABLE_VARIABLES
-from ..query import Among, Given, Names, Query, as_names
-from ..results.fit import Arrays
-from ..sensitivity import GridEstimator
-from .completed.estimator import TableEstimator, selects
-from .completed.fit import LinearisedTableFit
-from .completed.imputation import linked_completions
-from .engine import TableEngine, TablePosterior
-from .estimators.collapse import Collapse
-from .estimators.imputation import completions
-from .fit import TableFit
-from .layout import Layout
+from .dirichlet import DirichletTable
+from .estimator import TableEstimator
+from .naming import PROBABILITY, PROBABILITY_MAR, TableNaming
+from .possible import PossiblePatterns
 from .prior import pseudo_counts
 
 if TYPE_CHECKING:
     import pymc as pm
 
 
-class IncompleteTable(IncompleteData[TableFit]):
+class IncompleteTable(IncompleteData[Fit]):
     """Categorical answers, some of them missing, and their joint table.
 
     Parameters
@@ -61,6 +52,8 @@ class IncompleteTable(IncompleteData[TableFit]):
         cells, or the pseudo-counts themselves, in the table's shape or indexed by its levels.
     strata, clusters : str, optional
         Columns that name each case's stratum and first-stage cluster. Cluster ids nest in strata.
+    fpc : str, optional
+        A column with the population's clusters or cases in each stratum, or the share drawn.
     replicate_weights : list of str, optional
         Columns of replicate weights, in place of strata and clusters.
     replicate_scale : float or list of float, optional
@@ -83,6 +76,10 @@ class IncompleteTable(IncompleteData[TableFit]):
     [0.348, 0.661]
     """
 
+    _fit_type = Fit
+    _dirichlet: DirichletTable
+    _estimator: TableEstimator
+
     def __init__(
         self,
         data: Any,
@@ -94,6 +91,7 @@ class IncompleteTable(IncompleteData[TableFit]):
         *,
         strata: str | None = None,
         clusters: str | None = None,
+        fpc: str | None = None,
         replicate_weights: Sequence[str] | None = None,
         replicate_scale: float | Sequence[float] | None = None,
         degrees_of_freedom: float | None = None,
@@ -102,71 +100,78 @@ class IncompleteTable(IncompleteData[TableFit]):
         header_rows: int | None = None,
     ) -> None:
         data = as_source(data, encoding, header_rows)
+        design = strata, clusters, replicate_weights, replicate_scale, degrees_of_freedom, fpc
+        columns = {"count": count, "survey_weights": survey_weights}
         cases = read_cases(
             data,
-            as_names(variables),
-            count=count,
-            survey_weights=survey_weights,
+            variables,
+            **columns,
             missing=missing,
             levels=levels,
-            survey=DesignColumns(
-                strata, clusters, replicate_weights, replicate_scale, degrees_of_freedom
-            ),
+            survey=DesignColumns(*design),
         )
         cases.require_alternatives(declared=set(map(str, levels or ())))
-        if len(cases.variables) > MOST_LEARNT_VARIABLES:
-            raise DataError(
-                f"The table would have {len(cases.variables):,} variables, and the limit is "
-                f"{MOST_LEARNT_VARIABLES}. Use fewer, or an IncompleteNetwork."
-            )
-        super().__init__(cases, data, count)
-        self._set_prior(prior)
-
-    def _set_prior(self, prior: Any, shrinkages: Sequence[Shrinkage | None] | None = None) -> None:
-        self._has_default_prior, self._shrinkages = prior is None, shrinkages
+        remedy = "Use fewer, or an IncompleteNetwork."
+        require_room(len(cases.levels), MOST_VARIABLES, "The table would have {} variables", remedy)
+        self._set_up(cases, None, Source.pinned(data, count, cases.stated_missing))
         if prior is not None:
             self._require_dense()
-            self._prior = pseudo_counts(prior, self.cases)
+            self._stated = pseudo_counts(prior, cases)
 
     @property
     def _is_dense(self) -> bool:
         """Whether an array can hold every cell."""
         shape = self.cases.shape
-        return math.prod(shape) <= MOST_JOINT_CELLS and len(shape) <= MOST_TABLE_VARIABLES
+        return math.prod(shape) <= MOST_CELLS and len(shape) <= MOST_DENSE_VARIABLES
 
     def _require_dense(self) -> None:
         if not self._is_dense:
             raise DataError(
                 f"The table has {len(self.variables)} variables and "
-                f"{math.prod(self.cases.shape):,} cells; the limits are {MOST_TABLE_VARIABLES} and "
-                f"{MOST_JOINT_CELLS:,} for a stated prior, a PyMC model or a predictive check. "
+                f"{math.prod(self.cases.shape):,} cells; the limits are {MOST_DENSE_VARIABLES} and "
+                f"{MOST_CELLS:,} for a stated prior, a PyMC model or a predictive check. "
                 "Leave out prior=, or use fewer variables or levels."
             )
 
+    def _under(self, prior: np.ndarray | None) -> DirichletTable:
+        self._require_dense()
+        return DirichletTable(self.cases, pseudo_counts(1, self.cases) if prior is None else prior)
+
+    def _learning(self) -> TableEstimator:
+        return TableEstimator(self.cases)
+
+    def _need_to_linearise(self, method: str) -> str | None:
+        return super()._need_to_linearise(method) if self._is_dense else "so many cells"
+
     @classmethod
-    def _restored_fit(
-        cls, cases: Cases, header: Mapping[str, Any], arrays: Arrays, **fields: Any
-    ) -> TableFit:
+    def _restored(cls, cases: Cases, header: Mapping[str, Any], prior: np.ndarray | None) -> Self:
         table = cls.__new__(cls)
-        IncompleteData.__init__(table, cases)
-        learnt = [one and Shrinkage.from_saved(one) for one in header.get("shrinkages", ())] or None
-        is_whole = fields["method"] != "complete_case"
-        table._set_prior(arrays.get("prior"), learnt if is_whole else None)
-        if "seed" not in header:
-            return TableFit(table, **fields)
-        values = [arrays[name] for name in arrays if name.startswith("values_")]
-        sample, estimator = tuple(header["sample"]), table._estimator_for(fields["method"])
-        return LinearisedTableFit(
-            table, **fields, estimator=estimator, sample=sample, seed=header["seed"], values=values
-        )
+        table._set_up(cases, prior)
+        return table
+
+    def _unlabelled(
+        self, posterior: Any, departures: Sequence[Departure], is_linearised: bool
+    ) -> tuple[Any, dict[str, Any], list[np.ndarray]]:
+        values, size = [], posterior.sizes["chain"] * posterior.sizes["draw"]
+        for one in departures:
+            values.append(np.repeat(one.values[None], size, axis=0))
+            if one.is_random:
+                drawn = posterior[TableNaming(self.cases).name(one)].to_numpy()
+                values[-1][:, one.uncertain] = drawn.reshape(size, -1)
+        if is_linearised:
+            return None, {}, values
+        arrays = {PROBABILITY_MAR: posterior[PROBABILITY_MAR].to_numpy()} if departures else {}
+        return posterior[PROBABILITY].to_numpy(), arrays, values
+
+    def _distributions(
+        self, cells: np.ndarray, arrays: Mapping[str, np.ndarray]
+    ) -> list[np.ndarray]:
+        return [one.reshape(*one.shape[:2], -1) for one in (cells, *arrays.values())]
 
     @property
     def prior(self) -> np.ndarray:
-        """The pseudo-counts, with an axis for each variable; by default, those of the bounds."""
-        if self._has_default_prior:
-            self._require_dense()
-            return pseudo_counts(1.0, self.cases)
-        return self._prior
+        """The pseudo-counts, with an axis for each variable; by default, a total of 1."""
+        return self._dirichlet.prior
 
     def mode(
         self,
@@ -192,8 +197,8 @@ class IncompleteTable(IncompleteData[TableFit]):
         """
         query = self._query(target, given, among)
         with progress("EM", progressbar, timeout):
-            warn_if_unidentified(self._identified(query), query)
-            return pd.Series(self._mode(query).ravel(), query.index, name="mode")
+            warn_if_unidentified(self._estimator.identified(query, Plan("auto")), query)
+            return pd.Series(self._estimator.estimate(query).ravel(), query.index, name="mode")
 
     def identified(self, target: Names, given: Given = None, *, among: Among = None) -> pd.Series:
         """Whether the data and MAR settle each entry of ``mode``, to within about 0.001.
@@ -201,17 +206,17 @@ class IncompleteTable(IncompleteData[TableFit]):
         Under the learnt prior: whether some case in its group records all that was asked about.
         """
         query = self._query(target, given, among)
-        return pd.Series(self._identified(query).ravel(), query.index, name="identified")
+        found = self._estimator.identified(query, Plan("auto"))
+        return pd.Series(found.ravel(), query.index, name="identified")
 
     def model(
         self, mechanism: Mechanism | None = None, *, given: Names | None = None
     ) -> "pm.Model":
         """The PyMC model, for your own sampling or for ``select_prior``.
 
-        It observes ``pattern_counts`` under every mechanism. ``cells`` has the prior;
+        It observes ``pattern_counts`` under every mechanism. ``cells`` has the prior of ``fit``;
         ``response_rates`` is the indicator submodel; and the Deterministic ``probability`` is the
-        joint table under the mechanism. A default prior is the learnt one where a Dirichlet of
-        total 1 would decide more than a trace, and otherwise that Dirichlet.
+        joint table under the mechanism.
 
         Parameters
         ----------
@@ -223,146 +228,33 @@ class IncompleteTable(IncompleteData[TableFit]):
         Examples
         --------
         >>> import bayesprior as bp
-        >>> table = bp.IncompleteTable(bp.datasets.chile(), ["sex", "vote"], count="count")
+        >>> table = bp.IncompleteTable(bp.datasets.chile(), ["sex", "vote"], count="count", prior=1)
         >>> table.model(bp.MAR()).free_RVs
         [cells, response_rates]
         """
         from .model import build_model
 
-        layout, learns = self._layout, self._learns and self._dirichlet_decides
-        shrinkages = self._estimator.shrinkages if learns else None
-        return build_model(self.cases, layout, as_mechanism(mechanism), as_names(given), shrinkages)
+        layout, estimator = self._dirichlet.layout, self._estimator
+        own = as_mechanism(mechanism), as_names(given), estimator.regressions
+        return build_model(self.cases, layout, *own, estimator.estimate_within)
 
-    @cached_property
-    def _learns(self) -> bool:
-        if not self._has_default_prior:
-            return False
-        cases = self.cases
-        if math.prod(cases.shape) > cases.is_complete.sum():
-            return True
-        mass, squares = (one[cases.is_complete] for one in scaled_weights(cases))
-        table = (mass**2 / np.maximum(squares, 1e-300)).reshape(cases.shape)
-        axes = [axis for axis, levels in enumerate(cases.shape) if levels > 1]
-        return not all(is_well_filled(table, axis) for axis in axes)
-
-    @cached_property
-    def _left_to_dirichlet(self) -> float:
-        if not self._is_dense:
-            return 1.0
-        partial = self._layout.partial
-        alone = partial.totals(self._layout.complete) == 0
-        return float(
-            partial.counts[alone].sum() / (partial.counts.sum() + self._layout.complete.sum())
-        )
-
-    def _describe_dirichlet(self) -> str:
-        total = 1 if self._has_default_prior else self.prior.sum()
-        return f"with a total of {total:g}" + self._why_not_learnt()
-
-    def _describe_learnt(self) -> str:
-        cases = self.cases
-        pairs = enumerate(zip(cases.blank_order, self._estimator.shrinkages, strict=True))
-        found = [
-            describe(name, one, (*cases.always_observed, *cases.blank_order[:at], "propensity"))
-            for at, (name, one) in pairs
-            if one is not None
-        ]
-        return f"{'; '.join(found) or 'Only small groups are shrunk towards a regression'}."
-
-    @cached_property
-    def _layout(self) -> Layout:
-        return Layout.of(self.cases, self.prior)
-
-    @cached_property
-    def _mar(self) -> Collapse:
-        return Collapse(self._layout, ())
-
-    def _mode(self, query: Query) -> np.ndarray:
-        if self._need_to_linearise(()):
-            return self._estimator.at((), ()).answer(query).shares
-        return self._mar.shares(query, ())[0]
-
-    def _identified(self, query: Query) -> np.ndarray:
-        if self._learns:
-            return np.broadcast_to(complete_cases(self.cases, query)[:, None] > 0, query.shape)
-        return self._mar.identified(query, ())
-
-    @cached_property
-    def _engine(self) -> TableEngine:
-        return TableEngine(self.cases, self._layout)
-
-    @cached_property
-    def _estimator(self) -> TableEstimator:
-        return TableEstimator(self.cases, None if self._learns else self.prior, self._shrinkages)
-
-    def _estimator_for(self, method: str) -> TableEstimator:
-        if method != "complete_case":
-            return self._estimator
-        return TableEstimator(self._complete_cases(), None if self._learns else self.prior)
-
-    def _check_support(self, query: Query, is_learnt: bool) -> None:
-        super()._check_support(query, is_learnt)
-        names = [name for name in query.unadjusted.variables if len(self.levels[name]) > 1]
-        if is_learnt and names and (self.cases.columns(names) < 0).any(axis=1).all():
-            warn(
-                f"No case records all of {names}, so the prior alone decides how they go together, "
-                "and the interval may be far too narrow. See the bounds.",
-                NotIdentifiedWarning,
+    def _replicated(self, fit: Fit, rng: np.random.Generator) -> Any:
+        if self.cases.weights is not None:
+            raise DataError(
+                "A fit to a survey design has a pseudo-likelihood: it predicts no counts."
             )
-
-    def _selects(self, departures: Sequence[Departure]) -> bool:
-        return selects(self.cases, departures)
-
-    def _as_fit(self, plan: FitPlan, posterior: TablePosterior) -> TableFit:
-        return TableFit(self, plan.mechanism, plan.method, *posterior)
-
-    def _linearised_fit(
-        self, plan: FitPlan, values: Sequence[np.ndarray], settings: Settings
-    ) -> TableFit:
-        unlabelled: Any = None
-        fields = (
-            self._estimator_for(plan.method),
-            (settings.chains, settings.draws),
-            settings.seed(),
-        )
-        fit = LinearisedTableFit(
-            self, plan.mechanism, plan.method, unlabelled, None, *fields, values
-        )
-        return fit.with_idata()
-
-    def _grid_estimator(self, query: Query, departures: Sequence[Departure]) -> GridEstimator:
-        if query.adjust or self._need_to_linearise(departures):
-            return super()._grid_estimator(query, departures)
-        return Collapse(self._layout, departures)
-
-    def _tally(self, query: Query) -> Tally:
-        cases = self.cases
-        if self._learns:
-            return tally(cases, query, even_prior(cases, query), scaled_weights(cases)[0])
-        prior = query.select(self.prior * stratum_case_weights(cases), self.variables)
-        return tally(cases, query, prior, cases.weights)
-
-    def _completions(
-        self,
-        departures: Sequence[Departure],
-        codes: np.ndarray,
-        counts: np.ndarray,
-        copies: int,
-        rng: np.random.Generator,
-    ) -> Iterator[Completion]:
-        cases = self.cases
-        if self._need_to_linearise(departures):
-            yield from linked_completions(self._estimator, departures, codes, counts, copies, rng)
-            return
-        layout, mar = self._layout, self._engine.independent_draws(copies, rng)
-        values = [departure.draw(copies, rng) for departure in departures]
-        codes = codes[:, [cases.axis(name) for name in layout.variables]]
-        for completion in completions(layout, departures, mar, values, codes, counts, rng):
-            yield completion._replace(codes=completion.codes[:, layout.axes(cases.variables)])
+        response = ResponseModel(self.cases, as_mechanism(fit.mechanism))
+        possible = PossiblePatterns(self._dirichlet.layout, response)
+        posterior = getattr(fit.posterior, "base", fit.posterior)
+        return possible.replicated(self._estimator.joint_draws(posterior, under_mar=True), rng)
 
     def _report(self) -> Report:
         cases = self.cases
-        title = f"Incomplete table of {cases.total:,} cases in {math.prod(cases.shape):,} cells"
-        prior = "Prior: learnt." if self._learns else self._describe_prior(False)
-        notes = [prior, cases.design.description, cases.missing_note()]
-        return Report(title, self.patterns(), [note for note in notes if note])
+        cells, table = math.prod(cases.shape), self.patterns()
+        size = f"{cells:,}" if cells < 10**12 else f"{cells:.2g}"
+        if len(", ".join(cases.variables)) + 8 * len(cases.variables) > 80:  # too wide for a screen
+            blanks = (cases.counts @ (cases.codes == MISSING)).astype(np.int64)
+            columns = {"levels": cases.shape, "blanks": blanks, "share": blanks / cases.total}
+            table = pd.DataFrame(columns, pd.Index(cases.variables, name="variable"))
+        title = f"Incomplete table of {cases.total:,} cases in {size} cells"
+        return Report(title, table, [*self._basis(), cases.missing_note()])

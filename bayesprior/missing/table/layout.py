@@ -1,4 +1,4 @@
-"""A table's counts as plain arrays, arranged for computing.
+"""A table held whole, for its samplers and its PyMC model.
 
 The always-observed variables come first, so the flat table is a row for each of their
 configurations, called a stratum. Strata are independent in the posterior, and their shares have
@@ -8,13 +8,14 @@ a closed form, which leaves each method only the distribution within a stratum t
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from ..data.cases import MISSING, Cases
+from ...core.dirichlet import TINY
+from ..data.cases import MISSING, Cases, strides
 from ..data.weights import effective_counts, stratum_case_weights
-from .patterns import Patterns, mask_order, strides
+from .completions import Completions, Tilt
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +33,8 @@ class Layout:
         Whether a case that lacks one block lacks all later ones, as with dropout.
     prior, complete : ndarray (cell,)
         Pseudo-counts, and complete cases.
-    partial : Patterns
-        The incomplete cases.
+    partial : Completions
+        Of the incomplete cases.
     scale : ndarray (stratum,)
         The survey weight that one effective case stands for, in a PyMC model or an early saved fit.
     """
@@ -44,28 +45,23 @@ class Layout:
     is_monotone: bool
     prior: np.ndarray
     complete: np.ndarray
-    partial: Patterns
+    partial: Completions
     scale: np.ndarray
 
     @classmethod
     def of(cls, cases: Cases, prior: np.ndarray) -> Self:
-        counts = effective_counts(cases)
-        order = [cases.axis(name) for name in (*cases.always_observed, *cases.blank_order)]
-        codes = cases.codes[:, order]
-        shape = tuple(cases.shape[axis] for axis in order)
-        missing = codes == MISSING
-        changes = np.diff(missing, axis=1, prepend=False).any(axis=0)
-        whole = ~missing.any(axis=1)
-        (partial,) = np.nonzero(~whole & (counts > 0))
-        partial = partial[mask_order(codes[partial])]
+        counts, variables = effective_counts(cases), (*cases.always_observed, *cases.blank_order)
+        codes, shape, whole = cases.columns(variables), cases.sizes(variables), cases.is_complete
+        changes = np.diff(codes == MISSING, axis=1, prepend=False).any(axis=0)
+        partial, sizes = ~whole & (counts > 0), dict(zip(variables, shape, strict=True))
         return cls(
-            variables=tuple(cases.variables[axis] for axis in order),
+            variables=variables,
             shape=shape,
             block_ends=(*np.flatnonzero(changes).tolist(), len(shape)),
             is_monotone=cases.is_monotone,
-            prior=prior.transpose(order).ravel(),
+            prior=prior.transpose([*map(cases.axis, variables)]).ravel(),
             complete=np.bincount(codes[whole] @ strides(shape), counts[whole], prior.size),
-            partial=Patterns.link(shape, codes[partial], counts[partial]),
+            partial=Completions(sizes, codes[partial], counts[partial]),
             scale=stratum_case_weights(cases).ravel(),
         )
 
@@ -104,7 +100,7 @@ class Layout:
         return self.partial.missing[:, self.block_ends[0] :].all(axis=1)
 
     @cached_property
-    def informative(self) -> Patterns:
+    def informative(self) -> Completions:
         """The incomplete patterns that say something about the distribution in a stratum."""
         return self.partial.subset(~self.is_blank)
 
@@ -121,6 +117,18 @@ class Layout:
         return (rows / rows.sum(axis=-1, keepdims=True)).reshape(cells.shape)
 
     def complete_only(self) -> Self:
-        nothing = self.partial.subset(np.zeros(len(self.partial), dtype=bool))
+        nothing = self.partial.subset(np.zeros(len(self.partial.codes), dtype=bool))
         ends = tuple(sorted({self.block_ends[0], len(self.shape)}))
         return replace(self, block_ends=ends, is_monotone=True, partial=nothing)
+
+    def extrapolated(self, cells: Any, rates: Any, tilt: Tilt, padded: Any) -> Any:
+        """Move the mass that goes unrecorded from where MAR puts it to where the departures do.
+
+        ``rates`` is the chance that a case that fits each pattern is recorded as that pattern.
+        """
+        partial = self.partial
+        unrecorded = partial.by_cell(rates[partial.pattern])
+        weights = (cells / unrecorded.clip(1, np.inf) + TINY)[partial.cell]
+        mass = (rates * partial.by_pattern(weights))[partial.pattern]
+        moved = partial.by_cell(mass * tilt.shares(weights, padded)[1])
+        return cells * (1 - unrecorded.clip(0, 1)) + moved

@@ -1,7 +1,7 @@
 """An incomplete table as a PyMC model, with the missing cells summed out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,19 +9,17 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
+from ...core.dirichlet import TINY
 from ...core.errors import DataError
 from ...core.isolation import graph_work
 from ...density.model.marks import marked
-from ..comparability import ComparabilityCheck
+from ..ask.mechanisms import Mechanism
+from ..categorical.comparability import ComparabilityCheck
+from ..categorical.indicators import ResponseModel
 from ..data.cases import Cases
-from ..dirichlet import TINY
-from ..indicators import ResponseModel
-from ..linearised.pymc_rows import pseudo_counts
-from ..linearised.rows import Shrinkage
-from ..mechanisms import Mechanism
-from .completed.estimator import selects
-from .completion import Completer
-from .estimators.em import em_estimate
+from ..factors.pymc_rows import pseudo_counts
+from ..factors.regression import Regression
+from .completions import Tilt
 from .layout import Layout
 from .naming import (
     CELLS,
@@ -41,23 +39,24 @@ def build_model(
     cases: Cases,
     layout: Layout,
     mechanism: Mechanism,
-    given: Sequence[str] = (),
-    shrinkages: Sequence[Shrinkage | None] | None = None,
+    given: Sequence[str],
+    regressions: Mapping[str, Regression] | None,
+    estimate: Callable[[], np.ndarray],
 ) -> pm.Model:
-    """The margin of ``given`` is fixed. With ``shrinkages`` the prior is the learnt one."""
+    """The margin of ``given`` is fixed. With ``regressions`` the prior is the learnt one.
+
+    ``estimate`` gives EM's, of the flat cells within the strata.
+    """
     for name in given:
         if cases.column(name).min() < 0:
             raise DataError(f"A margin fixed by design has no blanks, and {name!r} has some.")
-    departures = mechanism.departures(cases)
-    selected = [one for one in departures if one.kind == "odds" and selects(cases, departures)]
-    moving = [one for one in departures if one not in selected]
-    response = ResponseModel(cases, mechanism, [one.variable for one in selected])
+    departures, response = mechanism.departures(cases), ResponseModel(cases, mechanism)
     naming, possible = TableNaming(cases), PossiblePatterns(layout, response)
-    patterns, axes = possible.patterns, layout.axes(tuple(given))
-    group = patterns.position(axes, patterns.cell[patterns.starts[:-1]])
+    patterns = possible.patterns
+    position = patterns.position(given)
+    group, cell_group = position[patterns.starts[:-1]], position[: layout.cells]
     order = np.argsort(group, kind="stable")
     labels = pattern_labels(cases, layout.variables, patterns.codes[order])
-    cell_group = patterns.position(axes, np.arange(layout.cells))
     sizes = np.bincount(group, patterns.counts)
 
     def publish(name: str, flat: Any) -> None:
@@ -67,19 +66,12 @@ def build_model(
         table = flat.reshape(layout.shape).dimshuffle(layout.axes(cases.variables))
         pm.Deterministic(name, table, dims=naming.table_dims)
 
-    check = replace(
-        ComparabilityCheck.of(mechanism, cases, response.depends_on_nothing),
-        given=frozenset(given),
-        selects=bool(selected),
-    )
+    check = ComparabilityCheck.of(mechanism, cases, response.depends_on_nothing)
+    check = replace(check, given=frozenset(given))
     with graph_work(), pm.Model(coords={**naming.coords, PATTERN: labels}, model=None) as model:
-        within = _cells(cases, layout, cell_group, shrinkages)
-        chances = response.to_pymc(RESPONSE_RATES, RATE, of_blanks=False)
-        values = {
-            one: one.to_pymc(naming.name(one), naming.dims_of(one.axes)) for one in departures
-        }
-        of_links = possible.link_rates(chances, {one: values[one] for one in selected})
-        probabilities = patterns.by_pattern(within[patterns.cell] * of_links)
+        within = _cells(cases, layout, cell_group, regressions)
+        rates = possible.rates(response.to_pymc(RESPONSE_RATES, RATE, of_blanks=False))
+        probabilities = patterns.totals(within) * rates
         if cases.weights is not None:  # pm.Multinomial would truncate the fractions
             (seen,) = patterns.counts.nonzero()
             mass = marked(patterns.counts[seen], check)
@@ -95,22 +87,25 @@ def build_model(
             )
 
         cells = within * (sizes / sizes.sum())[cell_group] if given else within
-        if moving and not selected:
+        if departures:
             publish(PROBABILITY_MAR, cells)
-            rates = possible.rates(chances)[possible.seen] * _calibration(layout, possible)
-            padded = [_padded(values[one]) for one in moving]
-            cells = Completer(layout, moving, layout.partial).extrapolate(cells, rates, padded)
-        elif moving:
-            padded = [_padded(values[one]) for one in moving]
-            mass = cells[patterns.cell] * of_links + TINY
-            shares = Completer(layout, moving, patterns).link_shares(mass, padded)[1]
-            cells = patterns.by_cell(patterns.by_pattern(mass)[patterns.pattern] * shares)
+            # MNAR completes the cases that were recorded so. The submodel's own rates would add its
+            # prior's pseudo-cases, and spread the cases evenly where it is too simple for the data.
+            expected = layout.partial.totals(estimate() * layout.totals.repeat(layout.width))
+            centring = (
+                layout.partial.counts
+                / expected
+                / possible.rates(response.mean_chances)[possible.seen]
+            )
+            values = (one.to_pymc(naming.name(one), naming.dims_of(one.axes)) for one in departures)
+            tilt, padded = Tilt(layout.partial, departures), list(map(_padded, values))
+            cells = layout.extrapolated(cells, rates[possible.seen] * centring, tilt, padded)
         publish(PROBABILITY, cells)
     return model
 
 
 def _cells(
-    cases: Cases, layout: Layout, group: np.ndarray, shrinkages: Sequence[Shrinkage | None] | None
+    cases: Cases, layout: Layout, group: np.ndarray, regressions: Mapping[str, Regression] | None
 ) -> Any:
     """The flat cells, summing to 1 in each group."""
 
@@ -122,17 +117,17 @@ def _cells(
         shares = pm.Dirichlet(name, rows) if rows.shape[1] > 1 else pt.ones(rows.shape)
         return shares.ravel()[np.argsort(order)]
 
-    if shrinkages is None:
+    if regressions is None or not cases.incomplete:
         return by_group(CELLS, layout.prior, group)
     cells = pt.ones(1)
     if layout.strata > 1:
         cells = by_group(
             f"{CELLS}_0", layout.rows(layout.prior).sum(axis=1), group[:: layout.width]
         )
-    for at, shrinkage in enumerate(shrinkages, start=1):
+    for at, name in enumerate(cases.blank_order, start=1):
         shape = layout.shape[: len(cases.always_observed) + at]
         if shape[-1] > 1:
-            prior = pseudo_counts(f"{CELLS}_{at}_coefficients", shape, shrinkage)
+            prior = pseudo_counts(f"{CELLS}_{at}_coefficients", shape, regressions.get(name))
             cells = (cells[:, None] * pm.Dirichlet(f"{CELLS}_{at}", prior)).ravel()
     return pm.Deterministic(CELLS, cells)
 
@@ -150,15 +145,3 @@ def answers_model(layout: Layout) -> pm.Model:
 def _padded(tensor: Any) -> Any:
     size = math.prod(tensor.type.shape)
     return pt.ones(size + 1)[:size].set(tensor.ravel())
-
-
-def _calibration(layout: Layout, possible: PossiblePatterns) -> np.ndarray:
-    """Factors that centre each pattern's rate on the cases that were recorded so.
-
-    It is those cases that MNAR completes. The submodel's own rates would add its prior's
-    pseudo-cases, and spread the cases evenly where it is too simple for the data.
-    """
-    posterior = 1 + possible.response.counts
-    means = np.append(posterior / posterior.sum(axis=1, keepdims=True), 1)
-    expected = layout.partial.totals(em_estimate(layout) * layout.totals.repeat(layout.width))
-    return layout.partial.counts / expected / possible.rates(means)[possible.seen]

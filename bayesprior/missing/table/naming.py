@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from ..ask.departures import Departure
+from ..ask.naming import Naming
+from ..ask.query import entry_labels, label_array, labelled_index, unused_name
 from ..data.cases import MISSING, Cases
-from ..departures import Departure
-from ..naming import Naming
-from ..query import entry_labels, label_array, labelled_index, unused_name
 
 PROBABILITY = "probability"
 PROBABILITY_MAR = "probability_mar"

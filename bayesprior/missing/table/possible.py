@@ -1,18 +1,17 @@
 """Every pattern that a table could have recorded, and the rate at which it would be."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ...core.errors import DataError
-from ..data.cases import MISSING
-from ..departures import Departure
-from ..indicators import ResponseModel
-from ..policy import MOST_MODEL_PATTERNS
+from ...core.dirichlet import dirichlet_draws
+from ..categorical.indicators import ResponseModel
+from ..data.cases import MISSING, all_codes
+from ..data.limits import MOST_CELLS, MOST_EM_ENTRIES, chunks, require_room
+from .completions import Completions
 from .layout import Layout
-from .patterns import Patterns, all_codes, mask_order, strides
+from .naming import PATTERN, PATTERN_COUNTS, pattern_labels
 
 
 class PossiblePatterns:
@@ -20,7 +19,7 @@ class PossiblePatterns:
 
     Attributes
     ----------
-    patterns : Patterns
+    patterns : Completions
     seen : ndarray
         The position among them of each of the layout's incomplete patterns.
     """
@@ -30,42 +29,39 @@ class PossiblePatterns:
         self.response, self._layout = response, layout
         sizes = [math.prod(cases.sizes(one.variables)) + 1 for one in response.indicators]
         size = layout.strata * math.prod(sizes) if not cases.is_monotone else layout.cells
-        if size > MOST_MODEL_PATTERNS:
-            raise DataError(
-                f"The model would have {size:,} possible patterns, and the limit is "
-                f"{MOST_MODEL_PATTERNS:,}. Use fewer variables, or an IncompleteNetwork."
-            )
+        remedy = "Use fewer variables, or an IncompleteNetwork."
+        require_room(size, MOST_CELLS, "The model would have {} possible patterns", remedy)
         masks = [np.isin(layout.variables, blank) for blank in response.possible_blanks()]
-        codes = np.vstack(
-            [
-                np.where(mask, MISSING, all_codes(np.where(mask, 1, shape).tolist()))
-                for mask in masks
-            ]
-        )
-        codes = codes[mask_order(codes)]  # the complete patterns first, in the order of the cells
-        steps = strides([levels + 1 for levels in shape])
-        keys = (codes + 1) @ steps
-        by_key = np.argsort(keys)
-        self.seen = by_key[np.searchsorted(keys[by_key], (partial.codes + 1) @ steps)]
-        counts = np.zeros(len(codes))
+        masks.sort(key=lambda mask: mask[::-1].tolist())  # the complete patterns come first
+        blocks = [np.where(mask, MISSING, all_codes(np.where(mask, 1, shape))) for mask in masks]
+        codes = np.vstack(blocks)
+        self.patterns = Completions(partial.sizes, codes, counts := np.zeros(len(codes)))
+        self.seen = self.patterns.pattern_of(partial.codes)
         counts[: layout.cells], counts[self.seen] = layout.complete, partial.counts
-        self.patterns = Patterns.link(shape, codes, counts)
         self._places = response.places(lambda name: codes[:, layout.variables.index(name)])
 
     def rates(self, chances: Any) -> Any:
         """Each pattern's rate, from the indicators' flat chances with a 1 after them."""
         return math.prod(chances[place] for place in self._places)
 
-    def link_rates(self, chances: Any, odds: Mapping[Departure, Any]) -> Any:
-        """Each link's rate, where the tensors ``odds`` (*by, level) scale some variables' odds."""
-        patterns, by_variable, rates = self.patterns, {one.variable: one for one in odds}, 1
-        for indicator, place in zip(self.response.indicators, self._places, strict=True):
-            place = place[patterns.pattern]
-            if (departure := by_variable.get(indicator.variables[0])) is None:
-                rates = rates * chances[place]
-                continue
-            kind = patterns.position(self._layout.axes(departure.axes), patterns.cell)
-            answered = chances[place - place % 2]
-            blank = (1 - answered) * odds[departure].ravel()[kind]
-            rates = rates * (place % 2 * blank + (1 - place % 2) * answered) / (answered + blank)
-        return rates
+    def replicated(self, table: np.ndarray, rng: np.random.Generator) -> Any:
+        """The groups of a posterior predictive check, from MAR's draws (chain, draw, *variables)."""
+        import xarray as xr
+
+        cases, layout, patterns = self.response.cases, self._layout, self.patterns
+        chains, size = len(table), len(patterns.codes)
+        table = table[:, : max(2 * MOST_EM_ENTRIES // (chains * size), 1)]
+        order = [2 + cases.axis(name) for name in layout.variables]
+        cells = table.transpose(0, 1, *order).reshape(-1, layout.cells)
+        counts = np.empty((len(cells), size), dtype=np.int64)
+        for chunk in chunks(len(cells), len(patterns)):
+            draws = dirichlet_draws(1 + self.response.counts, (len(cells[chunk]),), rng)
+            rates = self.rates(np.vstack([draws.reshape(len(draws), -1).T, np.ones(len(draws))]))
+            chances = (patterns.totals(cells[chunk].T) * rates).T
+            counts[chunk] = rng.multinomial(cases.total, chances / chances.sum(1, keepdims=True))
+        labels = {PATTERN: pattern_labels(cases, layout.variables, patterns.codes)}
+        samples = {"chain": np.arange(chains), "draw": np.arange(table.shape[1])}
+        predicted = {PATTERN_COUNTS: ((*samples, PATTERN), counts.reshape(chains, -1, size))}
+        observed = {PATTERN_COUNTS: (PATTERN, patterns.counts.astype(np.int64))}
+        groups = {"posterior_predictive": xr.Dataset(predicted, samples | labels)}
+        return xr.DataTree.from_dict(groups | {"observed_data": xr.Dataset(observed, labels)})

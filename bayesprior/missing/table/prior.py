@@ -9,7 +9,7 @@ import pandas as pd
 
 from ...core.errors import DataError
 from ..data.cases import Cases
-from ..policy import SMALLEST_PSEUDO_COUNT
+from ..data.limits import SMALLEST_PSEUDO_COUNT
 
 
 def pseudo_counts(prior: Any, cases: Cases) -> np.ndarray:

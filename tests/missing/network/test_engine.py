@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import gammaln
 
 import bayesprior as bp
-from bayesprior.missing.network.estimators import gibbs
+from bayesprior.missing.network import gibbs
 from tests.missing.network.brute import (
     codes_of,
     conditional,

@@ -15,16 +15,16 @@ VISITS = ["visit_1", "visit_2"]
 SHY = {"vote": {"A": 0.1, "N": 0.6, "Y": 0.3}}
 
 
-def chile(**options):
-    return bp.IncompleteTable(bp.datasets.chile(), ["sex", "vote"], "count", **options)
+def chile(prior=1, **options):
+    return bp.IncompleteTable(bp.datasets.chile(), ["sex", "vote"], "count", prior=prior, **options)
 
 
 def slovenia(variables=QUESTIONS, prior=1, **options):
     return bp.IncompleteTable(bp.datasets.slovenia(), variables, "count", prior=prior, **options)
 
 
-def crime(**options):
-    return bp.IncompleteTable(bp.datasets.crime_survey(), VISITS, "count", **options)
+def crime(prior=1, **options):
+    return bp.IncompleteTable(bp.datasets.crime_survey(), VISITS, "count", prior=prior, **options)
 
 
 def from_counts(counts, shape=None, prior=1, **options):

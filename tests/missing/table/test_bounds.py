@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import bayesprior as bp
-from bayesprior.missing.quantities import Contrast, Lead
+from bayesprior.missing.ask.quantities import Contrast, Lead
 from tests.missing.table.tables import chile, completions, from_counts, small_tables
 
 AMONG = st.sampled_from([None, [2, 0], [0, 2, 1]])

@@ -6,8 +6,8 @@ from scipy import stats
 import bayesprior as bp
 from bayesprior.core.convergence import diagnose
 from bayesprior.core.settings import Settings
-from bayesprior.missing.quantities import Shares
-from bayesprior.missing.sampling import SamplerRun, sample_until_converged
+from bayesprior.missing.ask.quantities import Shares
+from bayesprior.missing.factors.sampling import SamplerRun, sample_until_converged
 from tests.missing.table.tables import (
     QUESTIONS,
     SHY,

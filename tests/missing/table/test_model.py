@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import gammaln
 
 import bayesprior as bp
-from bayesprior.missing.indicators import ResponseModel
+from bayesprior.missing.categorical.indicators import ResponseModel
 from tests.missing.table.tables import (
     QUESTIONS,
     SHY,

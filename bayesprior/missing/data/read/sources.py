@@ -95,9 +95,10 @@ def read_cases(
     if survey_weights is None and survey.ids:
         weights = squared = totals[:, 0]
     stated = {name: list(map(as_label, listed[name] or ())) for name in names}
-    cases = Cases(
-        found, codes, totals[:, 0], weights, squared, missing_labels, tuple(notes), stated
-    ).merged()
+    dtypes = tally.answers.dtypes
+    ordered = tuple(name for name in names if getattr(dtypes[name], "ordered", False))
+    described = missing_labels, tuple(notes), stated
+    cases = Cases(found, codes, totals[:, 0], weights, squared, *described, None, ordered).merged()
     if not survey.ids and not survey.replicates:
         return cases
     pattern = np.full(len(counts), -1)

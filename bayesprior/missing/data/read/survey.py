@@ -30,11 +30,12 @@ class DesignColumns:
     replicate_weights: Any = None
     replicate_scale: Any = None
     degrees_of_freedom: Any = None
+    fpc: Any = None
 
     @property
     def ids(self) -> dict[str, str]:
         """The columns of labels, by the keyword that named them."""
-        named = {"strata": self.strata, "clusters": self.clusters}
+        named = {"strata": self.strata, "clusters": self.clusters, "fpc": self.fpc}
         return {role: str(name) for role, name in named.items() if name is not None}
 
     def __post_init__(self) -> None:
@@ -58,7 +59,7 @@ class DesignColumns:
         if isinstance(given, str | pd.DataFrame) or not names or is_unordered:
             raise DataError(f"{_REPLICATES} takes a list of the names of columns.")
         if self.ids:
-            raise DataError(f"{_REPLICATES} already hold the strata and clusters: leave those out.")
+            raise DataError(f"{_REPLICATES} already hold the strata, clusters and fpc: drop those.")
         scale = np.ravel(in_order(scale, names, "replicate_scale"))
         self.replicate_scale = scale = pd.to_numeric(scale, errors="coerce").astype(float)
         if len(scale) not in (1, len(names)) or not all(np.isfinite(scale) & (scale > 0)):
@@ -96,23 +97,45 @@ class DesignColumns:
             spread = np.bincount(keys % patterns, np.maximum(excess, 0), patterns)
         entries, entry = np.unique(unit * patterns + pattern, return_inverse=True)
         drawn = np.bincount(stratum, size)
+        fraction = self._fraction(*ids["fpc"], stratum[unit], drawn) if "fpc" in ids else 0 * drawn
         return StratifiedUnits(
-            *self._described(drawn, labels),
+            *self._described(drawn, labels, fraction),
             *np.divmod(entries, patterns),
             np.bincount(entry, weights),
             stratum,
             size,
             spread,
             "clusters" in ids,
+            fraction,
         )
 
-    def _described(self, drawn: np.ndarray, labels: Sequence[Any]) -> tuple[str, float]:
+    def _fraction(
+        self, codes: np.ndarray, texts: Sequence[str], stratum: np.ndarray, drawn: np.ndarray
+    ) -> np.ndarray:
+        """The share of each stratum that was drawn, from such shares or the population's sizes."""
+        values = pd.to_numeric([text.replace(",", ".") for text in texts], errors="coerce")[codes]
+        stated = np.empty(len(drawn))
+        stated[stratum] = values
+        fraction = stated if (stated <= 1).all() else drawn / np.maximum(stated, 1e-300)
+        if not ((stated[stratum] == values).all() and ((fraction >= 0) & (fraction <= 1)).all()):
+            raise DataError(
+                f"{keyword('fpc')} names a column with one number for each stratum: the "
+                f"population's {'cases' if self.clusters is None else 'clusters'}, which are at "
+                f"least those drawn, or else the share of them that was drawn. {self.fpc!r} is not."
+            )
+        return fraction
+
+    def _described(
+        self, drawn: np.ndarray, labels: Sequence[Any], fraction: np.ndarray
+    ) -> tuple[str, float]:
         kind = "cluster" if self.clusters is not None else "case"
         text = f"{drawn.sum():,.0f} {kind}s"
         if self.strata is not None:
             text += f" in {len(drawn):,} strata"
+        if fraction.any():
+            text += " of a finite population"
         text, freedom = self._with_freedom(text, drawn.sum() - len(drawn))
-        if lonely := [str(labels[at]) for at in np.flatnonzero(drawn == 1).tolist()]:
+        if lonely := [str(labels[at]) for at in np.flatnonzero((drawn == 1) & (fraction < 1))]:
             named = ", ".join(lonely[:_MOST_STRATA_NAMED])
             more = ", ..." if len(lonely) > _MOST_STRATA_NAMED else ""
             text += (
@@ -124,9 +147,9 @@ class DesignColumns:
     def _replicate_design(self, tally: RawTally, pattern: np.ndarray) -> Design:
         weights, _, *replicates = (np.bincount(pattern + 1, one)[1:] for one in tally.totals.T[1:])
         check_replicates(self.replicates, np.sum(replicates, axis=1) / weights.sum(), tally.traits)
-        scale = self.replicate_scale[:, None]
+        scale = self.replicate_scale * np.ones(len(replicates))
         described = self._with_freedom(f"{len(replicates)} replicate weights", len(replicates) - 1)
-        return Replicates(*described, np.sqrt(scale) * (np.array(replicates) - weights))
+        return Replicates(*described, np.sqrt(scale)[:, None] * (replicates - weights), scale)
 
     def _with_freedom(self, text: str, default: float) -> tuple[str, float]:
         freedom = float(default if self.degrees_of_freedom is None else self.degrees_of_freedom)

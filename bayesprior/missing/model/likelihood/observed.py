@@ -19,6 +19,7 @@ from ....density.coordinates import is_discrete
 from ....density.graph_tools import substitute
 from ....density.model.families import has_point_mass
 from ....evidence.policy import MOST_DISCRETE
+from ...data.limits import NUMBERS_AT_ONCE
 from .. import policy
 from .compositions import FAMILIES, merged_log_density, remainder_draws
 from .gaussian import conditional_draws, gaussian_log_density
@@ -72,7 +73,7 @@ class ObservedModel:
         joint = self.joint
         entries = sum(one.data.size for one in joint.incomplete.values())
         entries *= len(self.summation.configurations) if self.summation else 1
-        step = max(1, policy.CHUNK_ENTRIES // entries)
+        step = max(1, NUMBERS_AT_ONCE // entries)
         drawn = np.vstack(
             [self._blanks(points[at : at + step], rng) for at in range(0, len(points), step)]
         )

@@ -10,9 +10,9 @@ import numpy as np
 
 from ....core.errors import DataError
 from ....core.saving import replacing
+from ...ask.query import unused_name
 from ...data.labels import Label
 from ...data.read.paths import is_gzipped
-from ...query import unused_name
 from ..structure import Structure
 
 _WRITABLE = re.compile(r'(?:(?!//|/\*)[^\s{}()\[\],;|"])+')

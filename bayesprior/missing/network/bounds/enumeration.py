@@ -6,10 +6,9 @@ from math import comb, prod
 
 import numpy as np
 
-from ...data.cases import MISSING, distinct_rows
+from ...data.cases import MISSING, distinct_rows, strides
 from ..counts import Counts
 from ..query import with_each_level
-from ..structure import strides_of
 
 
 def completed_tables(counts: Counts, nodes: Collection[int], most: int) -> np.ndarray | None:
@@ -53,7 +52,7 @@ def _added_counts(
     for node in nodes:
         family = list(structure.families[node])
         if any(case[member] == MISSING and structure.shape[member] > 1 for member in family):
-            cells = filled[:, family] @ strides_of(structure.table_shape(node))
+            cells = filled[:, family] @ strides(structure.table_shape(node))
             added[np.arange(len(filled)), structure.offsets[node] + cells] = 1
     return added
 

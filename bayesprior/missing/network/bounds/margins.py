@@ -9,8 +9,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...bounds import Interval, tally
-from ...query import Query
+from ...ask.bounds import Interval, tally
+from ...ask.query import Query
 from ..counts import Counts
 from ..structure import Structure
 

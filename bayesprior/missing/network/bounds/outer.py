@@ -20,13 +20,13 @@ import numpy as np
 
 from ....core.errors import DataError
 from ....core.threads import in_threads
-from ...bounds import Interval
-from ...data.cases import MISSING, distinct_rows
-from ...query import Query
+from ...ask.bounds import Interval
+from ...ask.query import Query
+from ...data.cases import MISSING, distinct_rows, strides
 from ..counts import Counts
 from ..junction.elimination import TreeTooLargeError
 from ..query import evidence_of, intervened, shares_of
-from ..structure import Structure, strides_of
+from ..structure import Structure
 from .branch_and_bound import least_ratios
 from .enumeration import completed_tables
 from .margins import margin_bounds
@@ -172,7 +172,7 @@ def _slice_starts(structure: Structure, nodes: Sequence[int], codes: np.ndarray)
     """The first cell (case, step) of the slice that the evidence picks from each step's table."""
     starts = [
         structure.offsets[node]
-        + codes[:, structure.families[node]] @ strides_of(structure.table_shape(node))
+        + codes[:, structure.families[node]] @ strides(structure.table_shape(node))
         for node in nodes
     ]
     return np.array(np.transpose(starts), order="C")

@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from ..structure import Structure, strides_of
+from ..structure import Structure
 from .branch_and_bound import OBSERVED, RELAX, SUM, InductionPlan
 from .tuning import PLAN_ENTRIES, SMALLEST_LAYER
 
@@ -57,13 +57,13 @@ class _Layers:
 
     def add(self, kind: int, node: int, parents: frozenset[int]) -> None:
         shape, family = self.structure.shape, self.structure.families[node]
-        in_source = dict(zip(self.scope, strides_of([shape[v] for v in self.scope]), strict=True))
-        in_table = dict(zip(family, strides_of(self.structure.table_shape(node)), strict=True))
+        in_source = dict(zip(self.scope([shape[v] for v in self.scope]), strict=True))
+        in_table = dict(zip(family(self.structure.table_shape(node)), strict=True))
         self.scope = sorted(parents.union(self.scope) - {node})
         positions = np.array([[self.ends[-1] - len(self.positions[-1]), 0]])
         for member in self.scope:
-            strides = (in_source.get(member, 0), in_table.get(member, 0))
-            steps = np.arange(shape[member])[:, None] * strides
+            own = (in_source.get(member, 0), in_table.get(member, 0))
+            steps = np.arange(shape[member])[:, None] * own
             positions = (positions[:, None] + steps).reshape(-1, 2)
         self.nodes.append(node)
         self.steps.append((kind, 1 if kind == OBSERVED else shape[node], in_source.get(node, 0)))
@@ -71,6 +71,6 @@ class _Layers:
         self.positions.append(positions)
 
     def plan(self) -> InductionPlan:
-        kinds, levels, strides = np.array(self.steps).T.copy()
+        kinds, levels, steps = np.array(self.steps).T.copy()
         sources, rows = np.concatenate(self.positions).T.copy()
-        return InductionPlan(kinds, levels, strides, np.array(self.ends), sources, rows)
+        return InductionPlan(kinds, levels, steps, np.array(self.ends), sources, rows)

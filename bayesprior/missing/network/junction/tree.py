@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from ....core.threads import in_threads
-from ...data.cases import MISSING
-from ..structure import Structure, strides_of
+from ...data.cases import MISSING, strides
+from ..structure import Structure
 from . import expectation, sampling
 from .compiler import CliqueBlock, Factors, compile_block
 from .elimination import elimination_order
@@ -64,8 +64,8 @@ class JunctionTree:
         rank = {variable: place for place, variable in enumerate(order)}
         members: list[tuple[int, int]] = []
         for scope in scopes:
-            strides = strides_of([structure.shape[member] for member in scope])
-            members += sorted(zip(scope, strides, strict=True), key=lambda m: rank.get(m[0], 0))
+            steps = strides([structure.shape[member] for member in scope])
+            members += sorted(zip(scope, steps, strict=True), key=lambda m: rank.get(m[0], 0))
         tilt_sizes = [np.prod([structure.shape[member] for member in scope]) for scope in tilts]
         *tilt_starts, cells = np.cumsum([structure.size, *tilt_sizes])
         factors = Factors(

@@ -14,8 +14,8 @@ Schafer, J. L. (1997). Analysis of Incomplete Multivariate Data, chapter 7. Chap
 
 import numpy as np
 
+from ....core.dirichlet import TINY
 from ....core.jit import compiled_strictly
-from ...dirichlet import TINY
 from .moves import FlatPosterior, slice_move, swap_moves
 from .thresholds import (
     CEILING_FACTOR,

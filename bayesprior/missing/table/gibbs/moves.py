@@ -15,8 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....core.dirichlet import TINY
 from ....core.jit import compiled_strictly
-from ...dirichlet import TINY
 from .thresholds import (
     CANCELLATION,
     LINEAR_FROM_CASES,

@@ -8,35 +8,29 @@ Tanner and Wong (1987). The calculation of posterior distributions by data augme
 import numpy as np
 
 from ....core.convergence import Convergence, slowest
+from ....core.dirichlet import dirichlet_draws
 from ....core.settings import Settings
 from ....core.threads import in_threads, pieces
-from ...dirichlet import dirichlet_draws
-from ...policy import (
-    LEAST_IMPUTED_TO_SWAP,
-    MOST_SWAP_DISTANCE,
-    MOVES_A_CELL,
-    TABLE_THINNINGS,
-    TABLE_WARM_UP,
-)
-from ...sampling import SamplerRun, sample_until_converged
-from ..estimators.em import em_estimate, informative_totals
-from ..estimators.exact import exact_draws
+from ...data.cases import strides
+from ...factors.sampling import SamplerRun, sample_until_converged
+from ...factors.tuning import WARM_UP
+from ..exact import exact_draws
 from ..layout import Layout
-from ..patterns import bit_masks, strides
 from .kernel import advance
 from .moves import FlatPosterior
-from .thresholds import SMALL_PRIOR
+from .thresholds import LEAST_IMPUTED_TO_SWAP, MOST_SWAP_DISTANCE, SMALL_PRIOR, THINNINGS
 
 
 def gibbs_draws(
-    layout: Layout, settings: Settings, method: str
+    layout: Layout, estimate: np.ndarray, settings: Settings, method: str
 ) -> tuple[np.ndarray, Convergence | None]:
-    """Draws (chain * draw, cell) of the distribution within each stratum."""
+    """Draws (chain * draw, cell) of the distribution within each stratum, given EM's."""
     if not len(layout.informative) or layout.width == 1:  # there is nothing to augment
         return exact_draws(layout.complete_only(), settings.size, settings.rng), None
     active = np.isin(np.arange(layout.strata), layout.stratum[~layout.is_blank])
     cells = active.repeat(layout.width)
-    expected = em_estimate(layout) * informative_totals(layout).repeat(layout.width)
+    blanks = np.bincount(layout.stratum, layout.partial.counts * layout.is_blank, layout.strata)
+    expected = estimate * (layout.totals - blanks).repeat(layout.width)
     problem = _problem(layout, cells, expected)
     generators = settings.rng.spawn(settings.chains)
     # Far apart, and with no cell empty, so that R-hat can see a chain that is stuck.
@@ -53,7 +47,7 @@ def gibbs_draws(
         return out
 
     def run(effort: int) -> SamplerRun[np.ndarray]:
-        sweep(TABLE_WARM_UP, effort)
+        sweep(WARM_UP, effort)
         rows = sweep(settings.draws, effort).reshape(settings.size, -1, layout.width)
         rows /= rows.sum(axis=-1, keepdims=True)
         chains = rows.reshape(settings.chains, settings.draws, -1)
@@ -63,7 +57,7 @@ def gibbs_draws(
         )
 
     remedy = "Few complete cases inform some cells: use fewer levels or variables, or more prior."
-    rows, diagnostics = sample_until_converged(run, settings, method, remedy, TABLE_THINNINGS)
+    rows, diagnostics = sample_until_converged(run, settings, method, remedy, THINNINGS)
     if active.all():
         return rows.reshape(settings.size, -1), diagnostics
     draws = np.empty((settings.size, layout.strata, layout.width))
@@ -90,13 +84,13 @@ def _problem(layout: Layout, kept: np.ndarray, expected: np.ndarray) -> FlatPost
         counts=patterns.counts,
         starts=patterns.starts,
         cells=cells,
-        recorded=bit_masks(~patterns.missing),
+        recorded=~patterns.missing @ (1 << np.arange(len(layout.shape))),
         cell_starts=np.concatenate([[0], np.bincount(cells, minlength=kept.sum()).cumsum()]),
         cell_patterns=patterns.pattern[np.argsort(cells, kind="stable")],
         axes=np.array(axes, dtype=np.intp),
         levels=np.array(layout.shape)[axes],
         strides=strides(layout.shape)[axes],
-        move_rates=MOVES_A_CELL * autocorrelation[kept] ** 4,
+        move_rates=2 * autocorrelation[kept] ** 4,
         swaps=_swaps(layout, kept, imputed, axes),
     )
 

@@ -1,5 +1,11 @@
 """The thresholds of the sampler's compiled steps. Cell values are on the scale of cases."""
 
+# Each attempt starts afresh, so they grow fast and the last costs the most.
+THINNINGS = (1, 2, 6, 20, 80)
+
+# A cell with less imputed mass seldom traps a chain, and nearer levels keep the swaps few.
+LEAST_IMPUTED_TO_SWAP, MOST_SWAP_DISTANCE = 0.3, 20
+
 # Up to here, a uniform draw for each case costs less than a binomial draw for each cell.
 MOST_CASES_DRAWN_SINGLY = 4
 

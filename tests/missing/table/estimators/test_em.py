@@ -39,7 +39,7 @@ def test_converges_where_em_gains_a_billionth_a_step():
     """The margins are even, so ten complete cases alone decide the association."""
     margins = dict.fromkeys(["0?", "1?", "?0", "?1"], 10**9)
     table = from_counts({"00": 4, "11": 4, "01": 1, "10": 1} | margins, prior=1e-6)
-    assert_allclose(table._mar.estimate, [0.4, 0.1, 0.1, 0.4], atol=1e-3)
+    assert_allclose(estimate(table), [0.4, 0.1, 0.1, 0.4], atol=1e-3)
 
 
 def test_a_maximum_on_the_boundary_is_reached():

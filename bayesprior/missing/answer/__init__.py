@@ -1,0 +1,1 @@
+"""Fits, sensitivity analyses and tipping points, of tables, networks and models alike."""

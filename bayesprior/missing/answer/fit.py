@@ -1,0 +1,445 @@
+"""A posterior under an assumption about the blanks, and the questions that it answers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ...core.convergence import Convergence
+from ...core.dirichlet import tails
+from ...core.display import Report, Reported
+from ...core.errors import DataError
+from ...core.resampling import systematic
+from ...core.saving import Saveable
+from ...core.settings import RandomSeed, generator
+from ..ask.bounds import complete_cases
+from ..ask.mechanisms import MNAR, Mechanism
+from ..ask.population import Population
+from ..ask.quantities import Contrast, Lead, Quantity, Shares
+from ..ask.query import Among, Given, Names, Query, label_array, unused_name
+from .intervals import Matched
+from .posterior import Mixture, Posterior
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_MOST_MARGINS_SHOWN = 4
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Fit(Reported, Saveable):
+    """A posterior under an assumption about the missing answers.
+
+    Attributes
+    ----------
+    data : IncompleteTable, IncompleteNetwork or IncompleteModel
+    mechanism : MCAR, MAR or MNAR
+        None in an average over mechanisms.
+    fits : dict
+        In a mixture over mechanisms or candidates, the fit of each.
+    """
+
+    data: Any
+    mechanism: Mechanism | None
+    posterior: Posterior
+    fits: Mapping[Any, Self] = field(default_factory=dict)
+
+    _saved_kind = "fit"
+
+    @property
+    def method(self) -> str:
+        """The method that ran."""
+        return self.posterior.method
+
+    @property
+    def idata(self) -> "xr.DataTree":
+        """The draws, for ArviZ. In a mixture, a coordinate names the source of each.
+
+        A table has its joint table as ``probability``. MNAR adds ``probability_mar``, and
+        ``odds_<variable>`` or ``shares_<variable>`` where they are uncertain. A large table under
+        ``"laplace"`` has each incomplete variable's margin instead, as ``p_<variable>``.
+        """
+        return self.posterior.idata
+
+    @property
+    def diagnostics(self) -> Convergence | None:
+        """The worst R-hat and effective sample size; None for independent draws."""
+        return self.posterior.diagnostics
+
+    @property
+    def population(self) -> Population | None:
+        """The margins that it was post-stratified to."""
+        return self.posterior.population
+
+    @property
+    def weights(self) -> Mapping[Any, float]:
+        """In a mixture, the weight of each of ``fits``."""
+        return getattr(self.posterior, "weights", {})
+
+    @property
+    def prior(self) -> str:
+        """Which prior the fit of a table or network used, as a sentence."""
+        return "" if self.posterior.basis is None else self.posterior.basis.describe()
+
+    def summary(
+        self,
+        target: Names,
+        given: Given = None,
+        *,
+        among: Among = None,
+        do: Given = None,
+        ci_prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """Posterior shares, beside the bounds.
+
+        Parameters
+        ----------
+        target, given, among, do
+            As for ``probability``.
+        ci_prob : float
+            The probability in the equal-tailed credible interval.
+
+        Returns
+        -------
+        DataFrame
+            ``mean``, ``sd``, ``ci_lower`` and ``ci_upper`` describe the posterior, in closed form
+            where there is one. ``n`` counts the group's cases that record all the variables asked
+            about. ``bound_lower`` and ``bound_upper`` hold whatever the mechanism.
+            ``method="collapse"`` adds ``sampling_variance`` and ``nonresponse_variance``.
+
+        Examples
+        --------
+        >>> import bayesprior as bp
+        >>> table = bp.IncompleteTable(bp.datasets.chile(), ["sex", "vote"], count="count")
+        >>> table.fit(bp.MAR()).summary("vote").loc["N", ["mean", "sd"]].round(4).tolist()
+        [0.4538, 0.0113]
+        """
+        query, cases = self._query(target, given, among, do), self.data.cases
+        columns, used = self._described(Shares(query), ci_prob), cases.counts
+        if self.method == "complete_case":
+            used = used * cases.is_complete
+        columns["n"] = complete_cases(cases, query, used).astype(np.int64).repeat(query.shape[1])
+        return self._with_bounds(columns, Shares(query), ci_prob)
+
+    def mode(
+        self, target: Names, given: Given = None, *, among: Among = None, do: Given = None
+    ) -> pd.Series:
+        """The EM estimate: the maximum likelihood estimate as a stated prior goes to 0."""
+        query = self._query(target, given, among, do)
+        return pd.Series(self.posterior.mode(query).ravel(), query.index, name="mode")
+
+    def probability(
+        self, target: Names, given: Given = None, *, among: Among = None, do: Given = None
+    ) -> "xr.DataArray":
+        """Draws of the shares, with dimensions chain, draw, the given variables and the target.
+
+        A variable that is itself named ``chain`` or ``draw`` gains an underscore.
+
+        Parameters
+        ----------
+        target, given, among
+            As for ``bounds``.
+        do : dict, str or list of str, optional
+            In a network, nodes that an intervention sets: to these levels, or to each in turn.
+            This takes the edges as causes.
+        """
+        return self._draws(Shares(self._query(target, given, among, do)), "probability")
+
+    def lead(
+        self,
+        target: str,
+        level: Any,
+        over: Any,
+        given: Given = None,
+        *,
+        among: Among = None,
+        do: Given = None,
+    ) -> "xr.DataArray":
+        """Draws of the share of ``level`` minus that of ``over``."""
+        query = self._query(target, given, among, do)
+        return self._draws(Lead.parse(query, level, over), "lead")
+
+    def contrast(
+        self,
+        target: str,
+        level: Any,
+        between: Mapping[str, Sequence[Any]],
+        measure: str = "difference",
+        *,
+        given: Given = None,
+        among: Among = None,
+        adjust: Names | None = None,
+        do: Given = None,
+    ) -> "xr.DataArray":
+        """Draws of one level's share in one group against its share in another.
+
+        Parameters
+        ----------
+        target, level
+            The variable, and the level whose share is compared. A list of levels is merged.
+        between : dict
+            One variable and two of its levels, as in ``{"arm": ("drug", "placebo")}``. Either may
+            be a list of levels.
+        measure : {"difference", "ratio", "odds_ratio"}
+            The first group against the second.
+        given, among
+            As for ``bounds``.
+        adjust : str or list of str, optional
+            Confounders. Both groups are standardised to their distribution in all the cases.
+        do
+            As for ``probability``. Name the variable of ``between`` to compare interventions.
+
+        Examples
+        --------
+        >>> import bayesprior as bp
+        >>> table = bp.IncompleteTable(bp.datasets.chile(), ["sex", "vote"], count="count")
+        >>> gap = table.fit(random_seed=1).contrast("vote", "N", between={"sex": ("M", "F")})
+        >>> round(float(gap.mean()), 2)
+        0.14
+        """
+        query = self._query(target, given, among, do)
+        return self._draws(Contrast.parse(query, level, between, measure, adjust), measure)
+
+    def lead_summary(
+        self,
+        target: str,
+        level: Any,
+        over: Any,
+        given: Given = None,
+        *,
+        among: Among = None,
+        do: Given = None,
+        ci_prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """``lead`` as a row for a paper, or one for each group; see ``contrast_summary``."""
+        query = self._query(target, given, among, do)
+        return self._summarised(Lead.parse(query, level, over), ci_prob)
+
+    def contrast_summary(
+        self,
+        target: str,
+        level: Any,
+        between: Mapping[str, Sequence[Any]],
+        measure: str = "difference",
+        *,
+        given: Given = None,
+        among: Among = None,
+        adjust: Names | None = None,
+        do: Given = None,
+        ci_prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """``contrast`` as a row for a paper, or one for each group.
+
+        Returns
+        -------
+        DataFrame
+            ``mean``, ``sd``, ``ci_lower``, ``ci_upper``; ``p_above``, the posterior probability of
+            exceeding 0, or 1 for a ratio; ``bound_lower`` and ``bound_upper``. With ``adjust``, a
+            column ``modelled`` says that the answer rests on a regression.
+
+        Examples
+        --------
+        >>> import bayesprior as bp
+        >>> table = bp.IncompleteTable(bp.datasets.chile(), ["sex", "vote"], count="count")
+        >>> row = table.fit(random_seed=1).contrast_summary("vote", "N", {"sex": ("M", "F")})
+        >>> print(row.index[0], row["p_above"].iloc[0])
+        difference of vote=N, sex=M against sex=F 1.0
+        """
+        query = self._query(target, given, among, do)
+        return self._summarised(Contrast.parse(query, level, between, measure, adjust), ci_prob)
+
+    def poststratify(self, population: Any) -> "Fit":
+        """A new fit, in which some variables have the population's shares, with no sampling error.
+
+        Parameters
+        ----------
+        population : DataFrame, Series or dict
+            A frame with columns for some of the variables and one of counts, or a Series indexed by
+            them. Or a dict of margins to rake to, as in ``{"sex": {"F": 51, "M": 49}, ...}``.
+            Only the proportions matter. A cell with no case is an error.
+
+        Examples
+        --------
+        >>> import bayesprior as bp
+        >>> table = bp.IncompleteTable(bp.datasets.chile(), ["sex", "vote"], count="count")
+        >>> fit = table.fit(random_seed=1).poststratify({"sex": {"F": 3, "M": 1}})
+        >>> print(fit.summary("vote").loc["N", "mean"].round(2))
+        0.42
+        """
+        self._query(self.data.variables[0])  # refuses a model
+        if self.population is not None:
+            raise DataError("The fit is already post-stratified. Pass all the margins in one dict.")
+        return self._poststratified(Population.parse(population, self.data.cases))
+
+    def posterior_predictive(self, random_seed: RandomSeed = None) -> "xr.DataTree":
+        """Counts of each pattern of answers as a table's model would replicate them.
+
+        Returns
+        -------
+        xarray.DataTree
+            ``pattern_counts`` in the groups ``posterior_predictive`` and ``observed_data``, for
+            ArviZ's ``plot_ppc_*`` functions. It checks the indicator submodel, so it can fault
+            MCAR, but it cannot tell MNAR from MAR.
+        """
+        if self.fits or not hasattr(self.data, "_replicated"):
+            raise TypeError("Only a table's fit under one mechanism replicates its counts.")
+        return self.data._replicated(self, generator(random_seed))
+
+    @classmethod
+    def mixture(
+        cls,
+        fits: Mapping[Any, Self],
+        weights: Mapping[Any, float],
+        choices: np.ndarray | np.random.Generator,
+        mechanism: Mechanism | None = None,
+    ) -> Self:
+        """Over mechanisms or, if they share one, over candidates.
+
+        Random ``choices`` give each fit its weight's share of the draws, to within one.
+        """
+        parts, (first, *_) = {name: fit.posterior for name, fit in fits.items()}, fits.values()
+        if isinstance(rng := choices, np.random.Generator):
+            chains, draws = first._sample
+            choices = rng.permutation(
+                systematic(np.array([*weights.values()]), chains * draws, rng)
+            )
+            choices = choices.reshape(chains, draws)
+        worst = None
+        if checked := [part.diagnostics for part in parts.values() if part.diagnostics]:
+            r_hat, ess, divergent, *_ = zip(*checked, strict=True)
+            worst = Convergence(max(r_hat), min(ess), max(divergent))
+        fields = parts, weights, np.asarray(choices), "mechanism" if mechanism is None else "prior"
+        posterior = Mixture(*fields, diagnostics=worst, population=first.population)
+        return replace(first, mechanism=mechanism, posterior=posterior, fits=fits)
+
+    @property
+    def _sample(self) -> tuple[int, int]:
+        posterior: Any = self.posterior
+        return posterior.choices.shape if self.fits else posterior.sample
+
+    def _poststratified(self, population: Population) -> Self:
+        if isinstance(self.posterior, Mixture):
+            fits = {name: fit._poststratified(population) for name, fit in self.fits.items()}
+            return self.mixture(fits, self.weights, self.posterior.choices)
+        return replace(self, posterior=self.posterior.poststratified(population))
+
+    def _query(
+        self, target: Names, given: Given = None, among: Among = None, do: Given = None
+    ) -> Query:
+        return self.data._query(target, given, among, do)
+
+    def _described(self, quantity: Any, ci_prob: float) -> dict[str, np.ndarray]:
+        """The columns that describe the posterior, for a ``Quantity`` or a model's targets."""
+        posterior, ends, interval = self.posterior, tails(ci_prob), None
+        is_comparison = isinstance(quantity, Lead | Contrast)
+        moments = None if is_comparison else posterior.moments(quantity.query)
+        if moments is None or not moments.is_beta:
+            draws = np.concatenate(quantity.of(posterior.draws(quantity.query)))
+            interval, mean, variance = np.quantile(draws, ends, 0), draws.mean(0), draws.var(0)
+        if moments is not None:
+            mean, variance = moments.mean.ravel(), moments.variance.ravel()
+        columns = {"mean": mean, "sd": np.sqrt(variance)}
+        if moments is not None and self.method in ("collapse", "family_collapse"):
+            columns["sampling_variance"] = moments.sampling_variance.ravel()
+            columns["nonresponse_variance"] = np.ravel(moments.nonresponse_variance) + 0 * mean
+        matched = Matched(
+            mean, variance, quantity.support, getattr(posterior.basis, "is_exact", True)
+        )
+        columns["ci_lower"], columns["ci_upper"] = matched.interval(ci_prob, interval)
+        return columns | ({"p_above": (draws > quantity.neutral).mean(0)} if is_comparison else {})
+
+    def _summarised(self, quantity: Quantity, ci_prob: float) -> pd.DataFrame:
+        return self._with_bounds(self._described(quantity, ci_prob), quantity, ci_prob)
+
+    def _bounds(self, quantity: Quantity) -> pd.DataFrame:
+        return self.posterior.basis.bounds(quantity, self.population)
+
+    def _with_bounds(
+        self, columns: dict[str, np.ndarray], quantity: Quantity, ci_prob: float
+    ) -> pd.DataFrame:
+        basis, bounds = self.posterior.basis, self._bounds(quantity)
+        basis.check_support(quantity.query)
+        columns |= {f"bound_{name}": column.to_numpy() for name, column in bounds.items()}
+        if self.population is None:
+            columns |= basis.remarks(quantity, columns["mean"])
+        if quantity.query.adjust:
+            columns["modelled"] = np.ones(len(bounds), dtype=bool)
+        frame, is_modelled = pd.DataFrame(columns, bounds.index), basis.is_modelled(quantity.query)
+        frame.attrs = {"ci_prob": ci_prob, "prior": self.prior, "modelled": is_modelled}
+        frame.attrs |= bounds.attrs
+        return frame
+
+    def _draws(self, quantity: Quantity, name: str) -> "xr.DataArray":
+        import xarray as xr
+
+        self.posterior.basis.check_support(quantity.query)
+        values = quantity.of(self.posterior.draws(quantity.query))
+        coords = {"chain": np.arange(values.shape[0]), "draw": np.arange(values.shape[1])}
+        for variable, labels in quantity.coords.items():
+            others = {*coords, *quantity.coords.keys() - {variable}}
+            coords[unused_name(variable, others)] = label_array(labels)
+        values = values.reshape([len(labels) for labels in coords.values()])
+        return xr.DataArray(values, coords, tuple(coords), name=unused_name(name, coords))
+
+    def _entry_draws(self, target: Names, given: Given, among: Among) -> np.ndarray:
+        """With axes (chain, draw, row of the summary)."""
+        query = self._query(target, given, among)
+        return Shares(query).of(self.posterior.draws(query))
+
+    def to_saved(self) -> "tuple[dict[str, Any], dict[str, xr.DataTree]]":
+        (header, trees), parts = self.posterior.to_saved(), []
+        for position, (name, fit) in enumerate(self.fits.items()):
+            own, own_trees = fit.to_saved()
+            parts.append({"name": name, "weight": self.weights[name], "fit": own})
+            trees |= {f"{position}:{key}": tree for key, tree in own_trees.items()}
+        header |= {
+            "mechanism": self.mechanism and self.mechanism.to_saved(),
+            "method": self.method,
+            "diagnostics": self.diagnostics and list(self.diagnostics),
+        }
+        return header | {"parts": parts}, trees
+
+    def _is_damaged(self) -> bool:
+        """Whether zeros stand where none can, as when a block of the file was wiped."""
+        if self.fits:
+            return any(fit._is_damaged() for fit in self.fits.values())
+        return self.data is not None and self.data._is_damaged(self.posterior)
+
+    def _title(self) -> str:
+        if self.mechanism is None:
+            return f"Posterior averaged over {len(self.fits)} mechanisms, by {self.method}"
+        return f"Posterior under {self.mechanism!r}, by {self.method}"
+
+    def _notes(self) -> list[str]:
+        notes = [self.prior, self.data.cases.design.description] if self.prior else []
+        if self.mechanism is None:
+            notes.insert(0, weights_note("of the mechanisms, which are your belief", self.weights))
+        if self.population is not None:
+            notes.append(self.population.describe())
+        if isinstance(self.mechanism, MNAR):
+            notes.append("The departure from MAR is your assumption: the data cannot check it.")
+        if self.method == "complete_case":
+            notes.append("Incomplete cases were dropped, which is valid under MCAR alone.")
+        if self.diagnostics is not None:
+            notes.append(f"Chains: {self.diagnostics}.")
+        return [note for note in notes if note]
+
+    def _report(self) -> Report:
+        cases = self.data.cases
+        names = cases.incomplete or cases.variables
+        shown = {name: self.summary(name) for name in names[:_MOST_MARGINS_SHOWN]}
+        notes = ["ci: 95% credible interval. bound: what the missing answers alone leave open."]
+        if len(names) > len(shown):
+            notes.append(f"{len(names) - len(shown)} more variables: see summary().")
+        notes += self._notes()
+        return Report(
+            f"{self._title()}; {cases.total:,} cases",
+            pd.concat(shown, names=["variable", "level"]),
+            [*notes, cases.missing_note()],
+        )
+
+
+def weights_note(kind: str, weights: Mapping[Any, float]) -> str:
+    return f"Weights {kind}: {'; '.join(f'{name} {share:.3g}' for name, share in weights.items())}."

@@ -1,0 +1,1 @@
+"""What is asked and assumed: queries, quantities, their bounds, and mechanisms."""

@@ -1,0 +1,1 @@
+"""What tables and networks share: their verbs, their posteriors, and the model of who answers."""

@@ -1,0 +1,360 @@
+"""Cases and a prior: their one fit under MAR, and all that follows from it.
+
+A table or a network supplies the factors, the E step and the way from completed cases to an answer.
+Odds and shares then only reweight the completions, and one linearisation gives any spread.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from ...core.errors import DataError, NotIdentifiedWarning, warn
+from ...core.settings import Settings
+from ..answer.posterior import Moments, Posterior
+from ..ask.bounds import Interval, Tally, complete_cases, pseudo_case, standardised_bounds, tally
+from ..ask.departures import Departure, Values
+from ..ask.population import Population
+from ..ask.quantities import Quantity
+from ..ask.query import ASK_LESS, Query, entry_labels, labelled_index
+from ..data.cases import MISSING, Cases
+from ..data.design import FEWEST_CLUSTERS
+from ..data.imputing import Completion
+from ..data.limits import MOST_CELLS, chunks, require_room
+from ..data.weights import as_sample, overall_case_weight, sampling_root, scaled_weights
+from ..factors.draws import merged
+from ..factors.em import FixedPoint
+from ..factors.tuning import MOST_ANSWER_WORK
+from .policy import HANDFUL_OF_CASES, TRACE_OF_CASES
+
+
+class Plan(NamedTuple):
+    """The method that runs, the departures from MAR, and their draws (draw, *by, level)."""
+
+    method: str
+    departures: Sequence[Departure] = ()
+    values: Values = ()
+
+    @property
+    def is_random(self) -> bool:
+        return any(one.is_random for one in self.departures)
+
+
+class Influence(NamedTuple):
+    """The gradients of some functions of an answer, with a last axis of those functions.
+
+    They are in the patterns' masses, in MAR's log cells, in the noise of MAR's prior, and in that
+    of any prior which the answer has of its own.
+    """
+
+    of_patterns: Any
+    of_cells: np.ndarray
+    of_prior: Any
+    of_own_prior: np.ndarray
+
+
+class Answer(NamedTuple):
+    """A query's shares (point, group, outcome), at some points of the odds and shares.
+
+    ``influence`` takes gradients (group, outcome, point, entry). ``width`` is the length of its
+    longest array, for one entry at one point.
+    """
+
+    shares: np.ndarray
+    influence: Callable[[np.ndarray], Influence]
+    width: int
+
+
+class Estimator(ABC):
+    """``mass`` is what each pattern counts for."""
+
+    is_exact = False  # whether the posterior is exactly that of a stated prior
+
+    def __init__(self, cases: Cases) -> None:
+        self.cases, self.mass = cases, scaled_weights(cases)[0]
+
+    @cached_property
+    @abstractmethod
+    def mar(self) -> FixedPoint: ...
+
+    @abstractmethod
+    def answer(
+        self,
+        query: Query,
+        departures: Sequence[Departure] = (),
+        values: Values = (),
+        population: Population | None = None,
+    ) -> Answer:
+        """At up to ``points_at_once`` points."""
+
+    def points_at_once(self, query: Query) -> int:
+        return 1
+
+    @abstractmethod
+    def unanswered(self, departure: Departure) -> np.ndarray:
+        """How MAR divides the cases that lack a departure's variable, as (*by, level)."""
+
+    @abstractmethod
+    def completions(
+        self,
+        plan: Plan,
+        draws: Iterator[np.ndarray],
+        codes: np.ndarray,
+        counts: np.ndarray,
+        rng: Any,
+    ) -> Iterator[Completion]:
+        """Complete some rows at random, once for each of ``parameter_draws``."""
+
+    @abstractmethod
+    def of_complete_cases(self) -> Self: ...
+
+    @abstractmethod
+    def shares_of(self, cells: np.ndarray, query: Query) -> np.ndarray:
+        """The answer (..., group, outcome) from all the cells, with any leading axes."""
+
+    @abstractmethod
+    def labelled(self, posterior: Any) -> dict[str, Any]:
+        """The variables of ``idata``."""
+
+    @abstractmethod
+    def tally(self, query: Query) -> Tally | None:
+        """The counts behind sharp bounds, or None where only ``outer_bounds`` can answer."""
+
+    def outer_bounds(self, query: Query) -> Interval:
+        """Bounds (group, outcome) on the shares that contain every completion's answer."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def describe(self) -> str:
+        """The prior, as a sentence."""
+
+    @abstractmethod
+    def to_saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]: ...
+
+    @property
+    def default_method(self) -> str:
+        return "laplace"
+
+    def obstacles(self) -> dict[str, str]:
+        """Why some methods cannot serve these data."""
+        return {}
+
+    def check_prior(self) -> None:
+        """Warn if it decides too much."""
+        return
+
+    def is_modelled(self, query: Query) -> bool:
+        """Whether the answer rests on a model even where nothing is blank."""
+        return bool(query.adjust)
+
+    def identified(self, query: Query, plan: Plan) -> np.ndarray:
+        """Whether the data settle each share (group, outcome)."""
+        return np.ones(query.shape, dtype=bool)
+
+    def cell_draws(self, plan: Plan, settings: Settings) -> tuple[np.ndarray, np.ndarray] | None:
+        """Linearised draws of all the cells and their centre, if queries are answered from them."""
+        return None
+
+    @property
+    def regressions(self) -> dict[str, Any] | None:
+        """The learnt ones, by their variables."""
+        return {one.names[-1]: one for factor in self.mar.factors for one in factor.regressions}
+
+    def estimate(self, query: Query) -> np.ndarray:
+        return self.answer(query).shares[0]
+
+    def spread(
+        self, quantity: Quantity, answer: Answer, for_draws: bool = False
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A quantity's variance (point, entry), and if asked its responses (source, entry)."""
+        query, mean = quantity.query, quantity.of(answer.shares)
+        points, entries = mean.shape
+        work = f"The spread of {entries:,} entries would take {{}} steps"
+        require_room(entries * answer.width, MOST_ANSWER_WORK, work, f"{ASK_LESS} mode() has none.")
+        group = query.groups_of(self.cases.column) if query.given else None
+        root = sampling_root(self.cases, group, query.unadjusted.variables)
+        linearisation, variance, responses = self.mar.linearisation, np.empty(mean.shape), []
+        for some in chunks(entries, points * answer.width):
+            gradients = [quantity.gradient(answer.shares, at) for at in range(entries)[some]]
+            found = answer.influence(np.transpose(gradients, (2, 3, 1, 0)))
+            moved, total = linearisation.solve(found.of_cells, mean.size)
+            parts = self._noise(root, found.of_patterns, self.mar.completed.means(moved))
+            parts += [linearisation.prior_influence(total) + found.of_prior, found.of_own_prior]
+            variance[:, some] = sum(np.einsum("sk,sk->k", x, x) for x in parts).reshape(points, -1)
+            if for_draws:
+                responses.append(merged(np.vstack(parts)))
+        low, high = quantity.support
+        if high < np.inf:
+            variance = np.minimum(variance, (mean - low) * (high - mean))
+        return variance, np.hstack(responses or [mean[:0]])
+
+    def _noise(self, root: Any, direct: Any, through_fit: np.ndarray) -> list[np.ndarray]:
+        """The responses to sampling, from the patterns' two kinds of influence."""
+        return [root @ (direct + through_fit)]
+
+    def parameter_draws(self, copies: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        """The cells, each time from the estimate in one bootstrap sample."""
+        for _ in range(copies):
+            yield np.exp(self.mar.resampled(self._resampled_mass(rng), rng).log_cells)
+
+    def _resampled_mass(self, rng: np.random.Generator) -> np.ndarray:
+        cases = self.cases
+        return cases.design.resampled(as_sample(cases), rng) / overall_case_weight(cases)
+
+    def _complete_cases(self) -> Cases:
+        if not scaled_weights(self.cases)[0][self.cases.is_complete].any():
+            raise DataError("method='complete_case' has nothing to fit: every case has a blank.")
+        return self.cases.subset(self.cases.is_complete)
+
+    def bounds(self, quantity: Quantity, population: Population | None = None) -> pd.DataFrame:
+        query, cases, found = quantity.query, self.cases, None
+        mass, squares = scaled_weights(cases)
+        if population is not None:
+            if set(population.variables) & set(cases.incomplete):  # each filling has other weights
+                frame = pd.DataFrame(np.nan, quantity.index, ["lower", "upper"])
+                frame.attrs["sharp"] = True
+                return frame
+            factors = population.factors(cases.columns(population.variables), mass[:, None])[:, 0]
+            mass, squares = mass * factors, squares * factors**2
+        if query.adjust:
+            ends = quantity.outer_bounds(*standardised_bounds(cases, query, mass))
+        elif population is not None:
+            prior = pseudo_case(cases, query, mass, squares) * population.share_of_prior(query)
+            ends = quantity.sharp_bounds(found := tally(cases, query, prior, mass))
+        elif (found := self.tally(query)) is not None:
+            ends = quantity.sharp_bounds(found)
+        else:
+            ends = quantity.outer_bounds(*self.outer_bounds(query))
+        frame = pd.DataFrame(np.transpose(ends), quantity.index, ["lower", "upper"])
+        frame.attrs["sharp"] = found is not None
+        return frame if found is not None else frame.assign(kind="outer")
+
+    def remarks(self, quantity: Quantity, mean: np.ndarray) -> dict[str, np.ndarray]:
+        """More columns for a summary, where these means call for them."""
+        return {}
+
+    def check_support(self, query: Query) -> None:
+        """Warn of groups whose estimate or variance the data cannot give."""
+        cases = self.cases
+        if cases.sampling is not None and query.given:
+            sample = as_sample(cases, query.groups_of(cases.column))
+            clusters, sizes = cases.sampling.clusters_in(sample), sample.by_group(cases.counts)
+            few = (clusters < FEWEST_CLUSTERS - 1) & (sizes > HANDFUL_OF_CASES * clusters)
+            for group in np.flatnonzero(few)[:1]:
+                index = labelled_index(
+                    {name: query.levels[name] for name in query.by} or {"": [""]}
+                )
+                which = entry_labels(index[[group]], named=True)[0] or "that was asked about"
+                warn(
+                    f"The group {which} lies in fewer than {FEWEST_CLUSTERS} clusters, too few to "
+                    "show how clusters differ. Its interval may be too narrow, although the "
+                    "variance of independent cases was added to the design's."
+                )
+        for names in self._associations(query):
+            names = [name for name in names if len(cases.levels[name]) > 1]
+            if len(names) > 1 and (cases.columns(names) == MISSING).any(axis=1).all():
+                warn(
+                    f"No case records all of {names}, so the prior alone decides how they go "
+                    "together, and the interval may be far too narrow. See the bounds.",
+                    NotIdentifiedWarning,
+                )
+                break
+
+    def _associations(self, query: Query) -> list[Sequence[str]]:
+        """The sets of variables that some case must record together to support an answer."""
+        return [query.unadjusted.variables]
+
+
+class DirichletEstimator(Estimator):
+    """Under a Dirichlet prior, which without a survey design has an exact posterior."""
+
+    is_stated = True  # or else it stands in for a learnt prior, as the samplers need
+
+    @property
+    @abstractmethod
+    def has_closed_form(self) -> bool: ...
+
+    @property
+    def default_method(self) -> str:
+        return ("exact" if self.has_closed_form else "gibbs") if self.is_exact else "laplace"
+
+    @abstractmethod
+    def sample(self, plan: Plan, settings: Settings) -> Posterior:
+        """Draws under MAR, each then moved by its own draw of the departures."""
+
+    @abstractmethod
+    def closed_form(self, query: Query, posterior: Any) -> Moments | None: ...
+
+    @abstractmethod
+    def _exact_draws(self, copies: int, rng: np.random.Generator) -> np.ndarray:
+        """Draws of the cells under MAR that lie so far apart as to be independent."""
+
+    @cached_property
+    @abstractmethod
+    def left_to_prior(self) -> float:
+        """The share of the cases about which the prior decides alone."""
+
+    @property
+    def regressions(self) -> None:
+        return None
+
+    @property
+    def is_exact(self) -> bool:  # type: ignore[override]
+        return self.cases.weights is None
+
+    @property
+    def decides(self) -> bool:
+        return self._is_more_than_a_trace(self.left_to_prior)
+
+    def _is_more_than_a_trace(self, share: float) -> bool:
+        return share > TRACE_OF_CASES and share * self.cases.total >= HANDFUL_OF_CASES
+
+    def _described(self, size: str) -> str:
+        text = f"Prior: Dirichlet, {size}{'' if self.is_stated else ', as its sampler needs'}."
+        if not self.decides:
+            return text
+        return (
+            f"{text} It alone decides for {self.left_to_prior:.0%} of the cases, which no recorded "
+            "case resembles, so it may move a share by as much."
+        )
+
+    def check_prior(self) -> None:
+        if self.decides:
+            remedy = "Leave out prior=" if self.is_stated else "Use method='auto'"
+            warn(f"{self.describe()} {remedy} to learn it.", NotIdentifiedWarning)
+
+    def check_support(self, query: Query) -> None:
+        super().check_support(query)
+        plain = query.unadjusted
+        if query.adjust and np.prod(plain.shape, dtype=float) <= MOST_CELLS:
+            found = query.by_stratum(complete_cases(self.cases, plain)[:, None])[..., 0]
+            lacking = (found == 0) & found.any(axis=1, keepdims=True)
+            share = found.sum(axis=-1)[lacking.any(axis=-1)].sum() / max(found.sum(), 1)
+            if self._is_more_than_a_trace(share):
+                warn(
+                    f"{share:.0%} of the cases are in strata of {list(query.adjust)} that lack "
+                    f"some level of {query.by[-1]!r}, where the Dirichlet prior alone decides. "
+                    "Leave out prior= and method= to learn it.",
+                    NotIdentifiedWarning,
+                )
+
+    def _associations(self, query: Query) -> list[Sequence[str]]:
+        return []  # its intervals are wide there, and ``check_prior`` has warned
+
+    def parameter_draws(self, copies: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        if self.is_exact:
+            return iter(self._exact_draws(copies, rng))
+        return super().parameter_draws(copies, rng)
+
+
+def recoded(cases: Cases, query: Query) -> Cases:
+    """The cases with only a query's variables, in its merged levels and among its outcomes."""
+    given, (target,) = query.unadjusted.given, query.target
+    levels = {name: query.levels[name] for name in given} | {target: query.coords[target]}
+    columns = [*(query.recoded(n, cases.column) for n in given), query.outcomes_of(cases.column)]
+    ordered = tuple(name for name in cases.ordered if levels.get(name) == cases.levels[name])
+    return replace(cases, levels=levels, codes=np.column_stack(columns), ordered=ordered)

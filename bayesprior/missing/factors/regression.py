@@ -1,0 +1,252 @@
+"""The one regression: a variable's log shares as sums of terms, each with a Gaussian prior.
+
+Shrinking an effect towards 0 leaves its confounding in place. So what could confound has a wide
+prior: the effects of a factor with few levels, the trend over ordered levels, and the regression of
+a pooled factor's effects on what is known of its levels. Only the rest is shrunk.
+
+References
+----------
+Bafumi, J. and Gelman, A. (2006). Fitting multilevel models when predictors and group effects
+correlate. Annual meeting of the Midwest Political Science Association.
+Mundlak, Y. (1978). On the pooling of time series and cross section data. Econometrica 46.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import linalg, sparse
+
+from ..data.cases import MISSING, Cases
+from ..data.limits import chunks
+from ..data.weights import scaled_weights
+from .tuning import (
+    FEW_LEVELS,
+    INTERCEPT_VARIANCE,
+    MEAN_SCALE,
+    MOST_COEFFICIENTS,
+    STRENGTHS,
+    TYPICAL_VARIANCE,
+    WIDE_VARIANCE,
+)
+
+
+class Term(NamedTuple):
+    """An effect for each combination of some predictors' levels, or else slopes on a ``basis``.
+
+    Attributes
+    ----------
+    axes : tuple of int
+        The predictors. The intercept has none.
+    variances, least : ndarray (2,)
+        The prior variance, and the least that it may be learnt as. Those of an ordered answer's
+        trend come first, and those of its other contrasts second.
+    basis : ndarray (level, slope) or None
+    """
+
+    axes: tuple[int, ...]
+    variances: np.ndarray
+    least: np.ndarray
+    basis: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """Of one variable, in some rows of its predictors. Coefficients are (contrast, column).
+
+    Attributes
+    ----------
+    names : tuple of str
+        The predictors, and then the variable.
+    shape : tuple of int
+        The numbers of their levels.
+    codes : ndarray (row, predictor)
+    ranks : tuple of int or None
+        The order of the variable's levels, if adjacent ones share their slopes.
+    strength : float
+        The cases that the regression is worth in a row.
+    """
+
+    names: tuple[str, ...]
+    shape: tuple[int, ...]
+    codes: np.ndarray
+    ranks: tuple[int, ...] | None
+    terms: tuple[Term, ...]
+    strength: float = STRENGTHS[0]
+
+    @classmethod
+    def of(cls, cases: Cases, names: Sequence[str], codes: np.ndarray, unshrunk: str = "") -> Self:
+        """With every main effect that fits. One predictor may be ``unshrunk`` however large."""
+        *shape, levels = cases.sizes(names)
+        ranks = cases.ranks(names[-1]) if levels > FEW_LEVELS else None
+        wide = np.full(2, WIDE_VARIANCE)
+        # A trend reaches across all the levels, and a deviation from it has to be shown.
+        shared = wide if ranks is None else wide * [levels / 2, wideness(levels) ** 2]
+        candidates = []
+        for axis, (name, size) in enumerate(zip(names, shape, strict=False)):
+            least = wide if name == unshrunk else shared * wideness(size)
+            if size > FEW_LEVELS and name != unshrunk:
+                basis = _known_of_levels(cases, name, names)
+                candidates.append(
+                    Term((axis,), np.maximum(shared, TYPICAL_VARIANCE), shared, basis)
+                )
+            if size > 1:
+                candidates.append(Term((axis,), np.maximum(least, TYPICAL_VARIANCE), least))
+
+        def width(term: Term) -> int:
+            return shape[term.axes[0]] if term.basis is None else term.basis.shape[1]
+
+        flat = np.full(2, INTERCEPT_VARIANCE)
+        terms, room = [Term((), flat, flat)], MOST_COEFFICIENTS // (levels - 1) - 1
+        for term in sorted(candidates, key=lambda one: (width(one), names[one.axes[0]])):
+            if 0 < width(term) <= room:
+                terms.append(term)
+                room -= width(term)
+        order = None if ranks is None else tuple(ranks.tolist())
+        return cls(tuple(names), (*shape, levels), np.asfortranarray(codes), order, tuple(terms))
+
+    @property
+    def contrasts(self) -> np.ndarray:
+        return _contrasts(self.shape[-1], self.ranks)
+
+    @cached_property
+    def is_deviation(self) -> np.ndarray:
+        """For each contrast, which of a term's two variances it has."""
+        return (np.arange(self.shape[-1] - 1) > 0) * (self.ranks is not None) * 1
+
+    def size(self, axes: Sequence[int]) -> int:
+        return math.prod(self.shape[axis] for axis in axes)
+
+    def position(self, axes: Sequence[int]) -> np.ndarray:
+        """Each row's place among some predictors' combinations of levels."""
+        position = np.zeros(len(self.codes), dtype=np.intp)
+        for axis in axes:
+            position *= self.shape[axis]
+            position += self.codes[:, axis]
+        return position
+
+    @cached_property
+    def widths(self) -> np.ndarray:
+        """The columns of each term."""
+        terms = self.terms
+        return np.array([self.size(t.axes) if t.basis is None else t.basis.shape[1] for t in terms])
+
+    @cached_property
+    def precisions(self) -> np.ndarray:
+        variances = np.array([term.variances for term in self.terms])
+        return 1 / variances.repeat(self.widths, axis=0).T[self.is_deviation]
+
+    @cached_property
+    def entries(self) -> tuple[np.ndarray, np.ndarray]:
+        """The columns of the design (row, entry) that are not 0 by its form, and their values."""
+        columns, values, starts = [], [], np.cumsum(self.widths) - self.widths
+        for term, start, width in zip(self.terms, starts, self.widths, strict=True):
+            position = self.position(term.axes)
+            if term.basis is None:
+                columns.append((start + position)[:, None])
+                values.append(np.ones((len(position), 1)))
+            else:
+                columns.append(np.broadcast_to(start + np.arange(width), (len(position), width)))
+                values.append(term.basis[position])
+        return np.hstack(columns, dtype=np.int32), np.hstack(values)
+
+    def information(self, cases: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        """Fisher's information about the flat coefficients, with so many cases in each row."""
+        (contrasts, width), (used,) = self.precisions.shape, cases.nonzero()
+        total = np.zeros((contrasts, width, contrasts, width))
+        for chunk in chunks(len(used), width * contrasts):
+            rows = used[chunk]
+            (columns, values), own = (one[rows] for one in self.entries), shares[:, rows]
+            design = np.zeros((len(rows), width))
+            design[np.arange(len(rows))[:, None], columns] = values
+            # BLAS is some thirty times as fast for each entry.
+            left: Any = design.T if width < 30 * columns.shape[1] else sparse.csr_array(design.T)
+            means = self.contrasts @ own
+            for first in range(contrasts):
+                products = self.contrasts[first:] @ (self.contrasts[first, :, None] * own)
+                covariances = cases[rows] * (products - means[first] * means[first:])
+                weighted = covariances.T[:, :, None] * design[:, None, :]
+                block = left @ weighted.reshape(len(rows), -1)
+                total[first, :, first:] += block.reshape(width, -1, width)
+        upper = total.reshape(contrasts * width, -1)
+        return upper if contrasts == 1 else _symmetric(upper)
+
+    def describe(self) -> str:
+        terms = list(dict.fromkeys(sorted((term.axes for term in self.terms[1:]), key=len)))
+        mains = [self.names[axes[0]] for axes in sorted(terms) if len(axes) == 1]
+        others = [":".join(self.names[at] for at in axes) for axes in terms[len(mains) :]]
+        parts = [
+            " + ".join(names) if len(names) <= 8 else f"{len(names)} {kind}"
+            for names, kind in ((mains, "main effects"), (others, "interactions"))
+        ]
+        formula = " + ".join(filter(None, parts)) or "1"
+        return f"{self.names[-1]} ~ {formula}, worth {self.strength:.2g} cases a row"
+
+
+def wideness(levels: int) -> float:
+    """The share of the wide variance that a factor's effects always have."""
+    return min(FEW_LEVELS / levels, 1) ** 6
+
+
+def _known_of_levels(cases: Cases, factor: str, names: Sequence[str]) -> np.ndarray:
+    """Columns (level, slope) that span a factor's trend, its rate of blanks, and its means.
+
+    The means are those of the other predictors, among the cases that record the variable.
+    """
+    level, size, mass = cases.column(factor), len(cases.levels[factor]), scaled_weights(cases)[0]
+    is_blank = cases.column(names[-1]) == MISSING
+
+    def means(codes: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        known = (level > MISSING) & (codes > MISSING)
+        place = level[known].astype(np.intp) * len(values) + codes[known]
+        table = np.bincount(place, weights[known], size * len(values)).reshape(size, -1)
+        overall = table.sum(axis=0) @ values / (table.sum() + 1e-300)
+        return MEAN_SCALE * table @ (values - overall) / (table.sum(axis=1)[:, None] + 1e-300)
+
+    columns = [_trend(cases, factor), means(1 * is_blank, np.array([[0.0], [1.0]]), mass)]
+    for name in (name for name in names[:-1] if name != factor):
+        levels = len(cases.levels[name])
+        own = [np.eye(levels) * np.sqrt(wideness(levels) / 2), _trend(cases, name) / 2]
+        columns.append(means(cases.column(name), np.hstack(own), mass * ~is_blank))
+    vectors, lengths, _ = np.linalg.svd(np.hstack(columns), full_matrices=False)
+    # A direction that varies less than the levels' own effects are known to adds nothing.
+    excess = lengths**2 - max(wideness(size), TYPICAL_VARIANCE / WIDE_VARIANCE)
+    return vectors[:, excess > 0] * np.sqrt(excess[excess > 0])
+
+
+def _trend(cases: Cases, name: str) -> np.ndarray:
+    """The standardised ranks (level, 1) of many ordered levels; no column for any others."""
+    ranks, size = cases.ranks(name), len(cases.levels[name])
+    if ranks is None or size <= FEW_LEVELS:
+        return np.empty((size, 0))
+    return ((ranks - ranks.mean()) / ranks.std())[:, None]
+
+
+@cache
+def _contrasts(levels: int, ranks: tuple[int, ...] | None) -> np.ndarray:
+    """Orthonormal, so that only a trend, which then comes first, depends on the levels' order."""
+    if ranks is None:
+        return linalg.helmert(levels)
+    return np.linalg.qr(np.vander(ranks, 2, increasing=True), "complete").Q.T[1:]
+
+
+def covariance(information: np.ndarray, precisions: np.ndarray) -> np.ndarray:
+    """The inverse of the information plus the prior's precision."""
+    total = information.copy()
+    total.flat[:: len(total) + 1] += precisions.ravel()
+    factor, _ = linalg.lapack.dpotrf(total.T, lower=True, overwrite_a=True)
+    return _symmetric(linalg.lapack.dpotri(factor, lower=True, overwrite_c=True)[0].T)
+
+
+def _symmetric(upper: np.ndarray) -> np.ndarray:
+    return np.where(np.tri(len(upper), dtype=bool), upper.T, upper)
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    """Over axis 0."""
+    shares = np.exp(logits - logits.max(axis=0))
+    shares /= shares.sum(axis=0)
+    return shares

@@ -1,1 +1,0 @@
-"""Estimates by EM, and their spread by linearising: for learnt priors, designs and selection."""

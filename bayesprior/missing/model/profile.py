@@ -1,0 +1,177 @@
+"""A model's estimates as a function of shifts or odds, under each candidate prior."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...core.errors import ConvergenceError, DataError, unknown_choice
+from ..answer.profile import Axis, Profile, checked_numbers, interpolant
+from ..answer.verbs import Request, one_group
+from . import policy
+from .analysis import Analysis
+from .covariates import named_covariates
+from .directions import Direction, aligned, checked_level, other_data
+from .entries import Entries
+from .extremes import allowed_values
+from .likelihood.joint import IncompleteVariable, Joint
+from .packed import Packed
+
+MIXTURE = "mixture"
+
+
+class ModelProfile(Profile):
+    """Each sequence or number that was stated is a direction, and each sequence an axis."""
+
+    def __init__(
+        self, joint: Joint, analysis: Analysis, entries: Entries, request: Request
+    ) -> None:
+        self._joint, self._analysis, self._entries, self._on = joint, analysis, entries, request.on
+        self._directions: list[Direction] = []
+        self._stated: list[Axis] = []
+        by, where = request.by, request.where
+        if isinstance(by, str):
+            by = pd.Series(_named(joint, by), name=by)
+        if isinstance(where, Mapping):
+            name, level = one_group(where)
+            where = _named(joint, name) == level
+        for kind in ("shift", "odds"):
+            if not isinstance(stated := getattr(request, kind), Mapping | None):
+                raise TypeError(
+                    f"{kind} maps a variable to its values, as in {kind}={{'y': [1, 2]}}."
+                )
+            for name, values in (stated or {}).items():
+                self._add(kind, joint.variable(name), values, by, where)
+        self.axes = [axis for axis in self._stated if axis.values.ndim]
+        self._data = other_data(joint, request.data)
+        self._options = None if request.within is None else allowed_values(joint, request.within)
+        fixed = self._distances(np.ones((1, len(self.axes))))[
+            0, [not x.values.ndim for x in self._stated]
+        ]
+        self.starts_from_mar = not (self._data or fixed.any())
+        names = [*analysis.names, MIXTURE]
+        self.candidates = len(names) if len(names) > 2 else 1
+        self.coords = ({"prior": names} if len(names) > 2 else {}) | {"entry": list(entries.labels)}
+        self.label, self.width = request.target, len(self.entries) * policy.QUANTILES
+        # Few completions are refitted at each point, which leaves so many effective draws.
+        self.effective_draws = 0.4 * analysis.settings.size
+
+    def _add(
+        self, kind: Any, variable: IncompleteVariable, values: Any, by: Any, where: Any
+    ) -> None:
+        by_level = kind == "odds" and by is None and isinstance(values, Mapping)
+        for label, own in values.items() if by_level else [(None, values)]:
+            level = None if label is None else checked_level(variable, label)
+            title = f"{kind} of {variable.name}"
+            title += "" if level is None else f"={variable.coding.label(level)}"
+            for suffix, members, stated in _groups(variable, own, by):
+                numbers = checked_numbers(kind, variable.name, stated)
+                if kind == "odds" and not numbers.all():
+                    raise ValueError(f"The odds of {variable.name!r} must be above 0.")
+                self._stated.append(Axis(title + suffix, kind, numbers))
+                pattern = members * chosen_entries(variable, where)
+                self._directions.append(Direction(kind, variable.name, pattern, level))
+
+    def _distances(self, points: np.ndarray) -> np.ndarray:
+        """With axes (point, direction): the shifts and the log odds, stated once or on an axis."""
+        columns, found = iter(points.T), np.empty((len(points), len(self._stated)))
+        for column, (_, kind, values) in zip(found.T, self._stated, strict=True):
+            column[:] = next(columns) if values.ndim else values
+            column[:] = np.log(column) if kind == "odds" else column
+        return found
+
+    @property
+    def weights(self) -> Mapping[Any, float]:  # type: ignore[override]
+        return self._analysis.weights
+
+    @property
+    def subject(self) -> tuple[str, str]:
+        chosen = "" if self._directions[0].pattern.all() else ", in the chosen rows,"
+        return self._entries.labels[0], self.axes[0].name + chosen
+
+    @property
+    def radii(self) -> list[float]:  # type: ignore[override]
+        kind, name, _, level = self._directions[0]
+        variable = self._joint.variable(name)
+        values = variable.answers if level is None else variable.answers == level
+        if level is None and (steps := variable.coding.steps()):
+            values = np.array([steps[code] for code in values])
+        spread = values.std() or 1.0
+        return (
+            [*np.multiply(policy.SHIFT_RADII, spread)]
+            if kind == "shift"
+            else [*np.divide(policy.ODDS_RADII, spread)]
+        )
+
+    @cached_property
+    def _fit_at(self) -> Callable[..., np.ndarray]:
+        return self._analysis.surface(self._entries, self._directions, self._data, self._on)
+
+    def _unpacked(self, packed: Any) -> Packed:
+        return Packed(np.asarray(packed), np.array([*self.weights.values()] or [1.0]))
+
+    def at(self, points: np.ndarray, with_spread: bool = True) -> Packed:
+        return self._unpacked([self._fit_at(one) for one in self._distances(points)])
+
+    def precisely_at(self, points: np.ndarray) -> tuple[Packed, float]:
+        found = [self._fit_at(one, precise=True) for one in self._distances(points)]
+        return self._unpacked(found), self._analysis.settings.size
+
+    def surface(self, points: np.ndarray) -> Callable[..., Packed]:
+        if min(len(points), 3 ** len(self.axes)) > policy.MOST_NODES:
+            raise DataError(
+                f"The grid has {len(self.axes)} axes, which would take over {policy.MOST_NODES} "
+                "fits. Give by= fewer groups, or pick one with where=."
+            )
+        distances, most = self._distances(points), policy.MOST_NODES
+        spline = interpolant(lambda at: self.at(points[at]).packed, distances, Packed.agree, most)
+        if spline is None:
+            raise ConvergenceError(
+                f"The grid would need over {most} fits: it has too many axes, or the posterior "
+                "changes too sharply along them. Use fewer axes, or a narrower range."
+            )
+        return lambda some, with_spread=True: self._unpacked(spline(self._distances(some)))
+
+    def bounds(self) -> np.ndarray:
+        found = np.full((len(self.entries), 2), np.nan)
+        if self._options is not None:
+            own = self._analysis.bounds(self._entries, self._options).reshape(-1, 2)
+            found[: len(own)] = own
+        return found
+
+    def notes(self) -> tuple[str, ...]:
+        return tuple(self._analysis.notes)
+
+
+def _named(joint: Joint, name: str) -> Any:
+    """A ``pm.Data``, an observed variable or a column of Bambi's frame."""
+    return (named_covariates(joint, name) or {})[name]
+
+
+def chosen_entries(variable: IncompleteVariable, where: Any) -> np.ndarray:
+    chosen = aligned(variable, True if where is None else where, "where=")
+    if chosen.dtype.kind not in "biuf" or not np.isin(chosen, (0, 1)).all():
+        raise DataError("where= takes True or False for each row, as in where=(arm == 'drug').")
+    if not chosen[variable.blank].any():
+        raise DataError(f"where= picks no blank of {variable.name!r}, so nothing would change.")
+    return chosen.astype(float)
+
+
+def _groups(variable: IncompleteVariable, values: Any, by: Any) -> list[tuple[str, Any, Any]]:
+    """The end of each axis's name, the entries that it moves, and its values."""
+    if by is None:
+        if isinstance(values, Mapping):
+            raise ValueError("Say which group each row is in, as in by=frame['arm'].")
+        return [("", 1.0, values)]
+    groups = aligned(variable, by, "by=")
+    if pd.isna(groups).any():
+        raise DataError("by= has blanks. Every row needs its group.")
+    labels = np.unique(groups).tolist()
+    if not isinstance(values, Mapping):
+        values = dict.fromkeys(labels, values)
+    if unknown := [label for label in values if label not in labels]:
+        raise DataError(unknown_choice("group", unknown[0], labels))
+    title = getattr(by, "name", None) or "group"
+    return [(f" in {title}={label}", groups == label, own) for label, own in values.items()]

@@ -1,0 +1,347 @@
+"""A network answers from its tables: a factor for each node, with a junction tree as the E step.
+
+Under odds or shares, the factors are fitted once more, to the counts as those complete them.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ...core.errors import DataError
+from ...core.progress import report
+from ...core.settings import MOST_VALUES, Settings
+from ..ask.bounds import Interval, Tally
+from ..ask.departures import Departure, Values, central
+from ..ask.population import Population
+from ..ask.quantities import Quantity
+from ..ask.query import Query
+from ..categorical.estimator import Answer, Estimator, Influence, Plan
+from ..categorical.profile import over_values
+from ..data.cases import MISSING, Cases, all_codes
+from ..data.imputing import Completion
+from ..data.limits import chunks, require_room
+from ..data.weights import case_weight, sampling_root, scaled_weights
+from ..factors.draws import merging, moved_draws, share_draws
+from ..factors.em import FixedPoint
+from ..factors.regression import Regression
+from ..factors.rows import DirichletRows, LearntRows, has_regression
+from ..factors.tuning import EM_TOLERANCE, FEW_LEVELS, NOISE_GROUPS
+from .check import conflicts
+from .counts import Counts, centred_pseudo_counts
+from .latent import starts, unnamed_nodes
+from .naming import NetworkNaming
+from .query import QueryTree, shares_of, table_asked
+from .structure import Structure
+
+# Whatever needs numba is imported where it is used, so that bounds start fast.
+if TYPE_CHECKING:
+    from .kernel import TreeKernel
+
+
+class NetworkEstimator(Estimator):
+    """Under the learnt prior. ``counts`` has the pseudo-counts of the bounds.
+
+    Where there are local modes, ``start`` is a function that gives the best tables.
+    """
+
+    def __init__(self, structure: Structure, cases: Cases, start: Any = None) -> None:
+        super().__init__(cases)
+        self.start = start
+        self.structure, self._completers = structure, dict[Any, Any]()
+        self._last: tuple[bytes, Any] = b"", None
+
+    @cached_property
+    def counts(self) -> Counts:
+        return Counts(self.structure, self.cases, centred_pseudo_counts(self.structure, self.cases))
+
+    @cached_property
+    def _stacks(self) -> list[list[int]]:
+        """Nodes whose tables can lie end to end in one factor."""
+        found: dict[Any, list[int]] = {}
+        for node, levels in enumerate(self.structure.shape):
+            key = levels, has_regression(self.structure.table_shape(node))
+            found.setdefault(key if levels <= FEW_LEVELS else node, []).append(node)
+        return list(found.values())
+
+    @cached_property
+    def _places(self) -> list[np.ndarray]:
+        """For each factor, the positions (level, row) of its cells among the tables'."""
+        structure, cells = self.structure, np.arange(self.structure.size)
+        return [
+            np.vstack([structure.table(cells, n).reshape(-1, structure.shape[n]) for n in nodes]).T
+            for nodes in self._stacks
+        ]
+
+    @cached_property
+    def kernel(self) -> "TreeKernel":
+        from .junction.tree import JunctionTree
+        from .kernel import TreeKernel
+
+        tree = JunctionTree(self.structure, self.cases.codes)
+        return TreeKernel(tree, np.concatenate(self._places, axis=None))
+
+    def _factors(self, filled: np.ndarray, squares: np.ndarray) -> list[DirichletRows]:
+        """From the tables' completed sums of w and of w^2."""
+        structure, factors = self.structure, list[DirichletRows]()
+        for nodes, places in zip(self._stacks, self._places, strict=True):
+            units = case_weight(filled[places].sum(axis=0), squares[places].sum(axis=0))
+            if has_regression(structure.table_shape(nodes[0])):
+                names = [[structure.nodes[at] for at in structure.families[n]] for n in nodes]
+                rows = [all_codes(structure.table_shape(node)[:-1]) for node in nodes]
+                regressions = list(
+                    map(Regression.of, [self.counts.cases] * len(nodes), names, rows)
+                )
+                factors.append(LearntRows(regressions, units))
+            else:
+                factors.append(DirichletRows(np.tile(units / len(places), (len(places), 1)), units))
+        return factors
+
+    def first_points(self, cores: int | None = None) -> list[FixedPoint]:
+        """Where EM sets out from. Nodes that are seldom seen make local modes, and need several."""
+        kernel, counts, found = replace(self.kernel, cores=cores), self.counts, []
+        recorded = np.maximum(counts.cells.certain - counts.prior, 0)[kernel.places]
+        for cells in self._starts():
+            completed = kernel(np.log(cells[kernel.places]))
+            filled = squares = completed.expect(self.mass)[1]
+            if self.cases.weights is not None:
+                squares = completed.expect(scaled_weights(self.cases)[1])[1]
+            factors = self._factors(*map(self.in_table_order, (filled, squares)))
+            found.append(FixedPoint.start(factors, filled, kernel, self.mass).learnt(recorded))
+        return found
+
+    def _starts(self) -> np.ndarray:
+        return starts(self.counts) if self.start is None else self.start()[None]
+
+    @cached_property
+    def mar(self) -> FixedPoint:
+        return self.first_points()[0].solved(EM_TOLERANCE)
+
+    def in_table_order(self, values: np.ndarray) -> np.ndarray:
+        ordered = np.empty_like(values)
+        ordered[self.kernel.places] = values
+        return ordered
+
+    def _completing(self, departures: Sequence[Departure], values: Values) -> Any:
+        """MAR's fit with every blank filled, by the odds and shares of one point."""
+        from scipy.sparse import csr_array
+
+        from .completion import NetworkCompleter
+
+        key, values = tuple((one.kind, one.axes) for one in departures), [x[0] for x in values]
+        if key not in self._completers:
+            self._completers[key] = NetworkCompleter(self.structure, self.cases.codes, departures)
+        completer = self._completers[key]
+        shares, copies = completer.divide(np.ones(len(self.mass)), values), len(completer.origins)
+        split = csr_array((shares, completer.origins, np.arange(copies + 1)))
+        odds = completer.cells(np.empty(0), values)
+        return replace(self.kernel, tree=completer.tree, split=split, odds=odds)(self.mar.log_cells)
+
+    def _refitted(self, departures: Sequence[Departure], values: Values) -> tuple[FixedPoint, Any]:
+        """The final factors, and the completed cases that they were fitted to, if not MAR's."""
+        if not departures:
+            return self.mar, None
+        key = repr([(one.kind, one.axes) for one in departures]).encode()
+        key += np.concatenate(values, axis=None).tobytes()
+        if (last := self._last)[0] != key:
+            completed = self._completing(departures, values)
+            last = self._last = key, (self.mar.refitted(completed.expect(self.mass)[1]), completed)
+        return last[1]
+
+    def tables_at(self, departures: Sequence[Departure] = (), values: Values = ()) -> np.ndarray:
+        """The estimate (cell,), at the first point of these values."""
+        point, _ = self._refitted(departures, [one[:1] for one in values])
+        return self.in_table_order(np.exp(point.log_cells))
+
+    def answer(
+        self,
+        query: Query,
+        departures: Sequence[Departure] = (),
+        values: Values = (),
+        population: Population | None = None,
+    ) -> Answer:
+        (final, completed), cells = (
+            self._refitted(departures, values),
+            self.tables_at(departures, values),
+        )
+        tree = QueryTree(self.structure, query)
+
+        def influence(gradients: np.ndarray) -> Influence:
+            gradient = tree.log_gradient(cells, gradients[:, :, 0])[self.kernel.places]
+            if completed is None:
+                return Influence(0.0, gradient, 0.0, gradient[:0])
+            of_counts = final.linearisation.to_counts(gradient)
+            of_cells = completed.covariance(self.mass, of_counts)
+            of_prior = final.linearisation.prior_influence(gradient)
+            return Influence(completed.means(of_counts), of_cells, of_prior, gradient[:0])
+
+        return Answer(
+            tree.shares(cells[None]), influence, max(len(cells), len(self.mass), len(tree.codes))
+        )
+
+    def unanswered(self, departure: Departure) -> np.ndarray:
+        lacking = self.cases.column(departure.variable) == MISSING
+        completed, found = self._completing((), ()), np.zeros(departure.values.shape)
+        for group in np.ndindex(found.shape[:-1]):
+            mass = self.mass * lacking * (self.cases.columns(departure.by) == group).all(axis=1)
+            cells = self.in_table_order(completed.expect(mass)[1])
+            table = self.structure.table(cells, self.structure.position(departure.variable))
+            found[group] = table.reshape(-1, found.shape[-1]).sum(axis=0)
+        return found
+
+    def _deviations(
+        self, final: FixedPoint, completed: Any
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """How the log tables (cell, direction) answer the noise that rows share, and their own."""
+        first = self.mar.linearisation
+        if completed is None and self.cases.weights is None and first.is_dense_for(NOISE_GROUPS):
+            return first.roots[0], None  # the curvature gives the variance that sampling would
+        root, in_rows = sampling_root(self.cases), first.touches_one_row
+
+        def of_sampling(noise: np.ndarray) -> np.ndarray:
+            mass = root.T @ noise
+            moved = first.solve(self.mar.completed.counts(mass), NOISE_GROUPS)[0]  # type: ignore[attr-defined]
+            if completed is None:
+                return moved
+            counts = completed.covariance(self.mass, moved) + completed.counts(mass)
+            return final.linearisation.to_counts(counts)
+
+        def of_prior(noise: np.ndarray) -> np.ndarray:
+            moved = first.to_prior(noise)
+            moved += first.solve(first.missing_information(moved), NOISE_GROUPS)[0]
+            if completed is None:
+                return moved
+            last = final.linearisation
+            return last.to_counts(completed.covariance(self.mass, moved)) + last.to_prior(noise)
+
+        def responses(respond: Any, chosen: np.ndarray, groups: int) -> np.ndarray:
+            sources, found = (
+                merging(int(chosen.sum()), groups).T,
+                [np.empty((self.structure.size, 0))],
+            )
+            for some in chunks(sources.shape[1], max(len(in_rows), *root.shape)):
+                noise = np.zeros((len(chosen), some.stop - some.start))
+                noise[chosen] = sources[:, some].toarray()
+                found.append(respond(noise))
+            return np.hstack(found)
+
+        # The coefficients' prior is a small part of most variances, and a row's is mostly its own.
+        sampling = responses(of_sampling, np.ones(root.shape[0], dtype=bool), NOISE_GROUPS)
+        shared = np.hstack([sampling, responses(of_prior, ~in_rows, NOISE_GROUPS // 4)])
+        return shared, responses(of_prior, in_rows, NOISE_GROUPS // 8)
+
+    def cell_draws(self, plan: Plan, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
+        structure, size, centre = self.structure, settings.size, central(*plan[1:])
+        cells = self.tables_at(plan.departures, centre)
+        shared, separate = (
+            None if one is None else cells[:, None] * self.in_table_order(one)
+            for one in self._deviations(*self._refitted(plan.departures, centre))
+        )
+        draws, seed = np.empty((size, structure.size)), settings.seed()
+        if plan.is_random:
+            both = shared if separate is None else np.hstack([shared, separate])
+            sd = np.linalg.norm(both, axis=1)  # type: ignore[arg-type]
+            at = over_values(
+                lambda own: self.tables_at(plan.departures, own)[None],
+                *plan[1:],
+                1,
+                lambda _: 10 * sd,
+            )
+            draws = at(plan.values)
+        for rows in structure.rows_by_size.values():
+            for chunk in chunks(len(rows), size * rows.shape[1] // 8):
+                report("drawing")
+                some = rows[chunk]
+                apart = None if separate is None else (separate[some], settings.rng)
+                found = share_draws(cells[some], shared[some], size, seed, apart, separate is None)  # type: ignore[index]
+                draws[:, some] = (
+                    moved_draws(found, cells[some], draws[:, some]) if plan.is_random else found
+                )
+        draws.flags.writeable = False
+        return draws.reshape(settings.chains, settings.draws, -1), cells
+
+    def check_plan(self, plan: Plan, settings: Settings) -> None:
+        remedy = "Ask for fewer draws or chains, or use em() for the estimate alone."
+        require_room(
+            settings.size * self.structure.size,
+            MOST_VALUES,
+            "The draws would have {} cells",
+            remedy,
+        )
+        for name in (one.variable for one in plan.departures):
+            if self.structure.position(name) in unnamed_nodes(self.counts):
+                raise DataError(
+                    f"{name!r} is never recorded, so its levels are arbitrary names, and odds or "
+                    "shares for them mean nothing. Leave it out of MNAR."
+                )
+
+    def parameter_draws(self, copies: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        draws = super().parameter_draws(copies, rng)
+        return draws if self.is_exact else map(self.in_table_order, draws)
+
+    def completions(
+        self,
+        plan: Plan,
+        draws: Iterator[np.ndarray],
+        codes: np.ndarray,
+        counts: np.ndarray,
+        rng: Any,
+    ) -> Iterator[Completion]:
+        from .completion import NetworkCompleter, complete_rows
+
+        completer = NetworkCompleter(self.structure, codes, plan.departures)
+        for copy, tables in enumerate(draws):
+            yield complete_rows(completer, tables, [one[copy] for one in plan.values], counts, rng)
+
+    def of_complete_cases(self) -> "NetworkEstimator":
+        return NetworkEstimator(self.structure, self._complete_cases())
+
+    def shares_of(self, cells: np.ndarray, query: Query) -> np.ndarray:
+        return shares_of(self.structure, cells, query)
+
+    def labelled(self, posterior: Any) -> dict[str, Any]:
+        """The tables are views of one array."""
+        structure, names, found = self.structure, NetworkNaming(self.structure), {}
+        for node, name in enumerate(structure.nodes):
+            table = structure.table(posterior.cells, node)
+            found[names.table(name)] = names.labelled(table, (*structure.parents[name], name))
+        for departure, values in zip(*posterior.plan[1:], strict=True):
+            if departure.is_random:
+                values = values.reshape(*posterior.sample, *values.shape[1:])
+                found[names.name(departure)] = names.labelled(values, departure.axes)
+        return found
+
+    def tally(self, query: Query) -> Tally | None:
+        node = table_asked(self.structure, query)
+        return None if node is None else self.counts.tally(node, query)
+
+    def outer_bounds(self, query: Query) -> Interval:
+        from .bounds.outer import query_bounds
+
+        return query_bounds(self.counts, query)
+
+    def is_modelled(self, query: Query) -> bool:
+        return True
+
+    def remarks(self, quantity: Quantity, mean: np.ndarray) -> dict[str, np.ndarray]:
+        is_free = quantity.query.intervened or quantity.query.adjust
+        return {} if is_free else conflicts(self.cases, quantity, mean)
+
+    def _associations(self, query: Query) -> list[Sequence[str]]:
+        """The edges that the answer rests on, apart from those of a latent node."""
+        structure, is_recorded = self.structure, self.cases.codes.max(axis=0) > MISSING
+        needed = structure.ancestral(map(structure.position, query.unadjusted.variables))
+        edges = [[*map(structure.position, edge)] for edge in structure.edges]
+        kept = [edge for edge in edges if edge[1] in needed and is_recorded[edge].all()]
+        return [[structure.nodes[node] for node in edge] for edge in kept]
+
+    def describe(self) -> str:
+        return "Prior: learnt. Each node's rows are shrunk towards a regression on its parents."
+
+    def to_saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        missing = {
+            name: [*filter(None, found)] for name, found in self.cases.missing_labels.items()
+        }
+        return {"class": "network", "parents": dict(self.structure.parents), "missing": missing}, {}

@@ -1,1 +1,0 @@
-"""The algorithms that fit a network, one to a file."""

@@ -1,1 +1,0 @@
-"""Fits: what they answer, and how they are averaged, compared and restored."""
