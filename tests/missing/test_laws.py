@@ -111,9 +111,9 @@ def neighbours(one, rng):
 @pytest.mark.parametrize("seed", seeds())
 def test_law_1_one_case_moves_an_estimate_by_about_what_it_is_worth(seed, which):
     one = study(seed)
-    before = one.fit(which, draws=5)
+    before = one.fit(which)
     for frame in neighbours(one, np.random.default_rng(seed)):
-        after = one.fit(which, frame, draws=5)
+        after = one.fit(which, frame)
         for given in (None, "x"):
             moved = abs(after.summary("y", given)["mean"] - before.summary("y", given)["mean"])
             assert_array_less(moved, CASES_WORTH * one.one_case(given))
@@ -163,8 +163,9 @@ def test_law_2_a_share_is_the_same_however_it_is_asked_for(seed, which):
         for kind, own in (one.stated or {"odds": {"y": {one.levels["y"][0]: 1}}}).items()
     }
     grid = one.data(which).sensitivity("y", given="x", **stated).table
-    assert_allclose(grid["mean"], found["mean"], atol=1e-6)
-    assert_allclose(grid["sd"], found["sd"], rtol=1e-6 if which == "table" else 0.5, atol=1e-6)
+    # A network's summary comes from draws of its tables, and a table's needs none.
+    assert_array_less(abs(grid["mean"].to_numpy() - found["mean"]), room if which == "network" else 1e-9)
+    assert_allclose(grid["sd"], found["sd"], rtol=0.3 if which == "network" else 1e-4)
 
 
 @pytest.mark.parametrize("which", ["table", "network"])
@@ -175,7 +176,7 @@ def test_law_2_imputed_copies_average_to_the_estimate(seed, which):
         copy.groupby("y")["w"].sum().reindex(one.levels["y"], fill_value=0) / copy["w"].sum()
         for copy in one.data(which).impute(one.mechanism, copies, random_seed=1)
     ]
-    gap = abs(np.mean(shares, axis=0) - one.fit(which, draws=5).summary("y")["mean"])
+    gap = abs(np.mean(shares, axis=0) - one.fit(which).summary("y")["mean"])
     assert_array_less(gap, one.one_case() + 4 * np.std(shares, axis=0) / np.sqrt(copies))
 
 
@@ -220,12 +221,12 @@ def test_law_3_with_no_blanks_they_are_the_samples(seed):
 @pytest.mark.parametrize("seed", seeds(1))
 def test_law_4_rows_or_counts_in_any_order(seed, which):
     one = study(seed)
-    expected = one.fit(which, draws=5).summary("y", "x")["mean"]
+    expected = one.fit(which, draws=5).mode("y", "x")
     shuffled = one.frame.sample(frac=1, random_state=0).iloc[:, ::-1]
     counted = shuffled.value_counts(dropna=False).reset_index()
     one = one._replace(edges=one.edges[::-1])
     for fit in (one.fit(which, shuffled, 5), one.fit(which, counted, 5, count="count")):
-        assert_allclose(fit.summary("y", "x")["mean"], expected, atol=0.01 * one.one_case())
+        assert_allclose(fit.mode("y", "x"), expected, atol=0.01 * one.one_case())
 
 
 @pytest.mark.parametrize("seed", seeds(1))

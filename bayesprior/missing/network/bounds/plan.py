@@ -6,6 +6,7 @@ from math import prod
 
 import numpy as np
 
+from ...data.cases import strides
 from ..structure import Structure
 from .branch_and_bound import OBSERVED, RELAX, SUM, InductionPlan
 from .tuning import PLAN_ENTRIES, SMALLEST_LAYER
@@ -57,8 +58,8 @@ class _Layers:
 
     def add(self, kind: int, node: int, parents: frozenset[int]) -> None:
         shape, family = self.structure.shape, self.structure.families[node]
-        in_source = dict(zip(self.scope([shape[v] for v in self.scope]), strict=True))
-        in_table = dict(zip(family(self.structure.table_shape(node)), strict=True))
+        in_source = dict(zip(self.scope, strides([shape[v] for v in self.scope]), strict=True))
+        in_table = dict(zip(family, strides(self.structure.table_shape(node)), strict=True))
         self.scope = sorted(parents.union(self.scope) - {node})
         positions = np.array([[self.ends[-1] - len(self.positions[-1]), 0]])
         for member in self.scope:
