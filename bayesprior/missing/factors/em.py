@@ -84,23 +84,36 @@ class FixedPoint:
     def iterates(self) -> Iterator[tuple[Self, float, float]]:
         """Yields each point, with the lengths of EM's next step and of the leap beyond it.
 
-        The lengths are in standard errors. A leap that would lower the objective is not taken.
+        The lengths are in standard errors. A leap is taken back if it lowers the objective or,
+        where there is none, if it doubles the step.
         """
         point = replace(self, factors=list(map(copy, self.factors)))  # they keep what they invert
         sizes = list(map(len, self.states))
-        history = _Anderson(min(max(8 * NUMBERS_AT_ONCE // sum(sizes), 2), MOST_REMEMBERED_STEPS))
+        memory = min(max(8 * NUMBERS_AT_ONCE // sum(sizes), 2), MOST_REMEMBERED_STEPS)
+        history = _Anderson(memory, sum(sizes))
         while True:
             report("EM")
-            stepped = np.concatenate([one.step(state, n) for one, state, n in point._each()])
-            scale = np.sqrt(np.concatenate([one.precision(s, n) for one, s, n in point._each()]))
-            residual = (stepped - np.concatenate(point.states)) * scale
+            stepped, scale, residual = point._step
             leap = history.leap(stepped, residual)
             yield point, float(np.abs(residual).max()), float(np.abs(leap * scale).max())
-            least = point.objective - 1e-14 * abs(point.objective)
-            point = replace(point, states=split(stepped + leap, sizes))
-            if leap.any() and point.objective < least:
+            # Extrapolation also seeks the saddles that EM is leaving, and then points backwards.
+            leap *= (leap * scale + residual) @ residual > 0
+            before, point = point, replace(point, states=split(stepped + leap, sizes))
+            if leap.any() and point._is_worse_than(before):
                 history.shorten()
                 point = replace(point, states=split(stepped, sizes))
+
+    @cached_property
+    def _step(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The flat state after an M step, its standard errors' inverses, and the step in them."""
+        stepped = np.concatenate([one.step(state, n) for one, state, n in self._each()])
+        scale = np.sqrt(np.concatenate([one.precision(state, n) for one, state, n in self._each()]))
+        return stepped, scale, (stepped - np.concatenate(self.states)) * scale
+
+    def _is_worse_than(self, other: Self) -> bool:
+        if np.isnan(self.objective):
+            return bool(np.linalg.norm(self._step[2]) > 2 * np.linalg.norm(other._step[2]))
+        return self.objective < other.objective - 1e-14 * abs(other.objective)
 
     def solved(self, tolerance: float = EM_TOLERANCE) -> Self:
         if not self.factors:
@@ -156,9 +169,10 @@ class FixedPoint:
 class _Anderson:
     """Extrapolates a fixed-point iteration from its last few steps."""
 
-    def __init__(self, memory: int) -> None:
-        self._memory, self._least, self._share = memory, np.inf, 1.0
-        self._steps: list[tuple[np.ndarray, np.ndarray]] = []
+    def __init__(self, memory: int, size: int) -> None:
+        self._moves, self._changes = np.empty((2, memory, size))
+        self._count, self._least, self._share = 0, np.inf, 1.0
+        self._last: tuple[np.ndarray, np.ndarray] | None = None
 
     def shorten(self) -> None:
         """The last leap misled, so the next are shorter until they prove themselves."""
@@ -166,15 +180,17 @@ class _Anderson:
 
     def leap(self, stepped: np.ndarray, residual: np.ndarray) -> np.ndarray:
         length = float(np.linalg.norm(residual))
-        if length > 2 * self._least:  # the last leap misled: go on by plain steps from here
-            self._steps, self._least = [], np.inf
+        if length > 2 * self._least:  # the remembered steps describe another place
+            self._count, self._least, self._last = 0, np.inf, None
         self._least, self._share = min(self._least, length), min(2 * self._share, 1)
-        self._steps = [*self._steps[-self._memory :], (stepped, residual)]
-        if len(self._steps) == 1:
+        last, self._last = self._last, (stepped, residual)
+        if last is None:
             return np.zeros_like(stepped)
-        moves, changes = (np.diff(one, axis=0) for one in zip(*self._steps, strict=True))
-        products = changes @ changes.T
-        norms = np.sqrt(products.diagonal()) + 1e-150
-        products = products / np.outer(norms, norms) + 1e-10 * np.eye(len(norms))
-        weights = np.linalg.solve(products, changes @ residual / norms) / norms
+        change, slot = residual - last[1], self._count % len(self._moves)
+        norm = np.linalg.norm(change) + 1e-150
+        self._moves[slot], self._changes[slot] = (stepped - last[0]) / norm, change / norm
+        self._count += 1
+        moves, changes = self._moves[: self._count], self._changes[: self._count]
+        products = changes @ changes.T + 1e-10 * np.eye(len(changes))
+        weights = np.linalg.solve(products, changes @ residual)
         return -self._share * (weights @ moves).clip(-LONGEST_STEP, LONGEST_STEP)
