@@ -14,7 +14,10 @@ EXPOSED = {"x": (1, 0)}
 
 def fits(frame, edges, rng, **design):
     table = bp.IncompleteTable(frame, sorted({name for edge in edges for name in edge}), **design)
-    for kind, data in {"table": table, "network": bp.IncompleteNetwork(frame, edges, **design)}.items():
+    for kind, data in {
+        "table": table,
+        "network": bp.IncompleteNetwork(frame, edges, **design),
+    }.items():
         yield kind, data.fit(draws=250, random_seed=rng, progressbar=False)
 
 
@@ -22,7 +25,12 @@ def districts(rng, cases, count, effect):
     frame, truth = worlds.districts(rng, cases, count, effect)
     for kind, fit in fits(frame, [("district", "x"), ("district", "y"), ("x", "y")], rng):
         how = {"adjust": "district"} if kind == "table" else {"do": "x"}
-        yield kind, "contrast", truth["contrast"], fit.contrast_summary("y", 1, EXPOSED, **how).iloc[0]
+        yield (
+            kind,
+            "contrast",
+            truth["contrast"],
+            fit.contrast_summary("y", 1, EXPOSED, **how).iloc[0],
+        )
         yield kind, "share", truth["share"], fit.summary("y").loc[1]
 
 
@@ -61,13 +69,22 @@ WORLDS = {
 def scored(world, replicates, seed=0):
     (run, *arguments), rng = WORLDS[world], np.random.default_rng([seed, list(WORLDS).index(world)])
     rows = [
-        (kind, quantity, row["mean"] - truth, row["ci_lower"] <= truth <= row["ci_upper"], row["sd"])
+        (
+            kind,
+            quantity,
+            row["mean"] - truth,
+            row["ci_lower"] <= truth <= row["ci_upper"],
+            row["sd"],
+        )
         for _ in range(replicates)
         for kind, quantity, truth, row in run(rng, *arguments)
     ]
     frame = pd.DataFrame(rows, columns=["kind", "quantity", "error", "covered", "sd"])
     found = frame.groupby(["kind", "quantity"]).agg(
-        bias=("error", "mean"), error_sd=("error", "std"), sd=("sd", "mean"), coverage=("covered", "mean")
+        bias=("error", "mean"),
+        error_sd=("error", "std"),
+        sd=("sd", "mean"),
+        coverage=("covered", "mean"),
     )
     return found.assign(coverage=100 * found["coverage"]).reset_index().assign(world=world)
 

@@ -13,7 +13,9 @@ def districts(rng, cases=1500, count=150, effect=0.0):
     effects, district = rng.standard_normal(count), rng.integers(count, size=cases)
     u = effects[district]
     x = rng.random(cases) < expit(u)
-    y = np.where(rng.random(cases) < expit(u - 1), np.nan, rng.random(cases) < expit(u + effect * x))
+    y = np.where(
+        rng.random(cases) < expit(u - 1), np.nan, rng.random(cases) < expit(u + effect * x)
+    )
     exposed, unexposed = expit(effects + effect), expit(effects)
     share = (expit(effects) * exposed + expit(-effects) * unexposed).mean()
     frame = pd.DataFrame({"district": [f"d{at}" for at in district], "x": 1 * x, "y": y})

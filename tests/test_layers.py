@@ -54,6 +54,16 @@ def test_no_part_imports_from_above_and_the_halves_keep_apart():
     assert not [own for own in across if ".missing." in own and ".missing.model." not in own]
 
 
+def test_the_folders_of_missing_import_one_way():
+    ranks = [{"data"}, {"ask"}, {"factors"}, {"answer"}, {"categorical"}]
+    ranks += [{"table", "network", "model"}, {"restore", "__init__"}]
+    rank = {part: level for level, parts in enumerate(ranks) for part in parts}
+    inside = [edge for edge in IMPORTS.edges if all(".missing." in name for name in edge)]
+    pairs = {(own.split(".")[2], other.split(".")[2]) for own, other in inside}
+    assert ("table", "factors") in pairs
+    assert not {(own, other) for own, other in pairs if own != other and rank[other] >= rank[own]}
+
+
 def test_priors_keep_out_of_the_insides_of_the_evidence_and_the_density():
     used = {other for own, other in IMPORTS.edges if own.startswith("bayesprior.priors.")}
     below = {name.removeprefix("bayesprior.") for name in used}

@@ -138,6 +138,7 @@ def _add_data(command: argparse.ArgumentParser) -> None:
     add("--survey-weights", metavar="COLUMN", help="a weight for each case")
     add("--strata", metavar="COLUMN")
     add("--clusters", metavar="COLUMN", help="of the first stage; their ids nest in the strata")
+    add("--fpc", metavar="COLUMN", help="each stratum's clusters in the population, or share drawn")
     add("--replicate-weights", help="in place of strata and clusters", **_COLUMNS)
     add("--replicate-scale", type=_fraction, metavar="FACTOR", help="such as 4/80")
     add("--degrees-of-freedom", type=float, metavar="N", help="the design's, if not the usual")

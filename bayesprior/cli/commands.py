@@ -106,6 +106,8 @@ def fit(options: argparse.Namespace) -> None:
     if options.where or options.among:  # which the rows' labels need not say
         notes.insert(0, f"Based on the {Shares(table._query(target, given, options.among)).label}.")
     print(Report(title, found, notes).text(max_rows=None))
+    shared |= {"level": options.level, "over": options.over, "adjust": options.adjust}
+    shared |= {"between": options.between and _between(options), "measure": options.measure}
     _write_outputs(options, found, result, lambda one: bp.plot_bounds(one, target, **shared))
 
 
@@ -161,6 +163,7 @@ def _read_table(options: argparse.Namespace, others: Sequence[str] = ()) -> Any:
         prior=options.prior,
         strata=options.strata,
         clusters=options.clusters,
+        fpc=options.fpc,
         replicate_weights=options.replicate_weights or None,
         replicate_scale=options.replicate_scale,
         degrees_of_freedom=options.degrees_of_freedom,

@@ -41,37 +41,24 @@ def _whole(header: Mapping[str, Any], trees: Mapping[str, xr.DataTree], at: str)
         {str(name): array.to_numpy() for name, array in trees[at + key].data_vars.items()}
         for key in ("cases", "own")
     )
-    cases, own, method = (
-        Cases.from_saved(header["cases"], case_arrays),
-        header["own"],
-        header["method"],
-    )
+    cases, own = Cases.from_saved(header["cases"], case_arrays), header["own"]
+    mechanism, method = mechanism_from_saved(header["mechanism"]), header["method"]
     kind: Any = IncompleteTable if header["class"] == "table" else IncompleteNetwork
     data = kind._restored(cases, own, arrays.pop("prior", None))
-    mechanism, idata, seed = (
-        mechanism_from_saved(header["mechanism"]),
-        trees[f"{at}idata"],
-        own.get("seed"),
-    )
+    idata, seed = trees[f"{at}idata"], own.get("seed")
     departures, draws = effective_departures(mechanism, cases), idata["posterior"].to_dataset()
     cells, more, values = data._unlabelled(draws, departures, seed is not None)
     more |= {name: arrays[name] for name in ("estimate", "concentration") if name in arrays}
     was_linearised = seed is not None or "estimate" in more
-    fields = (
-        Plan(method, departures, values),
-        (draws.sizes["chain"], draws.sizes["draw"]),
-        cells,
-        more,
-    )
-    shared = {
-        "stored": idata,
-        "diagnostics": header["diagnostics"] and Convergence(*header["diagnostics"]),
-    }
+    plan, sample = Plan(method, departures, values), (draws.sizes["chain"], draws.sizes["draw"])
+    diagnostics = header["diagnostics"] and Convergence(*header["diagnostics"])
+    shared: dict[str, Any] = {"stored": idata, "diagnostics": diagnostics}
     estimator = data._estimator if was_linearised else data._dirichlet
+    fields = estimator, plan, sample, cells, more
     # Earlier files hold only the draws of these methods, although their moments need none.
     is_matched = method == "collapse" or (method == "laplace" and kind is IncompleteTable)
     if was_linearised or (is_matched and "concentration" not in more and estimator.is_exact):
         if kind is IncompleteNetwork and not was_linearised:
-            more["estimate"] = estimator.tables_at(*fields[0][1:])
-        return data._fit_type(data, mechanism, Linearised(estimator, *fields, seed=seed, **shared))
-    return data._fit_type(data, mechanism, Sampled(estimator, *fields, **shared))
+            more["estimate"] = estimator.tables_at(departures, values)
+        return data._fit_type(data, mechanism, Linearised(*fields, seed=seed, **shared))
+    return data._fit_type(data, mechanism, Sampled(*fields, **shared))

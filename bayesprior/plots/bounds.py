@@ -1,6 +1,6 @@
 """Posteriors against the bounds."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -8,15 +8,17 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from ..core.errors import DataError
 from ..missing.answer.compare import named_fits
-from ..missing.ask.quantities import Shares
-from ..missing.ask.query import Among, Given, Names, Query, as_names, entry_labels
+from ..missing.ask.quantities import Quantity, Shares, parse_quantity
+from ..missing.ask.query import Among, Given, Names, as_names, entry_labels
 from ..missing.table.incomplete import IncompleteTable
 from .style import COLOURS, GREY, LIGHT_GREY, ShownOnce, literal, row_labels
 
 _MOST_ROWS = 600
+_MANY_GROUPS = 12  # more are read by their ranks, and not one by one
 _MARKERS = "osD^vP*Xh"
 
 
@@ -26,6 +28,12 @@ def plot_bounds(
     given: Given = None,
     *,
     among: Among = None,
+    level: Any = None,
+    over: Any = None,
+    between: Mapping[str, Sequence[Any]] | None = None,
+    measure: str = "difference",
+    adjust: Names | None = None,
+    sort: bool | None = None,
     ci_prob: float = 0.95,
     within: Mapping[str, Any] | None = None,
     random_seed: Any = 0,
@@ -38,6 +46,12 @@ def plot_bounds(
         A table is drawn with its EM estimate under MAR, with no sampling.
     target, given, among, ci_prob
         As for ``Fit.summary``.
+    level, over, between, measure, adjust
+        As for ``sensitivity``: draw one level's share, its lead, or a contrast. Of two levels in
+        more than 12 groups, only the second is drawn unless one is named.
+    sort : bool, optional
+        Whether the rows go by the first fit's estimates. By default they do where more than 12
+        groups have one row each, unless those are an ordered Categorical's.
     within, random_seed
         As for ``IncompleteModel.bounds``. A model whose blanks need a range is drawn without
         bounds until it has one.
@@ -52,30 +66,41 @@ def plot_bounds(
     named = {} if isinstance(fits, IncompleteTable) else named_fits(fits)
     is_model = any(fit.posterior.basis is None for fit in named.values())
     if is_model:
+        if any(one is not None for one in (level, over, between, adjust)):
+            raise TypeError("level=, over=, between= and adjust= are for tables and networks.")
         summaries = [
             fit.summary(target, given, among=among, ci_prob=ci_prob) for fit in named.values()
         ]
-        index = summaries[0].index
         _check_rows([summary.index for summary in summaries])
         limits = _model_bounds(list(named.values()), target, within, random_seed)
     else:
         if within is not None:
             raise TypeError("within= is for the fits of an IncompleteModel.")
         sources: list[Any] = [fit.data for fit in named.values()] or [fits]
-        quantities = [Shares(data._query(target, given, among)) for data in sources]
-        query, index = quantities[0].query, quantities[0].index
-        _check_rows([quantity.index for quantity in quantities])
-        bounded = [fit._bounds for fit in named.values()] or [fits._estimator.bounds]
-        limits = [bounds(own) for bounds, own in zip(bounded, quantities, strict=True)]
-        summaries = [
-            fit.summary(target, given, among=among, ci_prob=ci_prob) for fit in named.values()
-        ]
+        queries = [data._query(target, given, among) for data in sources]
+        groups, outcomes = queries[0].shape
+        if level is None and groups > _MANY_GROUPS and outcomes == 2 and len(as_names(target)) == 1:
+            level = queries[0].coords[queries[0].target[0]][1]
+        quantities = [parse_quantity(one, level, over, between, measure, adjust) for one in queries]
+        quantity = quantities[0]
+        _check_rows([one.index for one in quantities])
+        pairs = list(zip(named.values(), quantities, strict=False))
+        summaries = [fit._summarised(own, ci_prob) for fit, own in pairs]
+        limits = [fit._bounds(own) for fit, own in pairs] or [fits._estimator.bounds(quantity)]
+        if sort is None and not set(quantity.coords) & set(sources[0].cases.ordered):
+            sort = level is not None and groups > _MANY_GROUPS
+    if summaries:
+        estimates = summaries[0]["mean"]
+    else:
+        estimates = pd.Series(quantity.of(fits._estimator.estimate(quantity.query)), quantity.index)
+    estimates = estimates.sort_values(ascending=False, kind="stable") if sort else estimates
+    index = estimates.index
 
     names = list(named) or ["EM estimate under MAR"]
     ticks, row_inches = row_labels(entry_labels(index, named=True))
     height = 2 + len(index) * max(row_inches, 0.15 * len(names) + 0.15) + 0.36 * (len(names) // 2)
     figure, axes = plt.subplots(figsize=(8.5, height), layout="constrained", FigureClass=ShownOnce)
-    axes.use_sticky_edges = not is_model
+    axes.use_sticky_edges = not is_model and isinstance(quantity, Shares)
     thickness = 0.8 / len(names)
     rows = (
         np.arange(len(index)) + thickness * (np.arange(len(names)) - (len(names) - 1) / 2)[:, None]
@@ -95,8 +120,7 @@ def plot_bounds(
         )
 
     if isinstance(fits, IncompleteTable):
-        mode = fits._estimator.estimate(query).ravel()
-        handles += axes.plot(mode, rows[0], "o", color=COLOURS[0])
+        handles += axes.plot(estimates.to_numpy(), rows[0], "o", color=COLOURS[0])
     for at, (summary, row) in enumerate(zip(summaries, rows, strict=False)):
         summary = summary.reindex(index)
         colour, marker = COLOURS[at % len(COLOURS)], _MARKERS[at % len(_MARKERS)]
@@ -109,7 +133,7 @@ def plot_bounds(
     if is_model:
         axes.set_xlabel(f"Posterior mean and {100 * ci_prob:g}% credible interval")
     else:
-        _label_shares(axes, query, ticks, ci_prob if named else None)
+        _label_quantity(axes, quantity, ticks, ci_prob if named else None)
     figure.legend(handles, labels, loc="outside lower center", ncols=2, frameon=False)
     return figure
 
@@ -142,15 +166,25 @@ def _model_bounds(fits: list[Any], target: Names, within: Any, seed: Any) -> lis
     return [found[fit.data] for fit in fits]
 
 
-def _label_shares(axes: Axes, query: Query, labels: list[str], ci_prob: float | None) -> None:
-    axes.set_xlim(left=0)
-    axes.set_ylabel(literal(", ".join(query.coords), min(8 + 3 * len(labels), 80)))
-    title = f"Share of {', '.join(query.target)}"
-    fixed = [f"{name}={query.levels[name][at]}" for name, at in query.fixed.items()]
-    if query.given:
-        title += f" given {', '.join([*fixed, *query.by])}"
+def _label_quantity(
+    axes: Axes, quantity: Quantity, labels: list[str], ci_prob: float | None
+) -> None:
+    query, title = quantity.query, quantity.label[0].upper() + quantity.label[1:]
+    if isinstance(quantity, Shares):
+        axes.set_xlim(left=0)
+    else:
+        axes.axvline(quantity.neutral, color=GREY, linewidth=0.8, linestyle="--")
+    if quantity.support[1] == np.inf:
+        axes.set_xscale("log")
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
+        axes.minorticks_off()
+    axes.set_ylabel(literal(", ".join(quantity.coords), min(8 + 3 * len(labels), 80)))
+    if not quantity.coords:  # the title says it all
+        axes.set_yticks([])
+    if by := [name for name in query.by if name in quantity.coords]:
+        title += f"{',' if query.fixed else ' given'} {', '.join(by)}"
     if query.among is not None:
-        title += ", among the levels shown"
+        title += f", among {', '.join(map(str, query.coords[query.target[0]]))}"
     if ci_prob is not None:
         title += f" (mean and {100 * ci_prob:g}% credible interval)"
     axes.set_xlabel(literal(title, 60, lines=3))

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..priors.contamination.result import KINDS, Contamination, Function
-from .curves import by_label, curve_styles
+from .curves.styles import by_label, curve_styles
 from .style import legend_beside, literal, new_figure
 
 

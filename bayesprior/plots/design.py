@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from ..priors.conjugate.trial_design import TrialDesign
-from .curves import by_label, curve_styles
+from .curves.styles import by_label, curve_styles
 from .style import GREY, legend_beside, new_figure
 
 _USUAL_POWER = 0.8

@@ -8,11 +8,11 @@ from matplotlib.figure import Figure
 
 from ..priors import policy
 from ..priors.conjugate.mixture_prior import MixturePrior
-from ..priors.curves.element import Element
-from ..priors.curves.mixture_curves import mixture_curves
-from ..priors.curves.prior_curves import PriorCurves, prior_curves
 from ..priors.result import PriorSelection
-from .curves import Style, by_label, candidate_styles, curve_styles, plot_point_masses
+from .curves.element import Element
+from .curves.mixture_curves import mixture_curves
+from .curves.prior_curves import PriorCurves, prior_curves
+from .curves.styles import Style, by_label, candidate_styles, curve_styles, plot_point_masses
 from .style import LIGHT_GREY, legend_entries, literal, new_figure
 
 _MOST_OVER_MEDIAN = 10

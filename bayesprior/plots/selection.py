@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 
 from ..core.resampling import systematic
 from ..priors import policy
-from ..priors.curves.element import Element, split_point_masses
 from ..priors.result import PriorSelection
-from .curves import Style, candidate_styles, plot_point_masses
+from .curves.element import Element, split_point_masses
+from .curves.styles import Style, candidate_styles, plot_point_masses
 from .style import COLOURS, GREY, LIGHT_GREY, legend_beside, literal, new_figure
 
 

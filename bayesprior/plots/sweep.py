@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator
 
-from ..priors.curves.element import Element
 from ..priors.result import PriorSelection
-from .curves import INTERVAL, INTERVAL_LABEL
+from .curves.element import Element
+from .curves.styles import INTERVAL, INTERVAL_LABEL
 from .style import (
     COLOURS,
     GREY,

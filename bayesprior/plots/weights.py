@@ -8,11 +8,11 @@ from matplotlib.figure import Figure
 from scipy.special import expit, logit
 
 from ..core.errors import unknown_choice
-from ..priors.curves.element import Element
 from ..priors.mixing.log_evidences import others
 from ..priors.mixing.weights import posterior_weights
 from ..priors.result import PriorSelection
-from .curves import INTERVAL, INTERVAL_LABEL
+from .curves.element import Element
+from .curves.styles import INTERVAL, INTERVAL_LABEL
 from .style import COLOURS, LIGHT_GREY, legend_beside, literal, new_figure
 
 

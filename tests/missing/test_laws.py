@@ -1,6 +1,6 @@
 """The laws of tables and networks, on random data of 20 to 20,000 cases.
 
-Each seed is one study: its size, its variables, which have blanks, a mechanism and perhaps a design.
+Each seed is one study: its size, variables and blanks, a mechanism, and perhaps a design.
 """
 
 from itertools import combinations, product
@@ -147,7 +147,7 @@ def test_law_2_a_share_is_the_same_however_it_is_asked_for(seed, which):
     joint = fit.probability(["x", "y"])
     tables = fit.idata["posterior"]
     if which == "table":
-        stored = tables["probability"] if "probability" in tables else joint
+        stored = tables.get("probability", joint)
         stored = stored.sum([name for name in stored.dims[2:] if name not in "xy"])
     else:
         stored = tables["p_x"]
@@ -164,8 +164,9 @@ def test_law_2_a_share_is_the_same_however_it_is_asked_for(seed, which):
     }
     grid = one.data(which).sensitivity("y", given="x", **stated).table
     # A network's summary comes from draws of its tables, and a table's needs none.
-    assert_array_less(abs(grid["mean"].to_numpy() - found["mean"]), room if which == "network" else 1e-9)
-    assert_allclose(grid["sd"], found["sd"], rtol=0.3 if which == "network" else 1e-4)
+    for column, slack in [("mean", 0), ("sd", 0.05)]:
+        gap = abs(grid[column].to_numpy() - found[column])
+        assert_array_less(gap, room + slack * found["sd"] if which == "network" else 1e-5)
 
 
 @pytest.mark.parametrize("which", ["table", "network"])
@@ -246,5 +247,7 @@ def test_law_4_a_saturated_network_is_its_table(seed):
             for which, prior in zip(("table", "network"), pair, strict=True)
         )
         # Samplers may have as few as 400 effective draws.
-        room = one.one_case("x") + 4 * table["sd"] * np.sqrt(2 / 400) * (pair[0] is not None)
+        # Each has its own pseudo-case, and only the network's rows are shrunk.
+        sampled = 4 * table["sd"] * np.sqrt(2 / 400) * (pair[0] is not None)
+        room = CASES_WORTH * one.one_case("x") + sampled
         assert_array_less(abs(table["mean"] - network["mean"]), room)

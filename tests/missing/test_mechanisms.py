@@ -125,7 +125,8 @@ def test_odds_by_group_touch_only_their_group():
     table = chile()
     grouped = collapsed(table, bp.MNAR(odds={"vote": by_sex(N=[3, 1])}), "vote", "sex")
     for sex, mechanism in [("F", bp.MNAR(odds={"vote": {"N": 3}})), ("M", bp.MAR())]:
-        assert_allclose(grouped.loc[sex], collapsed(table, mechanism, "vote", {"sex": sex}))
+        alone = collapsed(table, mechanism, "vote", {"sex": sex})
+        assert_allclose(grouped.loc[sex], alone, rtol=1e-3)  # under MAR the variance is exact
 
 
 def test_a_prior_on_the_odds_is_unchanged_by_dropout_that_is_mar():

@@ -40,6 +40,33 @@ def test_bounds_plot_draws_the_summary():
     assert_allclose(bp.plot_bounds(table, "vote").axes[0].lines[0].get_xdata(), table.mode("vote"))
 
 
+def test_many_groups_show_one_level_in_order():
+    rng = np.random.default_rng(0)
+    state = rng.integers(50, size=2000)
+    y = np.where(rng.random(2000) < 0.1, None, np.where(rng.random(2000) < 0.4, "yes", "no"))
+    fit = bp.IncompleteTable(pd.DataFrame({"state": state, "y": y}), ["state", "y"]).fit()
+    for options, level in [({}, "yes"), ({"level": "no"}, "no")]:
+        (axes,) = bp.plot_bounds(fit, "y", "state", **options).axes
+        means = fit.summary("y", "state")["mean"].xs(level, level="y").sort_values(ascending=False)
+        assert_allclose(axes.lines[0].get_xdata(), means)
+        assert axes.get_yticklabels()[0].get_text() == f"state={means.index[0]}"
+        assert f"y={level}" in axes.get_xlabel()
+
+
+def test_bounds_plot_draws_a_lead_or_a_contrast():
+    fit, between = chile().fit(random_seed=1), {"sex": ("M", "F")}
+    for options, expected in [
+        ({"over": "Y"}, fit.lead_summary("vote", "N", "Y")),
+        (
+            {"between": between, "measure": "ratio"},
+            fit.contrast_summary("vote", "N", between, "ratio"),
+        ),
+    ]:
+        (axes,) = bp.plot_bounds(fit, "vote", level="N", **options).axes
+        assert_allclose(axes.lines[0].get_xdata(), expected["mean"])
+        assert_allclose(axes.patches[0].get_x(), expected["bound_lower"])
+
+
 def test_sensitivity_plot_marks_the_tipping_point():
     result = chile().sensitivity("vote", "Y", over="N", odds={"vote": {"Y": ODDS[::-1]}})
     figure = bp.plot_sensitivity(result)

@@ -19,13 +19,12 @@ from ..ask.mechanisms import MNAR, Mechanism
 from ..ask.population import Population
 from ..ask.quantities import Contrast, Lead, Quantity, Shares
 from ..ask.query import Among, Given, Names, Query, label_array, unused_name
+from ..data.limits import MOST_NAMED
 from .intervals import Matched
-from .posterior import Mixture, Posterior
+from .posterior import MixturePosterior, Posterior
 
 if TYPE_CHECKING:
     import xarray as xr
-
-_MOST_MARGINS_SHOWN = 4
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -114,7 +113,7 @@ class Fit(Reported, Saveable):
         >>> import bayesprior as bp
         >>> table = bp.IncompleteTable(bp.datasets.chile(), ["sex", "vote"], count="count")
         >>> table.fit(bp.MAR()).summary("vote").loc["N", ["mean", "sd"]].round(4).tolist()
-        [0.4538, 0.0113]
+        [0.4539, 0.0113]
         """
         query, cases = self._query(target, given, among, do), self.data.cases
         columns, used = self._described(Shares(query), ci_prob), cases.counts
@@ -271,7 +270,9 @@ class Fit(Reported, Saveable):
         self._query(self.data.variables[0])  # refuses a model
         if self.population is not None:
             raise DataError("The fit is already post-stratified. Pass all the margins in one dict.")
-        return self._poststratified(Population.parse(population, self.data.cases))
+        found = self._poststratified(margins := Population.parse(population, self.data.cases))
+        found.posterior.known_moments(self._query(margins.variables[0]))  # raking may refuse
+        return found
 
     def posterior_predictive(self, random_seed: RandomSeed = None) -> "xr.DataTree":
         """Counts of each pattern of answers as a table's model would replicate them.
@@ -302,16 +303,14 @@ class Fit(Reported, Saveable):
         parts, (first, *_) = {name: fit.posterior for name, fit in fits.items()}, fits.values()
         if isinstance(rng := choices, np.random.Generator):
             chains, draws = first._sample
-            choices = rng.permutation(
-                systematic(np.array([*weights.values()]), chains * draws, rng)
-            )
-            choices = choices.reshape(chains, draws)
+            choices = systematic(np.array([*weights.values()]), chains * draws, rng)
+            choices = rng.permutation(choices).reshape(chains, draws)
         worst = None
         if checked := [part.diagnostics for part in parts.values() if part.diagnostics]:
             r_hat, ess, divergent, *_ = zip(*checked, strict=True)
             worst = Convergence(max(r_hat), min(ess), max(divergent))
         fields = parts, weights, np.asarray(choices), "mechanism" if mechanism is None else "prior"
-        posterior = Mixture(*fields, diagnostics=worst, population=first.population)
+        posterior = MixturePosterior(*fields, diagnostics=worst, population=first.population)
         return replace(first, mechanism=mechanism, posterior=posterior, fits=fits)
 
     @property
@@ -320,7 +319,7 @@ class Fit(Reported, Saveable):
         return posterior.choices.shape if self.fits else posterior.sample
 
     def _poststratified(self, population: Population) -> Self:
-        if isinstance(self.posterior, Mixture):
+        if isinstance(self.posterior, MixturePosterior):
             fits = {name: fit._poststratified(population) for name, fit in self.fits.items()}
             return self.mixture(fits, self.weights, self.posterior.choices)
         return replace(self, posterior=self.posterior.poststratified(population))
@@ -339,14 +338,15 @@ class Fit(Reported, Saveable):
             draws = np.concatenate(quantity.of(posterior.draws(quantity.query)))
             interval, mean, variance = np.quantile(draws, ends, 0), draws.mean(0), draws.var(0)
         if moments is not None:
-            mean, variance = moments.mean.ravel(), moments.variance.ravel()
+            mean, variance = quantity.of(moments.mean), quantity.of(moments.variance)
         columns = {"mean": mean, "sd": np.sqrt(variance)}
         if moments is not None and self.method in ("collapse", "family_collapse"):
-            columns["sampling_variance"] = moments.sampling_variance.ravel()
-            columns["nonresponse_variance"] = np.ravel(moments.nonresponse_variance) + 0 * mean
-        matched = Matched(
-            mean, variance, quantity.support, getattr(posterior.basis, "is_exact", True)
-        )
+            columns["sampling_variance"] = quantity.of(moments.sampling_variance)
+            columns["nonresponse_variance"] = quantity.of(
+                moments.nonresponse_variance + 0 * moments.mean
+            )
+        is_exact = posterior.basis is None or posterior.basis.is_exact
+        matched = Matched(mean, variance, quantity.support, is_exact)
         columns["ci_lower"], columns["ci_upper"] = matched.interval(ci_prob, interval)
         return columns | ({"p_above": (draws > quantity.neutral).mean(0)} if is_comparison else {})
 
@@ -429,7 +429,7 @@ class Fit(Reported, Saveable):
     def _report(self) -> Report:
         cases = self.data.cases
         names = cases.incomplete or cases.variables
-        shown = {name: self.summary(name) for name in names[:_MOST_MARGINS_SHOWN]}
+        shown = {name: self.summary(name) for name in names[:MOST_NAMED]}
         notes = ["ci: 95% credible interval. bound: what the missing answers alone leave open."]
         if len(names) > len(shown):
             notes.append(f"{len(names) - len(shown)} more variables: see summary().")

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-class Moments(NamedTuple):
+class ClosedForm(NamedTuple):
     """A query's posterior moments, known without the draws.
 
     ``is_beta`` says that the interval too comes from them, by a Beta distribution.
@@ -59,14 +59,14 @@ class Posterior(ABC):
     def draws(self, query: Any) -> np.ndarray:
         """With axes (chain, draw, group, outcome), or (chain, draw, entry) in a model."""
 
-    def moments(self, query: Any) -> Moments | None:
+    def moments(self, query: Any) -> ClosedForm | None:
         """The closed form, where there is one."""
         return None
 
-    def known_moments(self, query: Any) -> Moments:
+    def known_moments(self, query: Any) -> ClosedForm:
         if (found := self.moments(query)) is None:
             draws = self.draws(query)
-            found = Moments(draws.mean(axis=(0, 1)), draws.var(axis=(0, 1)))
+            found = ClosedForm(draws.mean(axis=(0, 1)), draws.var(axis=(0, 1)))
         return found
 
     def mode(self, query: Any) -> np.ndarray:
@@ -91,7 +91,7 @@ class Posterior(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture(Posterior):
+class MixturePosterior(Posterior):
     """Each draw (chain, draw) comes from the part that ``choices`` picks, by position.
 
     ``idata`` names that part in a ``coordinate``.
@@ -126,12 +126,12 @@ class Mixture(Posterior):
     def mode(self, query: Any) -> np.ndarray:
         return self.average([part.mode(query) for part in self.parts.values()])
 
-    def moments(self, query: Any) -> Moments:
+    def moments(self, query: Any) -> ClosedForm:
         """From all the draws of the parts."""
         found = [part.known_moments(query) for part in self.parts.values()]
         mean = self.average([one.mean for one in found])
         between = self.average([one.nonresponse_variance + (one.mean - mean) ** 2 for one in found])
-        return Moments(mean, self.average([one.sampling_variance for one in found]), between)
+        return ClosedForm(mean, self.average([one.sampling_variance for one in found]), between)
 
     def labelled(self) -> "dict[str, xr.Dataset]":
         """The variables that all the parts share."""

@@ -34,7 +34,7 @@ class Posteriors(Protocol):
     def above(self, threshold: float) -> np.ndarray: ...
 
 
-class Profile(ABC):
+class DepartureProfile(ABC):
     """What is estimated, as a function of the points (point, axis) of a departure from MAR.
 
     Attributes
@@ -137,7 +137,7 @@ def interpolant(
 
     places = scaled(points)
     chosen, distances = [int((places**2).sum(axis=1).argmin())], np.full(len(places), np.inf)
-    wanted, found, predict = basis(places[:1], places[:0]).size, [], None
+    wanted, found, predict = basis(places[:1], places[:0]).size, list[np.ndarray](), None
     while wanted <= most:
         while True:
             distances = np.minimum(distances, ((places - places[chosen[-1]]) ** 2).sum(axis=1))
@@ -145,10 +145,8 @@ def interpolant(
                 break
             chosen.append(int(distances.argmax()))
         new = np.array(chosen[len(found) :])
-        found += list(evaluate(new))
-        is_verified = predict is not None and agree(
-            predict(points[new]), np.array(found[-len(new) :])
-        )
+        found += list(exact := evaluate(new))
+        is_verified = predict is not None and agree(predict(points[new]), exact)
         nodes, values = places[chosen], np.array(found)
         rows = basis(nodes, nodes)
         sides = np.pad(rows[:, len(nodes) :].T, [(0, 0), (0, rows.shape[1] - len(nodes))])

@@ -12,7 +12,7 @@ from ...core.display import Report, Reported
 from ...core.saving import Saveable
 from ..ask.query import entry_labels, labelled_index
 from ..data.limits import MOST_GRID_ROWS, chunks, require_room
-from .profile import Axis, Posteriors, Profile
+from .profile import Axis, DepartureProfile, Posteriors
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -119,7 +119,7 @@ def _index_from_saved(levels: Sequence[Any], codes: np.ndarray) -> pd.Index:
     return index if index.nlevels > 1 else index.get_level_values(0)
 
 
-def sensitivity(profile: Profile, threshold: float | None, ci_prob: float) -> Sensitivity:
+def sensitivity(profile: DepartureProfile, threshold: float | None, ci_prob: float) -> Sensitivity:
     axes, entries = profile.axes, profile.entries
     rows = math.prod(len(axis.values) for axis in axes) * len(entries)
     require_room(rows, MOST_GRID_ROWS, "The result would have {} rows", "Try fewer values.")

@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 
 from ...core.display import Report, Reported
-from ...core.errors import ConvergenceError, DataError
+from ...core.errors import ConvergenceError, ModelError
 from ...core.saving import Saveable
-from .profile import Posteriors, Profile
+from ..data.limits import ROUNDING
+from .profile import DepartureProfile, Posteriors
 
-_TIE = 1e-13  # an exact tie with the threshold must not flip on rounding
 
-
-class OutsideSupportError(DataError):
+class OutsideSupportError(ModelError):
     """A departure takes some blank to a value that the model rules out."""
 
 
@@ -80,13 +79,11 @@ class TippingPoint(Reported, Saveable):
     def _report(self) -> Report:
         value, neutral = (self.odds, 1) if self.shift is None else (self.shift, 0)
         if value is not None:
-            title = (
-                f"{value:.3g} (Monte Carlo error {self.mcse:.2g})" if self.mcse else f"{value:.4g}"
-            )
-            change, side = "fails" if self.holds_under_mar else "holds", value > neutral
-            verdict = (
-                f"It {change} with the {self.varied} {'above' if side else 'below'} {value:.4g}."
-            )
+            rough = f"{value:.3g} (Monte Carlo error {self.mcse:.2g})"
+            title = rough if self.mcse else f"{value:.4g}"
+            change = "fails" if self.holds_under_mar else "holds"
+            side = "above" if value > neutral else "below"
+            verdict = f"It {change} with the {self.varied} {side} {value:.4g}."
         elif self.mcse:  # which is NaN: a model is searched only so far
             title, (low, high) = "none found", self.searched
             verdict = f"That holds with the {self.varied} anywhere from {low:.3g} to {high:.3g}."
@@ -96,10 +93,11 @@ class TippingPoint(Reported, Saveable):
         else:
             title = "never, by these odds"
             verdict = f"No {self.varied} would change that; other departures may."
-        bounds = ", with bounds {:.4g} and {:.4g}".format(*self.bounds)
+        low, high = self.bounds
+        bounds = "" if np.isnan(low) else f", with bounds {low:.4g} and {high:.4g}"
         start = (
-            f"Under {self.baseline} it is {str(self.holds_under_mar).lower()} that {self.conclusion}"
-            f": the estimate is {self.estimate:.4g}{'' if np.isnan(self.bounds[0]) else bounds}."
+            f"Under {self.baseline} it is {str(self.holds_under_mar).lower()} that "
+            f"{self.conclusion}: the estimate is {self.estimate:.4g}{bounds}."
         )
         return Report(f"Tipping point: {title}", self.by_prior, [start, verdict, *self.notes])
 
@@ -141,9 +139,8 @@ class RootSearch:
         """On each side of 0, the nearest neighbours between which the margin changes sign."""
         x = np.array(sorted(self.known))
         changes = np.flatnonzero(np.diff([self.known[at].margin[entry] > 0 for at in x]))
-        return [
-            x[at : at + 2] for at in (*changes[x[changes] < 0][-1:], *changes[x[changes] >= 0][:1])
-        ]
+        nearest = *changes[x[changes] < 0][-1:], *changes[x[changes] >= 0][:1]
+        return [x[at : at + 2] for at in nearest]
 
     def root(self, entry: int) -> tuple[float, float, float]:
         """The nearest root, the slope there, and the margin's error; NaN if there is none."""
@@ -172,7 +169,7 @@ class RootSearch:
 
 
 def tipping_point(
-    profile: Profile, threshold: float, below: bool, prob: float | None
+    profile: DepartureProfile, threshold: float, below: bool, prob: float | None
 ) -> TippingPoint:
     """With candidates, the entries are theirs and then their mixture's."""
     (axis,), normal = profile.axes, NormalDist()
@@ -183,9 +180,8 @@ def tipping_point(
         if prob is not None:
             value = found.quantiles([prob if below else 1 - prob])[0, 0]
             error *= np.sqrt(prob * (1 - prob)) / normal.pdf(normal.inv_cdf(prob))
-        return Margins(
-            (threshold - value if below else value - threshold) - _TIE, error, found.mean[0]
-        )
+        margin = threshold - value if below else value - threshold
+        return Margins(margin - ROUNDING, error, found.mean[0])  # a tie does not hold
 
     def margins_at(distance: float) -> Margins:
         found = profile.at(value_at([[distance]]), prob is not None)
@@ -206,11 +202,9 @@ def tipping_point(
 
     columns = {"weight": [*profile.weights.values(), 1.0], "estimate": start.mean}
     columns |= {"holds_under_mar": start.margin > 0, axis.kind: values, "mcse": errors}
-    value, (low, high) = (
-        float(values[-1]) if np.isfinite(values[-1]) else None,
-        profile.bounds()[-1],
-    )
-    subject, varied = profile.subject
+    by_prior = pd.DataFrame(columns, profile.entries.unique("prior")) if profile.weights else None
+    value = float(values[-1]) if np.isfinite(values[-1]) else None
+    (subject, varied), (low, high) = profile.subject, profile.bounds()[-1]
     conclusion = f"{subject} is {'below' if below else 'above'} {threshold:g}"
     stops = [
         f"The search went no further {'up' if side > 0 else 'down'}. {error}"
@@ -228,9 +222,7 @@ def tipping_point(
         decided_by_bounds=bool(threshold < low or high < threshold),
         prob=prob,
         searched=tuple(value_at([min(search.known), max(search.known)]).tolist()),
-        by_prior=pd.DataFrame(columns, profile.entries.unique("prior"))
-        if profile.weights
-        else None,
+        by_prior=by_prior,
         baseline="MAR" if profile.starts_from_mar else "the other data",
         notes=(*stops, *profile.notes()),
     )

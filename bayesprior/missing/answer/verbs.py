@@ -10,8 +10,8 @@ from ...core.display import Reported
 from ...core.errors import DataError, unknown_choice
 from ...core.progress import progress
 from ...core.settings import require_finite
-from ..ask.query import Among, Given, Names
-from .profile import Profile
+from ..ask.query import Among, Given, Names, as_names
+from .profile import DepartureProfile
 from .sensitivity import Sensitivity, sensitivity
 from .tipping import TippingPoint, tipping_point
 
@@ -46,7 +46,7 @@ class Incomplete(Reported, ABC):
     """Data with blanks, and a model of them."""
 
     @abstractmethod
-    def _profile(self, request: Request, sampling: Mapping[str, Any]) -> Profile: ...
+    def _profile(self, request: Request, sampling: Mapping[str, Any]) -> DepartureProfile: ...
 
     def sensitivity(
         self,
@@ -86,7 +86,7 @@ class Incomplete(Reported, ABC):
             As for ``MNAR``: a model's shifts are then added to this prediction of the blanks.
         by : str or array, optional
             A variable, such as a trial's arm, whose every group gets its own axis; in a model, also
-            each row's group. A dict of group to numbers, in place of the numbers, gives each its own.
+            each row's group. A dict by group, in place of the numbers, gives each its own.
         where : dict or array of bool, optional
             The one group that departs, as in ``{"arm": "drug"}``; in a model, also its rows or
             entries. MAR holds in the others.
@@ -149,7 +149,7 @@ class Incomplete(Reported, ABC):
     ) -> TippingPoint:
         """The odds or shift, nearest to MAR, at which a conclusion flips.
 
-        The conclusion is that one number, such as a share, lead or contrast, is above ``threshold``.
+        The conclusion is that one number, such as a share or a contrast, is above ``threshold``.
 
         Parameters
         ----------
@@ -176,24 +176,21 @@ class Incomplete(Reported, ABC):
             raise ValueError(f"prob must lie between 0 and 1, such as 0.975; got {prob!r}.")
         if group is not None and where is not None:
             raise ValueError("group= is another name for where=. Give one of them.")
-        varied = [one for one in (odds, vary, shift) if one is not None]
-        varied = varied or [target if isinstance(target, str) else next(iter(target), None)] * (
-            level is not None
-        )
+        varied: list[Any] = [one for one in (odds, vary, shift) if one is not None]
+        if not varied and level is not None:
+            varied = list(as_names(target)[:1])
         if len(varied) != 1 or not (isinstance(varied[0], str) or _is_one_item(varied[0])):
             raise ValueError(
                 "Name the one variable that departs, as in odds={'vote': 'N'}, or in a model "
                 "shift='y' or odds='y'."
             )
         ((name, levels),) = varied[0].items() if _is_one_item(varied[0]) else [(varied[0], level)]
-        axis = (
-            [1.0] if levels is None else {tuple(levels) if type(levels) is list else levels: [1.0]}
-        )
-        stated = (None, None, {name: [0.0]}) if shift is not None else ({name: axis}, None, None)
+        levels = tuple(levels) if isinstance(levels, list) else levels
+        axis = {name: [1.0] if levels is None else {levels: [1.0]}}
+        odds_axis, shift_axis = (axis, None) if shift is None else (None, axis)
         estimand = target, level, over, between, measure, given, among, adjust, do
-        request = Request(
-            *estimand, *stated, data, None, where if group is None else group, on, within
-        )
+        where = where if group is None else group
+        request = Request(*estimand, odds_axis, None, shift_axis, data, None, where, on, within)
         with running("Tipping point", sampling) as own:
             profile = self._profile(request, own)
             if len(profile.entries) > profile.candidates:
@@ -225,7 +222,7 @@ def _is_one_item(mapping: Any) -> bool:
     return isinstance(mapping, Mapping) and len(mapping) == 1
 
 
-def _checked(threshold: float | None, profile: Profile) -> float:
+def _checked(threshold: float | None, profile: DepartureProfile) -> float:
     """The threshold, which by default is where the usual conclusion changes."""
     if threshold is None:
         return profile.neutral

@@ -18,11 +18,9 @@ import pandas as pd
 from ...core.dirichlet import TINY
 from ...core.errors import DataError, unknown_choice
 from ..data.cases import MISSING, Cases
-from ..data.limits import MOST_COUNTS, MOST_RAKING_STEPS
+from ..data.limits import MOST_COUNTS, MOST_STEPS, NEGLIGIBLE
 from ..data.weights import scaled_weights
 from .query import Query, as_names
-
-_NEGLIGIBLE = 1e-10  # a gap to a margin; and a count of 0, whose group still needs its own shares
 
 
 class Margin(NamedTuple):
@@ -61,7 +59,7 @@ class Population:
     def share_of_prior(self, query: Query) -> float:
         """Next to none, where the margins themselves give the answer."""
         is_known = any(set(query.variables) <= set(one.variables) for one in self.margins)
-        return _NEGLIGIBLE if is_known else 1.0
+        return NEGLIGIBLE if is_known else 1.0
 
     def _indicators(self, codes: np.ndarray) -> list[Any]:
         """For each margin, which of its entries (entry, cell) holds each cell."""
@@ -79,13 +77,13 @@ class Population:
         """What to multiply each column of masses (cell, k) by. ``codes`` are of ``variables``."""
         factors, total = np.ones_like(mass), mass.sum(axis=0)
         pairs = list(zip(self._indicators(codes), self.margins, strict=True))
-        for _ in range(MOST_RAKING_STEPS):
+        for _ in range(MOST_STEPS):
             gap = 0.0
             for indicator, margin in pairs:
                 found, aim = indicator @ (mass * factors) / total, margin.shares.reshape(-1, 1)
                 gap = max(gap, np.abs(found - aim).max())
                 factors *= indicator.T @ (aim / np.maximum(found, TINY))
-            if gap < _NEGLIGIBLE:
+            if gap < NEGLIGIBLE:
                 return factors
         raise DataError(
             "Raking does not settle: no weighting of these cases has all the margins. Check that "
@@ -171,4 +169,5 @@ def _margin(counts: pd.Series, cases: Cases) -> Margin:
         )
     if (unstated := sampled & ~stated).any():
         raise DataError(f"The population has no count for {cells(unstated)}, which cases have.")
-    return Margin(variables, np.maximum(shares / shares.sum(), _NEGLIGIBLE * sampled))
+    # A group whose count is 0 still needs its own shares.
+    return Margin(variables, np.maximum(shares / shares.sum(), NEGLIGIBLE * sampled))

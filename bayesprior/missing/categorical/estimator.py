@@ -15,7 +15,7 @@ import pandas as pd
 
 from ...core.errors import DataError, NotIdentifiedWarning, warn
 from ...core.settings import Settings
-from ..answer.posterior import Moments, Posterior
+from ..answer.posterior import ClosedForm, Posterior
 from ..ask.bounds import Interval, Tally, complete_cases, pseudo_case, standardised_bounds, tally
 from ..ask.departures import Departure, Values
 from ..ask.population import Population
@@ -28,7 +28,8 @@ from ..data.limits import MOST_CELLS, chunks, require_room
 from ..data.weights import as_sample, overall_case_weight, sampling_root, scaled_weights
 from ..factors.draws import merged
 from ..factors.em import FixedPoint
-from ..factors.tuning import MOST_ANSWER_WORK
+from ..factors.probing import probed_diagonal
+from ..factors.tuning import MOST_ANSWER_WORK, MOST_DENSE_CELLS
 from .policy import HANDFUL_OF_CASES, TRACE_OF_CASES
 
 
@@ -61,12 +62,14 @@ class Answer(NamedTuple):
     """A query's shares (point, group, outcome), at some points of the odds and shares.
 
     ``influence`` takes gradients (group, outcome, point, entry). ``width`` is the length of its
-    longest array, for one entry at one point.
+    longest array, for one entry at one point. Any ``response`` is its transpose at one point: from
+    changes in the patterns' masses and MAR's log cells, to that in the shares.
     """
 
     shares: np.ndarray
     influence: Callable[[np.ndarray], Influence]
     width: int
+    response: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
 
 class Estimator(ABC):
@@ -172,19 +175,38 @@ class Estimator(ABC):
     ) -> tuple[np.ndarray, np.ndarray]:
         """A quantity's variance (point, entry), and if asked its responses (source, entry)."""
         query, mean = quantity.query, quantity.of(answer.shares)
-        points, entries = mean.shape
-        work = f"The spread of {entries:,} entries would take {{}} steps"
-        require_room(entries * answer.width, MOST_ANSWER_WORK, work, f"{ASK_LESS} mode() has none.")
+        (points, entries), linearisation = mean.shape, self.mar.linearisation
         group = query.groups_of(self.cases.column) if query.given else None
         root = sampling_root(self.cases, group, query.unadjusted.variables)
-        linearisation, variance, responses = self.mar.linearisation, np.empty(mean.shape), []
+
+        def sources(gradients: np.ndarray, directions: int) -> list[np.ndarray]:
+            found = answer.influence(gradients)
+            moved, total = linearisation.solve(found.of_cells, directions)
+            parts = self._noise(root, found.of_patterns, self.mar.completed.means(moved))
+            of_prior = linearisation.prior_influence(total) + found.of_prior
+            return [*parts, of_prior, found.of_own_prior]
+
+        def times(probe: np.ndarray) -> np.ndarray:
+            assert answer.response is not None
+            of_sampling, of_prior, own = sources(probe.reshape(*query.shape, 1, 1), 1)
+            masses = root.T @ of_sampling
+            cells = linearisation.to_masses(masses, 1) + linearisation.to_noise(of_prior, 1)
+            own = np.divide(own[:, 0] ** 2, probe, out=0 * probe, where=probe != 0)
+            return answer.response(masses, cells).ravel() + own
+
+        most = MOST_ANSWER_WORK // answer.width
+        if answer.response and most / 20 < entries == answer.shares.size <= MOST_DENSE_CELLS:
+            probed = probed_diagonal(times, np.sqrt(mean[0]), min(most, entries))
+            if probed is not None:
+                return probed[None], np.diag(np.sqrt(probed)) if for_draws else mean[:0]
+        work = f"The spread of {entries:,} entries would take {{}} steps"
+        require_room(entries * answer.width, MOST_ANSWER_WORK, work, f"{ASK_LESS} mode() has none.")
+        variance, responses = np.empty(mean.shape), []
         for some in chunks(entries, points * answer.width):
             gradients = [quantity.gradient(answer.shares, at) for at in range(entries)[some]]
-            found = answer.influence(np.transpose(gradients, (2, 3, 1, 0)))
-            moved, total = linearisation.solve(found.of_cells, mean.size)
-            parts = self._noise(root, found.of_patterns, self.mar.completed.means(moved))
-            parts += [linearisation.prior_influence(total) + found.of_prior, found.of_own_prior]
-            variance[:, some] = sum(np.einsum("sk,sk->k", x, x) for x in parts).reshape(points, -1)
+            parts = sources(np.transpose(gradients, (2, 3, 1, 0)), mean.size)
+            squares = np.sum([np.einsum("sk,sk->k", part, part) for part in parts], axis=0)
+            variance[:, some] = squares.reshape(points, -1)
             if for_draws:
                 responses.append(merged(np.vstack(parts)))
         low, high = quantity.support
@@ -245,10 +267,9 @@ class Estimator(ABC):
             clusters, sizes = cases.sampling.clusters_in(sample), sample.by_group(cases.counts)
             few = (clusters < FEWEST_CLUSTERS - 1) & (sizes > HANDFUL_OF_CASES * clusters)
             for group in np.flatnonzero(few)[:1]:
-                index = labelled_index(
-                    {name: query.levels[name] for name in query.by} or {"": [""]}
-                )
-                which = entry_labels(index[[group]], named=True)[0] or "that was asked about"
+                coords = {name: query.levels[name] for name in query.by} or {"": ("",)}
+                which = entry_labels(labelled_index(coords)[[group]], named=True)[0]
+                which = which or "that was asked about"
                 warn(
                     f"The group {which} lies in fewer than {FEWEST_CLUSTERS} clusters, too few to "
                     "show how clusters differ. Its interval may be too narrow, although the "
@@ -287,7 +308,7 @@ class DirichletEstimator(Estimator):
         """Draws under MAR, each then moved by its own draw of the departures."""
 
     @abstractmethod
-    def closed_form(self, query: Query, posterior: Any) -> Moments | None: ...
+    def closed_form(self, query: Query, posterior: Any) -> ClosedForm | None: ...
 
     @abstractmethod
     def _exact_draws(self, copies: int, rng: np.random.Generator) -> np.ndarray:

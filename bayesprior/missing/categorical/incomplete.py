@@ -21,6 +21,7 @@ from ..ask.query import Among, Given, Names, Query, as_names
 from ..data.cases import MISSING, Cases, distinct_rows
 from ..data.imputing import Source
 from ..data.labels import Label
+from ..data.limits import SINGLE_ROUNDING
 from .estimator import DirichletEstimator, Estimator, Plan
 from .indicators import MCARTest, mcar_test
 from .posterior import Linearised
@@ -85,7 +86,7 @@ class IncompleteData[F: Fit](Incomplete):
             return True
         # A sum may fall short by the rounding of a model that was sampled in single precision.
         shares = [] if own.cells is None else self._distributions(own.cells, own.arrays)
-        return any(((x.sum(axis=-1) < 1 - 1e-6) & (x.min(axis=-1) == 0)).any() for x in shares)
+        return any(((x.sum(-1) < 1 - SINGLE_ROUNDING) & (x.min(-1) == 0)).any() for x in shares)
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -380,11 +381,8 @@ class IncompleteData[F: Fit](Incomplete):
 
     def _basis(self) -> list[str]:
         """The prior, without learning it, and the design, as sentences."""
-        prior = (
-            self._estimator.describe()
-            if isinstance(self._estimator, DirichletEstimator)
-            else "Prior: learnt."
-        )
+        is_learnt = not isinstance(self._estimator, DirichletEstimator)
+        prior = "Prior: learnt from the data." if is_learnt else self._estimator.describe()
         return [note for note in (prior, self.cases.design.description) if note]
 
     def _query(

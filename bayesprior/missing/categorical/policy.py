@@ -14,4 +14,4 @@ INTERPOLATION_ERROR = 0.005
 """In sds: under one case in 20,000."""
 
 SEARCHED_LOG_ODDS = (0.4, 0.8, 1.3, 2.0, 3.0, 4.5, 7.0, 12.0, 25.0, 69.0)
-"""Close together where they are plausible, and wide enough to fill a cell with only a tiny prior."""
+"""Close together where plausible, and wide enough to fill a cell with only a tiny prior."""

@@ -10,7 +10,7 @@ import numpy as np
 from ...core.dirichlet import TINY
 from ...core.errors import DataError, NotIdentifiedWarning, warn
 from ...core.settings import Settings
-from ..answer.posterior import Moments, Posterior
+from ..answer.posterior import ClosedForm, Posterior
 from ..ask.departures import central
 from ..ask.naming import Naming
 from ..ask.population import Population
@@ -58,7 +58,7 @@ class Sampled(Posterior):
         assert self.cells is not None
         return self.estimator.shares_of(self.cells, query)
 
-    def moments(self, query: Query) -> Moments | None:
+    def moments(self, query: Query) -> ClosedForm | None:
         is_dirichlet = isinstance(self.estimator, DirichletEstimator) and self.population is None
         return self.estimator.closed_form(query, self) if is_dirichlet else None  # type: ignore[attr-defined]
 
@@ -127,13 +127,14 @@ class Linearised(Sampled):
 
     def _spread(self, query: Query, for_draws: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The shares and their variances at the central odds and shares, and their responses."""
-        if (key := repr(query)) in self._kept:
+        if (key := repr(query)) in self._kept and (len(self._kept[key][2]) or not for_draws):
             return self._kept[key]
         departures, is_small = self.plan.departures, math.prod(query.shape) <= NOISE_GROUPS // 4
         answer = self.fitted.answer(query, departures, central(*self.plan[1:]), self.population)
         variance, responses = self.fitted.spread(Shares(query), answer, for_draws or is_small)
         found = answer.shares[0], variance.reshape(query.shape), responses
-        return self._kept.setdefault(key, found) if is_small else found
+        self._kept[key] = found if is_small else (*found[:2], responses[:0].copy())
+        return found
 
     def _means(self, query: Query, variance: np.ndarray) -> np.ndarray:
         """The estimate (draw, group, outcome) at each draw of the odds and shares."""
@@ -156,7 +157,7 @@ class Linearised(Sampled):
             draws = moved_draws(draws, shares, self._means(query, variance))
         return draws.reshape(*self.sample, *query.shape)
 
-    def moments(self, query: Query) -> Moments | None:
+    def moments(self, query: Query) -> ClosedForm | None:
         # A prior on the odds can give the posterior any shape, so its interval comes from draws.
         is_beta = not any(one.priors for one in self.plan.departures)
         if self.estimator.is_exact and (exact := super().moments(query)):
@@ -164,12 +165,12 @@ class Linearised(Sampled):
         if "estimate" in self.arrays and not self._is_on_demand(query):
             if self.method != "collapse" or self.plan.is_random:
                 return None
-            return Moments(self.mode(query), self.draws(query).var(axis=(0, 1)), is_beta=True)
+            return ClosedForm(self.mode(query), self.draws(query).var(axis=(0, 1)), is_beta=True)
         shares, variance, _ = self._spread(query, for_draws=False)
         if not self.plan.is_random:
-            return Moments(shares, variance, is_beta=True)
+            return ClosedForm(shares, variance, is_beta=True)
         means = self._means(query, variance)
-        return Moments(means.mean(axis=0), variance, means.var(axis=0), is_beta)
+        return ClosedForm(means.mean(axis=0), variance, means.var(axis=0), is_beta)
 
     def poststratified(self, population: Population) -> Posterior:
         if self.cells is not None:

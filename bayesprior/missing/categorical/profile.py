@@ -8,7 +8,7 @@ import numpy as np
 from ...core.dirichlet import TINY
 from ...core.progress import report
 from ..answer.intervals import Matched
-from ..answer.profile import Axis, Profile, checked_numbers, interpolant
+from ..answer.profile import Axis, DepartureProfile, checked_numbers, interpolant
 from ..answer.verbs import Request, one_group
 from ..ask.departures import Departure, Kind, StatedValue, Values, parse_departure
 from ..ask.quantities import Quantity
@@ -17,19 +17,14 @@ from .estimator import Estimator
 from .policy import INTERPOLATION_ERROR, MOST_EXACT_BATCHES, SEARCHED_LOG_ODDS
 
 
-class CategoricalProfile(Profile):
+class CategoricalProfile(DepartureProfile):
     def __init__(self, estimator: Estimator, quantity: Quantity, request: Request) -> None:
         self._estimator, self._quantity, self._cases = estimator, quantity, estimator.cases
         self.label, self.coords, self.width = quantity.label, quantity.coords, len(quantity.index)
-        self.support, self.neutral, self.radii = (
-            quantity.support,
-            quantity.neutral,
-            SEARCHED_LOG_ODDS,
-        )
+        self.support, self.neutral = quantity.support, quantity.neutral
+        self.radii = SEARCHED_LOG_ODDS
         if request.by is not None and request.where is not None:
-            raise ValueError(
-                "by= gives every group an axis, and where= only one. Give one of them."
-            )
+            raise ValueError("by= gives every group an axis, and where= only one. Give either.")
         self._by, self._only = () if request.by is None else (str(request.by),), None
         if request.where is not None:
             name, level = one_group(request.where)
@@ -39,7 +34,7 @@ class CategoricalProfile(Profile):
         self._places: list[tuple[int, tuple[Any, ...]]] = []  # of each axis, in a departure
         for kind in ("odds", "shares"):
             for variable, levels in _as_mapping(kind, getattr(request, kind) or {}).items():
-                self._add(kind, str(variable), _as_mapping(kind, levels))  # type: ignore[arg-type]
+                self._add(kind, str(variable), _as_mapping(kind, levels))
 
     def _add(self, kind: Kind, variable: str, levels: Mapping[Any, Any]) -> None:
         cases, entries, grids = self._cases, [], []
@@ -53,10 +48,9 @@ class CategoricalProfile(Profile):
                 entries.append(StatedValue(group, labels, grids[-1].flat[0]))
         departure, places = parse_departure(cases, variable, kind, self._by, entries)
         for numbers, place in zip(grids, places, strict=True):
-            *group, columns = place
-            labels = " or ".join(str(cases.levels[variable][column]) for column in columns)
-            name = f"{'odds' if kind == 'odds' else 'share'} of {variable}={labels}"
-            for by, at in zip(self._by, group, strict=True):
+            text = " or ".join(str(cases.levels[variable][column]) for column in place[-1])
+            name = f"{'odds' if kind == 'odds' else 'share'} of {variable}={text}"
+            for by, at in zip(self._by, place[:-1], strict=True):
                 name += f" in {by}={cases.levels[by][at]}"
             if numbers.ndim:
                 self.axes.append(Axis(unused_name(name, cases.variables), kind, numbers))
@@ -114,9 +108,9 @@ class CategoricalProfile(Profile):
         moments = over_values(self._moments, *known, lambda found: found[:, 1:])
 
         def at(some: np.ndarray, with_spread: bool = True) -> Matched:
-            return (
-                self._matched(moments(self._values(some))) if with_spread else self.at(some, False)
-            )
+            if not with_spread:
+                return self.at(some, False)
+            return self._matched(moments(self._values(some)))
 
         return at
 

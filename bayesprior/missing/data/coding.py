@@ -14,11 +14,10 @@ import pandas as pd
 
 from ...core.errors import DataError, ModelError
 from .labels import as_label, level_index
+from .limits import SINGLE_ROUNDING
 
 _LOG_RANGE, _BISECTIONS = 700.0, 64
 """The logs of nearly all floats, and the halvings that take that range to the last digit."""
-_AGREEMENT = 1e-7
-"""Relative to the spread of the values, how nearly an inverse must give them back."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,7 +176,7 @@ class ScaleCoding(Coding):
 
         targets = np.append(copies[0, seen], copies[:, blank]).astype(float)
         back, found = np.split(_inverse(transformed, targets, recorded), [len(seen)])
-        if not np.allclose(back, recorded, _AGREEMENT, _AGREEMENT * np.ptp(recorded)):
+        if not np.allclose(back, recorded, SINGLE_ROUNDING, SINGLE_ROUNDING * np.ptp(recorded)):
             raise self._cannot_impute(f"it does not tell the value of {name!r}")
         if np.isnan(found).any():
             raise self._cannot_impute(f"the model predicts values that no {name!r} gives")
@@ -199,7 +198,9 @@ def _inverse(
         if not np.isnan(found).any():
             break
         own = known[sign * known > 0]
-        inside = np.log(np.median(np.abs(own)) if len(own) else np.ptp(known) * _AGREEMENT**0.5)
+        inside = np.log(
+            np.median(np.abs(own)) if len(own) else np.ptp(known) * SINGLE_ROUNDING**0.5
+        )
         with np.errstate(all="ignore"):
             here, below = (function(np.full(size, sign * np.exp(inside - x))) for x in (0, 1e-4))
             low, high = np.full(size, -_LOG_RANGE), np.full(size, _LOG_RANGE)
@@ -210,6 +211,6 @@ def _inverse(
                     np.isnan(values), middle > inside, (values > targets) == (here > below)
                 )
                 low, high = np.where(is_past, low, middle), np.where(is_past, middle, high)
-        is_root = np.isclose(values, targets, _AGREEMENT, _AGREEMENT * targets.std())
+        is_root = np.isclose(values, targets, SINGLE_ROUNDING, SINGLE_ROUNDING * targets.std())
         found = np.where(np.isnan(found) & is_root, sign * np.exp(middle), found)
     return found

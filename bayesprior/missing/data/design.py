@@ -136,9 +136,9 @@ class StratifiedUnits(Design):
     def _of_subgroups(self, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
         """By pattern: its subgroup's ``inflation``, and the share of the noise that goes unseen.
 
-        A subgroup has a degree of freedom for each of its clusters but one (Korn and Graubard 1999),
-        and its clusters' residuals, which sum to 0, fall short by as much. Clusters of one case
-        each cost nothing, since the variance of a share then follows from its mean.
+        A subgroup has a degree of freedom for each of its clusters but one (Korn and Graubard
+        1999), and its clusters' residuals, which sum to 0, fall short by as much. Clusters of one
+        case each cost nothing, since the variance of a share then follows from its mean.
         """
         clusters, whole = self.clusters_in(sample), self.degrees_of_freedom
         cases = sample.by_group(sample.weights) ** 2 / (sample.by_group(sample.squares) + 1e-300)

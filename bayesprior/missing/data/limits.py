@@ -1,4 +1,4 @@
-"""The limits on size, each with its reason. Past one, a call is refused at once."""
+"""The limits on size and precision, each with its reason. Past one, a call is refused at once."""
 
 from ...core.errors import DataError
 
@@ -12,7 +12,7 @@ MOST_EM_ENTRIES = 10_000_000
 """The completions of a table's patterns, or a network's cells. EM holds some tens of each."""
 
 MOST_COUNTS = 50_000_000
-"""In a cross-tabulation, or in a sampler's list of completions: 400 MB."""
+"""In a cross-tabulation, or in one message of a junction tree: 400 MB, indexed in 32 bits."""
 
 MOST_NUMBERS = 200_000_000
 """1.6 GB of draws, which MNAR doubles in a table."""
@@ -32,8 +32,28 @@ SUM_TOLERANCE = 0.011
 SMALLEST_PSEUDO_COUNT = 1e-15
 """Any less is lost in rounding when one case is added to it."""
 
-MOST_RAKING_STEPS = 2000
-"""Margins that some weighting has are reached in tens of steps."""
+MOST_STEPS = 5000
+"""Of an iteration. Raking, EM and conjugate gradients need tens, so thousands settle nothing."""
+
+MOST_TEXT = 2**24
+"""Characters that are loaded whole. No cell is longer, nor any table for people to read."""
+
+MOST_NAMED = 5
+"""Things that a message or a printed result lists before it says how many more there are."""
+
+# Floating point.
+
+ROUNDING = 1e-13
+"""Relative: what a few sums leave. A smaller difference is a tie."""
+
+SINGLE_ROUNDING = 1e-6
+"""Likewise for numbers that a file, a function or a model may have held in single precision."""
+
+NEGLIGIBLE = 1e-11
+"""A share or count that moves no answer, but is far enough above rounding to divide by."""
+
+LOG_ZERO = -1e30
+"""Finite, so that a gradient, or the difference of two, is a number."""
 
 
 def require_room(found: float, limit: int, what: str, remedy: str) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...core.errors import DataError
+from .limits import SINGLE_ROUNDING
 
 TOTAL_WITHIN = 0.1
 """Replicates estimate the same total as the sample. Further off on average, they are factors."""
@@ -12,8 +13,6 @@ STRAY_TOTAL, STRAY_MULTIPLE = 0.5, 10
 """A total that is off by this share, and by this many times the usual amount, is no replicate's."""
 NEARER_TO_ONE = 0.5
 """Factors average 1 in each row. This leaves room for the noise of a few bootstrap samples."""
-ROUNDING = 1e-6
-"""What rounding leaves of those gaps where every weight is 1."""
 FEWEST_FRACTIONS = 20
 """A replicate of so many fractional weights is not whole throughout by chance, but an id is."""
 
@@ -42,7 +41,7 @@ def check_replicates(names: Sequence[str], ratios: np.ndarray, traits: np.ndarra
         )
     if abs(ratios.mean() - 1) > TOTAL_WITHIN:
         found = f"add up to {ratios.mean():.3g} times the survey weights"
-    elif from_one + ROUNDING < NEARER_TO_ONE * from_weight:
+    elif from_one + SINGLE_ROUNDING < NEARER_TO_ONE * from_weight:
         found = "average 1 in each row, whatever its survey weight, as factors do"
     else:
         return

@@ -23,8 +23,6 @@ TOTAL_LABEL = re.compile(  # "Total (n=20)", "Total général", or as Excel has 
 )
 _ALL_GROUPS = rf"(?i)\b{TOTAL_WORD}\b|^\W*(?:all|overall|base|valid)\W*$"
 
-LARGEST_TABLE = 2**24
-"""Bytes of a file whose sums are checked, which loads it. No table for people to read is larger."""
 MOST_COLUMNS = 30
 """Those that are tried as groups. A table's labels come first, and are fewer."""
 SHARE_OF_GROUPS = 0.8

@@ -18,7 +18,7 @@ import numpy as np
 
 from ...core.errors import ConvergenceError
 from ...core.progress import report
-from ..data.limits import NUMBERS_AT_ONCE
+from ..data.limits import MOST_STEPS, NUMBERS_AT_ONCE
 from .linearisation import REMEDY, Completed, Linearisation, split
 from .rows import DirichletRows
 from .tuning import (
@@ -26,7 +26,6 @@ from .tuning import (
     INTERACTION_ORDERS,
     LONGEST_STEP,
     MOST_REMEMBERED_STEPS,
-    MOST_STEPS,
     ROUGH_TOLERANCE,
 )
 

@@ -37,6 +37,7 @@ def relearnt(
     counts: np.ndarray,
     expected: np.ndarray,
     recorded: np.ndarray,
+    *,
     order: int,
 ) -> Regression:
     """The regression with the prior that suits these counts. New terms follow the old ones.
@@ -134,11 +135,8 @@ def _strength(recorded: np.ndarray, expected: np.ndarray) -> float:
     several = recorded.sum(axis=0) > 1 + 1e-9  # a single case is as likely under any strength
     counts, shares = recorded[:, several], np.maximum(expected[:, several], TINY)
     totals, seen = counts.sum(axis=0), counts > 0
-    prior, strengths, logs = (
-        np.outer(STRENGTHS, shares[seen]),
-        STRENGTHS[:, None],
-        np.log(STRENGTHS),
-    )
+    strengths, logs = STRENGTHS[:, None], np.log(STRENGTHS)
+    prior = strengths * shares[seen]
     evidence = (gammaln(prior + counts[seen]) - gammaln(prior)).sum(axis=1)
     evidence -= (gammaln(strengths + totals) - gammaln(strengths)).sum(axis=1)
     alone = 1 - totals.sum() / max(recorded.sum(), TINY)

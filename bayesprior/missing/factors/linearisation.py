@@ -20,8 +20,9 @@ from scipy import linalg
 
 from ...core.errors import ConvergenceError
 from ...core.progress import report
+from ..data.limits import MOST_STEPS
 from .rows import RowResponse
-from .tuning import MOST_DENSE_CELLS, MOST_STEPS, SOLVER_TOLERANCE
+from .tuning import MOST_DENSE_CELLS, SOLVER_TOLERANCE
 
 REMEDY = (
     "The recorded answers say almost nothing about some variable or association. Leave out a "
@@ -35,6 +36,9 @@ class Completed(Protocol):
 
     def expect(self, mass: np.ndarray) -> tuple[float, np.ndarray]:
         """The log likelihood and the expected counts (cell,), from each pattern's mass."""
+
+    def counts(self, masses: np.ndarray) -> np.ndarray:
+        """The expected counts from several sets of the patterns' masses."""
 
     def means(self, values: np.ndarray) -> np.ndarray:
         """Each pattern's expected sum of the values of its cells."""
@@ -77,6 +81,16 @@ class Linearisation:
         """C."""
         assert self._completed is not None
         return self._completed.covariance(self._mass, directions)
+
+    def to_masses(self, change: np.ndarray, directions: int) -> np.ndarray:
+        """The change in the log cells, with the blanks filled anew, when the masses change."""
+        assert self._completed is not None
+        return self.solve(self._completed.counts(change), directions)[0]
+
+    def to_noise(self, noise: np.ndarray, directions: int) -> np.ndarray:
+        """Likewise for the prior's noise."""
+        moved = self.to_prior(noise)
+        return moved + self.solve(self.missing_information(moved), directions)[0]
 
     def is_dense_for(self, directions: int) -> bool:
         """Whether factorising the matrix costs less than iterating for so many directions."""

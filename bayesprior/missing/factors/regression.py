@@ -156,23 +156,23 @@ class Regression:
     def information(self, cases: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """Fisher's information about the flat coefficients, with so many cases in each row."""
         (contrasts, width), (used,) = self.precisions.shape, cases.nonzero()
-        total = np.zeros((contrasts, width, contrasts, width))
+        total = np.zeros((contrasts, width, contrasts, width))  # of the logits against the last
+        diagonal = np.zeros((width, contrasts * width))
         for chunk in chunks(len(used), width * contrasts):
             rows = used[chunk]
-            (columns, values), own = (one[rows] for one in self.entries), shares[:, rows]
+            (columns, values), own = (one[rows] for one in self.entries), shares[:-1, rows].T
             design = np.zeros((len(rows), width))
-            design[np.arange(len(rows))[:, None], columns] = values
+            design[np.arange(len(rows))[:, None], columns] = values * np.sqrt(cases[rows, None])
             # BLAS is some thirty times as fast for each entry.
-            left: Any = design.T if width < 30 * columns.shape[1] else sparse.csr_array(design.T)
-            means = self.contrasts @ own
-            for first in range(contrasts):
-                products = self.contrasts[first:] @ (self.contrasts[first, :, None] * own)
-                covariances = cases[rows] * (products - means[first] * means[first:])
-                weighted = covariances.T[:, :, None] * design[:, None, :]
-                block = left @ weighted.reshape(len(rows), -1)
-                total[first, :, first:] += block.reshape(width, -1, width)
-        upper = total.reshape(contrasts * width, -1)
-        return upper if contrasts == 1 else _symmetric(upper)
+            left: Any = np.asarray if width < 30 * columns.shape[1] else sparse.csr_array
+            diagonal += left(design.T) @ _by_level(own * (1 - own), design)
+            if contrasts > 1:
+                means = _by_level(own, design)
+                total -= (left(means.T) @ means).reshape(total.shape)
+        levels, against = np.arange(contrasts), self.contrasts[:, :-1] - self.contrasts[:, -1:]
+        total[levels, :, levels] = diagonal.reshape(width, contrasts, width).swapaxes(0, 1)
+        half = (against @ total.reshape(contrasts, -1)).reshape(contrasts * width, -1)
+        return (against @ half.T.reshape(contrasts, -1)).reshape(half.shape)
 
     def describe(self) -> str:
         terms = list(dict.fromkeys(sorted((term.axes for term in self.terms[1:]), key=len)))
@@ -184,6 +184,10 @@ class Regression:
         ]
         formula = " + ".join(filter(None, parts)) or "1"
         return f"{self.names[-1]} ~ {formula}, worth {self.strength:.2g} cases a row"
+
+
+def _by_level(shares: np.ndarray, design: np.ndarray) -> np.ndarray:
+    return (shares[:, :, None] * design[:, None, :]).reshape(len(design), -1)
 
 
 def wideness(levels: int) -> float:
@@ -238,10 +242,7 @@ def covariance(information: np.ndarray, precisions: np.ndarray) -> np.ndarray:
     total = information.copy()
     total.flat[:: len(total) + 1] += precisions.ravel()
     factor, _ = linalg.lapack.dpotrf(total.T, lower=True, overwrite_a=True)
-    return _symmetric(linalg.lapack.dpotri(factor, lower=True, overwrite_c=True)[0].T)
-
-
-def _symmetric(upper: np.ndarray) -> np.ndarray:
+    upper = linalg.lapack.dpotri(factor, lower=True, overwrite_c=True)[0].T
     return np.where(np.tri(len(upper), dtype=bool), upper.T, upper)
 
 

@@ -100,7 +100,7 @@ class LearntRows(DirichletRows):
         self._offset: np.ndarray | float = 0.0
         self._inverted: tuple[np.ndarray, np.ndarray, list[np.ndarray]] | None = None
 
-    def reliance(self, cases: np.ndarray) -> np.ndarray:
+    def shrinkage(self, cases: np.ndarray) -> np.ndarray:
         """The regression's share in each row's estimate."""
         return self.totals / (cases + self.totals)
 
@@ -137,7 +137,7 @@ class LearntRows(DirichletRows):
 
     def start(self, counts: np.ndarray) -> np.ndarray:
         table, coefficients = counts.reshape(self.shape), np.zeros(self.precisions.shape)
-        weighted = table * self.reliance(table.sum(axis=0))
+        weighted = table * self.shrinkage(table.sum(axis=0))
         pooled = np.add.reduceat(weighted, [rows.start for rows in self._rows], axis=1)
         intercepts = [some.start for some in self._columns]
         coefficients[:, intercepts] = self.contrasts @ np.log(pooled + 0.5)
@@ -147,7 +147,7 @@ class LearntRows(DirichletRows):
         """One Newton step for the coefficients, and the rows that follow from them."""
         table, coefficients = counts.reshape(self.shape), self._coefficients(state)
         cases, logits = table.sum(axis=0), self.logits(coefficients) + self._offset
-        weights, expected = self.gain * self.reliance(cases), softmax(logits)
+        weights, expected = self.gain * self.shrinkage(cases), softmax(logits)
         score = self.score(weights * (table - cases * expected))
         score -= self.precisions * (coefficients - self._centre)
         change = self.solved(self._kept_covariances(weights * cases, expected), score)
@@ -191,11 +191,11 @@ class LearntRows(DirichletRows):
         self, state: np.ndarray, counts: np.ndarray, recorded: np.ndarray, order: int
     ) -> "tuple[DirichletRows, np.ndarray]":
         table, regressions, parts = counts.reshape(self.shape), [], []
-        weighted = self.gain * self.reliance(table.sum(axis=0)) * table
+        weighted = self.gain * self.shrinkage(table.sum(axis=0)) * table
         arrays = weighted, self.expected(state), recorded.reshape(self.shape) / self.units
         for one, rows, columns in zip(self.regressions, self._rows, self._columns, strict=True):
             own = self._coefficients(state)[:, columns]
-            regressions.append(relearnt(one, own, *(array[:, rows] for array in arrays), order))
+            regressions.append(relearnt(one, own, *(x[:, rows] for x in arrays), order=order))
             parts += [own, np.zeros((len(own), regressions[-1].widths.sum() - own.shape[1]))]
         return LearntRows(regressions, self.units), np.append(state[: self.size], np.hstack(parts))
 
@@ -256,9 +256,9 @@ class ShrunkRowResponse(RowResponse):
     ) -> None:
         super().__init__(rows, state, counts, prior)
         cases = counts.sum(axis=0)
-        reliance, self._rows, self._gain = rows.reliance(cases), rows, rows.gain[:, None]
-        self._covariances = rows.covariances(rows.gain * reliance * cases, self.shares[..., 0])
-        self._reliance, self._root = reliance[:, None], np.sqrt(rows.precisions)[..., None]
+        shrinkage, self._rows, self._gain = rows.shrinkage(cases), rows, rows.gain[:, None]
+        self._covariances = rows.covariances(rows.gain * shrinkage * cases, self.shares[..., 0])
+        self._shrinkage, self._root = shrinkage[:, None], np.sqrt(rows.precisions)[..., None]
         self.prior_sources += rows.precisions.size
 
     def _moved(self, pull: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -270,23 +270,23 @@ class ShrunkRowResponse(RowResponse):
 
     def to_counts(self, change: np.ndarray) -> np.ndarray:
         scores = self._scores(change)
-        _, logits = self._moved(self._rows.score(self._reliance * scores))
+        _, logits = self._moved(self._rows.score(self._shrinkage * scores))
         scores *= self.per_count
-        scores += self._gain * self._reliance * logits
+        scores += self._gain * self._shrinkage * logits
         return scores.reshape(change.shape)
 
     def to_prior(self, noise: np.ndarray) -> np.ndarray:
         scores = self._row_scores(noise)
         pull = self._root * noise[self.row_sources :].reshape(*self._root.shape[:2], -1)
-        pull -= self._rows.score(self._gain * (1 - self._reliance) * scores)
-        change = scores * self.per_count + self._reliance * self._moved(pull)[1]
+        pull -= self._rows.score(self._gain * (1 - self._shrinkage) * scores)
+        change = scores * self.per_count + self._shrinkage * self._moved(pull)[1]
         return change.reshape(self.row_sources, -1)
 
     def prior_influence(self, gradient: np.ndarray) -> np.ndarray:
         scores = self._scores(gradient)
-        coefficients, logits = self._moved(self._rows.score(self._reliance * scores))
+        coefficients, logits = self._moved(self._rows.score(self._shrinkage * scores))
         scores *= self.per_count
-        scores -= self._gain * (1 - self._reliance) * logits
+        scores -= self._gain * (1 - self._shrinkage) * logits
         of_coefficients = (self._root * coefficients).reshape(-1, gradient.shape[1])
         return np.vstack([self._row_influence(scores), of_coefficients])
 

@@ -1,4 +1,9 @@
-"""Run a sampler until its chains pass the checks, or refuse."""
+"""Run a sampler until its chains pass the checks, or refuse.
+
+References
+----------
+Tanner and Wong (1987). The calculation of posterior distributions by data augmentation. JASA 82.
+"""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -12,8 +17,8 @@ from ...core.errors import ConvergenceError
 from ...core.isolation import graph_work
 from ...core.progress import report
 from ...core.settings import Settings
-from ...core.threads import finished_sampling
-from .tuning import FEWEST_CHECKED_DRAWS
+from ...core.threads import finished_sampling, in_threads, pieces
+from .tuning import FEWEST_CHECKED_DRAWS, THINNINGS, WARM_UP
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -59,6 +64,39 @@ def sample_until_converged[T](
     )
 
 
+def augment_data[T](
+    sweep: Callable[[int, int, np.ndarray], None],
+    cells: int,
+    judged: Callable[[np.ndarray], SamplerRun[T]],
+    settings: Settings,
+    remedy: str,
+) -> tuple[T, Convergence]:
+    """Lengthen and thin Gibbs chains until their draws (chain, draw, cell) pass, as ``judged``.
+
+    ``sweep(chain, sweeps, out)`` fills each row of ``out`` with the state after so many more.
+    """
+    draws = np.empty((settings.chains, settings.draws, cells))
+
+    def extend(kept: np.ndarray, thin: int, status: str) -> None:
+        for rows, sweeps in pieces(kept.shape[1], thin):
+
+            def run_chain(chain: int, rows: slice = rows, sweeps: int = sweeps) -> None:
+                sweep(chain, sweeps, kept[chain, rows])
+
+            in_threads(run_chain, range(settings.chains), settings.cores)
+            report(f"{status} {rows.stop} of {kept.shape[1]}")
+
+    def run(thin: int) -> SamplerRun[T]:
+        half = 0 if thin == 1 else settings.draws // 2
+        draws[:, :half] = draws[:, settings.draws - 2 * half + 1 :: 2][:, :half]
+        extend(draws[:, half:], thin, f"thinning by {thin}: draw")
+        return judged(draws)
+
+    for first in range(0, WARM_UP, settings.draws):
+        extend(draws[:, : WARM_UP - first], 1, "warming up:")
+    return sample_until_converged(run, settings, "gibbs", remedy, THINNINGS)
+
+
 def sample_by_pymc(
     method: str, model: Any, name: str, settings: Settings, remedy: str
 ) -> "tuple[np.ndarray, Convergence, xr.Dataset | None]":
@@ -70,10 +108,8 @@ def sample_by_pymc(
         kept = np.arange(settings.draws) * (trace["posterior"].sizes["draw"] // settings.draws)
         draws, divergent = trace["posterior"][name].to_numpy()[:, kept], 0.0
         if method == "nuts":
-            stats, divergent = (
-                trace["sample_stats"].to_dataset(),
-                trace["sample_stats"]["diverging"].mean(),
-            )
+            stats = trace["sample_stats"].to_dataset()
+            divergent = stats["diverging"].mean()
             stats = stats.isel(draw=kept).assign_coords(draw=range(settings.draws))
         return SamplerRun((draws, stats), draws, float(divergent))
 

@@ -20,7 +20,7 @@ MEAN_SCALE = 4.0
 """Logits for each unit of a share near one half: the scale of the levels' means as predictors."""
 
 STRENGTHS = np.geomspace(20, 0.25, 14)
-"""The cases that a regression may be worth in a row. At most 20, so a filled row speaks for itself."""
+"""The cases that a regression may be worth in a row. So few that a filled row speaks for itself."""
 
 STRENGTH_PRIOR_POWERS = (0.25, 3.0)
 """The strength's prior is a power of it, from the first to the second as more cases are alone
@@ -34,15 +34,12 @@ MOST_TRIPLES = 500
 """With more, three-way terms cost more to screen than the rest of the fit."""
 
 MOST_COEFFICIENTS, MOST_COEFFICIENTS_WITH_INTERACTIONS = 2500, 700
-"""The information matrix is inverted several times. A term past these is left to the rows' cases."""
+"""The information is inverted several times. A term past these is left to the rows' cases."""
 
 # Solving.
 
 LONGEST_STEP = 2.0
 """On the log scale. A quadratic approximation is worthless further out."""
-
-MOST_STEPS = 5000
-"""Accelerated EM and conjugate gradients need tens, so thousands mean the data settle nothing."""
 
 EM_TOLERANCE, ROUGH_TOLERANCE = 1e-6, 0.02
 """A step, in standard errors of a cell: for an estimate, and to learn a prior or impute a copy."""
@@ -57,7 +54,10 @@ MOST_DENSE_CELLS = 3000
 """Up to here, a factorised matrix is quicker than iterating for hundreds of directions."""
 
 MOST_ANSWER_WORK = 2_000_000_000
-"""Entries of a query times the numbers behind each: a minute or more."""
+"""Entries of a query times the numbers behind each: minutes. From a twentieth, it is probed."""
+
+PROBING_GAP = 0.1
+"""Between two estimates of a variance. The worst of a thousand sds is then right to about 2%."""
 
 # Drawing.
 
@@ -69,3 +69,9 @@ FEWEST_CHECKED_DRAWS = 50
 
 WARM_UP = 200
 """Sweeps of data augmentation before any draw is kept. R-hat shows if they are too few."""
+
+THINNINGS = (1, 2, 4, 8, 16, 32, 64, 128)
+"""They double, so that each attempt keeps half of the draws before it."""
+
+MOST_CASES_DRAWN_SINGLY = 5
+"""Up to here, a uniform draw for each case costs less than a binomial draw for each level."""

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ...core.convergence import LEAST_ESS
 from ...core.errors import ModelError
 from ...core.progress import Status
 from ...core.resampling import systematic
@@ -17,7 +18,7 @@ from ..ask.mechanisms import Mechanism
 from ..ask.query import unused_name
 from ..factors.sampling import SamplerRun, sample_until_converged
 from . import policy
-from .candidate import REMEDY, Departing, ModelCandidate, ModelDraws, spread_starts
+from .candidate import REMEDY, ModelCandidate, ModelDraws, Refitter, spread_starts
 from .directions import Direction, ModelDeparture, departure_of
 from .entries import Entries, entry_values
 from .extremes import ExtremeSearch
@@ -62,9 +63,8 @@ class Analysis:
         if self._belief is None:
             return {}
         log_evidence = np.array([draws.log_evidence for draws in self._mar.values()])
-        return dict(
-            zip(self._mar, posterior_weights(self._belief, log_evidence).tolist(), strict=True)
-        )
+        weights = posterior_weights(self._belief, log_evidence).tolist()
+        return dict(zip(self._mar, weights, strict=True))
 
     @property
     def notes(self) -> list[str]:
@@ -73,29 +73,26 @@ class Analysis:
 
     def fit(self, mechanism: Mechanism, on: Any) -> ModelFit:
         departure = departure_of(self._joint, mechanism, self.settings.size, self.settings.rng)
-        movers = self._departing(departure.directions, departure.data, on)
-        fits = {name: self._fit(name, mechanism, departure, movers[name]) for name in movers}
+        refitters = self._refitters(departure.directions, departure.data, on)
+        fits = {name: self._fit(name, mechanism, departure, refitters[name]) for name in refitters}
         if not self.weights:
             return next(iter(fits.values()))
         return ModelFit.mixture(fits, self.weights, self.settings.rng, mechanism)
 
     def completions(self, mechanism: Mechanism, on: Any, copies: int) -> np.ndarray:
         """The blanks (copy, blank), from draws that lie far apart in the chains."""
-        rng, count = (
-            self.settings.rng,
-            min(self.settings.size, max(copies, policy.LEAST_COMPLETIONS)),
-        )
+        rng = self.settings.rng
+        count = min(self.settings.size, max(copies, policy.LEAST_COMPLETIONS))
         if copies > count:
             raise ValueError(f"{copies} copies need as many draws; raise `draws`.")
         departure = departure_of(self._joint, mechanism, count, rng)
-        movers = self._departing(departure.directions, departure.data, on)
-        sources = rng.permutation(
-            systematic(np.array([*self.weights.values()] or [1]), copies, rng)
-        )
+        refitters = self._refitters(departure.directions, departure.data, on)
+        weights = np.array([*self.weights.values()] or [1])
+        sources = rng.permutation(systematic(weights, copies, rng))
         rows, blanks = np.arange(copies) * count // copies, np.empty((copies, self._joint.blanks))
         for at, (name, mar) in enumerate(self._mar.items()):
             starts = mar.points[np.arange(count) * len(mar.points) // count]
-            points, _ = movers[name].completions(
+            points, _ = refitters[name].completions(
                 starts, departure.distances, 1, self.settings.seed()
             )
             blanks[sources == at] = points[rows[sources == at], : self._joint.blanks]
@@ -103,14 +100,11 @@ class Analysis:
 
     def bounds(self, entries: Entries, options: np.ndarray) -> np.ndarray:
         """With axes candidate, entry and end."""
-        return np.array(
-            [
-                ExtremeSearch(one, entries, options, self._mar[name].points, self.settings).bounds(
-                    self._status
-                )
-                for name, one in self._candidates.items()
-            ]
+        searches = (
+            ExtremeSearch(one, entries, options, self._mar[name].points, self.settings)
+            for name, one in self._candidates.items()
         )
+        return np.array([search.bounds(self._status) for search in searches])
 
     def surface(
         self,
@@ -124,7 +118,7 @@ class Analysis:
         Otherwise few completions are refitted. They err alike at every distance, and the error is
         measured where the answer is known: at no distance.
         """
-        movers, seed = self._departing(directions, data, on), self.settings.seed()
+        refitters, seed = self._refitters(directions, data, on), self.settings.seed()
         origin, copies = (0.0,) * len(directions), policy.MOST_DRAWS_A_COMPLETION
 
         def packed(name: Any, points: np.ndarray) -> np.ndarray:
@@ -135,20 +129,14 @@ class Analysis:
         def refitted(distances: tuple[float, ...], count: int, copies: int) -> np.ndarray:
             self._status(f"refitting at {', '.join(f'{x:.3g}' for x in distances)}")
             rows = np.arange(count) * self.settings.size // count
-            return np.array(
-                [
-                    packed(
-                        name,
-                        movers[name]
-                        .draws(mar.points[rows], np.array([distances]), copies, seed)
-                        .points,
-                    )
-                    for name, mar in self._mar.items()
-                ]
-            )
+            found = {
+                name: refitters[name].draws(mar.points[rows], np.array([distances]), copies, seed)
+                for name, mar in self._mar.items()
+            }
+            return np.array([packed(name, draws.points) for name, draws in found.items()])
 
         size = self.settings.size
-        few = min(size, max(policy.NODE_COMPLETIONS, size // policy.DRAWS_A_NODE_COMPLETION))
+        few = min(size, max(LEAST_ESS, size // policy.DRAWS_A_NODE_COMPLETION))
         known = np.array([packed(name, mar.points) for name, mar in self._mar.items()])
         known = refitted(origin, size, 1) if data else known
 
@@ -160,27 +148,27 @@ class Analysis:
 
         return fit_at
 
-    def _departing(
+    def _refitters(
         self, directions: Sequence[Direction], data: dict[str, np.ndarray], on: Any
-    ) -> dict[Any, Departing]:
-        movers = {
-            name: Departing(one, directions, data, on, self.settings.cores)
+    ) -> dict[Any, Refitter]:
+        refitters = {
+            name: Refitter(one, directions, data, on, self.settings.cores)
             for name, one in self._candidates.items()
         }
-        self._notes |= dict.fromkeys(note for mover in movers.values() for note in mover.notes)
-        return movers
+        self._notes |= dict.fromkeys(note for one in refitters.values() for note in one.notes)
+        return refitters
 
     def _fit(
-        self, name: Any, mechanism: Mechanism, departure: ModelDeparture, mover: Departing
+        self, name: Any, mechanism: Mechanism, departure: ModelDeparture, refitter: Refitter
     ) -> ModelFit:
         settings, candidate, draws = self.settings, self._candidates[name], self._mar[name]
         sources = np.arange(settings.size)
 
         def run(effort: int) -> SamplerRun[tuple[ModelDraws, np.ndarray]]:
             self._status(f"departing from MAR: {mechanism!r}")
-            rows, copies = spread_starts(np.arange(settings.size), effort > 1 or mover.is_cheap)
+            rows, copies = spread_starts(np.arange(settings.size), effort > 1 or refitter.is_cheap)
             distances = departure.distances[rows] if departure.drawn else departure.distances
-            moved = mover.draws(self._mar[name].points[rows], distances, copies, settings.seed())
+            moved = refitter.draws(self._mar[name].points[rows], distances, copies, settings.seed())
             points, log_density = moved.points[: settings.size], moved.sample_stats["lp"]
             moved = moved._replace(points=points, sample_stats={"lp": log_density[: settings.size]})
             parameters = points[:, self._joint.blanks :].reshape(
@@ -201,6 +189,6 @@ class Analysis:
             own = values[sources].reshape(settings.chains, settings.draws, *values.shape[1:])
             idata["posterior"][label] = xr.DataArray(own, dims=dims)
         posterior = ModelPosterior(
-            draws.method, tuple(mover.notes), stored=idata, diagnostics=diagnostics
+            draws.method, tuple(refitter.notes), stored=idata, diagnostics=diagnostics
         )
         return ModelFit(self._owner, mechanism, posterior, incomplete=tuple(self._joint.incomplete))

@@ -219,7 +219,7 @@ class Mover:
         return self.density.with_gradient(rows)
 
 
-class Departing:
+class Refitter:
     """Takes MAR's draws any distance along some directions. Its graphs are built once."""
 
     def __init__(

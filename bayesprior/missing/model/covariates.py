@@ -11,6 +11,7 @@ from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from ...core.alignment import Labelled
 from ...core.errors import DataError, unknown_choice
+from ..data.limits import SINGLE_ROUNDING
 from . import policy
 from .directions import aligned
 from .likelihood.joint import IncompleteVariable, Joint
@@ -58,7 +59,7 @@ def indicator_design(
         is_indicator = np.array_equal(
             column != 0, variable.blank[at_risk] != variable.blank[at_risk][0]
         )
-        if np.linalg.norm(new) > policy.COLLINEAR * np.linalg.norm(column) and not is_indicator:
+        if np.linalg.norm(new) > SINGLE_ROUNDING * np.linalg.norm(column) and not is_indicator:
             basis = np.column_stack([basis, new / np.linalg.norm(new)])
             names.append(name)
             kept.append((column - column.mean()) / column.std())

@@ -16,6 +16,7 @@ from ...core.isolation import graph_work
 from ..ask.amounts import Amount, stated_amounts
 from ..ask.departures import is_prior, pymc_prior
 from ..ask.mechanisms import MNAR, Mechanism, Statement
+from ..data.limits import SINGLE_ROUNDING
 from . import policy
 from .likelihood.joint import IncompleteVariable, Joint
 
@@ -67,9 +68,8 @@ def departure_of(
             aligned(variable, values[0], f"The {amount.kind}")
         else:
             values = aligned(variable, amount.value, f"The {amount.kind}")[None]
-        for pattern, distance in _factors(
-            amount, np.log(values) if amount.kind == "odds" else values
-        ):
+        values = np.log(values) if amount.kind == "odds" else values
+        for pattern, distance in _factors(amount, values):
             pattern = aligned(variable, pattern, f"The {amount.kind}")
             if pattern[variable.blank].any() or (amount.kind == "odds" and pattern.any()):
                 directions.append(Direction(amount.kind, amount.name, pattern, level))
@@ -177,7 +177,7 @@ def _factors(amount: Amount, values: np.ndarray) -> list[tuple[np.ndarray, np.nd
     kinds, _ = pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(flat.T), index=False))
     distinct = flat[:, np.unique(kinds, return_index=True)[1]]
     left, sizes, right = np.linalg.svd(distinct, full_matrices=False)
-    rank = int((sizes > policy.COLLINEAR * sizes[0]).sum())
+    rank = int((sizes > SINGLE_ROUNDING * sizes[0]).sum())
     if amount.kind == "odds" and rank > policy.MOST_GROUPS:
         raise DataError(
             f"The odds of {amount.name!r} have {rank} separate priors, and the limit is "

@@ -24,8 +24,6 @@ from ...evidence.algorithms.arrays import WithGradient
 from ...evidence.algorithms.lbfgs import lbfgs
 from . import policy
 
-_QUARTER_PERIOD = np.pi / 2
-
 
 class EnsembleState(NamedTuple):
     """The moving coordinates (chain, coordinate), with the log density and its gradient."""
@@ -72,7 +70,7 @@ def equilibrate(
     """
     rng, last_rng = np.random.default_rng(seed).spawn(2)
     count = len(starts)
-    paired = np.linspace(0, count - 1, min(policy.TWINS, count // 4)).astype(int)
+    paired = np.linspace(0, count - 1, min(policy.SOME_CHAINS, count // 4)).astype(int)
     twins = starts[paired]
     twins[:, moving] = starts[(paired + count // 2) % count][:, moving]
     usable = np.isfinite(with_gradient(twins)[0])
@@ -89,7 +87,7 @@ def equilibrate(
 
     with np.errstate(all="ignore"):
         state = _centred(evaluate, evaluate(points[:, moving], slice(None)), rng)
-        step = policy.FIRST_STEP / len(moving) ** 0.25
+        step = policy.LARGEST_STEP / len(moving) ** 0.25
         stuck = np.ones(len(points), bool)
         for at, (iterations, length) in enumerate(policy.ROUNDS):
             metric, before = _metric(evaluate, state, rng), state
@@ -133,9 +131,8 @@ def _hamiltonian_step(
     half = sizes[:, None] / 2
     energy, new = 0.5 * (momentum**2).sum(axis=1) - state.log_density, state
     force = metric.force(state.gradient)
-    for _ in range(
-        int(np.clip(round(length * _QUARTER_PERIOD / step), 1, policy.MOST_LEAPFROG_STEPS))
-    ):
+    quarter_period = np.pi / 2 / step
+    for _ in range(min(max(round(length * quarter_period), 1), policy.MOST_LEAPFROG_STEPS)):
         momentum = momentum + half * force
         new = evaluate(new.position + metric.displacement(2 * half * momentum), slice(count))
         force = metric.force(new.gradient)
@@ -180,9 +177,8 @@ def _metric(evaluate: _Evaluate, state: EnsembleState, rng: np.random.Generator)
 def _centred(evaluate: _Evaluate, state: EnsembleState, rng: np.random.Generator) -> EnsembleState:
     """Carry all chains by the one displacement that most raises their mean log density."""
     metric = _metric(evaluate, state, rng)
-    chains = rng.permutation(np.flatnonzero(np.isfinite(state.log_density)))[
-        : policy.CENTRING_CHAINS
-    ]
+    chains = rng.permutation(np.flatnonzero(np.isfinite(state.log_density)))
+    chains = chains[: policy.SOME_CHAINS]
     if not len(chains):
         return state
 

@@ -108,7 +108,7 @@ class ExtremeSearch:
             rise = sign * (trial.values[:, entry].mean() - values.mean())
             if rise > 2 * error or (is_first and rise > -2 * error):
                 best = trial
-            elif rise > -3 * error or (share := share / 2) < policy.LEAST_CHANGED:
+            elif rise > -3 * error or (share := share / 2) < 1 / policy.SEARCH_STEPS:
                 break  # the promised gain was noise, or no step is short enough
         return float(best.values[:, entry].mean())
 

@@ -43,9 +43,8 @@ class Packed(NamedTuple):
     @staticmethod
     def agree(predicted: np.ndarray, found: np.ndarray) -> bool:
         sd, expected = np.sqrt(found[..., 1]), np.sqrt(predicted[..., 1].clip(0))
-        gaps = np.abs([predicted[..., 0] - found[..., 0], expected - sd]) - 1e-9 * abs(
-            found[..., 0]
-        )
+        mean = found[..., 0]
+        gaps = np.abs([predicted[..., 0] - mean, expected - sd]) - 1e-9 * abs(mean)
         return bool((gaps <= np.multiply.outer(policy.INTERPOLATION_ERRORS, sd)).all())
 
     @property
@@ -59,9 +58,8 @@ class Packed(NamedTuple):
         return np.sqrt(self._with_mixture(variance, self.weights @ (variance + between)))
 
     def above(self, threshold: float) -> np.ndarray:
-        return self._with_mixture(
-            own := (self._values > threshold).mean(axis=-1), self.weights @ own
-        )
+        own = (self._values > threshold).mean(axis=-1)
+        return self._with_mixture(own, self.weights @ own)
 
     def quantiles(self, levels: Sequence[float]) -> np.ndarray:
         """With a leading axis of levels."""

@@ -16,16 +16,15 @@ MOST_CONFIGURATIONS, MOST_SUMMED_ENTRIES = 1024, 5_000_000
 """Joint values of linked blanks, and those times the terms: a gradient then takes 0.1 s."""
 MOST_COPIES = 32
 """Where a graph cannot be vectorised it is repeated, and PyTensor takes a minute over more."""
+
 # The model of the indicators
 
 INTERCEPT_SD, SLOPE_SD = 10.0, 5.0
 """Vague on the logit scale, so that the recorded rates of blanks decide even at extreme odds."""
 MOST_GROUPS, LEAST_BLANKS_A_GROUP = 20, 5
-"""An index with more groups, or smaller ones, names units and is not a covariate."""
+"""More groups, or smaller ones, are units: no covariate, and in a summary only when named."""
 MOST_COVARIATES = 60
 """With more, the user must choose: a logistic model would separate the blanks."""
-COLLINEAR = 1e-6
-"""The share of a column's length that must be new for it to be kept."""
 
 # Moving draws to another posterior
 
@@ -37,18 +36,16 @@ ROUNDS = ((2, 1), (2, 1), (4, 1), (4, 2), (8, 2), (16, 3), (32, 4), (64, 4))
 """Iterations and their length, in quarter periods. One of these forgets a Gaussian's start."""
 MOST_LEAPFROG_STEPS = 48
 """Bounds the cost of a posterior that will be refused in the end."""
-FIRST_STEP, LARGEST_STEP, TARGET_ACCEPTANCE = 1.1, 1.1, 0.85
-"""The first step is divided by the fourth root of the dimension (Beskos et al. 2013)."""
-TWINS = 128
-"""Second chains on some targets. Their distances give a target's variance to 12%."""
+LARGEST_STEP, TARGET_ACCEPTANCE = 1.1, 0.85
+"""The first step is that over the fourth root of the dimension (Beskos et al. 2013)."""
+SOME_CHAINS = 128
+"""Those that stand for all: they give a mean to a tenth of an sd, and a variance to 12%."""
 LEAST_TRAVEL = 0.7
 """A round must carry a chain this share of the squared distance between independent draws."""
 DRIFT_ERRORS = 1.5
 """Standard errors of drift allowed beyond the largest that chance is expected to give."""
 MOST_STUCK = 0.005
 """The share of chains that may never have moved."""
-CENTRING_CHAINS = 96
-"""Their mean is within a tenth of an sd of all chains', which one iteration mends."""
 MOST_DENSE, DENSE_PART, LEAST_HESSIANS = 300, 60, 8
 """Coordinates with a dense metric, its part in a larger model, and the Hessians averaged."""
 COMPILING_PATIENCE = 3
@@ -58,7 +55,7 @@ COMPILING_PATIENCE = 3
 
 QUANTILES = 1000
 """They stand for a posterior on a grid, so a probability is known to 0.001."""
-NODE_COMPLETIONS, DRAWS_A_NODE_COMPLETION = 400, 10
+DRAWS_A_NODE_COMPLETION = 10
 """A node only has to show the change from MAR, which common random numbers make nearly exact."""
 MOST_NODES = 400
 """Each is a fit, so this is some minutes."""
@@ -66,11 +63,10 @@ INTERPOLATION_ERRORS = (0.08, 0.06)
 """In the mean and the sd, in sds: about three Monte Carlo errors of a fit."""
 MOST_ENTRIES = 60
 """Entries of a target. Each is a panel of a plot, and two searches for bounds."""
-SHIFT_RADII, ODDS_RADII = (0.5, 1, 2, 4, 8, 16), (0.5, 1, 2, 4)
-"""How far a tipping point is sought: in sds of the recorded values, and log odds for each sd."""
+RADII = (0.5, 1, 2, 4, 8, 16)
+"""How far a tipping point is sought, in sds of the recorded values. Log odds for each sd stop two
+short, where every blank is already at an extreme."""
 TRIED_VALUES = 9
 """Values across its range that each blank may take: a covariate's extreme can lie inside."""
-INFLUENCE_DRAWS, SEARCH_STEPS, LEAST_CHANGED = 8, 16, 1 / 16
-"""Draws that influences are averaged over, refits for each bound, and the smallest step tried."""
-MOST_SHOWN_ENTRIES = 20
-"""A larger variable is mostly one value a case, and is summarised only when it is named."""
+INFLUENCE_DRAWS, SEARCH_STEPS = 8, 16
+"""Draws that influences are averaged over, and the refits and smallest steps of one bound."""

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ...core.errors import ConvergenceError, DataError, unknown_choice
-from ..answer.profile import Axis, Profile, checked_numbers, interpolant
+from ..answer.profile import Axis, DepartureProfile, checked_numbers, interpolant
 from ..answer.verbs import Request, one_group
 from . import policy
 from .analysis import Analysis
@@ -22,7 +22,7 @@ from .packed import Packed
 MIXTURE = "mixture"
 
 
-class ModelProfile(Profile):
+class ModelProfile(DepartureProfile):
     """Each sequence or number that was stated is a direction, and each sequence an axis."""
 
     def __init__(
@@ -47,10 +47,9 @@ class ModelProfile(Profile):
         self.axes = [axis for axis in self._stated if axis.values.ndim]
         self._data = other_data(joint, request.data)
         self._options = None if request.within is None else allowed_values(joint, request.within)
-        fixed = self._distances(np.ones((1, len(self.axes))))[
-            0, [not x.values.ndim for x in self._stated]
-        ]
-        self.starts_from_mar = not (self._data or fixed.any())
+        (distances,) = self._distances(np.ones((1, len(self.axes))))
+        is_fixed = [not axis.values.ndim for axis in self._stated]
+        self.starts_from_mar = not (self._data or distances[is_fixed].any())
         names = [*analysis.names, MIXTURE]
         self.candidates = len(names) if len(names) > 2 else 1
         self.coords = ({"prior": names} if len(names) > 2 else {}) | {"entry": list(entries.labels)}
@@ -99,11 +98,8 @@ class ModelProfile(Profile):
         if level is None and (steps := variable.coding.steps()):
             values = np.array([steps[code] for code in values])
         spread = values.std() or 1.0
-        return (
-            [*np.multiply(policy.SHIFT_RADII, spread)]
-            if kind == "shift"
-            else [*np.divide(policy.ODDS_RADII, spread)]
-        )
+        radii = np.array(policy.RADII)
+        return list(radii * spread if kind == "shift" else radii[:-2] / spread)
 
     @cached_property
     def _fit_at(self) -> Callable[..., np.ndarray]:

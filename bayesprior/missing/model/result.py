@@ -11,7 +11,7 @@ import xarray as xr
 from ...core.convergence import Convergence
 from ...core.display import Report
 from ..answer.fit import Fit, weights_note
-from ..answer.posterior import Mixture, Posterior
+from ..answer.posterior import MixturePosterior, Posterior
 from ..ask.mechanisms import mechanism_from_saved
 from ..ask.query import Among, Given, Names
 from . import policy
@@ -94,7 +94,7 @@ class ModelFit(Fit):
         own = [] if self.mechanism is None else [weights_note(kind, self.weights)]
         return (*own, *dict.fromkeys(note for fit in self.fits.values() for note in fit.notes))
 
-    def _query(self, *arguments: Any) -> Never:  # type: ignore[override]
+    def _query(self, *arguments: Any) -> Never:
         raise TypeError(
             "A model's fit takes no given= or among=, and has no shares. Name an entry in its "
             "summary, as in 'rate[drug]'."
@@ -106,12 +106,8 @@ class ModelFit(Fit):
         posterior = self.idata["posterior"].to_dataset()
         if target is None:
             hidden = {name + end for name in self.incomplete for end in ("", "_unobserved")}
-            small = (
-                str(name)
-                for name, x in posterior.items()
-                if x[0, 0].size <= policy.MOST_SHOWN_ENTRIES
-            )
-            target = [name for name in small if name not in hidden]
+            sizes = {str(name): x[0, 0].size for name, x in posterior.items() if name not in hidden}
+            target = [name for name, size in sizes.items() if size <= policy.MOST_GROUPS]
 
         def coords_of(name: str) -> list[Any]:
             return [posterior[name][dim].to_index() for dim in posterior[name].dims[2:]]
@@ -124,9 +120,8 @@ class ModelFit(Fit):
 
     def to_saved(self) -> tuple[dict[str, Any], dict[str, xr.DataTree]]:
         header, trees = super().to_saved()
-        return header | {"incomplete": self.incomplete, "notes": self.notes}, trees | {
-            "idata": self.idata
-        }
+        header |= {"incomplete": self.incomplete, "notes": self.notes}
+        return header, trees | {"idata": self.idata}
 
     @classmethod
     def from_saved(
@@ -134,22 +129,16 @@ class ModelFit(Fit):
     ) -> "ModelFit":
         idata, parts = trees[f"{at}idata"], list(enumerate(header["parts"]))
         fits = {one["name"]: cls.from_saved(one["fit"], trees, f"{at}{i}:") for i, one in parts}
-        own = {
-            "stored": idata,
-            "diagnostics": header["diagnostics"] and Convergence(*header["diagnostics"]),
-        }
+        diagnostics = header["diagnostics"] and Convergence(*header["diagnostics"])
+        own: dict[str, Any] = {"stored": idata, "diagnostics": diagnostics}
         posterior: Posterior = ModelPosterior(header["method"], tuple(header["notes"]), **own)
         if fits:
-            (sources,) = (
-                x for x in idata["posterior"].coords.values() if x.dims == ("chain", "draw")
-            )
-            choices = (
-                pd.Index([*fits]).get_indexer(sources.to_numpy().ravel()).reshape(sources.shape)
-            )
+            coords = idata["posterior"].coords.values()
+            (sources,) = (one.to_numpy() for one in coords if one.dims == ("chain", "draw"))
+            choices = pd.Index([*fits]).get_indexer(sources.ravel()).reshape(sources.shape)
             weights = {one["name"]: one["weight"] for _, one in parts}
-            posterior = Mixture(
-                {name: fit.posterior for name, fit in fits.items()}, weights, choices, **own
-            )
+            posteriors = {name: fit.posterior for name, fit in fits.items()}
+            posterior = MixturePosterior(posteriors, weights, choices, **own)
         mechanism = header["mechanism"] and mechanism_from_saved(header["mechanism"])
         return cls(None, mechanism, posterior, fits, incomplete=tuple(header["incomplete"]))
 

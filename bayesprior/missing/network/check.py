@@ -9,6 +9,7 @@ cell proportions estimated from survey data. Annals of Statistics 12.
 import math
 from collections.abc import Sequence
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,10 +45,8 @@ def rejected_independences(
     The ``copies`` were completed under the graph, so that the blanks cannot make it look wrong.
     """
     rows, names, sizes = [], structure.nodes, structure.shape
-    # Parents before children, and otherwise by name, so that the order of the edges does not matter.
-    order = sorted(
-        range(len(names)), key=lambda node: (len(structure.ancestral([node])), names[node])
-    )
+    # Parents before children, and then by name, so that the order of the edges does not matter.
+    order = sorted(range(len(names)), key=lambda at: (len(structure.ancestral([at])), names[at]))
     pattern, codes, counts = (np.concatenate(one) for one in zip(*copies, strict=True))
     mass = counts * (scaled_weights(cases)[0] / cases.counts)[pattern] / len(copies)
     copy = np.repeat(range(len(copies)), [len(one.rows) for one in copies])
@@ -55,9 +54,9 @@ def rejected_independences(
     for place, node in enumerate(order):
         *parents, _ = structure.families[node]
         first, stratum = distinct_rows(codes[:, parents], [sizes[at] for at in parents])
-        for other in (
-            at for at in order[:place] if at not in parents and min(sizes[at], sizes[node]) > 1
-        ):
+        for other in order[:place]:
+            if other in parents or min(sizes[other], sizes[node]) == 1:
+                continue
             report(f"{names[node]} against {names[other]}")
             shape = len(copies), len(first), sizes[other], sizes[node]
             cell = np.ravel_multi_index((copy, stratum, codes[:, other], codes[:, node]), shape)
@@ -85,18 +84,15 @@ def _statistics(tables: np.ndarray) -> np.ndarray:
 
 
 def _tested(tables: np.ndarray, effect: float, rng: np.random.Generator) -> tuple[float, float]:
-    """The excess in sds and the p-value, by a Gamma matched to simulations, which suit sparse tables."""
+    """The excess in sds and the p-value, by a Gamma matched to simulations: tables are sparse."""
     from scipy.special import gammaincc
 
     first = tables[0] + TINY
     shares = first.sum(axis=1, keepdims=True) / first.sum(axis=(1, 2), keepdims=True)
     size = min(SIMULATIONS, max(MOST_EM_ENTRIES // first.size, 20)), *first.shape[:2]
     null = _statistics(1.0 * rng.multinomial(np.rint(first.sum(axis=2)).astype(int), shares, size))
-    found, mean, variance = (
-        _statistics(tables).mean(axis=1) / effect,
-        null.mean(axis=1),
-        null.var(axis=1),
-    )
+    found = _statistics(tables).mean(axis=1) / effect
+    mean, variance = null.mean(axis=1), null.var(axis=1)
     # No G^2 varies much less than a chi-squared with its mean, or with one degree of freedom.
     scale = np.maximum(variance / (mean + TINY), [2, 0])
     mean = np.maximum(mean, scale / 2) + TINY
@@ -106,39 +102,36 @@ def _tested(tables: np.ndarray, effect: float, rng: np.random.Generator) -> tupl
 
 def _design_effect(
     cases: Cases,
-    root: object,
+    root: Any,
     table: np.ndarray,
     cell: np.ndarray,
     pattern: np.ndarray,
     counts: np.ndarray,
 ) -> float:
-    """The mean over the pooled residuals (Rao and Scott 1984), beyond what Kish's size allows for."""
+    """The mean over the pooled residuals (Rao and Scott 1984), beyond that of Kish's size."""
     stratum, row, column = np.unravel_index(cell % table.size, table.shape)
     totals = table.sum(axis=(1, 2))[:, None] + TINY
     by_row, by_column = table.sum(axis=2) / totals, table.sum(axis=1) / totals
     by_design = singly = 0.0
     for one, other in product(*map(range, table.shape[1:])):
-        residual = ((row == one) - by_row[stratum, one]) * (
-            (column == other) - by_column[stratum, other]
-        )
+        residual = (row == one) - by_row[stratum, one]
+        residual *= (column == other) - by_column[stratum, other]
         influence = np.bincount(pattern, counts * residual) / np.bincount(pattern, counts)
-        by_design += ((root @ influence) ** 2).sum()  # type: ignore[operator]
+        by_design += ((root @ influence) ** 2).sum()
         singly += scaled_weights(cases)[0] @ influence**2
     return max(by_design / (singly + TINY), 1.0)
 
 
 def conflicts(cases: Cases, quantity: Quantity, mean: np.ndarray) -> dict[str, np.ndarray]:
-    """Where an estimate lies further from the data's own bounds than sampling explains, those bounds.
+    """The data's own bounds, if an estimate lies further from them than sampling explains.
 
-    The network's other tables inform the estimate, so it errs by less than the group's own cases do.
+    The network's other tables inform the estimate, so it errs by less than the group's cases do.
     """
     from scipy.special import betainc
 
     query, (mass, squares) = quantity.query, scaled_weights(cases)
-    if (
-        math.prod(len(query.levels[name]) + 1 for name in (*query.by, *query.target))
-        > MOST_EM_ENTRIES
-    ):
+    slots = (len(query.levels[name]) + 1 for name in (*query.by, *query.target))
+    if math.prod(slots) > MOST_EM_ENTRIES:
         return {}
     prior = pseudo_case(cases, query, mass, squares)
     found = tally(cases, query, prior, mass)
@@ -148,21 +141,15 @@ def conflicts(cases: Cases, quantity: Quantity, mean: np.ndarray) -> dict[str, n
     # An estimate beyond a bound is judged by the sampling error of the cases that give that bound.
     total, shares = (found.yes + found.no).mean(axis=1), np.mean(found.share_bounds(), axis=0)
     sizes, group = total / prior.sum(axis=1), query.groups_of(cases.column)
-    place, root = (
-        query.places_of(cases.column),
-        sampling_root(cases, group if query.given else None),
-    )
-    chance = np.ones(len(mean))
-    for at in np.flatnonzero(outside):
+    place, chance = query.places_of(cases.column), np.ones(len(mean))
+    root = sampling_root(cases, group if query.given else None)
+    for at in map(int, np.flatnonzero(outside)):
         gradient, edge = quantity.gradient(shares, at), np.clip(mean[at], lower[at], upper[at])
         centred = gradient - (gradient * shares).sum(axis=1, keepdims=True)
         singly = ((centred**2 * shares).sum(axis=1) / sizes).sum()
         influence = np.append(centred / total[:, None], 0)[place]
-        effect = (
-            1
-            if cases.weights is None
-            else max(((root @ influence) ** 2).sum() / (singly + TINY), 1)
-        )
+        by_design = 0 if cases.weights is None else ((root @ influence) ** 2).sum()
+        effect = max(by_design / (singly + TINY), 1)
         if isinstance(quantity, Shares):
             size, is_low = sizes[at * len(sizes) // len(mean)] / effect, mean[at] < edge
             own, limit = (edge, mean[at]) if is_low else (1 - edge, 1 - mean[at])
@@ -173,9 +160,9 @@ def conflicts(cases: Cases, quantity: Quantity, mean: np.ndarray) -> dict[str, n
     if not (conflict := chance < CONFLICT_CHANCE / len(mean)).any():
         return {}
     at = int(np.argmin(chance))
+    (entry,) = entry_labels(quantity.index[[at]], named=True)
     warn(
-        f"The graph conflicts with the data for {entry_labels(quantity.index[[at]], named=True)[0]}: "
-        f"it gives {mean[at]:.3g}, and the cases alone {lower[at]:.3g} to {upper[at]:.3g}. "
-        "An edge may be missing: see check()."
+        f"The graph conflicts with the data for {entry}: it gives {mean[at]:.3g}, and the cases "
+        f"alone {lower[at]:.3g} to {upper[at]:.3g}. An edge may be missing: see check()."
     )
     return {"data_lower": lower, "data_upper": upper, "conflict": conflict}

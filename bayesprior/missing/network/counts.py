@@ -124,7 +124,7 @@ class Counts:
         return self._count(self.mass)
 
     def share_in_empty_rows(self) -> float:
-        """The largest share of a node's cases that the tables put in rows with under half a case."""
+        """The largest share of a node's cases that fall in rows with under half a case."""
         structure, shares = self.structure, [0.0]
         certain = self.cells.certain
         cases = simulated_codes(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...core.settings import Settings
-from ..answer.posterior import Moments
+from ..answer.posterior import ClosedForm
 from ..ask.query import Query
 from ..categorical.estimator import DirichletEstimator, Plan
 from ..categorical.posterior import Sampled
@@ -73,7 +73,7 @@ class DirichletNetwork(NetworkEstimator, DirichletEstimator):
         return super().to_saved()[0], {"prior": self.counts.stated_prior} if self.is_stated else {}
 
     @cached_property
-    def has_closed_form(self) -> bool:  # type: ignore[override]
+    def has_closed_form(self) -> bool:
         """Whether no blank has a recorded child."""
         column, edges = self.counts.cases.column, self.structure.edges
         return not any(
@@ -93,19 +93,16 @@ class DirichletNetwork(NetworkEstimator, DirichletEstimator):
             obstacles["exact"] = "has no closed form when a blank has a recorded descendant"
         return obstacles
 
-    def closed_form(self, query: Query, posterior: Any) -> Moments | None:
+    def closed_form(self, query: Query, posterior: Any) -> ClosedForm | None:
         node, rows = table_asked(self.structure, query), posterior.arrays.get("concentration")
-        if (
-            posterior.method == "collapse"
-            and self.has_closed_form
-            and not posterior.plan.departures
-        ):
+        method, departures, _ = posterior.plan
+        if method == "collapse" and self.has_closed_form and not departures:
             rows = self.counts.cells.certain
         if node is None or rows is None:
             return None
         mass = select_cells(self.structure, rows, node, query)
         mean = mass / (total := mass.sum(axis=1, keepdims=True))
-        return Moments(mean, mean * (1 - mean) / (total + 1), is_beta=True)
+        return ClosedForm(mean, mean * (1 - mean) / (total + 1), is_beta=True)
 
     def sample(self, plan: Plan, settings: Settings) -> Sampled:
         from .completion import Shift, imputation, refit_draws
@@ -141,12 +138,10 @@ class DirichletNetwork(NetworkEstimator, DirichletEstimator):
 
             # A start at EM's estimate makes the chains agree on the names of the classes.
             start = self._expected_counts(self._modes[0]) if unnamed else None
-            model, name = (
-                answers_model(counts, self.kernel.tree, start),
-                NetworkNaming(structure).new("cells"),
-            )
-            draws, *others = sample_by_pymc(method, model, name, settings, REMEDY)
-            return relabelled(draws), *others, {}  # type: ignore[return-value]
+            model = answers_model(counts, self.kernel.tree, start)
+            name = NetworkNaming(structure).new("cells")
+            draws, diagnostics, stats = sample_by_pymc(method, model, name, settings, REMEDY)
+            return relabelled(draws), diagnostics, stats, {}
         by_counting = {"family_collapse": counts.collapsed, "complete_case": counts.complete_cases}
         rows = by_counting[method]() if method in by_counting else counts.cells.certain
         draws = row_draws(structure, rows, (settings.chains, settings.draws), settings.rng)

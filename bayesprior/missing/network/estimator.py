@@ -5,7 +5,7 @@ Under odds or shares, the factors are fitted once more, to the counts as those c
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -91,10 +91,8 @@ class NetworkEstimator(Estimator):
             if has_regression(structure.table_shape(nodes[0])):
                 names = [[structure.nodes[at] for at in structure.families[n]] for n in nodes]
                 rows = [all_codes(structure.table_shape(node)[:-1]) for node in nodes]
-                regressions = list(
-                    map(Regression.of, [self.counts.cases] * len(nodes), names, rows)
-                )
-                factors.append(LearntRows(regressions, units))
+                regressions = map(partial(Regression.of, self.counts.cases), names, rows)
+                factors.append(LearntRows([*regressions], units))
             else:
                 factors.append(DirichletRows(np.tile(units / len(places), (len(places), 1)), units))
         return factors
@@ -162,11 +160,8 @@ class NetworkEstimator(Estimator):
         values: Values = (),
         population: Population | None = None,
     ) -> Answer:
-        (final, completed), cells = (
-            self._refitted(departures, values),
-            self.tables_at(departures, values),
-        )
-        tree = QueryTree(self.structure, query)
+        final, completed = self._refitted(departures, values)
+        cells, tree = self.tables_at(departures, values), QueryTree(self.structure, query)
 
         def influence(gradients: np.ndarray) -> Influence:
             gradient = tree.log_gradient(cells, gradients[:, :, 0])[self.kernel.places]
@@ -177,9 +172,8 @@ class NetworkEstimator(Estimator):
             of_prior = final.linearisation.prior_influence(gradient)
             return Influence(completed.means(of_counts), of_cells, of_prior, gradient[:0])
 
-        return Answer(
-            tree.shares(cells[None]), influence, max(len(cells), len(self.mass), len(tree.codes))
-        )
+        width = max(len(cells), len(self.mass), len(tree.codes))
+        return Answer(tree.shares(cells[None]), influence, width)
 
     def unanswered(self, departure: Departure) -> np.ndarray:
         lacking = self.cases.column(departure.variable) == MISSING
@@ -191,36 +185,32 @@ class NetworkEstimator(Estimator):
             found[group] = table.reshape(-1, found.shape[-1]).sum(axis=0)
         return found
 
-    def _deviations(
-        self, final: FixedPoint, completed: Any
-    ) -> tuple[np.ndarray, np.ndarray | None]:
+    def _deviations(self, final: FixedPoint, completed: Any) -> tuple[np.ndarray, np.ndarray]:
         """How the log tables (cell, direction) answer the noise that rows share, and their own."""
         first = self.mar.linearisation
         if completed is None and self.cases.weights is None and first.is_dense_for(NOISE_GROUPS):
-            return first.roots[0], None  # the curvature gives the variance that sampling would
+            root = first.roots[0]  # the curvature gives the variance that sampling would
+            return root, root[:, :0]
         root, in_rows = sampling_root(self.cases), first.touches_one_row
 
         def of_sampling(noise: np.ndarray) -> np.ndarray:
             mass = root.T @ noise
-            moved = first.solve(self.mar.completed.counts(mass), NOISE_GROUPS)[0]  # type: ignore[attr-defined]
+            moved = first.to_masses(mass, NOISE_GROUPS)
             if completed is None:
                 return moved
             counts = completed.covariance(self.mass, moved) + completed.counts(mass)
             return final.linearisation.to_counts(counts)
 
         def of_prior(noise: np.ndarray) -> np.ndarray:
-            moved = first.to_prior(noise)
-            moved += first.solve(first.missing_information(moved), NOISE_GROUPS)[0]
+            moved = first.to_noise(noise, NOISE_GROUPS)
             if completed is None:
                 return moved
             last = final.linearisation
             return last.to_counts(completed.covariance(self.mass, moved)) + last.to_prior(noise)
 
         def responses(respond: Any, chosen: np.ndarray, groups: int) -> np.ndarray:
-            sources, found = (
-                merging(int(chosen.sum()), groups).T,
-                [np.empty((self.structure.size, 0))],
-            )
+            sources = merging(int(chosen.sum()), groups).T
+            found = [np.empty((self.structure.size, 0))]
             for some in chunks(sources.shape[1], max(len(in_rows), *root.shape)):
                 noise = np.zeros((len(chosen), some.stop - some.start))
                 noise[chosen] = sources[:, some].toarray()
@@ -235,41 +225,32 @@ class NetworkEstimator(Estimator):
     def cell_draws(self, plan: Plan, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
         structure, size, centre = self.structure, settings.size, central(*plan[1:])
         cells = self.tables_at(plan.departures, centre)
-        shared, separate = (
-            None if one is None else cells[:, None] * self.in_table_order(one)
-            for one in self._deviations(*self._refitted(plan.departures, centre))
-        )
+        deviations = self._deviations(*self._refitted(plan.departures, centre))
+        shared, separate = (cells[:, None] * self.in_table_order(one) for one in deviations)
         draws, seed = np.empty((size, structure.size)), settings.seed()
         if plan.is_random:
-            both = shared if separate is None else np.hstack([shared, separate])
-            sd = np.linalg.norm(both, axis=1)  # type: ignore[arg-type]
-            at = over_values(
-                lambda own: self.tables_at(plan.departures, own)[None],
-                *plan[1:],
-                1,
-                lambda _: 10 * sd,
-            )
-            draws = at(plan.values)
+            sd = np.linalg.norm(np.hstack([shared, separate]), axis=1)
+
+            def tables(values: Values) -> np.ndarray:
+                return self.tables_at(plan.departures, values)[None]
+
+            draws = over_values(tables, *plan[1:], 1, lambda _: 10 * sd)(plan.values)
         for rows in structure.rows_by_size.values():
             for chunk in chunks(len(rows), size * rows.shape[1] // 8):
                 report("drawing")
                 some = rows[chunk]
-                apart = None if separate is None else (separate[some], settings.rng)
-                found = share_draws(cells[some], shared[some], size, seed, apart, separate is None)  # type: ignore[index]
-                draws[:, some] = (
-                    moved_draws(found, cells[some], draws[:, some]) if plan.is_random else found
-                )
+                apart = (separate[some], settings.rng) if separate.size else None
+                found = share_draws(cells[some], shared[some], size, seed, apart, apart is None)
+                if plan.is_random:
+                    found = moved_draws(found, cells[some], draws[:, some])
+                draws[:, some] = found
         draws.flags.writeable = False
         return draws.reshape(settings.chains, settings.draws, -1), cells
 
     def check_plan(self, plan: Plan, settings: Settings) -> None:
+        size = settings.size * self.structure.size
         remedy = "Ask for fewer draws or chains, or use em() for the estimate alone."
-        require_room(
-            settings.size * self.structure.size,
-            MOST_VALUES,
-            "The draws would have {} cells",
-            remedy,
-        )
+        require_room(size, MOST_VALUES, "The draws would have {} cells", remedy)
         for name in (one.variable for one in plan.departures):
             if self.structure.position(name) in unnamed_nodes(self.counts):
                 raise DataError(

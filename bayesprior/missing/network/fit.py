@@ -10,7 +10,7 @@ import pandas as pd
 
 from ...core.display import Report
 from ..answer.fit import Fit
-from ..answer.posterior import Mixture
+from ..answer.posterior import MixturePosterior
 from ..ask.quantities import Shares
 from ..ask.query import Among, Given, Names, Query
 from ..data.read import as_source
@@ -30,7 +30,7 @@ class NetworkFit(Fit):
         posterior: Any = self.posterior
         if self.population is not None:
             raise TypeError("A post-stratified fit has no tables. Ask it for a variable's shares.")
-        if isinstance(posterior, Mixture):
+        if isinstance(posterior, MixturePosterior):
             return posterior.mixed([fit.cells for fit in self.fits.values()])
         return posterior.cells
 
@@ -62,8 +62,8 @@ class NetworkFit(Fit):
     ) -> pd.DataFrame:
         """As ``Fit.summary``; with no target, every cell of every table.
 
-        Where an estimate conflicts with the bounds that the same cases give with no graph, it warns,
-        and adds those as ``data_lower`` and ``data_upper``, with a column ``conflict``.
+        Where an estimate conflicts with the bounds that the same cases give with no graph, it
+        warns, and adds those as ``data_lower`` and ``data_upper``, with a column ``conflict``.
         """
         if any(one is not None for one in (target, given, among, do, self.population)):
             return super().summary(target or (), given, among=among, do=do, ci_prob=ci_prob)

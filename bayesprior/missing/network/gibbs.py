@@ -1,9 +1,4 @@
-"""Chains of data augmentation, lengthened and thinned until they pass the checks.
-
-References
-----------
-Tanner and Wong (1987). The calculation of posterior distributions by data augmentation. JASA 82.
-"""
+"""Draws of a network's tables: from known counts, or by data augmentation."""
 
 from collections.abc import Callable, Sequence
 from itertools import cycle
@@ -12,18 +7,12 @@ import numpy as np
 
 from ...core.convergence import Convergence
 from ...core.dirichlet import TINY, dirichlet_draws
-from ...core.progress import report
 from ...core.settings import Settings
-from ...core.threads import in_threads, pieces
-from ..factors.sampling import SamplerRun, sample_until_converged
-from ..factors.tuning import WARM_UP
+from ..factors.sampling import SamplerRun, augment_data
 from .counts import Counts
 from .junction.sampling import augment
 from .junction.tree import JunctionTree
 from .structure import Structure
-
-THINNINGS = (1, 2, 4, 8, 16, 32, 64, 128)
-"""They double, so that each attempt keeps half of the draws before it."""
 
 REMEDY = (
     "Some table is barely identified: a node is hardly ever recorded, or its rows are nearly "
@@ -52,33 +41,12 @@ def gibbs_draws(
     structure, cases = counts.structure, tree.at_roots(counts.mass)
     rngs = settings.rng.spawn(settings.chains)
     states = [row_draws(structure, one, (), rng) for one, rng in zip(cycle(starts), rngs)]
-    draws = np.empty((settings.chains, settings.draws, structure.size))
+    known = counts.prior, structure.row_offsets
 
-    def extend(kept: np.ndarray, thin: int, status: str) -> None:
-        for rows, sweeps in pieces(kept.shape[1], thin):
+    def sweep(chain: int, sweeps: int, out: np.ndarray) -> None:
+        augment(tree.schedule, states[chain], cases, *known, rngs[chain], sweeps, out)
 
-            def run_chain(chain: int, rows: slice = rows, sweeps: int = sweeps) -> None:
-                augment(
-                    tree.schedule,
-                    states[chain],
-                    cases,
-                    counts.prior,
-                    structure.row_offsets,
-                    rngs[chain],
-                    sweeps,
-                    kept[chain, rows],
-                )
+    def judged(draws: np.ndarray) -> SamplerRun[np.ndarray]:
+        return SamplerRun(named := relabelled(draws), named)
 
-            in_threads(run_chain, range(settings.chains), settings.cores)
-            report(f"{status} {rows.stop} of {kept.shape[1]}")
-
-    def run(thin: int) -> SamplerRun[np.ndarray]:
-        half = 0 if thin == 1 else settings.draws // 2
-        draws[:, :half] = draws[:, settings.draws - 2 * half + 1 :: 2][:, :half]
-        extend(draws[:, half:], thin, f"thinning by {thin}: draw")
-        named = relabelled(draws)
-        return SamplerRun(named, named)
-
-    for first in range(0, WARM_UP, settings.draws):
-        extend(draws[:, : WARM_UP - first], 1, "warming up:")
-    return sample_until_converged(run, settings, "gibbs", REMEDY, THINNINGS)
+    return augment_data(sweep, structure.size, judged, settings, REMEDY)

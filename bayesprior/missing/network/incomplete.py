@@ -123,15 +123,8 @@ class IncompleteNetwork(IncompleteData[NetworkFit]):
         else:
             parents, levels = parents_from(structure), {**levels_from(structure), **(levels or {})}
         design = strata, clusters, replicate_weights, replicate_scale, degrees_of_freedom, fpc
-        columns = {"count": count, "survey_weights": survey_weights}
-        cases = read_cases(
-            data,
-            [*parents],
-            **columns,
-            missing=missing,
-            levels=levels,
-            survey=DesignColumns(*design),
-        )
+        survey = DesignColumns(*design)
+        cases = read_cases(data, [*parents], count, survey_weights, missing, levels, survey)
         cases.require_alternatives(declared=set(map(str, levels)))
         self.structure, self._missing = Structure(cases.levels, parents), cases.stated_missing
         stated = None if prior is None else pseudo_counts(self.structure, prior)
@@ -301,8 +294,8 @@ class IncompleteNetwork(IncompleteData[NetworkFit]):
         Returns
         -------
         DataFrame
-            Indexed by ``node`` and ``other``, the worst first: the parents ``given``; ``z``, how many
-            sds the dependence exceeds chance by; and ``p_value``, adjusted for the number of tests.
+            Indexed by ``node`` and ``other``, the worst first: the parents ``given``; ``z``, the
+            sds by which the dependence exceeds chance; and ``p_value``, adjusted for all the tests.
 
         Examples
         --------

@@ -36,20 +36,15 @@ class TreeKernel:
 
 class TreeCompleted:
     def __init__(self, kernel: TreeKernel, cells: np.ndarray) -> None:
-        self._kernel, self._tree, self._cells, self._places = (
-            kernel,
-            kernel.tree,
-            cells,
-            kernel.places,
-        )
+        self._kernel, self._cells = kernel, cells
+        self._tree, self._places = kernel.tree, kernel.places
 
     def expect(self, mass: np.ndarray) -> tuple[float, np.ndarray]:
-        value, counts = self._tree.expect(
-            self._cells, self._kernel.at_roots(mass), self._kernel.cores
-        )
+        cases = self._kernel.at_roots(mass)
+        value, counts = self._tree.expect(self._cells, cases, self._kernel.cores)
         return value, counts[self._places]
 
-    def _passes(self, cells: np.ndarray, cases: np.ndarray) -> np.ndarray:
+    def _passes(self, cells: Any, cases: Any) -> np.ndarray:
         """The expected counts (cell, k), from cells (k, cell) and cases (k, root)."""
 
         def some(pairs: np.ndarray) -> list[np.ndarray]:
@@ -57,14 +52,12 @@ class TreeCompleted:
             return [self._tree.expect(cells[at], cases[at], 1)[1][self._places] for at in pairs]
 
         parts = np.array_split(np.arange(len(cells)), 1 + len(cells) // 16)
-        return np.transpose(
-            [x for part in in_threads(some, parts, self._kernel.cores) for x in part]
-        )
+        return np.concatenate(in_threads(some, parts, self._kernel.cores)).T
 
     def counts(self, masses: np.ndarray) -> np.ndarray:
         """The expected counts (cell, k) from several sets of the patterns' masses."""
         cases = np.ascontiguousarray(self._kernel.at_roots(masses).T)
-        return self._passes([self._cells] * len(cases), cases)  # type: ignore[arg-type]
+        return self._passes([self._cells] * len(cases), cases)
 
     def _moved(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Cells (direction, cell) a small step along each direction, and the steps' lengths."""
@@ -83,5 +76,5 @@ class TreeCompleted:
 
     def covariance(self, mass: np.ndarray, directions: np.ndarray) -> np.ndarray:
         cases, (cells, steps) = self._kernel.at_roots(mass), self._moved(directions)
-        counts = self._passes(np.vstack([self._cells, cells]), [cases] * (len(steps) + 1))  # type: ignore[arg-type]
+        counts = self._passes(np.vstack([self._cells, cells]), [cases] * (len(steps) + 1))
         return (counts[:, 1:] - counts[:, :1]) / steps

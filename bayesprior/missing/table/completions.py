@@ -1,7 +1,7 @@
 """Every way to fill in each pattern's blanks, and how odds and shares reweight those ways.
 
-A *completion* is a pattern with its blanks filled. Arrays run over cells, patterns or completions on
-axis 0, and over draws or points after it. The same arithmetic serves a PyMC model's tensors.
+A *completion* is a pattern with its blanks filled. Arrays run over cells, patterns or completions
+on axis 0, and over draws or points after it. The same arithmetic serves a PyMC model's tensors.
 """
 
 import math
@@ -67,7 +67,7 @@ class Completions:
         self.by_pattern = Adder(self.pattern, len(codes))
         self._axes, self._filled = {name: axis for axis, name in enumerate(sizes)}, {}
         rank = (np.arange(len(self.pattern)) - self.starts[self.pattern]).astype(np.int32)
-        for name in reversed(sizes):
+        for name in reversed([*sizes]):
             if self.missing[:, self._axes[name]].any():
                 column, blank = self.column(name), self.is_blank(name)
                 rank[blank], column[blank] = np.divmod(rank[blank], sizes[name])
@@ -126,7 +126,7 @@ class Completions:
     def drawn(
         self, pattern: np.ndarray, counts: np.ndarray, shares: np.ndarray, rng: np.random.Generator
     ) -> Completion:
-        """One random completion of some rows, which stand for ``counts`` cases of these patterns."""
+        """One random completion of some rows, each of ``counts`` cases of its pattern."""
         starts = self.starts
         is_single = (counts <= 1) | (np.diff(starts)[pattern] == 1)
         # Each pattern's shares sum to 1, so pattern k owns the stretch from k to k + 1.

@@ -38,9 +38,8 @@ class Crosstab:
         self, completions: Completions, query: Query, prior: np.ndarray, units: np.ndarray
     ) -> None:
         self._prior, self._units = prior[..., None], units[:, None, None]
-        self._by_cell = Adder(
-            query.places_of(completions.column) % (prior.size + 1), prior.size + 1
-        )
+        size = prior.size + 1  # the last is for completions that are not asked about
+        self._by_cell = Adder(query.places_of(completions.column) % size, size)
 
     def __call__(self, mass: np.ndarray) -> Tabulated:
         counts = self._by_cell(mass)[:-1].reshape(*self._prior.shape[:2], -1) + self._prior
@@ -136,11 +135,8 @@ class Calibration:
     def __init__(self, completions: Completions, cases: Cases, population: Population) -> None:
         codes = np.column_stack([*map(completions.column, population.variables)])
         first, cell = distinct_rows(codes, cases.sizes(population.variables))
-        self._population, self._codes, self._by_cell = (
-            population,
-            codes[first],
-            Adder(cell, len(first)),
-        )
+        self._population, self._codes = population, codes[first]
+        self._by_cell = Adder(cell, len(first))
 
     def factors(self, mass: np.ndarray) -> np.ndarray:
         return self._population.factors(self._codes, self._by_cell(mass))[self._by_cell.bins]

@@ -13,7 +13,7 @@ import numpy as np
 from ...core.dirichlet import TINY, dirichlet_draws, log_gamma_draws
 from ...core.progress import report
 from ...core.settings import Settings
-from ..answer.posterior import Moments
+from ..answer.posterior import ClosedForm
 from ..ask.bounds import Tally, tally
 from ..ask.query import Query
 from ..categorical.estimator import DirichletEstimator, Plan
@@ -70,9 +70,8 @@ class DirichletTable(TableEstimator, DirichletEstimator):
         pseudo, rows = self._is_pseudo, self.mar.factors[-1:]
         for factor in rows:  # a Dirichlet's precision is its total plus one case
             totals = self.mar.expectation[1][-factor.size :].reshape(factor.shape).sum(axis=0)
-            through_fit[pseudo] *= np.sqrt(totals / (totals + factor.units)).repeat(
-                factor.shape[0]
-            )[:, None]
+            narrowing = np.sqrt(totals / (totals + factor.units))
+            through_fit[pseudo] *= narrowing.repeat(factor.shape[0])[:, None]
         total = direct + through_fit
         return [root @ total[~pseudo], np.sqrt(self.squares[pseudo, None]) * total[pseudo]]
 
@@ -130,7 +129,7 @@ class DirichletTable(TableEstimator, DirichletEstimator):
     def _layout_for(self, method: str) -> Layout:
         return self.layout.complete_only() if method == "complete_case" else self.layout
 
-    def closed_form(self, query: Query, posterior: Any) -> Moments | None:
+    def closed_form(self, query: Query, posterior: Any) -> ClosedForm | None:
         method, departures, _ = posterior.plan
         # An early saved fit scaled the weighted counts of several incomplete variables otherwise.
         is_known = self.is_exact or len(self.cases.incomplete) <= 1
@@ -147,9 +146,8 @@ class DirichletTable(TableEstimator, DirichletEstimator):
             from .model import answers_model
 
             remedy = "Near-empty cells under a small prior are the usual cause; use method='auto'."
-            cells, diagnostics, stats = sample_by_pymc(
-                method, answers_model(layout), CELLS, settings, remedy
-            )
+            model = answers_model(layout)
+            cells, diagnostics, stats = sample_by_pymc(method, model, CELLS, settings, remedy)
             cells = np.maximum(cells.reshape(settings.size, -1), TINY)
             within, strata = layout.within_strata(cells), layout.rows(cells).sum(axis=-1)
         else:
@@ -162,9 +160,8 @@ class DirichletTable(TableEstimator, DirichletEstimator):
             np.maximum(np.multiply(rows, strata[..., None], out=rows), TINY, out=rows)
             return rows.reshape(*sample, *layout.shape).transpose(0, 1, *np.add(order, 2))
 
-        moved = (
-            self._moved(plan, within, rng) if plan.departures or method == "imputation" else within
-        )
+        is_moved = plan.departures or method == "imputation"
+        moved = self._moved(plan, within, rng) if is_moved else within
         arrays = {PROBABILITY_MAR: joint(within)} if plan.departures else {}
         return Sampled(self, plan, sample, joint(moved), arrays, stats, diagnostics=diagnostics)
 
@@ -174,7 +171,7 @@ class DirichletTable(TableEstimator, DirichletEstimator):
             return exact_draws(layout, settings.size, settings.rng), None
         from .gibbs.sampler import gibbs_draws
 
-        return gibbs_draws(layout, self.estimate_within(), settings, method)
+        return gibbs_draws(layout, self.estimate_within(), settings)
 
     def _exact_draws(self, copies: int, rng: np.random.Generator) -> np.ndarray:
         # Chains are checked on many draws, of which a few far apart are as good as independent.

@@ -47,10 +47,8 @@ class Enumeration:
             if name != incomplete[-1]:
                 is_reached = np.zeros(levels * len(rows), dtype=bool)
                 is_reached[key := row * levels + level] = True
-                row, (above, own) = (
-                    (is_reached.cumsum() - 1)[key],
-                    divmod(is_reached.nonzero()[0], levels),
-                )
+                row = (is_reached.cumsum() - 1)[key]
+                above, own = divmod(is_reached.nonzero()[0], levels)
                 rows = np.column_stack([rows[above], own.astype(rows.dtype)])
 
     def _matrix(self, cells: np.ndarray, used: np.ndarray) -> sparse.csr_array:
@@ -106,6 +104,9 @@ class Enumerated:
 
     def expect(self, mass: np.ndarray) -> tuple[float, np.ndarray]:
         return mass @ self._logs, self._kernel.transposed @ (mass[self._pattern] * self.shares)
+
+    def counts(self, masses: np.ndarray) -> np.ndarray:
+        return self._kernel.transposed @ (masses[self._pattern] * self.shares[:, None])
 
     def means(self, values: np.ndarray) -> np.ndarray:
         return self._kernel.by_pattern(self.shares[:, None] * (self._kernel.matrix @ values))

@@ -17,7 +17,7 @@ from ..categorical.estimator import Answer, Estimator, Influence, Plan, recoded
 from ..categorical.posterior import margins
 from ..data.cases import Cases
 from ..data.imputing import Completion
-from ..data.limits import NUMBERS_AT_ONCE
+from ..data.limits import NUMBERS_AT_ONCE, SINGLE_ROUNDING
 from ..data.weights import case_weight, scaled_weights
 from ..factors.em import FixedPoint
 from ..factors.regression import Regression
@@ -67,11 +67,8 @@ class TableEstimator(Estimator):
         counts, *sums = (completed.expect(one)[1] for one in (mass, self.mass, self.squares))
         for levels, rows in pairs:
             own = (one[start : start + levels * len(rows)].reshape(levels, -1) for one in sums)
-            units, names = (
-                case_weight(*(one.sum(0) for one in own)),
-                self.variables[: rows.shape[1] + 1],
-            )
-            factors.append(self._rows(cases, names, rows, units))
+            units = case_weight(*(one.sum(axis=0) for one in own))
+            factors.append(self._rows(cases, self.variables[: rows.shape[1] + 1], rows, units))
             start += factors[-1].size
         return FixedPoint.start(factors, counts, enumeration.fitting, self.mass)
 
@@ -99,7 +96,7 @@ class TableEstimator(Estimator):
     def _tabulator(
         self, query: Query, population: Population | None
     ) -> Callable[[np.ndarray], Tabulated]:
-        cases, completions, factors = self.cases, self._completions, 1.0
+        cases, completions, factors = self.cases, self._completions, np.ones(1)
         if population is not None:
             calibration = Calibration(completions, cases, population)
             factors = calibration.factors(self._under_mar(self.mass)[:, None])[:, 0]
@@ -145,7 +142,16 @@ class TableEstimator(Estimator):
             of_cells = transposed @ of_masses.reshape(len(mass), -1)
             return Influence(of_patterns.reshape(len(self.mass), -1), of_cells, 0.0, of_own_prior)
 
-        return Answer(found.shares, influence, max(len(mass), transposed.shape[0], found.width))
+        def response(of_patterns: np.ndarray, of_cells: np.ndarray) -> np.ndarray:
+            logs = transposed.T @ of_cells
+            logs -= tilt.by_segment(logs * within)[tilt.by_segment.bins]
+            change = of_patterns[completions.pattern] * shares + mass * logs
+            step = SINGLE_ROUNDING / (np.abs(change).max() + TINY)
+            return (last[1](mass + step * change).shares - found.shares) / step
+
+        width = max(len(mass), transposed.shape[0], found.width)
+        is_plain = self.regressions and not query.adjust
+        return Answer(found.shares, influence, width, response if is_plain else None)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_last": ("", None)}
@@ -196,7 +202,8 @@ class TableEstimator(Estimator):
 
     def labelled(self, posterior: Any) -> dict[str, Any]:
         cases, naming, plan = self.cases, TableNaming(self.cases), posterior.plan
-        found, cells = naming.uncertain_values(*plan[1:], posterior.sample), math.prod(cases.shape)
+        found = naming.uncertain_values(plan.departures, plan.values, posterior.sample)
+        cells = math.prod(cases.shape)
         if posterior.cells is None and (
             cells > _MOST_IDATA_CELLS or cells * len(self._completions) > 2.5 * NUMBERS_AT_ONCE
         ):

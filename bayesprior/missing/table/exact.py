@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from ...core.dirichlet import dirichlet_draws
-from ..answer.posterior import Moments
+from ..answer.posterior import ClosedForm
 from ..ask.departures import Departure
 from ..ask.query import Query
 from .layout import Layout
@@ -57,7 +57,7 @@ def exact_rates(layout: Layout, size: int, rng: np.random.Generator) -> np.ndarr
     return rates
 
 
-def closed_form(layout: Layout, departures: Sequence[Departure], query: Query) -> Moments | None:
+def closed_form(layout: Layout, departures: Sequence[Departure], query: Query) -> ClosedForm | None:
     """The exact mean and variance, where the query follows the order of the factors."""
     blocks = [range(start, end) for start, end in pairwise((0, *layout.block_ends))]
     given, target = set(layout.axes(query.given)), set(layout.axes(query.target))
@@ -98,7 +98,7 @@ def closed_form(layout: Layout, departures: Sequence[Departure], query: Query) -
         mean = (weight * mean).sum(hidden, keepdims=True)
         variance = np.maximum(second - mean**2, 0) / (total + 1)
     mean, variance = (query.select(array, layout.variables) for array in (mean, variance))
-    return Moments(mean, variance, nonresponse, is_beta=top == bottom and not departs)
+    return ClosedForm(mean, variance, nonresponse, is_beta=top == bottom and not departs)
 
 
 def _with_shares(

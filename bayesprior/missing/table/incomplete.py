@@ -101,15 +101,8 @@ class IncompleteTable(IncompleteData[Fit]):
     ) -> None:
         data = as_source(data, encoding, header_rows)
         design = strata, clusters, replicate_weights, replicate_scale, degrees_of_freedom, fpc
-        columns = {"count": count, "survey_weights": survey_weights}
-        cases = read_cases(
-            data,
-            variables,
-            **columns,
-            missing=missing,
-            levels=levels,
-            survey=DesignColumns(*design),
-        )
+        survey = DesignColumns(*design)
+        cases = read_cases(data, variables, count, survey_weights, missing, levels, survey)
         cases.require_alternatives(declared=set(map(str, levels or ())))
         remedy = "Use fewer, or an IncompleteNetwork."
         require_room(len(cases.levels), MOST_VARIABLES, "The table would have {} variables", remedy)

@@ -33,7 +33,7 @@ class PossiblePatterns:
         require_room(size, MOST_CELLS, "The model would have {} possible patterns", remedy)
         masks = [np.isin(layout.variables, blank) for blank in response.possible_blanks()]
         masks.sort(key=lambda mask: mask[::-1].tolist())  # the complete patterns come first
-        blocks = [np.where(mask, MISSING, all_codes(np.where(mask, 1, shape))) for mask in masks]
+        blocks = [np.where(x, MISSING, all_codes([*np.where(x, 1, shape)])) for x in masks]
         codes = np.vstack(blocks)
         self.patterns = Completions(partial.sizes, codes, counts := np.zeros(len(codes)))
         self.seen = self.patterns.pattern_of(partial.codes)
@@ -45,7 +45,7 @@ class PossiblePatterns:
         return math.prod(chances[place] for place in self._places)
 
     def replicated(self, table: np.ndarray, rng: np.random.Generator) -> Any:
-        """The groups of a posterior predictive check, from MAR's draws (chain, draw, *variables)."""
+        """A posterior predictive check, from MAR's draws (chain, draw, *variables)."""
         import xarray as xr
 
         cases, layout, patterns = self.response.cases, self._layout, self.patterns

@@ -5,8 +5,9 @@ import pytest
 from scipy import stats
 
 import bayesprior as bp
+from bayesprior.missing.answer.profile import interpolant
 from bayesprior.missing.model.ensemble import equilibrate
-from bayesprior.missing.model.surface import Posteriors, interpolant
+from bayesprior.missing.model.packed import Packed
 
 
 def moved(with_gradient, starts):
@@ -51,15 +52,14 @@ def test_chains_that_cannot_cross_between_modes_are_refused():
 def test_nodes_are_added_until_a_steep_curve_is_followed():
     noise, calls = stats.norm.ppf((np.arange(2000) + 0.5) / 2000)[:, None], []
 
-    def fit_at(point):
-        calls.append(point)
-        return Posteriors.pack(3 * np.tanh(point[0]) + point[1] + noise)[None]
+    points = np.array([(x, y) for y in (0, 1) for x in np.linspace(-4, 4, 41)])
 
-    axes = [np.linspace(-4, 4, 41), np.array([0.0, 1])]
-    found = Posteriors(
-        interpolant(fit_at, axes)(np.column_stack([axes[0], np.ones(41)])), np.ones(1)
-    )
-    expected = 3 * np.tanh(axes[0]) + 1
+    def fits_at(positions):
+        calls.extend(positions)
+        return np.array([[Packed.pack(3 * np.tanh(x) + y + noise)] for x, y in points[positions]])
+
+    found = Packed(interpolant(fits_at, points, Packed.agree, 400)(points[41:]), np.ones(1))
+    expected = 3 * np.tanh(points[41:, 0]) + 1
     assert found.mean.ravel() == pytest.approx(expected, abs=0.1)
     assert found.above(0).ravel() == pytest.approx(stats.norm.cdf(expected), abs=0.04)
     assert len(calls) < 82

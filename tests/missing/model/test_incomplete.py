@@ -67,6 +67,34 @@ def test_a_shift_moves_each_arm_by_its_share_of_blanks(trial, mechanism, mean):
     assert effect(trial.fit(mechanism, **QUICK)) == pytest.approx([mean, MAR_SD], abs=ERROR)
 
 
+def test_models_tables_and_networks_take_the_same_keywords_and_give_the_same_types():
+    counts = [[60, 80, 40], [90, 30, 60]]  # each arm's no, yes and blank
+    rows = [(arm, y, n) for arm in (0, 1) for y, n in zip((0, 1, np.nan), counts[arm], strict=True)]
+    frame = pd.DataFrame(rows, columns=["arm", "y", "n"])
+    cases = frame.loc[frame.index.repeat(frame["n"])]
+    with incomplete_model() as model:
+        rate = pm.Beta("rate", 0.5, 0.5, shape=2)
+        pm.Deterministic("gap", rate[1] - rate[0])
+        pm.Bernoulli(
+            "y", rate[pm.Data("arm", cases["arm"].to_numpy())], observed=cases["y"].to_numpy()
+        )
+    contrast = {"target": "y", "level": 1, "between": {"arm": (1, 0)}}
+    shared = {"where": {"arm": 1}, "threshold": -0.2, **QUICK}
+    for data, estimand in [
+        (bp.IncompleteModel(model), {"target": "gap"}),
+        (bp.IncompleteTable(frame, ["arm", "y"], "n"), contrast),
+        (bp.IncompleteNetwork(frame, [("arm", "y")], "n"), contrast),
+    ]:
+        grid = data.sensitivity(**estimand, odds={"y": {1: [1, 3]}}, **shared)
+        tip = data.tipping_point(**estimand, odds={"y": 1}, **shared)
+        assert (type(grid), type(tip)) == (bp.Sensitivity, bp.TippingPoint)
+        assert grid.table["mean"].tolist() == pytest.approx(
+            [1 / 4 - 4 / 7, 1 / 3 - 4 / 7], abs=0.015
+        )
+        assert tip.odds == pytest.approx(4.77, rel=0.3)
+        assert isinstance(data.fit(**QUICK), bp.Fit)
+
+
 def test_the_report_counts_the_blanks(trial):
     assert trial.missing_report().loc["y"].tolist() == [40, 14, 0.35]
 

@@ -65,7 +65,7 @@ def test_with_few_blanks_any_query_has_the_range_of_the_completions(seed):
 @pytest.mark.usefixtures("propagation_only")
 @pytest.mark.parametrize("layer", [4096, 1], ids=["whole", "giving up variables"])
 def test_propagated_bounds_contain_every_completion(monkeypatch, layer):
-    monkeypatch.setattr(plan, "PLAN_ENTRIES", 0)
+    monkeypatch.setattr(plan, "MOST_HELD", 0)
     monkeypatch.setattr(plan, "SMALLEST_LAYER", layer)
     for seed in range(60):
         answers, found = answers_and_bounds(seed)

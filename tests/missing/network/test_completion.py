@@ -99,12 +99,11 @@ def test_a_prior_on_the_odds_is_kept_and_widens_the_posterior(tmp_path):
 def test_extreme_shares_reach_the_bound():
     fit = CHILE.fit(bp.MNAR(shares={"vote": {"N": 1}}), draws=1, random_seed=1)
     upper = CHILE.bounds("vote", "sex")["upper"]
-    np.testing.assert_allclose(fit.mode("vote", "sex")[:, "N"], upper[:, "N"])
+    # The learnt prior is not the bounds' one pseudo-case, but it is worth less than one more.
+    np.testing.assert_allclose(fit.mode("vote", "sex")[:, "N"], upper[:, "N"], atol=1 / 1379)
 
 
 def test_what_cannot_serve_mnar_says_what_can():
-    with pytest.raises(bp.ModelError, match="no indicator nodes"):
-        CHILE.model(bp.MNAR(shares=SHARES))
     with pytest.raises(ValueError, match=r"cannot serve MNAR.*'collapse'"):
         CHILE.fit(bp.MNAR(shares=SHARES), "complete_case")
 

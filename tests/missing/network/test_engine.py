@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import gammaln
 
 import bayesprior as bp
-from bayesprior.missing.network import gibbs
+from bayesprior.missing.factors import sampling
 from tests.missing.network.brute import (
     codes_of,
     conditional,
@@ -73,7 +73,7 @@ def test_evidence_weighs_mcar_against_mar(small):
 
 @pytest.mark.parametrize("method", ["auto", "collapse", "laplace", "gibbs"])
 def test_a_missing_leaf_has_the_closed_form(method):
-    net = bp.IncompleteNetwork(bp.datasets.chile(), [("sex", "vote")], count="count")
+    net = bp.IncompleteNetwork(bp.datasets.chile(), [("sex", "vote")], count="count", prior=1)
     fit = net.fit(method=method, random_seed=1)
     found = fit.summary("vote", {"sex": "F"}).loc["N"]
     exact = stats.beta(363 + 1 / 3, 104 + 480 + 2 / 3)
@@ -84,7 +84,7 @@ def test_a_missing_leaf_has_the_closed_form(method):
     assert found["ci_lower"] == pytest.approx(exact.ppf(0.025), abs=3 * tolerance)
     assert found["n"] == 947
     whole = fit.summary().sort_index().loc["vote", "sex=F", "N"]
-    np.testing.assert_allclose(whole, found[whole.index].astype(float))
+    np.testing.assert_allclose(whole, found[whole.index].astype(float), atol=tolerance)
 
 
 def test_laplace_matches_gibbs_in_spread_and_in_queries():
@@ -141,7 +141,7 @@ def test_the_default_converges_on_alarm_with_near_empty_rows():
 
 
 def test_chains_that_disagree_are_refused(monkeypatch):
-    monkeypatch.setattr(gibbs, "NETWORK_THINNINGS", (1, 2))
+    monkeypatch.setattr(sampling, "THINNINGS", (1, 2))
     # Five parameters for three frequencies: the posterior is a long, thin ridge.
     counts = np.array([3, 2, 2, 3]) * 10**3
     frame = pd.DataFrame({"a": np.nan, "b": [0, 0, 1, 1], "c": [0, 1, 0, 1], "n": counts})

@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
+from scipy import stats
 
 import bayesprior as bp
+from benchmarks import pooling_worlds
 from benchmarks import survey_worlds as worlds
 from tests.reference_data import data_file
 
@@ -242,3 +244,45 @@ def test_a_method_that_ignores_the_design_gives_way(survey, method):
 def test_a_faulty_design_is_named(survey, change, design, message):
     with pytest.raises(bp.DataError, match=message):
         bp.IncompleteTable(survey.assign(**change), "y", **design)
+
+
+def test_a_region_has_the_degrees_of_freedom_of_its_own_clusters():
+    frame, _ = pooling_worlds.region(np.random.default_rng(0), held=4, blank=0)
+    means = frame.query("region == 1").groupby("cluster")["y"].mean()
+    half_width = stats.t(3).ppf(0.975) * means.sem()
+    for data in both_kinds(frame, ["region", "y"], clusters="cluster"):
+        found = data.fit(random_seed=1).summary("y", {"region": 1}).loc[1]
+        assert found["ci_upper"] - found["ci_lower"] == pytest.approx(2 * half_width, rel=0.12)
+
+
+def test_a_subgroup_is_estimated_again_in_each_replicate():
+    rng = np.random.default_rng(0)
+    cluster = np.arange(40).repeat(50)
+    is_in = rng.random(2000) < np.where(cluster < 2, 0.9, 0.05)
+    y = rng.random(2000) < np.where(cluster == 0, 0.7, 0.2)
+    replicates = {f"r{at}": 40 / 39 * (cluster != at) for at in range(40)}
+    frame = pd.DataFrame({"group": 1 * is_in, "y": 1 * y, "w": 1.0, **replicates})
+    shares = np.array([np.average(y, weights=is_in * one) for one in replicates.values()])
+    error = np.sqrt(39 / 40 * ((shares - y[is_in].mean()) ** 2).sum())
+    design = {"survey_weights": "w", "replicate_weights": [*replicates], "replicate_scale": 39 / 40}
+    found = bp.IncompleteTable(frame, ["group", "y"], **design).fit().summary("y", {"group": 1})
+    assert found["sd"].iloc[0] == pytest.approx(error * np.sqrt(39 / 37), rel=0.03)
+
+
+@pytest.mark.parametrize("as_shares", [False, True])
+def test_a_stratum_that_was_taken_whole_adds_no_variance(as_shares):
+    rng = np.random.default_rng(0)
+    cluster = np.arange(55).repeat(30)
+    frame = pd.DataFrame({"cluster": cluster, "stratum": (cluster + 5) // 6})
+    is_certain = frame["stratum"] == 0
+    frame["y"] = 1 * (rng.random(len(frame)) < np.where(is_certain, 0.9, 0.3))
+    frame["w"] = np.where(is_certain, 20, 1)
+    frame["fpc"] = np.where(is_certain, 1, 0.25 if as_shares else 24)
+    residuals = frame["w"] * (frame["y"] - np.average(frame["y"], weights=frame["w"]))
+    totals = residuals.groupby([frame["stratum"], cluster]).sum().drop(0) / frame["w"].sum()
+    error = np.sqrt((0.75 * 6 * totals.groupby(level=0).var()).sum())
+    design = {"survey_weights": "w", "strata": "stratum", "clusters": "cluster", "fpc": "fpc"}
+    found = bp.IncompleteTable(frame, ["y"], **design).fit().summary("y")
+    assert found["sd"].iloc[0] == pytest.approx(error, rel=0.12)
+    with pytest.raises(bp.DataError, match="one number for each stratum"):
+        bp.IncompleteTable(frame.assign(fpc=cluster + 100), ["y"], **design)

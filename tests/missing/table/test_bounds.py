@@ -66,7 +66,7 @@ def test_cases_that_lack_both_arm_and_answer_are_not_spent_twice():
 def test_outer_bounds_contain_sharp_ones(table):
     query = table._query("c", "a")
     for quantity in [Lead.parse(query, 0, 1), Contrast.parse(query, 0, {"b": (0, 1)}, "ratio")]:
-        tally = table._tally(quantity.query)
+        tally = table._estimator.tally(quantity.query)
         lower, upper = quantity.outer_bounds(*tally.share_bounds())
         sharp_lower, sharp_upper = quantity.sharp_bounds(tally)
         assert (lower <= sharp_lower + 1e-12).all()

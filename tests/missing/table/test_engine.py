@@ -105,7 +105,7 @@ def test_laplace_keeps_a_margin_tight_when_the_association_is_unknown():
 def test_closed_forms_equal_the_draws(target, given, among):
     counts = {"000": 3, "011": 1, "021": 2, "102": 2, "00?": 4, "11?": 3, "1??": 2, "2??": 1}
     fit = from_counts(counts, (3, 3, 3), prior=5).fit(draws=20_000, random_seed=1)
-    assert fit._moments(fit.data._query(target, given, among)) is not None
+    assert fit.posterior.moments(fit.data._query(target, given, among)) is not None
     summary = fit.summary(target, given, among=among)
     draws = fit.probability(target, given, among=among).to_numpy().reshape(80_000, -1)
     assert_array_less(abs(summary["mean"] - draws.mean(axis=0)), 5 * stats.sem(draws))
@@ -115,14 +115,17 @@ def test_closed_forms_equal_the_draws(target, given, among):
 
 @pytest.mark.parametrize("mechanism", [bp.MAR(), bp.MNAR(shares={"b": {0: 0.2, 2: 0.8}})])
 @pytest.mark.parametrize("given", [None, "a"])
-def test_delta_method_equals_the_closed_form_in_small_samples(mechanism, given):
+def test_the_delta_method_is_near_the_closed_form_in_small_samples(mechanism, given):
     fit = from_counts({"00": 2, "01": 1, "0?": 3, "1?": 2, "22": 4}, (3, 3)).fit(
         mechanism, random_seed=1
     )
     query = fit.data._query("b", given)
-    mean, variance = fit._collapse.moments(Shares(query), fit._values())
-    assert_allclose(mean.ravel(), fit._moments(query).mean.ravel())
-    assert_allclose(variance.ravel(), fit._moments(query).variance.ravel())
+    (_, departures, values), estimator = fit.posterior.plan, fit.posterior.basis
+    answer = estimator.answer(query, departures, [one[:1] for one in values])
+    exact = fit.posterior.moments(query)
+    assert_allclose(answer.shares[0], exact.mean, rtol=1e-6)
+    variance = estimator.spread(Shares(query), answer)[0][0]
+    assert_allclose(np.sqrt(variance), np.sqrt(exact.variance.ravel()), rtol=0.06)
 
 
 def test_imputation_is_wider_than_exact_when_the_shares_are_known():

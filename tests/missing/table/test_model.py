@@ -111,7 +111,7 @@ def test_the_model_extrapolates_as_collapse_does():
     found = evaluate(
         table.model(mechanism),
         "probability",
-        cells=table._mar.estimate * table._layout.totals.repeat(4) / table._layout.totals.sum(),
+        cells=table.mode(table.variables).to_numpy(),
         response_rates=answered / (answered + blank),
         **{"shares_c[free]": [0.6, 0.4]},
     )

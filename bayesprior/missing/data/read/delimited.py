@@ -17,10 +17,11 @@ import pyarrow as pa
 import pyarrow.csv
 
 from ....core.isolation import csv_cells_up_to
+from ..limits import MOST_TEXT
 from .paths import line_error, not_text, open_text
 from .text.grid import CellGrid, RowBlock
 from .text.header import Row, filled_width, find_header
-from .thresholds import BLOCK_CHARACTERS, COLUMNS_A_BLOCK, HEADER_WITHIN, LONGEST_CELL
+from .thresholds import BLOCK_CHARACTERS, COLUMNS_A_BLOCK, HEADER_WITHIN
 
 _SEPARATORS = ",;\t|"
 _END_OF_FILE = "\x1a"  # Ctrl-Z, which DOS programs write last
@@ -33,7 +34,7 @@ def delimited_grid(path: Path, encoding: str | None, wanted: Sequence[str]) -> C
     if top and "\0" in top[0]:
         raise not_text(path, encoding)
     rows = chain.from_iterable(_top_rows(top, separator) for separator in _SEPARATORS)
-    with csv_cells_up_to(LONGEST_CELL):
+    with csv_cells_up_to(MOST_TEXT):
         header = find_header(path.name, rows, wanted)
     return CellGrid(path.name, header, partial(_blocks, path, encoding, header))
 
@@ -83,7 +84,7 @@ def _arrow_block(text: str, line: int, header: Row) -> tuple[RowBlock, int] | No
     return RowBlock(cells.slice(0, lines), np.arange(line, line + lines)), line + lines
 
 
-@csv_cells_up_to(LONGEST_CELL)
+@csv_cells_up_to(MOST_TEXT)
 def _csv_block(name: str, text: str, rest: TextIO, line: int, header: Row) -> tuple[RowBlock, int]:
     """As ``_arrow_block``, for any text. A last row that runs past it is read from ``rest``."""
     stop, width, named = line + text.count("\n"), len(header.cells), header.width
@@ -100,7 +101,7 @@ def _csv_block(name: str, text: str, rest: TextIO, line: int, header: Row) -> tu
         try:
             cells = next(reader)
         except csv.Error:
-            fault = f"has a stray quotation mark, or a cell of over {LONGEST_CELL:,} characters."
+            fault = f"has a stray quotation mark, or a cell of over {MOST_TEXT:,} characters."
             raise line_error(name, line, fault) from None
         _require_closed_quotes(name, line, taken, header)
         longer += len(cells) == width + 1

@@ -6,7 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 from ....core.errors import DataError, keyword
-from ..totals import LARGEST_TABLE, refuse_outline, refuse_sums, refuse_total_labels
+from ..limits import MOST_TEXT
+from ..totals import refuse_outline, refuse_sums, refuse_total_labels
 from .delimited import delimited_grid
 from .excel import sheet_grid
 from .labelled import ValueLabels, load_labelled, refuse_bare_codes, shared_labels, tally_labelled
@@ -52,7 +53,7 @@ def tally_files(files: Files, request: ColumnRequest, count: str | None) -> RawT
         for name in (name for name in request.variables if name not in request.levels):
             refuse_total_labels(path.name, tally.answers[name], tally.totals[:, 0], bool(count))
         tallies.append(tally)
-    if count and sum(path.stat().st_size for path in paths) <= LARGEST_TABLE:
+    if count and sum(path.stat().st_size for path in paths) <= MOST_TEXT:
         frames = list(load_files(files, request))
         refuse_sums(list(map(str, paths)), frames, count)
         for path, rows in zip(paths, frames, strict=True):

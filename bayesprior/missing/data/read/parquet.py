@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..labels import loose_key
+from ..limits import NUMBERS_AT_ONCE
 from .counting import count_patterns, tally_block
 from .paths import reading
 from .tally import ColumnRequest, RawTally, find_columns
-from .thresholds import PARQUET_BLOCK_CELLS
 
 _NULL_FOLDERS = ("__HIVE_DEFAULT_PARTITION__", "NULL")
 
@@ -35,7 +35,7 @@ def tally_parquet(path: Path, request: ColumnRequest) -> RawTally:
 
         def blocks(file: pq.ParquetFile) -> Iterator[RawTally]:
             start = 1
-            size = PARQUET_BLOCK_CELLS // len(names)
+            size = NUMBERS_AT_ONCE // len(names)
             batches = file.iter_batches(size, columns=[*stored])
             # A batch ends with its row group, and pandas is slow over many small ones.
             together = size * file.num_row_groups // (file.metadata.num_rows or 1)

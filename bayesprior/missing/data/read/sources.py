@@ -41,7 +41,6 @@ def as_source(data: Any, encoding: str | None = None, header_rows: int | None = 
 def read_cases(
     data: Any,
     variables: Sequence[str],
-    *,
     count: str | None = None,
     survey_weights: str | None = None,
     missing: Missing = None,

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
+from itertools import compress
 from numbers import Real
 from typing import Any
 
@@ -10,14 +11,13 @@ import pandas as pd
 
 from ....core.alignment import in_order
 from ....core.errors import DataError, keyword
-from ..design import Design, Replicates, StratifiedUnits
+from ..design import FEWEST_CLUSTERS, Design, Replicates, StratifiedUnits
 from ..labels import as_label, as_tuple, loose_key
+from ..limits import MOST_NAMED
 from ..replicates import check_replicates
 from .levels import LOOKS_MISSING
 from .tally import RawTally, require_name
-from .thresholds import FEWEST_DEGREES_OF_FREEDOM
 
-_MOST_STRATA_NAMED = 5
 _REPLICATES = keyword("replicate_weights")
 
 
@@ -135,9 +135,9 @@ class DesignColumns:
         if fraction.any():
             text += " of a finite population"
         text, freedom = self._with_freedom(text, drawn.sum() - len(drawn))
-        if lonely := [str(labels[at]) for at in np.flatnonzero((drawn == 1) & (fraction < 1))]:
-            named = ", ".join(lonely[:_MOST_STRATA_NAMED])
-            more = ", ..." if len(lonely) > _MOST_STRATA_NAMED else ""
+        if lonely := [*map(str, compress(labels, (drawn == 1) & (fraction < 1)))]:
+            named = ", ".join(lonely[:MOST_NAMED])
+            more = ", ..." if len(lonely) > MOST_NAMED else ""
             text += (
                 f" A stratum with one {kind} is compared with the whole sample, which overstates "
                 f"its variance: {named}{more}."
@@ -153,10 +153,10 @@ class DesignColumns:
 
     def _with_freedom(self, text: str, default: float) -> tuple[str, float]:
         freedom = float(default if self.degrees_of_freedom is None else self.degrees_of_freedom)
-        if not min(freedom, default) >= FEWEST_DEGREES_OF_FREEDOM:
+        if not min(freedom, default) >= FEWEST_CLUSTERS - 1:
             raise DataError(
                 f"The design is too small to give a variance: {text} leave "
-                f"{min(freedom, default):g} degrees of freedom, and {FEWEST_DEGREES_OF_FREEDOM} "
+                f"{min(freedom, default):g} degrees of freedom, and {FEWEST_CLUSTERS - 1} "
                 "are needed. Merge strata, and pass the whole survey: given= picks a subgroup."
             )
         return f"Design: {text}; {freedom:,.0f} degrees of freedom.", freedom

@@ -13,25 +13,18 @@ FEWEST_IDS = 100
 
 # Lines searched for the header: more than any title block, and few enough to try each separator.
 HEADER_WITHIN = 100
-# The first and last rows are compared with this many neighbours, enough to show a column's kind.
-ROWS_COMPARED = 200
-# In a wide file, these first columns and those under study stand for all.
-COLUMNS_COMPARED = 200
+# The first and last rows are compared with so many others, in so many columns: enough to show
+# what kind each is.
+NEIGHBOURS_COMPARED = 200
 # Among fewer labels, one that comes only once is no surprise; nor is a row that equals the rest.
 FEWEST_LABELS = 10
 # How near a row of totals is to the sum of the rest, whose weights may have been rounded.
 TOTAL_WITHIN = 1e-3
 
-# A longer cell is taken for a quotation that never ends, before it fills the memory.
-LONGEST_CELL = 2**24
 # Block sizes bound the memory, and the wait for Ctrl-C. A sheet's cells are Python objects.
 BLOCK_CHARACTERS = 2**22
-PARQUET_BLOCK_CELLS = 2**21
 SHEET_BLOCK_CELLS = 2**19
 # Each column of a block has a fixed cost, so a block grows by its size for every so many columns.
 COLUMNS_A_BLOCK = 2_000
 # Patterns held before equal ones of different blocks are joined, so that joins are rare.
 SPARE_PATTERNS = 100_000
-
-# With fewer, Student's t has no variance, and an interval would say nothing.
-FEWEST_DEGREES_OF_FREEDOM = 3

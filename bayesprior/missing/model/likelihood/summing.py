@@ -30,11 +30,10 @@ from ....core.errors import ModelError
 from ....core.isolation import graph_work
 from ....core.resampling import categorical
 from ....density.graph_tools import is_random, substitute
+from ...data.limits import LOG_ZERO
 from .. import policy
 from .dependence import colours
 from .joint import IncompleteVariable, Joint, Values
-
-_IMPOSSIBLE = -1e300  # not minus infinity, whose gradient is NaN
 
 
 class NotSummableError(ModelError):
@@ -79,7 +78,7 @@ class Summation:
         if not np.allclose(whole, parts[: len(whole)], rtol=1e-8, atol=1e-6):
             raise NotSummableError(
                 f"The discrete blanks in {', '.join(map(repr, self.names))} interact in a way that "
-                "summing them out missed. Sum them out in the model, as pm.Mixture does."
+                "summing them out missed. Sum them out in the model, as pm.MixturePosterior does."
             )
         return values
 
@@ -138,7 +137,7 @@ def summation(joint: Joint, variables: Sequence[IncompleteVariable], names: list
         for part, mask in zip(stacked, masks, strict=True):
             part = part if mask.all() else pt.where(mask.ravel(), part, 0)
             table += part if len(mask) == 1 else part.reshape((-1, *mask.shape)).sum(axis=1)
-        table = pt.where(possible & (table > _IMPOSSIBLE), table, _IMPOSSIBLE)
+        table = pt.where(possible & (table > LOG_ZERO), table, LOG_ZERO)
     return Summation(joint, names, columns, configurations, cluster_of, reach, table, rest)
 
 

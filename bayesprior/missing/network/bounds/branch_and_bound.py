@@ -25,13 +25,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ....core.jit import compiled
-from .tuning import NARROWEST_INTERVAL, RATIO_TOLERANCE, SMALLEST_GAP
+from ...data.limits import LOG_ZERO, NEGLIGIBLE, ROUNDING
 
 # What a step does with its variable: sums it out by its table, weighs by its observed level, or
 # lets it take its worst level, to keep a layer small.
 SUM, OBSERVED, RELAX = range(3)
-
-_LOG_ZERO = -1e30  # finite, so that the difference of two is a number
 
 
 class InductionPlan(NamedTuple):
@@ -113,7 +111,7 @@ def _backward_induction(
         kind, levels, stride = plan.kinds[step], plan.levels[step], plan.source_strides[step]
         for entry in range(plan.layers[step], plan.layers[step + 1]):
             source, row = plan.sources[entry], starts[step] + plan.rows[entry]
-            largest = _LOG_ZERO
+            largest = LOG_ZERO
             for level in range(levels):
                 largest = max(largest, log_weights[source + level * stride])
             for level in range(levels):
@@ -127,7 +125,7 @@ def _backward_induction(
                 numerator += choice[level] * scaled[level] * ratios[source + level * stride]
             if not reverse:
                 ratios[entry] = numerator / denominator if denominator > 0 else 0.0
-                log_weights[entry] = max(largest + np.log(denominator), _LOG_ZERO)
+                log_weights[entry] = max(largest + np.log(denominator), LOG_ZERO)
             elif denominator > 0:
                 share = shares[entry] / denominator
                 for level in range(levels):
@@ -148,13 +146,13 @@ def _relaxed_minimum(
     least, trial_ratio = np.inf, guess
     while True:
         _backward_induction(plan, state, trial_ratio, False)
-        if state.log_weights[-1] == _LOG_ZERO and least == np.inf and trial_ratio < upper_limit:
+        if state.log_weights[-1] == LOG_ZERO and least == np.inf and trial_ratio < upper_limit:
             trial_ratio = upper_limit
-        elif state.log_weights[-1] > _LOG_ZERO and (
+        elif state.log_weights[-1] > LOG_ZERO and (
             least == np.inf or state.ratios[-1] < trial_ratio
         ):
             least = state.ratios[-1]
-            trial_ratio = least - RATIO_TOLERANCE
+            trial_ratio = least - NEGLIGIBLE
         else:
             break
 
@@ -162,7 +160,8 @@ def _relaxed_minimum(
     state.shares[-1] = 1.0
     _backward_induction(plan, state, trial_ratio, True)
     lower, upper, starts, _, _, _, gradient, attained, _, costs, choice = state
-    largest_gap, worst_step, worst_row = SMALLEST_GAP, -1, -1
+    # Contexts that disagree by less may owe that to where the iteration stopped.
+    largest_gap, worst_step, worst_row = 10 * NEGLIGIBLE, -1, -1
     for step in range(len(plan.kinds)):
         kind, levels = plan.kinds[step], plan.levels[step]
         if kind == RELAX:
@@ -192,7 +191,7 @@ def _branches_of(
     for cell in range(row, row + levels):
         low, high = state.lower[cell], state.upper[cell]
         most, least = min(high, low + (1 - lowest)), max(low, high + (1 - highest))
-        if most - least > NARROWEST_INTERVAL:
+        if most - least > ROUNDING:
             fixings.append((cell, most))
     return fixings
 
@@ -266,8 +265,8 @@ def least_ratios(
         for function in range(len(functions)):
             for cell in range(len(counted)):
                 state.ratios[cell] = functions[function, cell]
-                state.log_weights[cell] = 0.0 if counted[cell] else _LOG_ZERO
-            upper_limit = functions[function].max() + RATIO_TOLERANCE
+                state.log_weights[cell] = 0.0 if counted[cell] else LOG_ZERO
+            upper_limit = functions[function].max() + NEGLIGIBLE
             least[case, function] = _branch_and_bound(
                 plan, state, lower, upper, upper_limit, effort
             )

@@ -31,7 +31,7 @@ from .branch_and_bound import least_ratios
 from .enumeration import completed_tables
 from .margins import margin_bounds
 from .plan import induction_plan
-from .tuning import CALL_EFFORT, ENUMERATED_VALUES, MOST_ENTRIES, MOST_OUTCOMES, QUERY_EFFORT
+from .tuning import CALL_EFFORT, MOST_ENTRIES, MOST_HELD, MOST_OUTCOMES, QUERY_EFFORT
 
 Requisite = tuple[frozenset[int], frozenset[int]]
 """The nodes whose tables bear on a query, and those among them that are not observed."""
@@ -52,7 +52,7 @@ def query_bounds(counts: Counts, query: Query) -> Interval:
         )
     evidence = evidence_of(structure, query)
     ((nodes, _),) = _by_requisite_tables(structure, targets, evidence[:1])
-    most = ENUMERATED_VALUES // max(structure.size, len(evidence) * outcomes)
+    most = MOST_HELD // max(structure.size, len(evidence) * outcomes)
     if (tables := completed_tables(counts, nodes, most)) is not None:
         with suppress(TreeTooLargeError):
             answers = shares_of(structure, tables, query)

@@ -9,7 +9,7 @@ import numpy as np
 from ...data.cases import strides
 from ..structure import Structure
 from .branch_and_bound import OBSERVED, RELAX, SUM, InductionPlan
-from .tuning import PLAN_ENTRIES, SMALLEST_LAYER
+from .tuning import MOST_HELD, SMALLEST_LAYER
 
 
 def induction_plan(
@@ -17,7 +17,7 @@ def induction_plan(
 ) -> tuple[InductionPlan, list[int]]:
     """The steps that take the tables in, children first, and the node of each step."""
     shape = structure.shape
-    largest = max(SMALLEST_LAYER, PLAN_ENTRIES // len(tables))
+    largest = max(SMALLEST_LAYER, MOST_HELD // len(tables))
     parents = {node: unknown.intersection(structure.families[node][:-1]) for node in tables}
     children_left = Counter(parent for above in parents.values() for parent in above)
     ready = sorted(node for node in tables if not children_left[node])

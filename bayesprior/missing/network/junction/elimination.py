@@ -12,8 +12,9 @@ from itertools import combinations
 from math import inf, prod
 
 from ....core.errors import DataError
+from ...data.limits import MOST_COUNTS
 from ..structure import Structure
-from .tuning import MOST_CLIQUE_CELLS, MOST_NEIGHBOURS
+from .tuning import MOST_NEIGHBOURS
 
 
 class TreeTooLargeError(DataError):
@@ -47,10 +48,10 @@ def elimination_order(structure: Structure, scopes: Iterable[Sequence[int]]) -> 
         if costs.get(variable) != found:
             continue
         cells += found[1]
-        if cells > MOST_CLIQUE_CELLS:
+        if cells > MOST_COUNTS:
             raise TreeTooLargeError(
                 f"The junction tree is too large: its cliques pass the limit of "
-                f"{MOST_CLIQUE_CELLS:,} cells at {structure.nodes[variable]!r}, which is tied to "
+                f"{MOST_COUNTS:,} cells at {structure.nodes[variable]!r}, which is tied to "
                 f"{len(neighbours[variable])} other unknown variables. Remove edges or merge "
                 "levels. Bounds, and the methods 'collapse' and 'complete_case' under MAR, need "
                 "no junction tree."

@@ -13,7 +13,9 @@ augmentation. Journal of the American Statistical Association 82, 528-540.
 
 import numpy as np
 
+from ....core.dirichlet import TINY
 from ....core.jit import compiled, compiled_loop, inlined
+from ...factors.tuning import MOST_CASES_DRAWN_SINGLY
 from .schedule import (
     INPUTS,
     VARIABLE,
@@ -29,7 +31,6 @@ from .schedule import (
     sum_out,
     upward,
 )
-from .tuning import MOST_CASES_DRAWN_SINGLY, SMALLEST_CELL
 
 
 @compiled
@@ -150,7 +151,7 @@ def _dirichlet(
             cells[cell] *= np.exp(counts[cell] - largest)
         total += cells[cell]
     for cell in range(first, last):
-        cells[cell] = max(cells[cell] / total, SMALLEST_CELL)
+        cells[cell] = max(cells[cell] / total, TINY)
 
 
 @compiled

@@ -21,8 +21,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ....core.dirichlet import TINY
 from ....core.jit import compiled, compiled_loop, inlined
-from .tuning import SMALLEST_SAFE_ROOT
 
 # A clique's record: these fields, then each input's first position and its layout.
 # A clique is cut into chunks of a few entries of its message. A layout lists how far from the
@@ -178,6 +178,6 @@ def upward(schedule: MessageSchedule, block: int, cells: np.ndarray, buffers: Pa
         smallest = 1.0
         for root in roots:
             smallest = min(smallest, values[root])
-        if smallest > SMALLEST_SAFE_ROOT:
+        if smallest > TINY:  # what underflow loses is negligible beside that
             break
     return in_logs

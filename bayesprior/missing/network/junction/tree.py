@@ -8,12 +8,13 @@ from scipy import sparse
 
 from ....core.threads import in_threads
 from ...data.cases import MISSING, strides
+from ...data.limits import chunks
 from ..structure import Structure
 from . import expectation, sampling
 from .compiler import CliqueBlock, Factors, compile_block
 from .elimination import elimination_order
 from .schedule import MessageSchedule
-from .tuning import BATCH_VALUES, CHUNK_CELLS
+from .tuning import CHUNK_CELLS
 
 
 class JunctionTree:
@@ -92,13 +93,13 @@ class JunctionTree:
 
     def log_probabilities(self, draws: np.ndarray) -> np.ndarray:
         """The log probability (draw, pattern) of each pattern under each draw of the cells."""
-        step = max(1, BATCH_VALUES // max(len(self.schedule.roots), 1))
 
-        def of_batch(first: int) -> np.ndarray:
-            batch = np.array(draws[first : first + step], order="C")
+        def of_batch(some: slice) -> np.ndarray:
+            batch = np.array(draws[some], order="C")
             return (self.terms @ expectation.log_roots(self.schedule, batch).T).T
 
-        return np.concatenate(in_threads(of_batch, range(0, len(draws), step), None))
+        batches = chunks(len(draws), len(self.schedule.roots))
+        return np.concatenate(in_threads(of_batch, batches, None))
 
     def expect(
         self, cells: np.ndarray, cases: np.ndarray, cores: int | None = None

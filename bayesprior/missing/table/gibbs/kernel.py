@@ -16,13 +16,9 @@ import numpy as np
 
 from ....core.dirichlet import TINY
 from ....core.jit import compiled_strictly
+from ...factors.tuning import MOST_CASES_DRAWN_SINGLY
 from .moves import FlatPosterior, slice_move, swap_moves
-from .thresholds import (
-    CEILING_FACTOR,
-    CEILING_MARGIN,
-    MOST_CASES_DRAWN_SINGLY,
-    MOST_VARIABLES_MOVED,
-)
+from .thresholds import CEILING_FACTOR, CEILING_MARGIN, MOST_VARIABLES_MOVED
 
 _LOG_TINY = np.log(TINY)
 
@@ -63,8 +59,8 @@ def _pattern_totals(posterior: FlatPosterior, state: np.ndarray, totals: np.ndar
     """Set ``totals`` to B g."""
     for pattern in range(len(totals)):
         total = 0.0
-        for link in range(posterior.starts[pattern], posterior.starts[pattern + 1]):
-            total += state[posterior.cells[link]]
+        for entry in range(posterior.starts[pattern], posterior.starts[pattern + 1]):
+            total += state[posterior.cells[entry]]
         totals[pattern] = total
 
 
@@ -91,8 +87,8 @@ def _impute(
         left, mass = int(np.ceil(posterior.counts[pattern])), totals[pattern]
         if left > posterior.counts[pattern]:
             latent = rng.standard_gamma(left - posterior.counts[pattern]) / mass
-            for link in range(first, last + 1):
-                rate[posterior.cells[link]] += latent
+            for entry in range(first, last + 1):
+                rate[posterior.cells[entry]] += latent
         while left > MOST_CASES_DRAWN_SINGLY and first < last:
             cell = posterior.cells[first]
             taken = rng.binomial(left, state[cell] / max(mass, state[cell]))
@@ -102,11 +98,11 @@ def _impute(
             shape[posterior.cells[last]] += left
             continue
         for _ in range(left):
-            link, point = first, rng.random() * mass - state[posterior.cells[first]]
-            while point > 0 and link < last:
-                link += 1
-                point -= state[posterior.cells[link]]
-            shape[posterior.cells[link]] += 1
+            entry, point = first, rng.random() * mass - state[posterior.cells[first]]
+            while point > 0 and entry < last:
+                entry += 1
+                point -= state[posterior.cells[entry]]
+            shape[posterior.cells[entry]] += 1
 
 
 @compiled_strictly
@@ -132,10 +128,8 @@ def _draw_cells(
         for level in range(levels):
             cell = start + level
             cases, unrecorded_cases = cases + recorded[cell], unrecorded_cases + unrecorded[cell]
-            old_total, old_rated_total = (
-                old_total + state[cell],
-                old_rated_total + state[cell] * rate[cell],
-            )
+            old_total += state[cell]
+            old_rated_total += state[cell] * rate[cell]
             new_rated_total += proposal[level]
             proposal[level] /= rate[cell]
             new_total += proposal[level]

@@ -17,14 +17,12 @@ import numpy as np
 
 from ....core.dirichlet import TINY
 from ....core.jit import compiled_strictly
+from ...data.limits import MOST_STEPS, NEGLIGIBLE, ROUNDING
 from .thresholds import (
-    CANCELLATION,
     LINEAR_FROM_CASES,
-    MOST_SHRINKAGES,
     MOST_VARIABLES_MOVED,
     NARROWEST_LINEAR_RANGE,
     NEAR_EMPTY,
-    NEGLIGIBLE,
     PAIR_MOVE_RATE,
     SHORT_TAIL,
     SHORTEST_LINE,
@@ -88,7 +86,7 @@ def _swapped_value(
 ) -> tuple[float, float]:
     """A value moved between cells with these priors, and the gain in log prior and Jacobian.
 
-    A negligible value keeps its quantile instead, as its logarithm scales with 1 / prior.
+    A negligible value keeps its quantile instead: only its prior shapes its density.
     """
     if source == target or value > NEGLIGIBLE:
         return value, (target - source) * np.log(value)
@@ -110,8 +108,8 @@ def _assign(
 ) -> float:
     """Set a cell; return the gain in log likelihood of the patterns that record ``bit``."""
     gain = 0.0
-    for link in range(posterior.cell_starts[cell], posterior.cell_starts[cell + 1]):
-        pattern = posterior.cell_patterns[link]
+    for entry in range(posterior.cell_starts[cell], posterior.cell_starts[cell + 1]):
+        pattern = posterior.cell_patterns[entry]
         if posterior.recorded[pattern] & bit:
             total = _remainder(totals[pattern], state[cell]) + value
             gain += posterior.counts[pattern] * np.log(total / totals[pattern])
@@ -133,7 +131,7 @@ def _random_neighbour_offset(
 @compiled_strictly
 def _remainder(whole: float, part: float) -> float:
     """The difference, or 0 where it is only rounding error."""
-    return whole - part if whole - part > CANCELLATION * whole else 0.0
+    return whole - part if whole - part > ROUNDING * whole else 0.0
 
 
 @compiled_strictly
@@ -169,11 +167,11 @@ def slice_move(
     for corner in range(size):
         cell, side = cube[corner, 0], cube[corner, 1]
         free = high if side else low
-        for link in range(posterior.cell_starts[cell] - 1, posterior.cell_starts[cell + 1]):
-            if link < posterior.cell_starts[cell]:
+        for entry in range(posterior.cell_starts[cell] - 1, posterior.cell_starts[cell + 1]):
+            if entry < posterior.cell_starts[cell]:
                 whole, power = state[cell], posterior.known[cell] - 1
             else:
-                pattern = posterior.cell_patterns[link]
+                pattern = posterior.cell_patterns[entry]
                 if posterior.recorded[pattern] & spanned != spanned:
                     continue
                 whole, power = totals[pattern], posterior.counts[pattern]
@@ -196,8 +194,8 @@ def slice_move(
         cell = cube[corner, 0]
         old, new = (high, new_high) if cube[corner, 1] else (low, new_low)
         state[cell] = max(state[cell] - old + new, TINY)
-        for link in range(posterior.cell_starts[cell], posterior.cell_starts[cell + 1]):
-            pattern = posterior.cell_patterns[link]
+        for entry in range(posterior.cell_starts[cell], posterior.cell_starts[cell + 1]):
+            pattern = posterior.cell_patterns[entry]
             if posterior.recorded[pattern] & spanned == spanned:
                 totals[pattern] = _remainder(totals[pattern], old) + new
 
@@ -244,10 +242,8 @@ def _slice_sample(
     log_length = np.log(length)
     edge = max(log_length + np.log(1 / LINEAR_FROM_CASES), NARROWEST_LINEAR_RANGE)
     low_rate, high_rate = min(low_power, 1.0), min(high_power, 1.0)
-    low_tail, high_tail = (
-        (edge if low_rate < 1 else SHORT_TAIL),
-        (edge if high_rate < 1 else SHORT_TAIL),
-    )
+    low_tail = edge if low_rate < 1 else SHORT_TAIL
+    high_tail = edge if high_rate < 1 else SHORT_TAIL
 
     s = np.log(low) - np.log(high)
     if low <= TINY:  # the true value is somewhere below the floor
@@ -261,7 +257,7 @@ def _slice_sample(
         current = edge - high_tail * np.expm1(high_rate * (edge - s))
 
     start, stop, w, level = -edge - low_tail, edge + high_tail, current, 0.0
-    for attempt in range(MOST_SHRINKAGES):
+    for attempt in range(MOST_STEPS):
         log_density = 0.0
         if s < -edge:
             log_density -= np.log(low_tail * low_rate) + low_rate * (s + edge)

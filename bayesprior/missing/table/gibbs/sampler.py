@@ -1,28 +1,21 @@
-"""Data augmentation on pattern counts, with extra moves where it would crawl.
-
-References
-----------
-Tanner and Wong (1987). The calculation of posterior distributions by data augmentation. JASA 82.
-"""
+"""Data augmentation on pattern counts, with extra moves where it would crawl."""
 
 import numpy as np
 
 from ....core.convergence import Convergence, slowest
 from ....core.dirichlet import dirichlet_draws
 from ....core.settings import Settings
-from ....core.threads import in_threads, pieces
 from ...data.cases import strides
-from ...factors.sampling import SamplerRun, sample_until_converged
-from ...factors.tuning import WARM_UP
+from ...factors.sampling import SamplerRun, augment_data
 from ..exact import exact_draws
 from ..layout import Layout
 from .kernel import advance
 from .moves import FlatPosterior
-from .thresholds import LEAST_IMPUTED_TO_SWAP, MOST_SWAP_DISTANCE, SMALL_PRIOR, THINNINGS
+from .thresholds import LEAST_IMPUTED_TO_SWAP, MOST_SWAP_DISTANCE, SMALL_PRIOR
 
 
 def gibbs_draws(
-    layout: Layout, estimate: np.ndarray, settings: Settings, method: str
+    layout: Layout, estimate: np.ndarray, settings: Settings
 ) -> tuple[np.ndarray, Convergence | None]:
     """Draws (chain * draw, cell) of the distribution within each stratum, given EM's."""
     if not len(layout.informative) or layout.width == 1:  # there is nothing to augment
@@ -36,28 +29,18 @@ def gibbs_draws(
     # Far apart, and with no cell empty, so that R-hat can see a chain that is stuck.
     states = [(expected[cells] + 1) * rng.lognormal(0, 1, cells.sum()) for rng in generators]
 
-    def sweep(draws: int, thin: int) -> np.ndarray:
-        out = np.empty((settings.chains, draws, len(problem.known)))
-        for rows, sweeps in pieces(draws, thin):
+    def sweep(chain: int, sweeps: int, out: np.ndarray) -> None:
+        advance(problem, states[chain], sweeps, out, generators[chain])
 
-            def run_chain(chain: int, rows: slice = rows, sweeps: int = sweeps) -> None:
-                advance(problem, states[chain], sweeps, out[chain, rows], generators[chain])
-
-            in_threads(run_chain, range(settings.chains), settings.cores)
-        return out
-
-    def run(effort: int) -> SamplerRun[np.ndarray]:
-        sweep(WARM_UP, effort)
-        rows = sweep(settings.draws, effort).reshape(settings.size, -1, layout.width)
+    def judged(chains: np.ndarray) -> SamplerRun[np.ndarray]:
+        rows = chains.reshape(settings.size, -1, layout.width)
         rows /= rows.sum(axis=-1, keepdims=True)
-        chains = rows.reshape(settings.chains, settings.draws, -1)
         margins = _margins(rows, layout.shape[layout.block_ends[0] :])
-        return SamplerRun(
-            rows, np.dstack([chains[..., slowest(chains)], margins.reshape(*chains.shape[:2], -1)])
-        )
+        margins = margins.reshape(settings.chains, settings.draws, -1)
+        return SamplerRun(rows, np.dstack([chains[..., slowest(chains)], margins]))
 
     remedy = "Few complete cases inform some cells: use fewer levels or variables, or more prior."
-    rows, diagnostics = sample_until_converged(run, settings, method, remedy, THINNINGS)
+    rows, diagnostics = augment_data(sweep, len(problem.known), judged, settings, remedy)
     if active.all():
         return rows.reshape(settings.size, -1), diagnostics
     draws = np.empty((settings.size, layout.strata, layout.width))

@@ -1,20 +1,12 @@
 """The thresholds of the sampler's compiled steps. Cell values are on the scale of cases."""
 
-# Each attempt starts afresh, so they grow fast and the last costs the most.
-THINNINGS = (1, 2, 6, 20, 80)
-
 # A cell with less imputed mass seldom traps a chain, and nearer levels keep the swaps few.
 LEAST_IMPUTED_TO_SWAP, MOST_SWAP_DISTANCE = 0.3, 20
-
-# Up to here, a uniform draw for each case costs less than a binomial draw for each cell.
-MOST_CASES_DRAWN_SINGLY = 4
 
 # A cell with less prior and no complete case has a spike at 0, so it may be swapped.
 SMALL_PRIOR = 0.5
 # A cell below this holds no case to speak of; a step between two such cells achieves nothing.
 NEAR_EMPTY = 1e-3
-# Below this only its prior shapes a cell's density, so a swap can keep its quantile.
-NEGLIGIBLE = 1e-12
 # Swaps that were always accepted would make the chain periodic, so some are skipped.
 SWAP_SKIP_RATE = 0.25
 
@@ -27,8 +19,6 @@ CEILING_FACTOR = 2
 CEILING_MARGIN = 100
 # A line shorter than this is too near the floor of the cells to be divided accurately.
 SHORTEST_LINE = 1e-200
-# A difference below this share of the whole is rounding error, left by updating sums in place.
-CANCELLATION = 1e-13
 
 # The slice's coordinate is the log odds while both ends hold this many cases, and always within
 # this distance of 0, so that a short line has a middle too.
@@ -36,5 +26,3 @@ LINEAR_FROM_CASES = 0.1
 NARROWEST_LINEAR_RANGE = 2.0
 # The length given to a tail whose power is 1 or more, which holds little mass.
 SHORT_TAIL = 0.5
-# Each shrinkage about halves the interval, so after this many only the current point is left.
-MOST_SHRINKAGES = 100

@@ -15,7 +15,7 @@ from ...totals import TOTAL_LABEL, TOTAL_WORD
 from ..levels import LOOKS_MISSING
 from ..paths import line_error
 from ..tally import ColumnRequest, RawTally
-from ..thresholds import COLUMNS_COMPARED, FEWEST_LABELS, TOTAL_WITHIN
+from ..thresholds import FEWEST_LABELS, NEIGHBOURS_COMPARED, TOTAL_WITHIN
 from .grid import CellGrid, RowBlock
 
 _NUMBER_OR_DATE = re.compile(r"[\W_]*\d[\d\WTZe]*")
@@ -35,7 +35,9 @@ class NonCaseChecks:
     ) -> None:
         self.grid, self.request, self.header_rows = grid, request, header_rows
         self.variables, self.answers = variables, variables[: len(request.answers)]
-        self.compared = sorted({*range(min(len(grid.header.cells), COLUMNS_COMPARED)), *variables})
+        self.compared = sorted(
+            {*range(min(len(grid.header.cells), NEIGHBOURS_COMPARED)), *variables}
+        )
         stated = [*request.missing.values(), *request.levels.values()]
         self.explained = {loose_key(label) for labels in stated for label in labels or ()}
         self.explained |= {"", *LOOKS_MISSING}

@@ -9,14 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .....core.errors import DataError, keyword
+from ...limits import MOST_NAMED
 from ..counting import count_patterns, tally_block
 from ..tally import ColumnRequest, RawTally, find_columns
-from ..thresholds import ROWS_COMPARED
+from ..thresholds import NEIGHBOURS_COMPARED
 from .grid import CellGrid, RowBlock, trimmed
 from .non_cases import NonCaseChecks
 from .numbers import NumberColumn
-
-_RUNS_SHOWN = 8
 
 
 def tally_grid(grid: CellGrid, request: ColumnRequest, header_rows: int | None) -> RawTally:
@@ -93,14 +92,14 @@ def _cases(
             block = block.take(np.delete(np.arange(len(block.lines)), rows))
         if len(block.lines):
             if checks and last is None:
-                checks.check_top(block.take(np.arange(min(len(block.lines), ROWS_COMPARED))))
+                checks.check_top(block.take(np.arange(min(len(block.lines), NEIGHBOURS_COMPARED))))
             if checks:
                 checks.check_block(block)
             yield (last := block)
     if last is None:
         notes.append(f"{grid.name} has no cases.")
     elif checks:
-        checks.check_bottom(last.take(np.arange(len(last.lines))[-ROWS_COMPARED:]))
+        checks.check_bottom(last.take(np.arange(len(last.lines))[-NEIGHBOURS_COMPARED:]))
 
     if empty and len(grid.header.cells) == 1:
         raise _ambiguous(grid, empty)
@@ -174,10 +173,10 @@ def _row_count(lines: Sequence[int]) -> str:
 
 def _line_ranges(lines: Sequence[int]) -> str:
     """Such as "lines 1-3, 7"."""
-    breaks = np.flatnonzero(np.diff(lines) > 1)[:_RUNS_SHOWN] + 1
+    breaks = np.flatnonzero(np.diff(lines) > 1)[:MOST_NAMED] + 1
     runs = np.split(np.asarray(lines), breaks)
     text = ", ".join(
-        f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:_RUNS_SHOWN]
+        f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs[:MOST_NAMED]
     )
-    more = f" and {len(runs[-1]):,} more" if len(runs) > _RUNS_SHOWN else ""
+    more = f" and {len(runs[-1]):,} more" if len(runs) > MOST_NAMED else ""
     return f"{'line' if len(lines) == 1 else 'lines'} {text}{more}"

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..priors.result import PriorSelection
-from .style import COLOURS, GREY, line_style, literal
+from ...priors.result import PriorSelection
+from ..style import COLOURS, GREY, line_style, literal
 
 Style = dict[str, Any]
 INTERVAL, INTERVAL_LABEL = [0.05, 0.95], "90% posterior interval"

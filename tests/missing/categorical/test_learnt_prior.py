@@ -71,13 +71,19 @@ def test_shrinking_many_small_districts_does_not_leave_their_confounding():
     assert abs(gap["mean"]) < 3 * gap["sd"]
 
 
-def test_a_group_of_one_case_or_none_follows_the_regression():
-    frame = world("noise")
-    fit = bp.IncompleteTable(frame, list(frame)).fit(draws=10, random_seed=1)
-    case = frame[frame["y"] == 1].iloc[0].drop("y").to_dict()
-    found = fit.summary("y", case).loc[1]
-    assert found["ci_lower"] < 0.08 < found["ci_upper"] < 0.5
-    assert found["mean"] < 0.25
+def test_a_group_of_one_case_is_that_case_in_a_table_and_the_regressions_in_a_network():
+    frame = world("noise")[[*"abcdefy"]]
+    groups = frame.groupby([*"abcdef"])["y"].agg(["size", "sum"])
+    case = dict(zip("abcdef", groups.query("size == 1 and sum == 1").index[0], strict=True))
+    table, network = (
+        data.fit(draws=100, random_seed=1).summary("y", case).loc[1]
+        for data in (
+            bp.IncompleteTable(frame, list(frame)),
+            bp.IncompleteNetwork(frame, INTO_Y[:6]),
+        )
+    )
+    assert table["mean"] == table["bound_lower"] == pytest.approx(0.75)
+    assert network["ci_lower"] < 0.08 < network["ci_upper"] < 0.5
 
 
 @pytest.mark.long
@@ -110,18 +116,15 @@ def test_an_association_that_no_case_records_is_flagged():
         fit.summary("y", "b")
 
 
-def test_there_is_no_jump_where_the_closed_form_takes_over():
-    def fit(rare):
-        counts = [rare, 70, 30, 150, 90, 60, 200, 100, 40, 71, 80, 50]
-        cells = pd.MultiIndex.from_product([[0, 1], [0, 1], [0, 1, None]], names=list("aby"))
-        frame = cells.to_frame(index=False).assign(n=counts)
-        return bp.IncompleteTable(frame, list("aby"), "n").fit(random_seed=1)
-
-    below, above = fit(9), fit(10)
-    assert (below.method, above.method) == ("laplace", "exact")
-    learnt = below.summary("y", ["a", "b"])
-    flat = bp.IncompleteTable(below.data._source.data, list("aby"), "n", prior=1).fit(draws=1)
-    flat = flat.summary("y", ["a", "b"])
+@pytest.mark.parametrize("rare", [9, 10])
+def test_in_a_well_filled_table_it_is_next_to_a_flat_prior(rare):
+    counts = [rare, 70, 30, 150, 90, 60, 200, 100, 40, 71, 80, 50]
+    cells = pd.MultiIndex.from_product([[0, 1], [0, 1], [0, 1, None]], names=list("aby"))
+    frame = cells.to_frame(index=False).assign(n=counts)
+    learnt, flat = (
+        bp.IncompleteTable(frame, list("aby"), "n", prior=prior).fit().summary("y", ["a", "b"])
+        for prior in (None, 1)
+    )
     assert (abs(learnt["mean"] - flat["mean"]) < 0.2 * flat["sd"]).all()
     assert_allclose(learnt["sd"], flat["sd"], rtol=0.07)
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from ...core.errors import unknown_choice
 from ...density.model.bambi_models import is_sampling_form
-from .. import policy
-from ..mixing.effects import Effect, variable_names
-from ..mixing.mixture_draws import shared_variables
-from ..result import PriorSelection
+from ...priors import policy
+from ...priors.mixing.effects import Effect, variable_names
+from ...priors.mixing.mixture_draws import shared_variables
+from ...priors.result import PriorSelection
 
 
 @dataclass(frozen=True, eq=False)

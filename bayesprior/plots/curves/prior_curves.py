@@ -10,9 +10,9 @@ from ...core.errors import ModelError
 from ...density.marginal_prior import conditional_densities
 from ...density.prior_draws import forward_draws
 from ...evidence.checks.audit import AuditedModel
-from .. import policy
-from ..mixing.posteriors import all_draws, flat
-from ..mixing.weights import log_weights
+from ...priors import policy
+from ...priors.mixing.posteriors import all_draws, flat
+from ...priors.mixing.weights import log_weights
 from .element import Element, split_point_masses
 
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from .. import policy
-from ..conjugate.mixture_prior import MixturePrior
+from ...priors import policy
+from ...priors.conjugate.mixture_prior import MixturePrior
 from .prior_curves import PriorCurves
 
 

@@ -1,0 +1,1 @@
+"""What the plots of priors draw: the curves as arrays, and their styles."""

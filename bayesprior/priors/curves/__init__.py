@@ -1,1 +1,0 @@
-"""What the plots of priors draw, as arrays."""
