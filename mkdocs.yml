@@ -21,9 +21,9 @@ nav:
       - Bayesian networks: networks.md
       - Surveys: surveys.md
       - Blanks in any model: models.md
+      - The model of tables and networks: methods-learnt.md
       - Methods for tables: methods-tables.md
       - Methods for networks: methods-networks.md
-      - Methods for the learnt prior and designs: methods-learnt.md
       - Methods for models: methods-models.md
   - Reference:
       - The command line: command-line.md

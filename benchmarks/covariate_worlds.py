@@ -55,18 +55,6 @@ def missing_confounder(rng, cases=2000):
     return frame.assign(z=np.where(rng.random(cases) < expit(-0.7 + 0.2 * w), np.nan, z))
 
 
-def self_censored(rng, cases):
-    """Three answers, each with four times the odds of a blank when it is 1.
-
-    Their shares are 0.3, 0.285 and 0.3425.
-    """
-    a = rng.random(cases) < 0.3
-    b = rng.random(cases) < np.where(a, 0.6, 0.15)
-    c = rng.random(cases) < np.where(b, 0.7, 0.2)
-    frame = pd.DataFrame({"a": a, "b": b, "c": c}).astype(float)
-    return frame.mask(rng.random(frame.shape) < expit(-1.5 + frame * np.log(4)))
-
-
 def twenty_variables(rng, cases):
     """Related variables of three levels. The last five lack a fifth of their answers, at random.
 

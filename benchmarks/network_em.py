@@ -21,16 +21,19 @@ def main():
     # pyAgrum's smoothing is a pseudo-count for each cell.
     prior = {name: problems.SMOOTHING * len(levels) for name, levels in truth.levels.items()}
 
-    def ours():
-        return bp.IncompleteNetwork(frame, truth, prior=prior).em()
+    def ours(prior):
+        runs = [
+            harness.timed(lambda: bp.IncompleteNetwork(frame, truth, prior=prior).em())
+            for _ in range(8)
+        ]
+        return runs[0][0], np.median([seconds for _, seconds in runs[1:]])  # the first compiles
 
     cases = bp.IncompleteNetwork(frame, truth).cases
-    ours()  # compiles, or loads the compiled kernel
-    runs = [harness.timed(ours) for _ in range(5)]
     run, convert = problems.pyagrum_em(truth, frame, epsilon=1e-4)
     theirs, their_seconds = harness.timed(run)
     found = {
-        "bayesprior": (runs[0][0], np.median([seconds for _, seconds in runs])),
+        "bayesprior, the same prior": ours(prior),
+        "bayesprior, the learnt prior": ours(None),
         "pyAgrum": (convert(theirs), their_seconds),
     }
     results = [

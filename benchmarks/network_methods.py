@@ -12,18 +12,18 @@ from benchmarks import harness
 from benchmarks import network_problems as problems
 
 QUICK = ["complete_case", "family_collapse", "em", "laplace", "gibbs", "default"]
-SELECTING = ["em", "laplace", "default"]  # the others give way to laplace under stated odds
+UNDER_ODDS = ["em", "laplace", "gibbs", "default"]
 PEERS = ["pyAgrum", "pgmpy"]
 # Network, rows, share missing, mechanism, and the methods that end within about a minute.
 GRID = [
     ("asia", 10**3, 0.05, "MAR", [*QUICK, "imputation", "nuts", *PEERS]),
     ("asia", 10**6, 0.5, "MAR", [*QUICK, "imputation"]),
-    ("asia", 10**4, 0.2, "MNAR", [*SELECTING, *PEERS]),
+    ("asia", 10**4, 0.2, "MNAR", [*UNDER_ODDS, *PEERS]),
     ("child", 10**3, 0.5, "MAR", [*QUICK, "imputation", *PEERS]),
-    ("child", 10**5, 0.05, "MNAR", [*SELECTING]),
+    ("child", 10**5, 0.05, "MNAR", UNDER_ODDS),
     ("insurance", 10**3, 0.05, "MAR", [*QUICK, "imputation", *PEERS]),
     ("insurance", 10**4, 0.2, "MAR", [*QUICK, "pgmpy"]),
-    ("alarm", 10**4, 0.2, "MNAR", [*SELECTING]),
+    ("alarm", 10**4, 0.2, "MNAR", UNDER_ODDS),
     ("alarm", 10**5, 0.2, "MAR", QUICK),
     ("alarm", 10**6, 0.2, "MAR", QUICK),
 ]
@@ -78,7 +78,7 @@ def main():
     warm_up()
     results = []
     for name, rows, share, kind, methods in (
-        [("asia", 200, 0.05, "MNAR", [*SELECTING, *PEERS])] if options.quick else grid
+        [("asia", 200, 0.05, "MNAR", [*UNDER_ODDS, *PEERS])] if options.quick else grid
     ):
         truth, rng = problems.true_network(name), np.random.default_rng(1)
         complete = truth.simulate(rows, random_seed=rng)

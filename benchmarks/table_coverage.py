@@ -47,15 +47,6 @@ def tilted(chances):
     return found
 
 
-def selected():
-    """Each answer goes blank on its own, with odds that follow the group and its own value."""
-    x, y = (
-        expit(-1.8 + 0.5 * GROUP + np.log(ODDS[name])[value])
-        for name, value in [("x", X), ("y", Y)]
-    )
-    return recorded({NO_X: x * (1 - y), NO_Y: (1 - x) * y, NEITHER: x * y})
-
-
 def with_shares(chances):
     return chances | {NO_Y: chances[NO_Y].sum(axis=2, keepdims=True) * SHARES}
 
@@ -74,6 +65,7 @@ LOG_ODDS = -2 + 0.8 * GROUP + 1.3 * X
 ONE = recorded({NO_Y: expit(LOG_ODDS)})
 DROPOUT = recorded({NEITHER: 0.08 + 0.1 * GROUP, NO_Y: 0.1 + 0.3 * X})
 ANY = recorded({NEITHER: 0.03 + 0.05 * GROUP, NO_Y: 0.08 + 0.3 * X, NO_X: 0.05 + 0.07 * Y})
+ANY_BY_GROUP = recorded({NEITHER: 0.04, NO_Y: 0.1 + 0.1 * GROUP, NO_X: 0.15 - 0.05 * GROUP})
 SELECTED = recorded({NO_Y: expit(LOG_ODDS + np.log(ODDS["y"])[Y])})
 BY_GROUP = np.array([1, 4])[GROUP]
 BY_ANSWER = BY_GROUP * np.array([1, 1.5, 0.75])[Y]
@@ -97,7 +89,7 @@ SCENARIOS = {
     "dropout: MNAR odds": (tilted(DROPOUT), stated("x", "y"), "auto", None),
     "any: MCAR": (recorded({NEITHER: 0.06, NO_X: 0.14, NO_Y: 0.24}), bp.MCAR(), "auto", None),
     "any: MAR": (ANY, bp.MAR(), "auto", None),
-    "any: MNAR odds": (selected(), stated("x", "y"), "auto", None),
+    "any: MNAR odds": (tilted(ANY_BY_GROUP), stated("x", "y"), "auto", None),
     "any: MAR, weights": (ANY, bp.MAR(), "auto", BY_GROUP),
     "any: MAR, weights, 10% lack the group": (lacking_group(ANY, 0.1), bp.MAR(), "auto", BY_GROUP),
 }

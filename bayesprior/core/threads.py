@@ -50,15 +50,6 @@ def finished_sampling(sampler: Any) -> Any:
         raise
 
 
-def interruptibly[R](work: Callable[[], R]) -> R:
-    """Wait for work that cannot be divided, such as LAPACK's. After Ctrl-C it ends unheeded."""
-    pool = ThreadPoolExecutor(1)
-    try:
-        return result_of(pool.submit(work))
-    finally:
-        pool.shutdown(wait=False)
-
-
 def pieces(draws: int, thin: int) -> Iterator[tuple[slice, int]]:
     """Divide a chain's sweeps into pieces: some draws, and the sweeps to make before each.
 

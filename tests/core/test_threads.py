@@ -94,7 +94,7 @@ def test_an_interrupt_does_not_wait_for_work_that_cannot_be_divided():
     before = signal.signal(signal.SIGUSR1, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            threads.interruptibly(work)
+            threads.result_of(ThreadPoolExecutor(1).submit(work))
         assert not ended.is_set()
     finally:
         released.set()

@@ -162,11 +162,6 @@ class Estimator(ABC):
         """Linearised draws of all the cells and their centre, if queries are answered from them."""
         return None
 
-    @property
-    def regressions(self) -> dict[str, Any] | None:
-        """The learnt ones, by their variables."""
-        return {one.names[-1]: one for factor in self.mar.factors for one in factor.regressions}
-
     def estimate(self, query: Query) -> np.ndarray:
         return self.answer(query).shares[0]
 
@@ -318,10 +313,6 @@ class DirichletEstimator(Estimator):
     @abstractmethod
     def left_to_prior(self) -> float:
         """The share of the cases about which the prior decides alone."""
-
-    @property
-    def regressions(self) -> None:
-        return None
 
     @property
     def is_exact(self) -> bool:  # type: ignore[override]

@@ -325,9 +325,8 @@ class IncompleteNetwork(IncompleteData[NetworkFit]):
         from .model import build_model
 
         estimator, counts = self._estimator, self._dirichlet.counts
-        return build_model(
-            counts, estimator.kernel.tree, as_mechanism(mechanism), estimator.regressions
-        )
+        learnt = None if estimator is self._dirichlet else estimator.mar
+        return build_model(counts, estimator.kernel.tree, as_mechanism(mechanism), learnt)
 
     def _query(
         self, target: Names, given: Given = None, among: Among = None, do: Given = None

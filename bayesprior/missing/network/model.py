@@ -17,7 +17,8 @@ from ..ask.departures import Departure
 from ..ask.mechanisms import Mechanism
 from ..categorical.comparability import ComparabilityCheck, canonical_order
 from ..categorical.indicators import ResponseModel
-from ..factors.pymc_rows import pseudo_counts
+from ..factors.em import FixedPoint
+from ..factors.pymc_rows import row_shares
 from .completion import NetworkCompleter
 from .counts import Counts
 from .junction import expectation
@@ -66,20 +67,20 @@ def _for_numba(op: LogLikelihood, node: Apply, **options: Any) -> tuple[Any, Non
     return numba_njit(_log_likelihood), None
 
 
-def _shapes(structure: Structure, prior: Any) -> tuple[Any, Any]:
+def _shapes(structure: Structure, prior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each stick, the pseudo-counts of its own cell and of the later cells of its row."""
-    blocks, join = structure.rows_by_size.values(), np if isinstance(prior, np.ndarray) else pt
+    blocks = structure.rows_by_size.values()
     later = [prior[rows[:, :0:-1]].cumsum(axis=1)[:, ::-1].ravel() for rows in blocks]
-    return prior[np.concatenate([rows[:, :-1] for rows in blocks], None)], join.concatenate(later)
+    return prior[np.concatenate([rows[:, :-1] for rows in blocks], None)], np.concatenate(later)
 
 
-def _dirichlet_rows(structure: Structure, prior: Any, name: str) -> Any:
+def _dirichlet_rows(structure: Structure, prior: np.ndarray, names: NetworkNaming) -> Any:
     """All the cells, from one vector of Beta sticks.
 
     Sticks stay nearly independent in the posterior, even beside an empty cell, so NUTS needs far
     fewer steps than in the coordinates of ``pm.Dirichlet``.
     """
-    sticks = pm.Beta(name, *_shapes(structure, prior))
+    sticks = pm.Beta(names.new("sticks"), *_shapes(structure, prior))
     taken, left = pt.log(sticks), pt.log1p(-sticks)
     arrays, start = [], 0
     for size, rows in structure.rows_by_size.items():
@@ -91,11 +92,19 @@ def _dirichlet_rows(structure: Structure, prior: Any, name: str) -> Any:
     return pt.exp(pt.concatenate(arrays))[places]
 
 
+def _learnt_rows(learnt: Any, names: NetworkNaming) -> Any:
+    factors = [
+        row_shares(names.new(f"sticks_{at}"), rows, state[rows.size :]).ravel()
+        for at, (rows, state) in enumerate(zip(learnt.factors, learnt.states, strict=True))
+    ]
+    return pt.concatenate(factors)[learnt.kernel.places.argsort()]
+
+
 def answers_model(counts: Counts, tree: JunctionTree, start: np.ndarray | None) -> pm.Model:
     """The tables alone, for a sampler: the indicator submodel does not change their posterior."""
     names = NetworkNaming(counts.structure)
     with graph_work(), pm.Model(model=None) as model:
-        cells = _dirichlet_rows(counts.structure, counts.prior, names.new("sticks"))
+        cells = _dirichlet_rows(counts.structure, counts.prior, names)
         cells = pt.maximum(pm.Deterministic(names.new("cells"), cells), TINY)
         answers = LogLikelihood()(cells, tree.at_roots(counts.mass), *tree.schedule)[0]
         pm.Potential(names.new("patterns"), answers)
@@ -106,9 +115,9 @@ def answers_model(counts: Counts, tree: JunctionTree, start: np.ndarray | None) 
 
 
 def build_model(
-    counts: Counts, tree: JunctionTree, mechanism: Mechanism, regressions: dict[str, Any] | None
+    counts: Counts, tree: JunctionTree, mechanism: Mechanism, learnt: FixedPoint | None
 ) -> pm.Model:
-    """With ``regressions`` the prior is the learnt one."""
+    """The prior is that of ``counts``, or else the ``learnt`` one."""
     structure, cases, names = counts.structure, counts.cases, NetworkNaming(counts.structure)
     departures, response = mechanism.departures(cases), ResponseModel(cases, mechanism)
     # Every structure must observe the same vector, whatever the order of its nodes.
@@ -127,14 +136,11 @@ def build_model(
 
     check = ComparabilityCheck.of(mechanism, cases, response.depends_on_nothing)
     with graph_work(), pm.Model(coords=names.coords, model=None) as model:
-        prior: Any = counts.prior
-        if regressions is not None:
-            tables = (
-                pseudo_counts(f"{names.table(name)}_coefficients", structure.table_shape(node), own)
-                for node, (name, own) in enumerate((n, regressions.get(n)) for n in structure.nodes)
-            )
-            prior = pt.concatenate([table.ravel() for table in tables])
-        cells = final = _dirichlet_rows(structure, prior, names.new("sticks"))
+        cells = final = (
+            _learnt_rows(learnt, names)
+            if learnt
+            else _dirichlet_rows(structure, counts.prior, names)
+        )
         chances = response.to_pymc(
             names.new("missing_rate"), names.new("indicator"), of_blanks=True
         )
@@ -142,7 +148,7 @@ def build_model(
             # The indicators' rates make the number of each kind of blank uncertain.
             mass = counts.mass * pt.prod((chances / response.mean_chances)[places], axis=0)
             values = [one.to_pymc(names.name(one), names.dims_of(one.axes)) for one in departures]
-            final = _completed(counts, departures, values, pt.maximum(cells, TINY), mass, prior)
+            final = _completed(counts, departures, values, pt.maximum(cells, TINY), mass)
         for node, name in enumerate(structure.nodes):
             table = final[structure.offsets[node] : structure.offsets[node + 1]]
             table = table.reshape(structure.table_shape(node))
@@ -160,7 +166,7 @@ def build_model(
 
 
 def _completed(
-    counts: Counts, departures: Sequence[Departure], values: Any, cells: Any, mass: Any, prior: Any
+    counts: Counts, departures: Sequence[Departure], values: Any, cells: Any, mass: Any
 ) -> Any:
     """MAR's tables, moved as ``Shift`` moves a draw."""
     structure, expected = counts.structure, []
@@ -176,5 +182,5 @@ def _completed(
         tables = completer.cells(cells, values, join=pt)
         expected.append(LogLikelihood()(tables, at_roots, *completer.tree.schedule)[1][: len(row)])
     before, after = expected
-    moved = pt.maximum(cells * row_totals(before + prior) + after - before, TINY)
+    moved = pt.maximum(cells * row_totals(before + counts.prior) + after - before, TINY)
     return moved / row_totals(moved)

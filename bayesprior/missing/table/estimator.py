@@ -150,7 +150,7 @@ class TableEstimator(Estimator):
             return (last[1](mass + step * change).shares - found.shares) / step
 
         width = max(len(mass), transposed.shape[0], found.width)
-        is_plain = self.regressions and not query.adjust
+        is_plain = len(self.mass) == len(self.cases.codes) and not query.adjust  # no stated prior
         return Answer(found.shares, influence, width, response if is_plain else None)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -220,7 +220,7 @@ class TableEstimator(Estimator):
         return np.broadcast_to(complete_cases(self.cases, query)[:, None] > 0, query.shape)
 
     def describe(self) -> str:
-        found = [one.describe() for one in (self.regressions or {}).values()]
+        found = [one.describe() for factor in self.mar.factors for one in factor.regressions]
         if len(found) > 4:
             found[4:] = [f"and {len(found) - 4} more regressions"]
         return f"Prior: learnt. {'; '.join(found) or 'Each group has one pseudo-case'}."

@@ -228,7 +228,8 @@ class IncompleteTable(IncompleteData[Fit]):
         from .model import build_model
 
         layout, estimator = self._dirichlet.layout, self._estimator
-        own = as_mechanism(mechanism), as_names(given), estimator.regressions
+        learnt = estimator.mar if self._stated is None else None
+        own = as_mechanism(mechanism), as_names(given), learnt
         return build_model(self.cases, layout, *own, estimator.estimate_within)
 
     def _replicated(self, fit: Fit, rng: np.random.Generator) -> Any:

@@ -1,7 +1,7 @@
 """An incomplete table as a PyMC model, with the missing cells summed out."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,9 +16,10 @@ from ...density.model.marks import marked
 from ..ask.mechanisms import Mechanism
 from ..categorical.comparability import ComparabilityCheck
 from ..categorical.indicators import ResponseModel
-from ..data.cases import Cases
-from ..factors.pymc_rows import pseudo_counts
-from ..factors.regression import Regression
+from ..data.cases import Cases, all_codes
+from ..factors.em import FixedPoint
+from ..factors.pymc_rows import row_shares
+from ..factors.rows import DirichletRows, LearntRows
 from .completions import Tilt
 from .layout import Layout
 from .naming import (
@@ -40,10 +41,10 @@ def build_model(
     layout: Layout,
     mechanism: Mechanism,
     given: Sequence[str],
-    regressions: Mapping[str, Regression] | None,
+    learnt: FixedPoint | None,
     estimate: Callable[[], np.ndarray],
 ) -> pm.Model:
-    """The margin of ``given`` is fixed. With ``regressions`` the prior is the learnt one.
+    """The margin of ``given`` is fixed. The prior is the layout's, or else the ``learnt`` one.
 
     ``estimate`` gives EM's, of the flat cells within the strata.
     """
@@ -69,7 +70,7 @@ def build_model(
     check = ComparabilityCheck.of(mechanism, cases, response.depends_on_nothing)
     check = replace(check, given=frozenset(given))
     with graph_work(), pm.Model(coords={**naming.coords, PATTERN: labels}, model=None) as model:
-        within = _cells(cases, layout, cell_group, regressions)
+        within = _cells(cases, layout, cell_group, learnt)
         rates = possible.rates(response.to_pymc(RESPONSE_RATES, RATE, of_blanks=False))
         probabilities = patterns.totals(within) * rates
         if cases.weights is not None:  # pm.Multinomial would truncate the fractions
@@ -104,9 +105,7 @@ def build_model(
     return model
 
 
-def _cells(
-    cases: Cases, layout: Layout, group: np.ndarray, regressions: Mapping[str, Regression] | None
-) -> Any:
+def _cells(cases: Cases, layout: Layout, group: np.ndarray, learnt: FixedPoint | None) -> Any:
     """The flat cells, summing to 1 in each group."""
 
     def by_group(name: str, prior: np.ndarray, own: np.ndarray) -> Any:
@@ -117,18 +116,20 @@ def _cells(
         shares = pm.Dirichlet(name, rows) if rows.shape[1] > 1 else pt.ones(rows.shape)
         return shares.ravel()[np.argsort(order)]
 
-    if regressions is None or not cases.incomplete:
+    if learnt is None or not cases.incomplete:
         return by_group(CELLS, layout.prior, group)
     cells = pt.ones(1)
     if layout.strata > 1:
         cells = by_group(
             f"{CELLS}_0", layout.rows(layout.prior).sum(axis=1), group[:: layout.width]
         )
-    for at, name in enumerate(cases.blank_order, start=1):
-        shape = layout.shape[: len(cases.always_observed) + at]
-        if shape[-1] > 1:
-            prior = pseudo_counts(f"{CELLS}_{at}_coefficients", shape, regressions.get(name))
-            cells = (cells[:, None] * pm.Dirichlet(f"{CELLS}_{at}", prior)).ravel()
+    for at, (held, state) in enumerate(zip(learnt.factors, learnt.states, strict=True), start=1):
+        *parents, levels = layout.shape[: len(cases.always_observed) + at]
+        units = np.ones(math.prod(parents))  # of every row, and not only those that cases reach
+        rows = DirichletRows(np.outer(np.ones(levels) / levels, units), units)
+        for regression in held.regressions:
+            rows = LearntRows([replace(regression, codes=all_codes(parents))], units)
+        cells = (cells * row_shares(f"{CELLS}_{at}", rows, state[held.size :])).T.ravel()
     return pm.Deterministic(CELLS, cells)
 
 

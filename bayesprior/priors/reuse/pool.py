@@ -113,7 +113,7 @@ class Pool:
 
         Even weights among the pooled draws cannot rule out a mode where there are no draws. But a
         weight needs no likelihood, so it can be found anywhere: here at draws from the prior
-        itself, and far out in the tails of the pool. If it is small all_draws, the anchors would
+        itself, and far out in the tails of the pool. If it is small everywhere, the anchors would
         have visited any region that matters.
         """
         for some in batched(priors, policy.PRIORS_AT_ONCE):

@@ -1,7 +1,10 @@
 """The default prior, on data with more cells than cases."""
 
+import math
+
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
@@ -87,6 +90,7 @@ def test_a_group_of_one_case_is_that_case_in_a_table_and_the_regressions_in_a_ne
 
 
 @pytest.mark.long
+@pytest.mark.filterwarnings("ignore:The graph conflicts")  # as that prior makes it
 @pytest.mark.parametrize("kind", ["table", "network"])
 def test_a_stated_prior_says_how_much_it_decides_and_a_sampler_gives_way(kind):
     frame = world("noise").drop(columns="h")
@@ -217,12 +221,20 @@ def test_uncertain_shares_have_the_variance_of_the_closed_form():
 
 
 @pytest.mark.long
-def test_the_models_of_sparse_data_have_the_learnt_prior():
-    frame = world("noise").head(300)
-    for data in (bp.IncompleteTable(frame, [*"abcdey"]), bp.IncompleteNetwork(frame, INTO_Y[:5])):
-        model = data.model()
-        assert any(rv.name.endswith("_coefficients") for rv in model.free_RVs)
-        assert np.isfinite(model.compile_logp(mode="FAST_COMPILE")(model.initial_point()))
+def test_the_models_of_sparse_data_have_the_posterior_of_the_fit():
+    frame = world("main effects").head(300)
+    frame["y"] = frame["y"].mask((frame["y"] == 0) & (frame["c"] == 0), 2)
+    for data in (bp.IncompleteTable(frame, [*"abdey"]), bp.IncompleteNetwork(frame, INTO_Y[:4])):
+        options = {"draws": 500, "tune": 500, "chains": 2, "random_seed": 1, "progressbar": False}
+        drawn = pm.sample(model=data.model(), **options)["posterior"]
+        if isinstance(data, bp.IncompleteTable):
+            joint = drawn["probability"].sum([*"bde"])
+        else:
+            joint = math.prod(drawn[f"p_{name}"] for name in "abcdy").sum([*"bcd"])
+        shares = (joint / joint.sum("y")).stack(entry=["a", "y"])
+        found = data.fit(random_seed=1).summary("y", "a")
+        assert (abs(shares.mean(("chain", "draw")).values - found["mean"]) < found["sd"] / 2).all()
+        assert_allclose(shares.std(("chain", "draw")), found["sd"], rtol=0.25)
 
 
 @pytest.mark.long

@@ -25,7 +25,7 @@ def test_structures_with_their_nodes_in_any_order_have_the_closed_form():
         "apart": (nx.DiGraph({"b": [], "a": []}), log_row(10, 10) + log_row(13, 7)),
     }
     models = {
-        name: bp.IncompleteNetwork(COUNTS, graph, count="n").model()
+        name: bp.IncompleteNetwork(COUNTS, graph, count="n", prior=1).model()
         for name, (graph, _) in structures.items()
     }
     table = bp.select_prior(models, method="smc", random_seed=1, progressbar=False).table

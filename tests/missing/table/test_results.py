@@ -77,7 +77,7 @@ def test_any_names_and_labels_serve(names, tmp_path):
     xr.testing.assert_allclose(loaded.probability(answer, group), fit.probability(answer, group))
     assert loaded.probability(answer, group).shape == (4, 10, 2, 3)
     assert len(bp.compare_fits({"one": loaded}, answer, group)) == 6
-    assert len(table.model(shy).free_RVs) == 3
+    assert len(table.model(shy).free_RVs) == 5
     assert "<b>" not in fit._repr_html_() + table._repr_html_()
     assert len(table.sensitivity(answer, given=group, odds={answer: {1: [1, 2]}}).table) == 12
 
