@@ -147,6 +147,8 @@ class FixedPoint:
             point = point.solved(ROUGH_TOLERANCE)
             own = zip(point._each(), self._by_factor(recorded), strict=True)
             found = [rows.relearnt(state, n, known, order) for (rows, state, n), known in own]
+            if all(new is old for (new, _), old in zip(found, point.factors, strict=True)):
+                break
             point = replace(point, factors=[f for f, _ in found], states=[s for _, s in found])
         return point
 

@@ -55,14 +55,19 @@ def relearnt(
     cases, terms = counts.sum(axis=0), list(regression.terms)
     mains = sorted({term.axes[0] for term in terms if len(term.axes) == 1})
     order = min(order, len(mains), 2 + (math.comb(len(mains), 3) <= MOST_TRIPLES))
-    if order > 1 or min(term.least.min() for term in terms) < WIDE_VARIANCE:
+    strength = _strength(recorded, expected)
+    is_pooled = min(term.least.min() for term in terms) < WIDE_VARIANCE
+    if len(mains) < 2 and not is_pooled:
+        is_same = math.isclose(strength, regression.strength)  # and it has nothing else to learn
+        return regression if is_same else replace(regression, strength=strength)
+    if order > 1 or is_pooled:
         terms, taken = _variances(regression, coefficients, regression.information(cases, expected))
         candidates = [axes for size in range(2, order + 1) for axes in combinations(mains, size)]
         found = _interactions(regression, candidates, taken, counts, expected)
         for at, term in enumerate(terms):
             terms[at] = term._replace(variances=term.variances + found.pop(term.axes, 0))
         terms += [Term(axes, np.full(2, new), np.zeros(2)) for axes, new in found.items()]
-    return replace(regression, terms=tuple(terms), strength=_strength(recorded, expected))
+    return replace(regression, terms=tuple(terms), strength=strength)
 
 
 def _variances(

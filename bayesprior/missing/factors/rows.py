@@ -14,6 +14,7 @@ References
 Williams, D. A. (1982). Extra-binomial variation in logistic linear models. Applied Statistics 31.
 """
 
+import operator
 from collections.abc import Sequence
 from copy import copy
 from itertools import pairwise
@@ -197,6 +198,8 @@ class LearntRows(DirichletRows):
             own = self._coefficients(state)[:, columns]
             regressions.append(relearnt(one, own, *(x[:, rows] for x in arrays), order=order))
             parts += [own, np.zeros((len(own), regressions[-1].widths.sum() - own.shape[1]))]
+        if all(map(operator.is_, regressions, self.regressions)):
+            return self, state
         return LearntRows(regressions, self.units), np.append(state[: self.size], np.hstack(parts))
 
 
@@ -296,5 +299,6 @@ def _slices(sizes: Sequence[int]) -> list[slice]:
 
 
 def _log_shares(counts: np.ndarray) -> np.ndarray:
-    counts = np.maximum(counts, TINY)
-    return np.log(np.maximum(counts / counts.sum(axis=0), TINY)).ravel()
+    shares = np.maximum(counts, TINY)
+    shares /= shares.sum(axis=0)
+    return np.log(np.maximum(shares, TINY, out=shares), out=shares).ravel()

@@ -17,7 +17,7 @@ import numpy as np
 from ...core.errors import DataError
 from ..ask.bounds import Tally, tally
 from ..ask.query import Query
-from ..data.cases import MISSING, Cases, strides
+from ..data.cases import MISSING, Cases
 from ..data.limits import MOST_COUNTS
 from ..data.weights import case_weight, scaled_weights
 from .frames import table_array
@@ -28,8 +28,7 @@ _SIMULATED_CASES = 4000  # give a share of 1% to within a sixth of itself
 
 
 class CellCounts(NamedTuple):
-    certain: np.ndarray  # the prior, plus the cases that record the cell's whole family
-    possible: np.ndarray  # the other cases that can be completed to the cell
+    possible: np.ndarray  # the cases with blanks that can be completed to the cell
     lower: np.ndarray
     upper: np.ndarray
 
@@ -92,41 +91,48 @@ class Counts:
         self.stated_prior = stated_prior
         (self.mass, squares), self.case_weights = scaled_weights(cases), np.ones(structure.size)
         if cases.weights is not None:
-            self.case_weights = case_weight(self._in_rows(self.mass), self._in_rows(squares))
+            self.case_weights = case_weight(
+                *(self._in_cells(x, True) for x in (self.mass, squares))
+            )
         self.prior = stated_prior * self.case_weights
 
-    def _in_rows(self, mass: np.ndarray) -> np.ndarray:
-        """For each cell, the mass of the patterns that are known to be in its row."""
+    def _in_cells(self, mass: np.ndarray, of_rows: bool = False) -> np.ndarray:
+        """For each cell, the mass of the patterns that are known to be in it, or in its row."""
         structure, totals = self.structure, []
         for node, family in enumerate(structure.families):
-            *shape, levels = structure.table_shape(node)
-            codes = self.cases.codes[:, family[:-1]]
-            known = (codes > MISSING).all(axis=1)
-            rows = codes[known] @ strides(shape)
-            totals.append(np.bincount(rows, mass[known], math.prod(shape)).repeat(levels))
+            shape = structure.table_shape(node)[: -1 if of_rows else None]
+            place = np.zeros(len(mass), dtype=np.intp)
+            for member, levels in zip(family, shape, strict=False):
+                place *= levels + 1
+                place += self.cases.codes[:, member] + 1 if levels > 1 else 1
+            slots = np.bincount(place, mass, math.prod(levels + 1 for levels in shape))
+            known = slots.reshape([levels + 1 for levels in shape])[(np.s_[1:],) * len(shape)]
+            totals.append(known.repeat(structure.shape[node] if of_rows else 1))
         return np.concatenate(totals)
 
-    def tally(self, node: int, query: Query, mass: np.ndarray | None = None) -> Tally:
+    @cached_property
+    def certain(self) -> np.ndarray:
+        """The prior, plus the cases that record each cell's whole family."""
+        return self.prior + self._in_cells(self.mass)
+
+    def tally(self, node: int, query: Query) -> Tally:
         """The counts behind the sharp bounds of a query about this node's table."""
         prior = select_cells(self.structure, self.prior, node, query)
-        return tally(self.cases, query, prior, self.mass if mass is None else mass)
-
-    def _count(self, mass: np.ndarray) -> CellCounts:
-        by_node = []
-        for node, name in enumerate(self.structure.nodes):
-            query = Query.parse(self.structure.levels, name, self.structure.parents[name])
-            found = self.tally(node, query, mass)
-            by_node.append(np.reshape([found.yes, found.up, *found.share_bounds()], (4, -1)))
-        return CellCounts(*np.concatenate(by_node, axis=1))
+        return tally(self.cases, query, prior, self.mass)
 
     @cached_property
     def cells(self) -> CellCounts:
-        return self._count(self.mass)
+        by_node = []
+        for node, name in enumerate(self.structure.nodes):
+            query = Query.parse(self.structure.levels, name, self.structure.parents[name])
+            found = self.tally(node, query)
+            by_node.append(np.reshape([found.up, *found.share_bounds()], (3, -1)))
+        return CellCounts(*np.concatenate(by_node, axis=1))
 
     def share_in_empty_rows(self) -> float:
         """The largest share of a node's cases that fall in rows with under half a case."""
         structure, shares = self.structure, [0.0]
-        certain = self.cells.certain
+        certain = self.certain
         cases = simulated_codes(
             structure, structure.normalised(certain), _SIMULATED_CASES, np.random.default_rng(0)
         )
@@ -148,12 +154,11 @@ class Counts:
 
     def complete_cases(self) -> np.ndarray:
         """The prior plus the cases that record every node."""
-        return self._count(self.mass * self.cases.is_complete).certain
+        return self.prior + self._in_cells(self.mass * self.cases.is_complete)
 
     def recorded(self, counts: np.ndarray) -> np.ndarray:
         """For each cell, how many of these cases record its row's whole family."""
-        counted = self._count(counts).certain - self.prior
-        return np.rint(self.structure.row_totals(counted)).astype(np.int64)
+        return np.rint(self.structure.row_totals(self._in_cells(counts))).astype(np.int64)
 
     def collapsed(self) -> np.ndarray:
         """Bound and Collapse in each family alone, as Dirichlet parameters in units of mass.
@@ -161,7 +166,7 @@ class Counts:
         The mean mixes the extreme distributions, which give all possible cases to one level, in
         the shares of the complete families. Only those count towards the precision.
         """
-        certain, possible, _, _ = self.cells
+        certain, possible = self.certain, self.cells.possible
         known = self.structure.row_totals(certain)
         weights = certain / known / (known + possible)
         return known * (certain * self.structure.row_totals(weights) + weights * possible)

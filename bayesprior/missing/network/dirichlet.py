@@ -31,6 +31,9 @@ class DirichletNetwork(NetworkEstimator, DirichletEstimator):
         super().__init__(structure, cases)
         self.counts = Counts(structure, cases, prior)
 
+    def _stack_of(self, node: int) -> int:
+        return self.structure.shape[node]
+
     def _factors(self, filled: np.ndarray, squares: np.ndarray) -> list[DirichletRows]:
         counts = self.counts
         return [DirichletRows(counts.prior[at], counts.case_weights[at[0]]) for at in self._places]
@@ -97,7 +100,7 @@ class DirichletNetwork(NetworkEstimator, DirichletEstimator):
         node, rows = table_asked(self.structure, query), posterior.arrays.get("concentration")
         method, departures, _ = posterior.plan
         if method == "collapse" and self.has_closed_form and not departures:
-            rows = self.counts.cells.certain
+            rows = self.counts.certain
         if node is None or rows is None:
             return None
         mass = select_cells(self.structure, rows, node, query)
@@ -128,7 +131,7 @@ class DirichletNetwork(NetworkEstimator, DirichletEstimator):
             return draws if pivot is None else relabel(structure, unnamed, draws, pivot)
 
         if method == "gibbs":
-            first = [counts.cells.certain + 1]  # the complete families are wider than the posterior
+            first = [counts.certain + 1]  # the complete families are wider than the posterior
             if rarely_recorded(counts):  # a chain would never leave a minor mode, so each gets one
                 modes = {round(point.objective, 2): point for point in self._modes}
                 first = [self._expected_counts(point) + 1 for point in modes.values()]
@@ -143,7 +146,7 @@ class DirichletNetwork(NetworkEstimator, DirichletEstimator):
             draws, diagnostics, stats = sample_by_pymc(method, model, name, settings, REMEDY)
             return relabelled(draws), diagnostics, stats, {}
         by_counting = {"family_collapse": counts.collapsed, "complete_case": counts.complete_cases}
-        rows = by_counting[method]() if method in by_counting else counts.cells.certain
+        rows = by_counting[method]() if method in by_counting else counts.certain
         draws = row_draws(structure, rows, (settings.chains, settings.draws), settings.rng)
         return draws, None, None, {"concentration": rows}
 

@@ -61,10 +61,13 @@ class NetworkEstimator(Estimator):
     def _stacks(self) -> list[list[int]]:
         """Nodes whose tables can lie end to end in one factor."""
         found: dict[Any, list[int]] = {}
-        for node, levels in enumerate(self.structure.shape):
-            key = levels, has_regression(self.structure.table_shape(node))
-            found.setdefault(key if levels <= FEW_LEVELS else node, []).append(node)
+        for node in range(len(self.structure.nodes)):
+            found.setdefault(self._stack_of(node), []).append(node)
         return list(found.values())
+
+    def _stack_of(self, node: int) -> Any:
+        shape = self.structure.table_shape(node)
+        return (shape[-1], has_regression(shape)) if shape[-1] <= FEW_LEVELS else node
 
     @cached_property
     def _places(self) -> list[np.ndarray]:
@@ -100,7 +103,7 @@ class NetworkEstimator(Estimator):
     def first_points(self, cores: int | None = None) -> list[FixedPoint]:
         """Where EM sets out from. Nodes that are seldom seen make local modes, and need several."""
         kernel, counts, found = replace(self.kernel, cores=cores), self.counts, []
-        recorded = np.maximum(counts.cells.certain - counts.prior, 0)[kernel.places]
+        recorded = np.maximum(counts.certain - counts.prior, 0)[kernel.places]
         for cells in self._starts():
             completed = kernel(np.log(cells[kernel.places]))
             filled = squares = completed.expect(self.mass)[1]

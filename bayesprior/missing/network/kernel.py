@@ -1,6 +1,6 @@
 """The junction tree as an E step. Its derivatives are finite differences of the tree's passes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -24,9 +24,15 @@ class TreeKernel:
     split: Any = None
     odds: Any = ()
     cores: int | None = None
+    _last: list[Any] = field(default_factory=lambda: [(None, None)], init=False)
 
     def at_roots(self, mass: np.ndarray) -> np.ndarray:
-        return self.tree.at_roots(mass if self.split is None else self.split @ mass)
+        known, cases = self._last[0]
+        if known is not mass:
+            cases = self.tree.at_roots(mass if self.split is None else self.split @ mass)
+        if mass.ndim == 1:  # EM passes the same at every step
+            self._last[0] = mass, cases
+        return cases
 
     def __call__(self, log_cells: np.ndarray) -> "TreeCompleted":
         cells = np.append(np.empty(len(self.places)), self.odds)

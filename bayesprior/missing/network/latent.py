@@ -29,7 +29,7 @@ def starts(counts: Counts) -> np.ndarray:
     extra = np.full((1, counts.structure.size), 0.5)
     if rarely_recorded(counts):
         extra = np.random.default_rng(0).uniform(0.1, 0.9, (EM_STARTS, counts.structure.size))
-    return counts.structure.normalised(counts.cells.certain + extra)
+    return counts.structure.normalised(counts.certain + extra)
 
 
 def rarely_recorded(counts: Counts) -> list[int]:

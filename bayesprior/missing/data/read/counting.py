@@ -40,7 +40,9 @@ def _can_group(kind: pa.DataType) -> bool:
 def condensed(tally: RawTally, request: ColumnRequest) -> RawTally:
     """One row for each distinct pattern. Too many levels, as of an id, are refused at once."""
     columns = [
-        pd.factorize(column) if name in request.ids else factorized(column, name in request.levels)
+        pd.factorize(column)
+        if name in request.ids
+        else factorized(column, name in request.levels, name)
         for name, column in tally.answers.items()
     ]
     codes = np.array([own for own, _ in columns]).T

@@ -20,7 +20,10 @@ def library_of(data: object) -> str | None:
 def tally_frame(frame: Any, request: ColumnRequest) -> RawTally:
     library = library_of(frame)
     header = frame.collect_schema().names() if library == "polars" else list(frame.columns)
-    names = [header[position] for position in find_columns(header, request.columns)]
+    positions = find_columns(header, request.columns)
+    if library == "pandas":
+        return tally_rows(frame.take(positions, axis="columns"), request)
+    names = [header[position] for position in positions]
     if library == "dask":
         import dask
 
@@ -28,11 +31,9 @@ def tally_frame(frame: Any, request: ColumnRequest) -> RawTally:
         count = dask.delayed(lambda rows: condensed(tally_rows(rows, request), request))
         parts = [count(part) for part in frame[names].to_delayed()]
         return RawTally.joined(dask.compute(*parts))
-    if library == "polars":
-        import polars as pl
+    import polars as pl
 
-        frame = frame.select(pl.selectors.by_name(names))
-    return tally_rows(to_pandas(frame)[names], request)
+    return tally_rows(to_pandas(frame.select(pl.selectors.by_name(names)))[names], request)
 
 
 def to_pandas(frame: Any) -> pd.DataFrame:

@@ -57,8 +57,8 @@ def _check_level_count(name: str, found: int, declared: bool, spellings: bool = 
 
 def read_column(column: pd.Series, counts: np.ndarray, rules: ColumnRules) -> CodedColumn:
     """Code one column of a tally."""
-    raw_codes, values = factorized(column.rename(rules.name), rules.levels is not None)
-    raw_codes, raw = raw_codes.astype(np.intp), [as_label(value) for value in values]
+    raw_codes, values = factorized(column, rules.levels is not None, rules.name)
+    raw_codes, raw = raw_codes.astype(np.intp), [*map(as_label, values.tolist())]
     blanks, *cells = np.bincount(raw_codes + 1, weights=counts, minlength=len(raw) + 1)
 
     missing_labels = Counter({"": int(blanks)})
@@ -94,16 +94,16 @@ def read_column(column: pd.Series, counts: np.ndarray, rules: ColumnRules) -> Co
     return CodedColumn(levels, recode[raw_codes], dict(+missing_labels), notes)
 
 
-def factorized(column: pd.Series, declared: bool) -> tuple[np.ndarray, pd.Index]:
+def factorized(column: pd.Series, declared: bool, name: str) -> tuple[np.ndarray, pd.Index]:
     """Each cell's position among the column's distinct values, or -1 for a null."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
-        codes, values = column.cat.codes.to_numpy(), column.cat.categories
+    if isinstance(array := column.array, pd.Categorical):
+        codes, values = array.codes, array.categories
     else:
         try:
             codes, values = pd.factorize(column)
         except (TypeError, NotImplementedError) as error:
-            raise DataError(f"{column.name!r} must hold one label in each cell: {error}") from None
-    _check_level_count(str(column.name), len(values), declared, spellings=True)
+            raise DataError(f"{name!r} must hold one label in each cell: {error}") from None
+    _check_level_count(name, len(values), declared, spellings=True)
     return codes, values
 
 

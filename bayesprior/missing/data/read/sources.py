@@ -79,10 +79,11 @@ def read_cases(
     _check_totals(tally)
 
     codes = np.empty((len(counts), len(names)), dtype=CODE, order="F")
-    found, missing_labels, notes = {}, {}, list(tally.notes)
+    found, missing_labels, notes, ordered = {}, {}, list(tally.notes), []
     for axis, name in enumerate(names):
         rules = ColumnRules(name, tally.missing[name], declared.get(name), from_file)
-        column = read_column(tally.answers[name], counts, rules)
+        column = read_column(answers := tally.answers[name], counts, rules)
+        ordered += [name] if getattr(answers.dtype, "ordered", False) else []
         found[name], codes[:, axis], missing_labels[name] = column[:3]
         notes += column.notes
     notes += _unused_missing_labels(request, tally.missing, missing_labels)
@@ -94,10 +95,8 @@ def read_cases(
     if survey_weights is None and survey.ids:
         weights = squared = totals[:, 0]
     stated = {name: list(map(as_label, listed[name] or ())) for name in names}
-    dtypes = tally.answers.dtypes
-    ordered = tuple(name for name in names if getattr(dtypes[name], "ordered", False))
-    described = missing_labels, tuple(notes), stated
-    cases = Cases(found, codes, totals[:, 0], weights, squared, *described, None, ordered).merged()
+    described = missing_labels, tuple(notes), stated, None, tuple(ordered)
+    cases = Cases(found, codes, totals[:, 0], weights, squared, *described).merged()
     if not survey.ids and not survey.replicates:
         return cases
     pattern = np.full(len(counts), -1)

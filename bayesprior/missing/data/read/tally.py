@@ -144,7 +144,8 @@ def tally_rows(
             row = int(np.argmin(usable))
             raise _bad_number(role, name, place(rows.index[row]), column.iloc[row], values[row])
         numbers[role] = values
-    answers, counts = rows[list(request.variables)], numbers.pop("count", np.ones(len(rows)))
+    answers = rows.iloc[:, : len(request.variables)]
+    counts = numbers.pop("count", np.ones(len(rows)))
     if (weights := numbers.pop("survey_weights", None)) is None:
         return RawTally(answers, counts[:, None], (), request.missing)
     with np.errstate(over="ignore", invalid="ignore"):  # refused when the totals are checked

@@ -31,7 +31,7 @@ def completed_tables(counts: Counts, nodes: Collection[int], most: int) -> np.nd
         if fillings > most or (completions := completions * comb(size + fillings - 1, size)) > most:
             return None
 
-    totals = counts.cells.certain[None]
+    totals = counts.certain[None]
     for row, size in zip(incomplete[first], sizes, strict=True):
         added = _added_counts(counts, nodes, columns, counts.cases.codes[row])
         totals = (totals[:, None] + _compositions(size, len(added)) @ added).reshape(
