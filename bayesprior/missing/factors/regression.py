@@ -20,6 +20,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import linalg, sparse
 
+from ...core.dirichlet import TINY
 from ..data.cases import MISSING, Cases
 from ..data.limits import chunks
 from ..data.weights import scaled_weights
@@ -201,20 +202,30 @@ def _known_of_levels(cases: Cases, factor: str, names: Sequence[str]) -> np.ndar
     The means are those of the other predictors, among the cases that record the variable.
     """
     level, size, mass = cases.column(factor), len(cases.levels[factor]), scaled_weights(cases)[0]
-    is_blank = cases.column(names[-1]) == MISSING
+    is_blank, trend = cases.column(names[-1]) == MISSING, _trend(cases, factor)
+    line = np.column_stack([np.ones(size), trend])
 
-    def means(codes: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def means(codes: np.ndarray, values: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
+        """About the trend: in full, and only as far as they differ beyond chance."""
         known = (level > MISSING) & (codes > MISSING)
         place = level[known].astype(np.intp) * len(values) + codes[known]
         table = np.bincount(place, weights[known], size * len(values)).reshape(size, -1)
-        overall = table.sum(axis=0) @ values / (table.sum() + 1e-300)
-        return MEAN_SCALE * table @ (values - overall) / (table.sum(axis=1)[:, None] + 1e-300)
+        totals, shares = table.sum(axis=1, keepdims=True), table.sum(axis=0) / (table.sum() + TINY)
+        sums, freedom = table @ values, max(np.minimum(totals, 1).sum() - line.shape[1], 0)
+        fitted = line @ np.linalg.lstsq(line.T @ (totals * line), line.T @ sums)[0]
+        found = (sums - totals * fitted) / (totals + TINY)
+        chance = shares @ (values - shares @ values) ** 2 * (freedom + np.sqrt(2 * freedom))
+        beyond = 1 - chance / ((totals * found**2).sum(axis=0) + TINY)
+        return [MEAN_SCALE * found, MEAN_SCALE * found * np.sqrt(beyond.clip(0))]
 
-    columns = [_trend(cases, factor), means(1 * is_blank, np.array([[0.0], [1.0]]), mass)]
+    # A column of mere noise would let a level with few answers stray from the others. But a
+    # predictor with few levels may be an exposure, whose chance imbalance must be adjusted for too.
+    columns = [trend, means(1 * is_blank, np.array([[0.0], [1.0]]), mass)[1]]
     for name in (name for name in names[:-1] if name != factor):
         levels = len(cases.levels[name])
         own = [np.eye(levels) * np.sqrt(wideness(levels) / 2), _trend(cases, name) / 2]
-        columns.append(means(cases.column(name), np.hstack(own), mass * ~is_blank))
+        whole, beyond = means(cases.column(name), np.hstack(own), mass * ~is_blank)
+        columns.append(whole if levels <= FEW_LEVELS else beyond)
     vectors, lengths, _ = np.linalg.svd(np.hstack(columns), full_matrices=False)
     # A direction that varies less than the levels' own effects are known to adds nothing.
     excess = lengths**2 - max(wideness(size), TYPICAL_VARIANCE / WIDE_VARIANCE)

@@ -26,8 +26,8 @@ from ..data.limits import MOST_EM_ENTRIES
 from ..data.weights import sampling_root, scaled_weights
 from .structure import Structure
 
-CONFLICT_CHANCE = 0.001
-"""How seldom a right graph may be said to conflict in one summary."""
+CONFLICT_CHANCE = 0.01
+"""About the most often that a right graph is said to conflict in one summary. Blanks lower it."""
 
 SIMULATIONS = 200
 """Of a table under independence. They give its statistic's sd to 5%."""
