@@ -86,6 +86,7 @@ def plot_bounds(
         _check_rows([one.index for one in quantities])
         pairs = list(zip(named.values(), quantities, strict=False))
         summaries = [fit._summarised(own, ci_prob) for fit, own in pairs]
+        summaries = [one.assign(mean=one.get("median", one["mean"])) for one in summaries]
         limits = [fit._bounds(own) for fit, own in pairs] or [fits._estimator.bounds(quantity)]
         if sort is None and not set(quantity.coords) & set(sources[0].cases.ordered):
             sort = level is not None and groups > _MANY_GROUPS
@@ -174,9 +175,11 @@ def _label_quantity(
         axes.set_xlim(left=0)
     else:
         axes.axvline(quantity.neutral, color=GREY, linewidth=0.8, linestyle="--")
-    if quantity.support[1] == np.inf:
+    if is_ratio := quantity.support[1] == np.inf:
         axes.set_xscale("log")
-        axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
+        low, high = axes.get_xlim()
+        steps = LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,))
+        axes.xaxis.set(major_locator=steps, major_formatter="{x:g}")
         axes.minorticks_off()
     axes.set_ylabel(literal(", ".join(quantity.coords), min(8 + 3 * len(labels), 80)))
     if not quantity.coords:  # the title says it all
@@ -186,5 +189,5 @@ def _label_quantity(
     if query.among is not None:
         title += f", among {', '.join(map(str, query.coords[query.target[0]]))}"
     if ci_prob is not None:
-        title += f" (mean and {100 * ci_prob:g}% credible interval)"
+        title += f" ({'median' if is_ratio else 'mean'} and {100 * ci_prob:g}% credible interval)"
     axes.set_xlabel(literal(title, 60, lines=3))

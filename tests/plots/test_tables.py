@@ -63,7 +63,7 @@ def test_bounds_plot_draws_a_lead_or_a_contrast():
         ),
     ]:
         (axes,) = bp.plot_bounds(fit, "vote", level="N", **options).axes
-        assert_allclose(axes.lines[0].get_xdata(), expected["mean"])
+        assert_allclose(axes.lines[0].get_xdata(), expected.get("median", expected["mean"]))
         assert_allclose(axes.patches[0].get_x(), expected["bound_lower"])
 
 

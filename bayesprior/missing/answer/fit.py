@@ -19,7 +19,7 @@ from ..ask.mechanisms import MNAR, Mechanism
 from ..ask.population import Population
 from ..ask.quantities import Contrast, Lead, Quantity, Shares
 from ..ask.query import Among, Given, Names, Query, label_array, unused_name
-from ..data.limits import MOST_NAMED
+from ..data.limits import MOST_NAMED, ROUNDING
 from .intervals import Matched
 from .posterior import MixturePosterior, Posterior
 
@@ -235,8 +235,9 @@ class Fit(Reported, Saveable):
         -------
         DataFrame
             ``mean``, ``sd``, ``ci_lower``, ``ci_upper``; ``p_above``, the posterior probability of
-            exceeding 0, or 1 for a ratio; ``bound_lower`` and ``bound_upper``. With ``adjust``, a
-            column ``modelled`` says that the answer rests on a regression.
+            exceeding 0, or 1 for a ratio; ``bound_lower`` and ``bound_upper``. A ratio also has its
+            ``median``, since a divisor with hardly a case makes its mean and sd infinite. With
+            ``adjust``, a column ``modelled`` says that the answer rests on a regression.
 
         Examples
         --------
@@ -335,7 +336,7 @@ class Fit(Reported, Saveable):
         is_comparison = isinstance(quantity, Lead | Contrast)
         moments = None if is_comparison else posterior.moments(quantity.query)
         if moments is None or not moments.is_beta:
-            draws = np.concatenate(quantity.of(posterior.draws(quantity.query)))
+            draws = quantity.of(shares := np.concatenate(posterior.draws(quantity.query)))
             interval, mean, variance = np.quantile(draws, ends, 0), draws.mean(0), draws.var(0)
         if moments is not None:
             mean, variance = quantity.of(moments.mean), quantity.of(moments.variance)
@@ -348,7 +349,12 @@ class Fit(Reported, Saveable):
         is_exact = posterior.basis is None or posterior.basis.is_exact
         matched = Matched(mean, variance, quantity.support, is_exact)
         columns["ci_lower"], columns["ci_upper"] = matched.interval(ci_prob, interval)
-        return columns | ({"p_above": (draws > quantity.neutral).mean(0)} if is_comparison else {})
+        if is_comparison:
+            columns["p_above"] = (draws > quantity.neutral + ROUNDING).mean(axis=0)
+        if is_comparison and quantity.support[1] == np.inf:
+            order, columns["median"] = quantity.finite_moments(shares), np.median(draws, axis=0)
+            columns["mean"][order <= 1], columns["sd"][order <= 2] = np.inf, np.inf
+        return columns
 
     def _summarised(self, quantity: Quantity, ci_prob: float) -> pd.DataFrame:
         return self._with_bounds(self._described(quantity, ci_prob), quantity, ci_prob)
@@ -363,7 +369,7 @@ class Fit(Reported, Saveable):
         basis.check_support(quantity.query)
         columns |= {f"bound_{name}": column.to_numpy() for name, column in bounds.items()}
         if self.population is None:
-            columns |= basis.remarks(quantity, columns["mean"])
+            columns |= basis.remarks(quantity, columns.get("median", columns["mean"]))
         if quantity.query.adjust:
             columns["modelled"] = np.ones(len(bounds), dtype=bool)
         frame, is_modelled = pd.DataFrame(columns, bounds.index), basis.is_modelled(quantity.query)

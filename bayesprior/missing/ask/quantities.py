@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ...core.dirichlet import TINY
+from ...core.dirichlet import TINY, matched_beta
 from ...core.errors import DataError, unknown_choice
 from ..data.labels import Label
 from .bounds import Interval, Tally
@@ -241,6 +241,12 @@ class Contrast(Quantity):
                 )
             gradient[..., groups[entry], self.outcome] = sign * derivative
         return gradient
+
+    def finite_moments(self, draws: np.ndarray) -> np.ndarray:
+        """The order up to which a ratio has them: the cases in the shares that it divides by."""
+        (yes, no), (first, second) = self._for_and_against(draws), self._groups
+        divisors = [yes[:, second], *[no[:, first]] * (self.measure == "odds_ratio")]
+        return np.min([matched_beta(one.mean(axis=0), one.var(axis=0))[0] for one in divisors], 0)
 
     def sharp_bounds(self, tally: Tally) -> Interval:
         first, second = self._groups

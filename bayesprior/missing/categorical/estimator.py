@@ -5,7 +5,7 @@ Odds and shares then only reweight the completions, and one linearisation gives 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -20,17 +20,15 @@ from ..ask.bounds import Interval, Tally, complete_cases, pseudo_case, standardi
 from ..ask.departures import Departure, Values
 from ..ask.population import Population
 from ..ask.quantities import Quantity
-from ..ask.query import ASK_LESS, Query, entry_labels, labelled_index
+from ..ask.query import Query, entry_labels, labelled_index
 from ..data.cases import MISSING, Cases
 from ..data.design import FEWEST_CLUSTERS
 from ..data.imputing import Completion
-from ..data.limits import MOST_CELLS, chunks, require_room
+from ..data.limits import MOST_CELLS
 from ..data.weights import as_sample, overall_case_weight, sampling_root, scaled_weights
-from ..factors.draws import merged
 from ..factors.em import FixedPoint
-from ..factors.probing import probed_diagonal
-from ..factors.tuning import MOST_ANSWER_WORK, MOST_DENSE_CELLS
 from .policy import HANDFUL_OF_CASES, TRACE_OF_CASES
+from .spread import Answer, spread
 
 
 class Plan(NamedTuple):
@@ -43,33 +41,6 @@ class Plan(NamedTuple):
     @property
     def is_random(self) -> bool:
         return any(one.is_random for one in self.departures)
-
-
-class Influence(NamedTuple):
-    """The gradients of some functions of an answer, with a last axis of those functions.
-
-    They are in the patterns' masses, in MAR's log cells, in the noise of MAR's prior, and in that
-    of any prior which the answer has of its own.
-    """
-
-    of_patterns: Any
-    of_cells: np.ndarray
-    of_prior: Any
-    of_own_prior: np.ndarray
-
-
-class Answer(NamedTuple):
-    """A query's shares (point, group, outcome), at some points of the odds and shares.
-
-    ``influence`` takes gradients (group, outcome, point, entry). ``width`` is the length of its
-    longest array, for one entry at one point. Any ``response`` is its transpose at one point: from
-    changes in the patterns' masses and MAR's log cells, to that in the shares.
-    """
-
-    shares: np.ndarray
-    influence: Callable[[np.ndarray], Influence]
-    width: int
-    response: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
 
 class Estimator(ABC):
@@ -169,45 +140,10 @@ class Estimator(ABC):
         self, quantity: Quantity, answer: Answer, for_draws: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         """A quantity's variance (point, entry), and if asked its responses (source, entry)."""
-        query, mean = quantity.query, quantity.of(answer.shares)
-        (points, entries), linearisation = mean.shape, self.mar.linearisation
+        query = quantity.query
         group = query.groups_of(self.cases.column) if query.given else None
         root = sampling_root(self.cases, group, query.unadjusted.variables)
-
-        def sources(gradients: np.ndarray, directions: int) -> list[np.ndarray]:
-            found = answer.influence(gradients)
-            moved, total = linearisation.solve(found.of_cells, directions)
-            parts = self._noise(root, found.of_patterns, self.mar.completed.means(moved))
-            of_prior = linearisation.prior_influence(total) + found.of_prior
-            return [*parts, of_prior, found.of_own_prior]
-
-        def times(probe: np.ndarray) -> np.ndarray:
-            assert answer.response is not None
-            of_sampling, of_prior, own = sources(probe.reshape(*query.shape, 1, 1), 1)
-            masses = root.T @ of_sampling
-            cells = linearisation.to_masses(masses, 1) + linearisation.to_noise(of_prior, 1)
-            own = np.divide(own[:, 0] ** 2, probe, out=0 * probe, where=probe != 0)
-            return answer.response(masses, cells).ravel() + own
-
-        most = MOST_ANSWER_WORK // answer.width
-        if answer.response and most / 20 < entries == answer.shares.size <= MOST_DENSE_CELLS:
-            probed = probed_diagonal(times, np.sqrt(mean[0]), min(most, entries))
-            if probed is not None:
-                return probed[None], np.diag(np.sqrt(probed)) if for_draws else mean[:0]
-        work = f"The spread of {entries:,} entries would take {{}} steps"
-        require_room(entries * answer.width, MOST_ANSWER_WORK, work, f"{ASK_LESS} mode() has none.")
-        variance, responses = np.empty(mean.shape), []
-        for some in chunks(entries, points * answer.width):
-            gradients = [quantity.gradient(answer.shares, at) for at in range(entries)[some]]
-            parts = sources(np.transpose(gradients, (2, 3, 1, 0)), mean.size)
-            squares = np.sum([np.einsum("sk,sk->k", part, part) for part in parts], axis=0)
-            variance[:, some] = squares.reshape(points, -1)
-            if for_draws:
-                responses.append(merged(np.vstack(parts)))
-        low, high = quantity.support
-        if high < np.inf:
-            variance = np.minimum(variance, (mean - low) * (high - mean))
-        return variance, np.hstack(responses or [mean[:0]])
+        return spread(quantity, answer, self.mar.linearisation, root, self._noise, for_draws)
 
     def _noise(self, root: Any, direct: Any, through_fit: np.ndarray) -> list[np.ndarray]:
         """The responses to sampling, from the patterns' two kinds of influence."""
@@ -260,7 +196,7 @@ class Estimator(ABC):
         if cases.sampling is not None and query.given:
             sample = as_sample(cases, query.groups_of(cases.column))
             clusters, sizes = cases.sampling.clusters_in(sample), sample.by_group(cases.counts)
-            few = (clusters < FEWEST_CLUSTERS - 1) & (sizes > HANDFUL_OF_CASES * clusters)
+            few = (clusters.round() < FEWEST_CLUSTERS) & (sizes > HANDFUL_OF_CASES * clusters)
             for group in np.flatnonzero(few)[:1]:
                 coords = {name: query.levels[name] for name in query.by} or {"": ("",)}
                 which = entry_labels(labelled_index(coords)[[group]], named=True)[0]

@@ -122,11 +122,12 @@ class CategoricalProfile(DepartureProfile):
         return self._estimator.bounds(self._quantity)[["lower", "upper"]].to_numpy()
 
     def notes(self) -> tuple[str, ...]:
-        self._estimator.check_support(self._quantity.query)
-        modelled = "It is modelled: it rests on a regression." * bool(self._quantity.query.adjust)
-        return tuple(
-            filter(None, [self._estimator.describe(), self._cases.design.description, modelled])
-        )
+        estimator, quantity = self._estimator, self._quantity
+        estimator.check_support(quantity.query)
+        if estimator.is_modelled(quantity.query):  # which warns of a conflict with the data
+            estimator.remarks(quantity, quantity.of(estimator.estimate(quantity.query)))
+        modelled = "It is modelled: it rests on a regression." * bool(quantity.query.adjust)
+        return tuple(filter(None, [estimator.describe(), self._cases.design.description, modelled]))
 
 
 def over_values(

@@ -145,7 +145,7 @@ class StratifiedUnits(Design):
         clustering = (1 - clusters / np.maximum(cases, 1)).clip(0, 1)
         freedom = np.minimum(np.maximum(clusters, FEWEST_CLUSTERS) - 1, whole)
         own = (1 + 3 / (freedom - 2)) / (1 + 1 / whole)
-        unseen = ((FEWEST_CLUSTERS - clusters) / (FEWEST_CLUSTERS - 1)).clip(0, 1)
+        unseen = (FEWEST_CLUSTERS - clusters).clip(0, 1)
         inflation = self.inflation + clustering * (own - self.inflation)
         return inflation[sample.group], (clustering * unseen)[sample.group]
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import betaincinv, expit, ndtr
 
-from ...core.dirichlet import TINY, log_gamma_draws, matched_beta
+from ...core.dirichlet import TINY, matched_beta
 from ..data.limits import chunks
 from .tuning import NOISE_GROUPS
 
@@ -18,7 +18,7 @@ _SCORES = np.linspace(-4.5, 4.5, 31)  # normal scores at which quantiles are com
 
 
 @lru_cache(maxsize=8)
-def merging(sources: int, groups: int = NOISE_GROUPS) -> sparse.csc_array:
+def merging(sources: int) -> sparse.csc_array:
     """A matrix (group, source) that adds sources of noise, with random signs, into a few groups.
 
     It keeps every covariance on average. Neighbouring sources never share a group, and where the
@@ -26,8 +26,8 @@ def merging(sources: int, groups: int = NOISE_GROUPS) -> sparse.csc_array:
     """
     rng = np.random.default_rng(0)
     signs = np.where(rng.random(sources) < 0.5, -1.0, 1.0)
-    layout = (signs, np.arange(sources) % groups, np.arange(sources + 1))
-    return sparse.csc_array(layout, (min(sources, groups), sources))
+    layout = (signs, np.arange(sources) % NOISE_GROUPS, np.arange(sources + 1))
+    return sparse.csc_array(layout, (min(sources, NOISE_GROUPS), sources))
 
 
 def merged(responses: np.ndarray) -> np.ndarray:
@@ -54,7 +54,6 @@ def share_draws(
     deviations: np.ndarray,
     size: int,
     seed: int,
-    separate: tuple[np.ndarray, np.random.Generator] | None = None,
     extra_cases: float = 0.0,
 ) -> np.ndarray:
     """Draws (draw, row, level) about the shares (row, level).
@@ -65,8 +64,6 @@ def share_draws(
         How the shares answer each source of noise.
     seed : int
         Fixes the sources' draws, so that calls with the same seed go together.
-    separate : (ndarray (row, level, source), Generator), optional
-        How they answer other sources, whose effects on different rows are drawn apart.
     extra_cases : float
         Added to each Beta's precision. It is 1 where the deviations come from a curvature alone.
     """
@@ -88,15 +85,6 @@ def share_draws(
         if size > 1:  # so that the draws' means are the estimates, with next to no error
             scores = (scores - scores.mean(axis=1, keepdims=True)) * np.sqrt(size / (size - 1))
         logits = _beta_logits(*matched_beta(sticks[some].ravel(), variance[some].ravel()), scores)
-        if separate is not None:
-            own = (_sticks(shares[some], separate[0][some])[1] ** 2).sum(axis=-1)
-            left = np.maximum(sticks[some] * (1 - sticks[some]) - variance[some], TINY)
-            precision = np.clip(left / (own + TINY) - 1, 1e-12, 1e15).reshape(-1, 1)
-            taken, kept = (
-                log_gamma_draws(np.maximum(precision * expit(sign * logits), TINY), (), separate[1])
-                for sign in (1, -1)
-            )
-            logits = taken - kept
         logits = logits.T.reshape(size, -1, levels - 1)
         draws[:, some, 0], draws[:, some, 1:] = 1, expit(-logits).cumprod(axis=-1)
         draws[:, some, :-1] *= expit(logits)

@@ -18,6 +18,7 @@ from typing import Protocol
 import numpy as np
 from scipy import linalg
 
+from ...core.dirichlet import TINY
 from ...core.errors import ConvergenceError
 from ...core.progress import report
 from ..data.limits import MOST_STEPS
@@ -56,12 +57,7 @@ class Linearisation:
         self._responses, self._completed, self._mass = responses, completed, mass
         self._sizes = [one.row_sources for one in responses]
         self.prior_sources = sum(one.prior_sources for one in responses)
-
-    @property
-    def touches_one_row(self) -> np.ndarray:
-        """For each source of the prior's noise."""
-        sources = (np.arange(one.prior_sources) < one.row_sources for one in self._responses)
-        return np.concatenate(list(sources))
+        self._per_unit = 1 / np.concatenate([[], *(one.units for one in responses)])
 
     def _by_factor(self, name: str, array: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
         parts = zip(self._responses, split(array, sizes), strict=True)
@@ -82,15 +78,27 @@ class Linearisation:
         assert self._completed is not None
         return self._completed.covariance(self._mass, directions)
 
-    def to_masses(self, change: np.ndarray, directions: int) -> np.ndarray:
-        """The change in the log cells, with the blanks filled anew, when the masses change."""
+    def to_noise(self, masses: np.ndarray, of_prior: np.ndarray, directions: int) -> np.ndarray:
+        """The change in the log cells, with the blanks filled anew, as masses and prior vary."""
         assert self._completed is not None
-        return self.solve(self._completed.counts(change), directions)[0]
+        moved = self.to_prior(of_prior)
+        change = self._completed.counts(masses) + self.missing_information(moved)
+        return moved + self.solve(change, directions)[0]
 
-    def to_noise(self, noise: np.ndarray, directions: int) -> np.ndarray:
-        """Likewise for the prior's noise."""
-        moved = self.to_prior(noise)
-        return moved + self.solve(self.missing_information(moved), directions)[0]
+    def influence(self, gradient: np.ndarray, directions: int) -> tuple[np.ndarray, ...]:
+        """Of each mass and each source of the prior's noise, and the variance that they make.
+
+        That is at least the curvature's, which residuals miss where a group's answers all agree.
+        """
+        if self._completed is None:
+            of_masses = moved = self.to_counts(total := gradient)
+        else:
+            moved, total = self.solve(gradient, directions)
+            of_masses = self._completed.means(moved)
+        of_prior = self.prior_influence(total)
+        seen = self._mass @ of_masses**2 + self._per_unit @ of_prior**2 + TINY  # as if unweighted
+        variance = np.maximum(np.einsum("ck,ck->k", gradient, moved), seen)
+        return of_masses * np.sqrt(variance / seen), of_prior * np.sqrt(variance / seen), variance
 
     def is_dense_for(self, directions: int) -> bool:
         """Whether factorising the matrix costs less than iterating for so many directions."""

@@ -84,12 +84,14 @@ class Regression:
         *shape, levels = cases.sizes(names)
         ranks = cases.ranks(names[-1]) if levels > FEW_LEVELS else None
         wide = np.full(2, WIDE_VARIANCE)
-        # A trend reaches across all the levels, and a deviation from it has to be shown.
-        shared = wide if ranks is None else wide * [levels / 2, wideness(levels) ** 2]
+        if ranks is not None:
+            wide[0] *= levels / 2  # a trend reaches across all the levels
+        shared = wide if ranks is None else wide * [1, wideness(levels) ** 2]
         candidates = []
         for axis, (name, size) in enumerate(zip(names, shape, strict=False)):
-            least = wide if name == unshrunk else shared * wideness(size)
-            if size > FEW_LEVELS and name != unshrunk:
+            is_pooled = size > FEW_LEVELS and name != unshrunk
+            least = shared * wideness(size) if is_pooled else wide
+            if is_pooled:
                 basis = _known_of_levels(cases, name, names)
                 candidates.append(
                     Term((axis,), np.maximum(shared, TYPICAL_VARIANCE), shared, basis)

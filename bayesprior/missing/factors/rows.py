@@ -225,6 +225,7 @@ class RowResponse:
         # A Dirichlet's precision is its total plus one case.
         self._sd = np.sqrt(prior * rows.units * totals / (totals + rows.units))[..., None]
         self.prior_sources = self.row_sources = rows.size
+        self.units = rows.units.repeat(rows.shape[0])  # of each source
 
     def _scores(self, change: np.ndarray) -> np.ndarray:
         change = change.reshape(*self.shape, -1)
@@ -263,6 +264,7 @@ class ShrunkRowResponse(RowResponse):
         self._covariances = rows.covariances(rows.gain * shrinkage * cases, self.shares[..., 0])
         self._shrinkage, self._root = shrinkage[:, None], np.sqrt(rows.precisions)[..., None]
         self.prior_sources += rows.precisions.size
+        self.units = np.append(self.units, np.ones(rows.precisions.size))
 
     def _moved(self, pull: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The change in the coefficients, and in the regression's log shares."""

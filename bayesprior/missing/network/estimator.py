@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ...core.dirichlet import TINY
 from ...core.errors import DataError
 from ...core.progress import report
 from ...core.settings import MOST_VALUES, Settings
@@ -18,8 +19,9 @@ from ..ask.departures import Departure, Values, central
 from ..ask.population import Population
 from ..ask.quantities import Quantity
 from ..ask.query import Query
-from ..categorical.estimator import Answer, Estimator, Influence, Plan
+from ..categorical.estimator import Estimator, Plan
 from ..categorical.profile import over_values
+from ..categorical.spread import Answer, Influence
 from ..data.cases import MISSING, Cases, all_codes
 from ..data.imputing import Completion
 from ..data.limits import chunks, require_room
@@ -170,9 +172,8 @@ class NetworkEstimator(Estimator):
             gradient = tree.log_gradient(cells, gradients[:, :, 0])[self.kernel.places]
             if completed is None:
                 return Influence(0.0, gradient, 0.0, gradient[:0])
-            of_counts = final.linearisation.to_counts(gradient)
+            of_counts, of_prior, _ = final.linearisation.influence(gradient, 0)
             of_cells = completed.covariance(self.mass, of_counts)
-            of_prior = final.linearisation.prior_influence(gradient)
             return Influence(completed.means(of_counts), of_cells, of_prior, gradient[:0])
 
         width = max(len(cells), len(self.mass), len(tree.codes))
@@ -188,51 +189,42 @@ class NetworkEstimator(Estimator):
             found[group] = table.reshape(-1, found.shape[-1]).sum(axis=0)
         return found
 
-    def _deviations(self, final: FixedPoint, completed: Any) -> tuple[np.ndarray, np.ndarray]:
-        """How the log tables (cell, direction) answer the noise that rows share, and their own."""
+    def _deviations(self, final: FixedPoint, completed: Any) -> tuple[np.ndarray, bool]:
+        """How the log tables (cell, source) answer the noise, and if from their curvature alone."""
         first = self.mar.linearisation
         if completed is None and self.cases.weights is None and first.is_dense_for(NOISE_GROUPS):
-            root = first.roots[0]  # the curvature gives the variance that sampling would
-            return root, root[:, :0]
-        root, in_rows = sampling_root(self.cases), first.touches_one_row
+            return first.roots[0], True
+        root, moved, direct = sampling_root(self.cases), [], []
+        sources = merging(root.shape[0] + first.prior_sources).T
+        for some in chunks(sources.shape[1], max(sources.shape[0], root.shape[1])):
+            of_sampling, of_prior = np.split(sources[:, some].toarray(), [root.shape[0]])
+            mass = root.T @ of_sampling
+            moved.append(first.to_noise(mass, of_prior, NOISE_GROUPS))
+            if completed is not None:
+                last = final.linearisation
+                direct.append(last.to_counts(completed.counts(mass)) + last.to_prior(of_prior))
+        logs, unseen = np.hstack(moved), np.zeros(1)
+        if first.is_dense_for(NOISE_GROUPS):
+            unseen = (first.roots[0] ** 2).sum(axis=1) / ((logs**2).sum(axis=1) + TINY) - 1
 
-        def of_sampling(noise: np.ndarray) -> np.ndarray:
-            mass = root.T @ noise
-            moved = first.to_masses(mass, NOISE_GROUPS)
-            if completed is None:
-                return moved
-            counts = completed.covariance(self.mass, moved) + completed.counts(mass)
-            return final.linearisation.to_counts(counts)
+        def floored(own: np.ndarray, point: FixedPoint) -> np.ndarray:
+            """Residuals miss part of the variance of a cell with no case, which curvature shows."""
+            return own * np.sqrt(1 + unseen.clip(0) * np.exp(-point.expectation[1]))[:, None]
 
-        def of_prior(noise: np.ndarray) -> np.ndarray:
-            moved = first.to_noise(noise, NOISE_GROUPS)
-            if completed is None:
-                return moved
-            last = final.linearisation
-            return last.to_counts(completed.covariance(self.mass, moved)) + last.to_prior(noise)
-
-        def responses(respond: Any, chosen: np.ndarray, groups: int) -> np.ndarray:
-            sources = merging(int(chosen.sum()), groups).T
-            found = [np.empty((self.structure.size, 0))]
-            for some in chunks(sources.shape[1], max(len(in_rows), *root.shape)):
-                noise = np.zeros((len(chosen), some.stop - some.start))
-                noise[chosen] = sources[:, some].toarray()
-                found.append(respond(noise))
-            return np.hstack(found)
-
-        # The coefficients' prior is a small part of most variances, and a row's is mostly its own.
-        sampling = responses(of_sampling, np.ones(root.shape[0], dtype=bool), NOISE_GROUPS)
-        shared = np.hstack([sampling, responses(of_prior, ~in_rows, NOISE_GROUPS // 4)])
-        return shared, responses(of_prior, in_rows, NOISE_GROUPS // 8)
+        logs = floored(logs, self.mar)
+        if completed is not None:
+            logs = last.to_counts(completed.covariance(self.mass, logs))
+            logs += floored(np.hstack(direct), final)
+        return logs, False
 
     def cell_draws(self, plan: Plan, settings: Settings) -> tuple[np.ndarray, np.ndarray]:
         structure, size, centre = self.structure, settings.size, central(*plan[1:])
         cells = self.tables_at(plan.departures, centre)
-        deviations = self._deviations(*self._refitted(plan.departures, centre))
-        shared, separate = (cells[:, None] * self.in_table_order(one) for one in deviations)
+        logs, is_curvature = self._deviations(*self._refitted(plan.departures, centre))
+        deviations = cells[:, None] * self.in_table_order(logs)
         draws, seed = np.empty((size, structure.size)), settings.seed()
         if plan.is_random:
-            sd = np.linalg.norm(np.hstack([shared, separate]), axis=1)
+            sd = np.linalg.norm(deviations, axis=1)
 
             def tables(values: Values) -> np.ndarray:
                 return self.tables_at(plan.departures, values)[None]
@@ -242,8 +234,7 @@ class NetworkEstimator(Estimator):
             for chunk in chunks(len(rows), size * rows.shape[1] // 8):
                 report("drawing")
                 some = rows[chunk]
-                apart = (separate[some], settings.rng) if separate.size else None
-                found = share_draws(cells[some], shared[some], size, seed, apart, apart is None)
+                found = share_draws(cells[some], deviations[some], size, seed, is_curvature)
                 if plan.is_random:
                     found = moved_draws(found, cells[some], draws[:, some])
                 draws[:, some] = found

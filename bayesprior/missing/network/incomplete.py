@@ -18,6 +18,7 @@ from ..ask.mechanisms import Mechanism, as_mechanism
 from ..ask.query import Among, Given, Names, Query
 from ..categorical.estimator import Plan
 from ..categorical.incomplete import METHODS, IncompleteData
+from ..categorical.policy import HANDFUL_OF_CASES
 from ..data.cases import MISSING, Cases
 from ..data.imputing import Source
 from ..data.read import DesignColumns, as_source, read_cases
@@ -136,11 +137,15 @@ class IncompleteNetwork(IncompleteData[NetworkFit]):
         return DirichletNetwork(self.structure, self.cases, own)
 
     def _learning(self) -> NetworkEstimator:
-        if not rarely_recorded(self._dirichlet.counts):
-            return NetworkEstimator(self.structure, self.cases)
-        # Latent classes have posteriors far from Gaussian, so Gibbs takes them where it can.
-        if self._dirichlet.decides:
-            return NetworkEstimator(self.structure, self.cases, self._dirichlet.tables_at)
+        structure, rare = self.structure, rarely_recorded(self._dirichlet.counts)
+        if not rare:
+            return NetworkEstimator(structure, self.cases)
+        # Latent classes have posteriors far from Gaussian, so Gibbs takes them where it can: where
+        # the rows are so few that its prior is as good as the learnt one.
+        parents = ([at for at in family[:-1] if at not in rare] for family in structure.families)
+        rows = max(math.prod(structure.shape[at] for at in some) for some in parents)
+        if rows > HANDFUL_OF_CASES or self._dirichlet.decides:
+            return NetworkEstimator(structure, self.cases, self._dirichlet.tables_at)
         return self._dirichlet
 
     def _posterior(self, estimator: Any, plan: Plan, settings: Settings) -> Posterior:

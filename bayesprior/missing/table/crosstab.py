@@ -37,6 +37,7 @@ class Crosstab:
     def __init__(
         self, completions: Completions, query: Query, prior: np.ndarray, units: np.ndarray
     ) -> None:
+        self._is_known = ~np.any([*map(completions.is_blank, query.variables)], axis=0)[:, None]
         self._prior, self._units = prior[..., None], units[:, None, None]
         size = prior.size + 1  # the last is for completions that are not asked about
         self._by_cell = Adder(query.places_of(completions.column) % size, size)
@@ -50,7 +51,11 @@ class Crosstab:
             centred = gradients - (gradients * shares[..., None]).sum(axis=1, keepdims=True)
             # A Dirichlet's precision is its total plus one case.
             centred /= (np.sqrt(totals) * np.sqrt(totals + self._units))[..., None]
-            of_prior = np.sqrt(self._prior * self._units)[..., None] * centred
+            # A pseudo-case varies as a recorded case would, which also speaks for some blanks. That
+            # matters where it is most of a level's count, whose other variance then goes unseen.
+            known = self._by_cell(mass * self._is_known)[:-1].reshape(counts.shape) + self._prior
+            worth = 1 + (totals / known.sum(axis=1, keepdims=True) - 1) * self._prior / counts
+            of_prior = np.sqrt(self._prior * self._units * worth)[..., None] * centred
             of_masses = _padded(centred.reshape(self._prior.size, *centred.shape[2:]))
             return of_masses[self._by_cell.bins], of_prior.reshape(self._prior.size, -1)
 
@@ -118,13 +123,13 @@ class Standardisation:
             width = gradients.shape[-1]
             own = _padded(gradients.reshape(-1, *rows.shape[1:], width))[by_group.bins]
             in_logs = np.moveaxis(own * (in_stratum / in_group * rows)[..., None], 2, 0)
-            in_logs, response = in_logs.reshape(-1, width), point.linearisation
-            of_counts = response.to_counts(in_logs).reshape(*self._shape, width)
+            of_counts, of_prior, _ = point.linearisation.influence(in_logs.reshape(-1, width), 0)
+            of_counts = of_counts.reshape(*self._shape, width)
             # A case also adds to its stratum's share of the standard population.
             excess = (rows - shares[by_group.bins]) / in_group
             of_counts += np.einsum("sco,scok->sk", excess, own)[:, None]
             of_masses = _padded(of_counts.reshape(-1, 1, width))[self._by_cell.bins]
-            return of_masses, response.prior_influence(in_logs)
+            return of_masses, of_prior
 
         return Tabulated(shares[:-1].reshape(1, -1, self._shape[0]), influence, len(counts))
 

@@ -67,8 +67,8 @@ class DirichletTable(TableEstimator, DirichletEstimator):
         return np.arange(len(self.mass)) >= len(self.cases.codes)
 
     def _noise(self, root: Any, direct: Any, through_fit: np.ndarray) -> list[np.ndarray]:
-        pseudo, rows = self._is_pseudo, self.mar.factors[-1:]
-        for factor in rows:  # a Dirichlet's precision is its total plus one case
+        pseudo = self._is_pseudo
+        for factor in self.mar.factors[-1:]:  # a Dirichlet's precision is its total plus one case
             totals = self.mar.expectation[1][-factor.size :].reshape(factor.shape).sum(axis=0)
             narrowing = np.sqrt(totals / (totals + factor.units))
             through_fit[pseudo] *= narrowing.repeat(factor.shape[0])[:, None]

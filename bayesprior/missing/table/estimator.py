@@ -13,8 +13,9 @@ from ..ask.bounds import Tally, complete_cases, pseudo_case, tally
 from ..ask.departures import Departure, Values
 from ..ask.population import Population
 from ..ask.query import Query
-from ..categorical.estimator import Answer, Estimator, Influence, Plan, recoded
+from ..categorical.estimator import DirichletEstimator, Estimator, Plan, recoded
 from ..categorical.posterior import margins
+from ..categorical.spread import Answer, Influence
 from ..data.cases import Cases
 from ..data.imputing import Completion
 from ..data.limits import NUMBERS_AT_ONCE, SINGLE_ROUNDING
@@ -132,15 +133,20 @@ class TableEstimator(Estimator):
         tilt = Tilt(completions, departures)
         within, shares = tilt.shares(self._shares_under_mar[:, None], tilt.padded(values))
         mass = self.mass[completions.pattern, None] * shares
-        found = last[1](mass)
+        found, is_learnt = last[1](mass), not isinstance(self, DirichletEstimator)
 
         def influence(gradients: np.ndarray) -> Influence:
             of_masses, of_own_prior = found.influence(gradients)
             of_patterns = completions.by_pattern(of_masses * shares[..., None])
             of_masses -= tilt.by_segment(of_masses * within[..., None])[tilt.by_segment.bins]
+            moves = np.sqrt(tilt.by_segment(of_masses**2 * within[..., None]))
+            reach = np.einsum("sp,spk->pk", tilt.by_segment(mass), moves).ravel()
             of_masses *= mass[..., None]
             of_cells = transposed @ of_masses.reshape(len(mass), -1)
-            return Influence(of_patterns.reshape(len(self.mass), -1), of_cells, 0.0, of_own_prior)
+            of_patterns = of_patterns.reshape(len(self.mass), -1)
+            return Influence(
+                of_patterns, of_cells, 0.0, of_own_prior, reach if is_learnt else np.inf
+            )
 
         def response(of_patterns: np.ndarray, of_cells: np.ndarray) -> np.ndarray:
             logs = transposed.T @ of_cells
@@ -150,7 +156,7 @@ class TableEstimator(Estimator):
             return (last[1](mass + step * change).shares - found.shares) / step
 
         width = max(len(mass), transposed.shape[0], found.width)
-        is_plain = len(self.mass) == len(self.cases.codes) and not query.adjust  # no stated prior
+        is_plain = is_learnt and not query.adjust
         return Answer(found.shares, influence, width, response if is_plain else None)
 
     def __getstate__(self) -> dict[str, Any]:

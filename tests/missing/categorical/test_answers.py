@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy.special import expit
 
 import bayesprior as bp
@@ -80,6 +81,58 @@ def test_a_small_group_has_one_answer_inside_its_bounds():
     )
     assert_allclose(found[["mean", "bound_lower", "bound_upper"]].astype(float), 5.5 / 6)
     assert abs((joint.sel(y=1) / joint.sum("y")).mean() - found["mean"]) < 1 / 6
+
+
+def three_groups(yes, no, blank):
+    rows = [("a", 1, 500), ("a", 0, 500), ("b", 1, 800), ("b", 0, 200)]
+    return pd.DataFrame([*rows, ("c", 1, yes), ("c", 0, no), ("c", None, blank)], columns=[*"gyn"])
+
+
+@pytest.mark.parametrize("blank", [5, 20, 1000])
+@pytest.mark.parametrize("mechanism", [bp.MAR(), bp.MNAR(odds={"y": {1: 1.001}})], ids=repr)
+def test_blanks_do_not_make_five_of_five_certain(blank, mechanism):
+    for data in both_kinds(three_groups(5, 0, blank), [("g", "y")], "n"):
+        found = data.fit(mechanism, random_seed=1).summary("y", {"g": "c"}).loc[1]
+        assert found["ci_lower"] < 0.7 < found["ci_upper"] == 1  # Jeffreys' is from 0.62
+
+
+def test_a_group_with_no_answer_adds_no_more_variance_than_its_cases_can():
+    for data in both_kinds(three_groups(0, 0, 1000), [("g", "y")], "n"):
+        assert 0.1 < data.fit(random_seed=1).summary("y").loc[1, "sd"] < 1 / 6
+
+
+@pytest.mark.parametrize(("events", "is_finite"), [(0, False), (10, True)])
+def test_a_ratio_has_a_median_and_a_mean_only_if_its_posterior_has_one(events, is_finite):
+    table = bp.IncompleteTable(three_groups(events, 100 - events, 0), [*"gy"], "n")
+    found = table.fit(random_seed=1).contrast_summary("y", 1, {"g": ("a", "c")}, "ratio").iloc[0]
+    assert np.isfinite(found["mean"]) == is_finite
+    divisor = stats.beta(events + 0.5, 100.5 - events)
+    assert found["median"] == pytest.approx(0.5 / divisor.median(), rel=0.15)
+
+
+def test_an_effect_on_the_middle_of_an_ordered_answer_is_not_shrunk():
+    plain, peaked = np.full(7, 14), np.array([11, 11, 11, 32, 11, 11, 11])
+    rows = [
+        (site, x, y, count // 2)
+        for site in range(3)
+        for x, counts in enumerate([plain, peaked])
+        for y, count in enumerate(counts)
+    ]
+    frame = pd.DataFrame(rows, columns=["site", "x", "y", "n"])
+    net = bp.IncompleteNetwork(frame, [("site", "y"), ("x", "y")], "n")
+    found = net.fit(random_seed=1).contrast_summary("y", 3, {"x": (1, 0)}, do="x").iloc[0]
+    assert found["mean"] == pytest.approx(16 / 46 - 1 / 7, abs=0.01)
+
+
+@pytest.mark.parametrize("recorded", [99, 100])
+def test_a_node_that_is_seldom_recorded_leaves_the_prior_of_the_others(recorded):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.integers(3, size=(2000, 4)), columns=[*"abcd"])
+    z, y, flipped = 1 * (rng.random((3, 2000)) < [[0.3], [0.06], [0.1]])
+    frame = frame.assign(y=y, z=pd.Series(z[:recorded]), sign=z ^ flipped)
+    net = bp.IncompleteNetwork(frame, [("z", "sign"), *((name, "y") for name in "abcd")])
+    found = net.fit(draws=250, random_seed=1).summary("y").loc[1, "mean"]
+    assert found == pytest.approx(y.mean(), abs=3 / 2000)
 
 
 @pytest.mark.parametrize("source", ["codes", "categorical", "parquet"])

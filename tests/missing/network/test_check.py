@@ -31,6 +31,8 @@ def test_a_missing_edge_comes_first_and_a_summary_shows_the_conflict():
     bounds = bp.IncompleteTable(frame, ["a", "c"]).bounds("c", "a")
     np.testing.assert_allclose(found[["data_lower", "data_upper"]], bounds)
     assert found["conflict"].any()
+    with pytest.warns(UserWarning, match="conflicts with the data"):
+        net.tipping_point("c", 1, given={"a": 0})
     mended = bp.IncompleteNetwork(frame, [*CHAIN, ("a", "c")])
     assert "conflict" not in mended.fit(draws=100, random_seed=1).summary("c", "a")
 

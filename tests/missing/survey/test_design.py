@@ -186,14 +186,11 @@ def test_a_stratum_with_one_cluster_is_compared_with_the_whole_sample(survey):
 def test_a_subgroup_within_one_cluster_is_not_certain(survey):
     frame = survey.assign(inside=survey["cluster"] == survey["cluster"].iloc[0])
     own = frame[frame["inside"]]
-    size, share = (
-        own["w"].sum() ** 2 / (own["w"] ** 2).sum(),
-        np.average(own["x"], weights=own["w"]),
-    )
+    residuals = own["w"] * (own["x"] - np.average(own["x"], weights=own["w"]))
     for data in both_kinds(frame, ["inside", "x"], **DESIGN):
         with pytest.warns(UserWarning, match="inside=True lies in fewer than 4 clusters"):
             found = data.fit(random_seed=1).summary("x", "inside").loc[True, 1]
-        assert found["sd"] == pytest.approx(np.sqrt(share * (1 - share) / size), rel=0.1)
+        assert found["sd"] == pytest.approx(np.linalg.norm(residuals) / own["w"].sum(), rel=0.05)
 
 
 def test_a_level_that_nobody_chose_has_an_upper_limit(survey):
