@@ -88,7 +88,8 @@ class Linearisation:
     def influence(self, gradient: np.ndarray, directions: int) -> tuple[np.ndarray, ...]:
         """Of each mass and each source of the prior's noise, and the variance that they make.
 
-        That is at least the curvature's, which residuals miss where a group's answers all agree.
+        Residuals miss it where a group's answers all agree. So the curvature's takes over, as what
+        they miss grows to what they show.
         """
         if self._completed is None:
             of_masses = moved = self.to_counts(total := gradient)
@@ -97,7 +98,8 @@ class Linearisation:
             of_masses = self._completed.means(moved)
         of_prior = self.prior_influence(total)
         seen = self._mass @ of_masses**2 + self._per_unit @ of_prior**2 + TINY  # as if unweighted
-        variance = np.maximum(np.einsum("ck,ck->k", gradient, moved), seen)
+        missed = (np.einsum("ck,ck->k", gradient, moved) - seen).clip(0)
+        variance = seen + missed * np.minimum(missed / seen, 1)
         return of_masses * np.sqrt(variance / seen), of_prior * np.sqrt(variance / seen), variance
 
     def is_dense_for(self, directions: int) -> bool:
