@@ -283,3 +283,5 @@ def test_a_stratum_that_was_taken_whole_adds_no_variance(as_shares):
     assert found["sd"].iloc[0] == pytest.approx(error, rel=0.12)
     with pytest.raises(bp.DataError, match="one number for each stratum"):
         bp.IncompleteTable(frame.assign(fpc=cluster + 100), ["y"], **design)
+    with pytest.raises(bp.DataError, match="no thousands separator"):
+        bp.IncompleteTable(frame.assign(fpc="12,000"), ["y"], **design)

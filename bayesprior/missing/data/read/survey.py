@@ -1,5 +1,6 @@
 """From the columns that describe a survey to its design."""
 
+import re
 from collections.abc import Sequence, Set
 from dataclasses import dataclass
 from itertools import compress
@@ -18,6 +19,7 @@ from ..replicates import check_replicates
 from .levels import LOOKS_MISSING
 from .tally import RawTally, require_name
 
+_THOUSANDS_OR_DECIMALS = re.compile(r"(?!1[.,]000)[1-9]\d{0,2}[.,]\d{3}")
 _REPLICATES = keyword("replicate_weights")
 
 
@@ -113,6 +115,8 @@ class DesignColumns:
         self, codes: np.ndarray, texts: Sequence[str], stratum: np.ndarray, drawn: np.ndarray
     ) -> np.ndarray:
         """The share of each stratum that was drawn, from such shares or the population's sizes."""
+        for text in filter(_THOUSANDS_OR_DECIMALS.fullmatch, texts):
+            raise DataError(f"{self.fpc!r} holds {text!r}. Write it with no thousands separator.")
         values = pd.to_numeric([text.replace(",", ".") for text in texts], errors="coerce")[codes]
         stated = np.empty(len(drawn))
         stated[stratum] = values
