@@ -18,7 +18,7 @@ import operator
 from collections.abc import Sequence
 from copy import copy
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -117,10 +117,11 @@ class LearntRows(DirichletRows):
 
     def covariances(self, cases: np.ndarray, shares: np.ndarray) -> list[np.ndarray]:
         """Of each regression's flat coefficients, with so many cases in each row."""
-        return [
-            covariance(one.information(cases[rows], shares[:, rows]), one.precisions)
-            for one, rows in zip(self.regressions, self._rows, strict=True)
-        ]
+        return [self._covariance(at, cases, shares) for at in range(len(self._rows))]
+
+    def _covariance(self, at: Any, cases: np.ndarray, shares: np.ndarray) -> np.ndarray:
+        one, rows = self.regressions[at], self._rows[at]
+        return covariance(one.information(cases[rows], shares[:, rows]), one.precisions)
 
     def solved(self, covariances: Sequence[np.ndarray], score: np.ndarray) -> np.ndarray:
         found = np.empty_like(score)
@@ -158,15 +159,22 @@ class LearntRows(DirichletRows):
         return np.append(rows, coefficients + length * change)
 
     def _kept_covariances(self, cases: np.ndarray, shares: np.ndarray) -> list[np.ndarray]:
-        """They are reused until some row's information may have changed by much."""
+        """Each is reused until the information in some row of its own may have changed by much."""
         information = cases * shares * (1 - shares) + 1 / STRENGTHS[0]
-        if self._inverted is not None:
-            before, old_cases, found = self._inverted
-            is_near = np.abs(np.log(information / before)).max() < LONGEST_STEP / 4
-            if is_near and np.abs(cases - old_cases).sum() <= old_cases.sum() / 8:
-                return found
-        self._inverted = information, cases, self.covariances(cases, shares)
-        return self._inverted[-1]
+        if self._inverted is None:
+            self._inverted = information, cases, self.covariances(cases, shares)
+            return self._inverted[-1]
+        (before, old, found), starts = self._inverted, [rows.start for rows in self._rows]
+        change = np.maximum.reduceat(np.abs(np.log(information / before)).max(axis=0), starts)
+        moved = np.add.reduceat(np.abs(cases - old) - old / 8, starts)
+        if (stale := (change >= LONGEST_STEP / 4) | (moved > 0)).any():
+            before, old, found = before.copy(), old.copy(), list(found)  # copies share them
+            for at in np.flatnonzero(stale):
+                rows = self._rows[at]
+                before[:, rows], old[rows] = information[:, rows], cases[rows]
+                found[at] = self._covariance(at, cases, shares)
+            self._inverted = before, old, found
+        return found
 
     def log_prior(self, log_cells: np.ndarray) -> float:
         return np.nan
