@@ -27,7 +27,7 @@ class Influence(NamedTuple):
     of_cells: np.ndarray
     of_prior: Any
     of_own_prior: np.ndarray
-    reach: np.ndarray | float = np.inf
+    reach: np.ndarray | None = None
 
 
 class Answer(NamedTuple):
@@ -61,11 +61,13 @@ def spread(
 
     def sources(gradients: np.ndarray, directions: int) -> list[np.ndarray]:
         found = answer.influence(gradients)
-        of_patterns, of_prior, variance = linearisation.influence(found.of_cells, directions)
-        # It stays within the reach, as a Dirichlet's precision is its total plus one case.
-        scale = 1 / np.sqrt(1 + variance / (found.reach**2 + TINY))
-        parts = sampling(root, found.of_patterns, scale * of_patterns)
-        return [*parts, scale * of_prior + found.of_prior, found.of_own_prior]
+        of_patterns, of_prior = linearisation.influence(found.of_cells, directions)
+        if found.reach is not None:  # as a Dirichlet's precision is its total plus one case
+            variance = ((root @ of_patterns) ** 2).sum(axis=0) + (of_prior**2).sum(axis=0)
+            scale = 1 / np.sqrt(1 + variance / (found.reach**2 + TINY))
+            of_patterns, of_prior = scale * of_patterns, scale * of_prior
+        parts = sampling(root, found.of_patterns, of_patterns)
+        return [*parts, of_prior + found.of_prior, found.of_own_prior]
 
     def times(probe: np.ndarray) -> np.ndarray:
         assert answer.response is not None

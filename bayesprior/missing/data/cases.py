@@ -15,7 +15,6 @@ from .labels import Label, level_index
 
 MISSING = -1
 CODE = np.int16
-_KEY_SPACE = 2**62
 _ARRAYS = ("codes", "counts", "weights", "squared_weights")
 
 
@@ -230,7 +229,7 @@ def distinct_rows(codes: np.ndarray, shape: Sequence[int]) -> tuple[np.ndarray, 
     key = np.zeros(len(codes), dtype=np.int64)
     space = 1
     for column, size in zip(codes.T, shape, strict=True):
-        if space * (size + 1) > _KEY_SPACE:
+        if space * (size + 1) > np.iinfo(key.dtype).max:
             seen, key = np.unique(key, return_inverse=True)
             space = len(seen)
         key *= size + 1

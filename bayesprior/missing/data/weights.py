@@ -40,6 +40,15 @@ def scaled_weights(cases: Cases) -> tuple[np.ndarray, np.ndarray]:
     return cases.weights / unit, cases.squared_weights / unit**2
 
 
+def level_case_weights(cases: Cases, variable: str) -> np.ndarray:
+    """One effective case at each level of a variable, in the units of ``scaled_weights``."""
+    size = len(cases.levels[variable])
+    if cases.weights is None:
+        return np.ones(size)
+    codes = cases.column(variable) + 1
+    return case_weight(*(np.bincount(codes, one, size + 1)[1:] for one in scaled_weights(cases)))
+
+
 def as_sample(cases: Cases, group: np.ndarray | None = None, asked: Sequence[str] = ()) -> Sample:
     """The cases as a design sees them, in a question about some variables or about all."""
     weights, squares = scaled_weights(cases)

@@ -89,7 +89,7 @@ def _variances(
         determined = by_term(1 - precisions.ravel() * posterior.diagonal()).clip(0)
         squares = by_term((posterior @ pull) ** 2) + is_main * TYPICAL_VARIANCE
         variances = (squares / (determined + is_main + TINY)).clip(least + 1e-9, most)
-        precisions = 1 / variances.repeat(widths, axis=0).T[regression.is_deviation]
+        precisions = regression.precisions_of(variances)
     found = [term._replace(variances=own) for term, own in zip(terms, variances, strict=True)]
     return found, determined.sum(axis=1) / len(kinds)
 

@@ -86,9 +86,9 @@ class Linearisation:
         return moved + self.solve(change, directions)[0]
 
     def influence(self, gradient: np.ndarray, directions: int) -> tuple[np.ndarray, ...]:
-        """Of each mass and each source of the prior's noise, and the variance that they make.
+        """That of each mass, and of each source of the prior's noise.
 
-        Residuals miss it where a group's answers all agree. So the curvature's takes over, as what
+        Residuals miss variance where a group's answers all agree. So the curvature's takes over, as what
         they miss grows to what they show.
         """
         if self._completed is None:
@@ -99,8 +99,8 @@ class Linearisation:
         of_prior = self.prior_influence(total)
         seen = self._mass @ of_masses**2 + self._per_unit @ of_prior**2 + TINY  # as if unweighted
         missed = (np.einsum("ck,ck->k", gradient, moved) - seen).clip(0)
-        variance = seen + missed * np.minimum(missed / seen, 1)
-        return of_masses * np.sqrt(variance / seen), of_prior * np.sqrt(variance / seen), variance
+        scale = np.sqrt(1 + missed / seen * np.minimum(missed / seen, 1))
+        return scale * of_masses, scale * of_prior
 
     def is_dense_for(self, directions: int) -> bool:
         """Whether factorising the matrix costs less than iterating for so many directions."""

@@ -14,7 +14,7 @@ Mundlak, Y. (1978). On the pooling of time series and cross section data. Econom
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -23,7 +23,7 @@ from scipy import linalg, sparse
 from ...core.dirichlet import TINY
 from ..data.cases import MISSING, Cases
 from ..data.limits import chunks
-from ..data.weights import scaled_weights
+from ..data.weights import level_case_weights, scaled_weights
 from .tuning import (
     FEW_LEVELS,
     INTERCEPT_VARIANCE,
@@ -67,6 +67,8 @@ class Regression:
     codes : ndarray (row, predictor)
     ranks : tuple of int or None
         The order of the variable's levels, if adjacent ones share their slopes.
+    level_units : tuple of ndarray
+        The weight of one case at each level of each predictor.
     strength : float
         The cases that the regression is worth in a row.
     """
@@ -76,6 +78,7 @@ class Regression:
     codes: np.ndarray
     ranks: tuple[int, ...] | None
     terms: tuple[Term, ...]
+    level_units: tuple[np.ndarray, ...]
     strength: float = STRENGTHS[0]
 
     @classmethod
@@ -109,7 +112,9 @@ class Regression:
                 terms.append(term)
                 room -= width(term)
         order = None if ranks is None else tuple(ranks.tolist())
-        return cls(tuple(names), (*shape, levels), np.asfortranarray(codes), order, tuple(terms))
+        units = tuple(level_case_weights(cases, name) for name in names[:-1])
+        codes = np.asfortranarray(codes)
+        return cls(tuple(names), (*shape, levels), codes, order, tuple(terms), units)
 
     @property
     def contrasts(self) -> np.ndarray:
@@ -138,9 +143,21 @@ class Regression:
         return np.array([self.size(t.axes) if t.basis is None else t.basis.shape[1] for t in terms])
 
     @cached_property
+    def units(self) -> np.ndarray:
+        """One case's weight in each column. Its prior counts in these, as the rows' does."""
+        found = [np.ones(width) for width in self.widths]
+        for own, term in zip(found, self.terms, strict=True):
+            if term.axes and term.basis is None:
+                own *= reduce(np.multiply.outer, (self.level_units[at] for at in term.axes)).ravel()
+        return np.concatenate(found)
+
+    def precisions_of(self, variances: np.ndarray) -> np.ndarray:
+        """From each term's two variances."""
+        return self.units / variances.repeat(self.widths, axis=0).T[self.is_deviation]
+
+    @cached_property
     def precisions(self) -> np.ndarray:
-        variances = np.array([term.variances for term in self.terms])
-        return 1 / variances.repeat(self.widths, axis=0).T[self.is_deviation]
+        return self.precisions_of(np.array([term.variances for term in self.terms]))
 
     @cached_property
     def entries(self) -> tuple[np.ndarray, np.ndarray]:

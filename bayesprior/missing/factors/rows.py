@@ -88,6 +88,7 @@ class LearntRows(DirichletRows):
         self.totals, self.gain = self._strength * units, 1 + 1 / self._strength
         super().__init__(np.broadcast_to(self.totals / levels, (levels, len(units))), units)
         self.precisions = np.hstack([one.precisions for one in regressions])
+        self.column_units = np.concatenate([one.units for one in regressions])
         self._rows = _slices(rows)
         self._columns = _slices([one.precisions.shape[1] for one in regressions])
 
@@ -188,7 +189,7 @@ class LearntRows(DirichletRows):
 
     def perturbed(self, state: np.ndarray, rng: np.random.Generator) -> Self:
         other = copy(self)
-        other._centre = rng.standard_normal(self.precisions.shape) / np.sqrt(self.precisions)
+        other._centre = rng.normal(0, np.sqrt(self.column_units / self.precisions))
         # Only the remainder that the evidence shows. More would damp stated odds.
         excess = np.maximum(1 / self._strength - 1 / STRENGTHS[0], 1e-9)
         shape = np.maximum(self.expected(state), TINY) / excess
@@ -270,9 +271,10 @@ class ShrunkRowResponse(RowResponse):
         cases = counts.sum(axis=0)
         shrinkage, self._rows, self._gain = rows.shrinkage(cases), rows, rows.gain[:, None]
         self._covariances = rows.covariances(rows.gain * shrinkage * cases, self.shares[..., 0])
-        self._shrinkage, self._root = shrinkage[:, None], np.sqrt(rows.precisions)[..., None]
+        self._shrinkage = shrinkage[:, None]
+        self._root = np.sqrt(rows.precisions * rows.column_units)[..., None]
         self.prior_sources += rows.precisions.size
-        self.units = np.append(self.units, np.ones(rows.precisions.size))
+        self.units = np.append(self.units, np.tile(rows.column_units, len(rows.precisions)))
 
     def _moved(self, pull: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The change in the coefficients, and in the regression's log shares."""

@@ -172,7 +172,7 @@ class NetworkEstimator(Estimator):
             gradient = tree.log_gradient(cells, gradients[:, :, 0])[self.kernel.places]
             if completed is None:
                 return Influence(0.0, gradient, 0.0, gradient[:0])
-            of_counts, of_prior, _ = final.linearisation.influence(gradient, 0)
+            of_counts, of_prior = final.linearisation.influence(gradient, 0)
             of_cells = completed.covariance(self.mass, of_counts)
             return Influence(completed.means(of_counts), of_cells, of_prior, gradient[:0])
 
@@ -204,12 +204,14 @@ class NetworkEstimator(Estimator):
                 last = final.linearisation
                 direct.append(last.to_counts(completed.counts(mass)) + last.to_prior(of_prior))
         logs, unseen = np.hstack(moved), np.zeros(1)
+        units = np.concatenate([np.tile(one.units, one.shape[0]) for one in final.factors])
         if first.is_dense_for(NOISE_GROUPS):
-            unseen = (first.roots[0] ** 2).sum(axis=1) / ((logs**2).sum(axis=1) + TINY) - 1
+            unseen = units * (first.roots[0] ** 2).sum(axis=1) / ((logs**2).sum(axis=1) + TINY) - 1
 
         def floored(own: np.ndarray, point: FixedPoint) -> np.ndarray:
             """Residuals miss part of the variance of a cell with no case, which curvature shows."""
-            return own * np.sqrt(1 + unseen.clip(0) * np.exp(-point.expectation[1]))[:, None]
+            cases = point.expectation[1] / units
+            return own * np.sqrt(1 + unseen.clip(0) * np.exp(-cases))[:, None]
 
         logs = floored(logs, self.mar)
         if completed is not None:

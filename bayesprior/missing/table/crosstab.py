@@ -123,7 +123,7 @@ class Standardisation:
             width = gradients.shape[-1]
             own = _padded(gradients.reshape(-1, *rows.shape[1:], width))[by_group.bins]
             in_logs = np.moveaxis(own * (in_stratum / in_group * rows)[..., None], 2, 0)
-            of_counts, of_prior, _ = point.linearisation.influence(in_logs.reshape(-1, width), 0)
+            of_counts, of_prior = point.linearisation.influence(in_logs.reshape(-1, width), 0)
             of_counts = of_counts.reshape(*self._shape, width)
             # A case also adds to its stratum's share of the standard population.
             excess = (rows - shares[by_group.bins]) / in_group

@@ -144,9 +144,7 @@ class TableEstimator(Estimator):
             of_masses *= mass[..., None]
             of_cells = transposed @ of_masses.reshape(len(mass), -1)
             of_patterns = of_patterns.reshape(len(self.mass), -1)
-            return Influence(
-                of_patterns, of_cells, 0.0, of_own_prior, reach if is_learnt else np.inf
-            )
+            return Influence(of_patterns, of_cells, 0.0, of_own_prior, reach if is_learnt else None)
 
         def response(of_patterns: np.ndarray, of_cells: np.ndarray) -> np.ndarray:
             logs = transposed.T @ of_cells

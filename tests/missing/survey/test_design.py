@@ -285,3 +285,13 @@ def test_a_stratum_that_was_taken_whole_adds_no_variance(as_shares):
         bp.IncompleteTable(frame.assign(fpc=cluster + 100), ["y"], **design)
     with pytest.raises(bp.DataError, match="no thousands separator"):
         bp.IncompleteTable(frame.assign(fpc="12,000"), ["y"], **design)
+
+
+@pytest.mark.parametrize("blank", [0, 80])
+def test_an_oversampled_group_has_the_variance_of_its_own_cases(blank):
+    rows = [(0, 0, 500, 50), (0, 1, 500, 50), (1, 0, 30, 1), (1, 1, 10, 1), (1, None, blank, 1)]
+    frame = pd.DataFrame(rows, columns=["group", "y", "n", "w"])
+    for data in both_kinds(frame, ["group", "y"], count="n", survey_weights="w"):
+        found = data.fit(random_seed=1).summary("y", {"group": 1}).loc[1]
+        assert found["mean"] == pytest.approx(0.25, abs=1 / 40)
+        assert found["sd"] == pytest.approx(np.sqrt(0.25 * 0.75 / 40), rel=0.1)
