@@ -88,8 +88,8 @@ class Linearisation:
     def influence(self, gradient: np.ndarray, directions: int) -> tuple[np.ndarray, ...]:
         """That of each mass, and of each source of the prior's noise.
 
-        Residuals miss variance where a group's answers all agree. So the curvature's takes over, as what
-        they miss grows to what they show.
+        Residuals miss variance where a group's answers all agree. So the curvature's takes over, as
+        what they miss grows to what they show.
         """
         if self._completed is None:
             of_masses = moved = self.to_counts(total := gradient)
