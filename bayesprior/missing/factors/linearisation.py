@@ -23,7 +23,7 @@ from ...core.errors import ConvergenceError
 from ...core.progress import report
 from ..data.limits import MOST_STEPS
 from .rows import RowResponse
-from .tuning import MOST_DENSE_CELLS, SOLVER_TOLERANCE
+from .tuning import FEW_MOVED_COUNTS, LEAST_KEPT_INFORMATION, MOST_DENSE_CELLS, SOLVER_TOLERANCE
 
 REMEDY = (
     "The recorded answers say almost nothing about some variable or association. Leave out a "
@@ -115,10 +115,10 @@ class Linearisation:
         factor, order, rank, _ = linalg.lapack.dpstrf(scaled, 1e-10, lower=True)
         root = scale[:, None] * np.tril(factor[:, :rank])[np.argsort(order)]
         missing = self.missing_information(root)
-        try:
-            lower = np.linalg.cholesky(np.eye(rank) - root.T @ missing)
-        except np.linalg.LinAlgError:
-            raise ConvergenceError(_FLAT) from None
+        curvature = np.eye(rank) - root.T @ missing
+        kept, flat = linalg.eigh(curvature, subset_by_value=(-np.inf, LEAST_KEPT_INFORMATION))
+        curvature += flat * (_firmed(kept, np.ones(len(kept)), missing @ flat) - kept) @ flat.T
+        lower = np.linalg.cholesky(curvature)
         both = linalg.solve_triangular(lower, np.vstack([root, missing]).T, lower=True).T
         return both[: len(root)], both[len(root) :]
 
@@ -139,19 +139,37 @@ class Linearisation:
             active = size > SOLVER_TOLERANCE**2 * first
             if not (active := active & (first > 1e-30)).any():
                 return moved, total
-            product = dual - self.missing_information(direction)
-            curvature = np.einsum("ck,ck->k", direction, product)
-            if (curvature[active] <= 0).any():
-                break
-            length = np.divide(size, curvature, out=np.zeros_like(size), where=active)
+            missing = self.missing_information(direction)
+            complete, lost = (np.einsum("ck,ck->k", direction, one) for one in (dual, missing))
+            curvature = np.where(active, complete - lost, np.inf)
+            firmed = _firmed(curvature, complete, missing)
+            # A direction that is only near the flat one is firmed too little, so find that exactly.
+            if (firmed > curvature).any() and self.is_dense_for(MOST_DENSE_CELLS):
+                return self.solve(change, MOST_DENSE_CELLS)
+            length = size / firmed
             moved += length * direction
             total += length * dual
-            residual -= length * product
+            residual -= size / curvature * (dual - missing)
             preconditioned = self.to_counts(residual)
             size, before = np.einsum("ck,ck->k", residual, preconditioned), size
             carried = np.divide(size, before, out=np.zeros_like(size), where=active)
             direction, dual = preconditioned + carried * direction, residual + carried * dual
         raise ConvergenceError(_FLAT)
+
+
+def _firmed(curvature: np.ndarray, complete: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The curvature in some directions, given that with no blanks and the counts that each moves.
+
+    A case with a rare answer feeds the cells that decide its own completion. That can leave no
+    curvature, though it moves no more than itself. Where many cases move, the flatness is real.
+    """
+    if (curvature >= LEAST_KEPT_INFORMATION * complete).all():
+        return curvature
+    moved = np.abs(counts).sum(axis=0) ** 2 / np.maximum(complete - curvature, TINY)
+    of_few = complete * (FEW_MOVED_COUNTS / np.maximum(moved, FEW_MOVED_COUNTS)) ** 2
+    if (curvature < -of_few).any():
+        raise ConvergenceError(_FLAT)
+    return np.maximum(curvature, LEAST_KEPT_INFORMATION * of_few)
 
 
 def split(array: np.ndarray, sizes: Sequence[int]) -> list[np.ndarray]:

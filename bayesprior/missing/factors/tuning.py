@@ -50,6 +50,10 @@ MOST_REMEMBERED_STEPS = 12
 SOLVER_TOLERANCE = 1e-4
 """Relative. An sd is never reported to more digits."""
 
+LEAST_KEPT_INFORMATION, FEW_MOVED_COUNTS = 0.1, 25
+"""A direction keeps this share of its information if it moves so few counts, about those of one or
+two cases. The sds then agree with the bootstrap's."""
+
 MOST_DENSE_CELLS = 3000
 """Up to here, a factorised matrix is quicker than iterating for hundreds of directions."""
 

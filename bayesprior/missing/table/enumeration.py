@@ -18,6 +18,7 @@ from scipy import sparse
 
 from ...core.dirichlet import TINY
 from ..data.cases import distinct_rows
+from ..data.limits import chunks
 from .completions import Adder, Completions
 
 
@@ -112,7 +113,10 @@ class Enumerated:
         return self._kernel.by_pattern(self.shares[:, None] * (self._kernel.matrix @ values))
 
     def covariance(self, mass: np.ndarray, directions: np.ndarray) -> np.ndarray:
-        values = self._kernel.matrix @ directions
-        values -= self._kernel.by_pattern(self.shares[:, None] * values)[self._pattern]
-        values *= (mass[self._pattern] * self.shares)[:, None]
-        return self._kernel.transposed @ values
+        found = np.empty(directions.shape)
+        for some in chunks(directions.shape[1], len(self.shares)):
+            values = self._kernel.matrix @ directions[:, some]
+            values -= self._kernel.by_pattern(self.shares[:, None] * values)[self._pattern]
+            values *= (mass[self._pattern] * self.shares)[:, None]
+            found[:, some] = self._kernel.transposed @ values
+        return found

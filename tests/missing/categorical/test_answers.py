@@ -174,3 +174,37 @@ def test_the_shares_of_a_thousand_levels_have_their_binomial_errors():
     found = bp.IncompleteTable(frame, ["a", "b"]).fit(random_seed=1).summary("b")
     ratio = found["sd"] / np.sqrt(found["mean"] * (1 - found["mean"]) / found["n"])
     assert_allclose(ratio.quantile([0.05, 0.95]), 1, atol=0.1)
+
+
+def sparse_survey(seed, size):
+    """A few related questions, of which the last two or three are 40% blank."""
+    rng, codes = np.random.default_rng(seed), {}
+    names = [*"xyz"[: rng.integers(1, 4)], *(incomplete := "abc"[: rng.integers(2, 4)])]
+    for name in names:
+        levels = rng.choice([2, 3, 4, 6])
+        logits = rng.gumbel(size=(size, levels)) + rng.normal(0, 0.4, levels)
+        logits += sum(rng.normal(0, 0.6, (6, levels))[one] for one in codes.values())
+        codes[name] = logits.argmax(axis=1)
+    frame = pd.DataFrame(codes)
+    for name in incomplete:
+        rates = expit(rng.normal(0, 1, 6))[codes["x"]]
+        frame[name] = frame[name].mask(rng.random(size) < 0.4 * rates / rates.mean())
+    return frame, incomplete
+
+
+@pytest.mark.parametrize(("seed", "size", "is_table"), [(1292, 200, True), (191, 60, False)])
+def test_a_case_that_decides_its_own_completion_leaves_the_bootstraps_sd(seed, size, is_table):
+    """In these samples, one case with a blank and a rare answer leaves EM's fit no curvature."""
+    (frame, incomplete), copies = sparse_survey(seed, size), 40
+    levels = {name: sorted(frame[name].dropna().unique()) for name in frame}
+    edges = [(a, b) for at, b in enumerate(frame) for a in list(frame)[max(at - 3, 0) : at]]
+
+    def summary(rows):
+        kind, layout = (bp.IncompleteTable, [*frame]) if is_table else (bp.IncompleteNetwork, edges)
+        fit = kind(rows, layout, levels=levels).fit(draws=100, random_seed=1)
+        return pd.concat(map(fit.summary, incomplete))
+
+    resamples = (frame.sample(size, replace=True, random_state=at) for at in range(copies))
+    means = [summary(rows)["mean"] for rows in resamples]
+    ratio = summary(frame)["sd"] / np.std(means, axis=0)
+    assert_allclose(np.log(ratio), 0, atol=4 / np.sqrt(2 * copies))
