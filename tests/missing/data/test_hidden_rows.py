@@ -229,6 +229,16 @@ def test_a_stratum_may_be_called_na(write):
     assert "13 cases in 2 strata" in table.cases.design.description
 
 
+@pytest.mark.parametrize("role", ["strata", "clusters"])
+@pytest.mark.parametrize("other", ["SAINT-RÉMY", "Saint-Re\u0301my"])
+def test_two_spellings_of_an_id_are_not_silently_two_ids(write, role, other):
+    rows = "".join(f"{y},{h}\n" for y in "aab" for h in ("Saint-Rémy", "1.1", "1.10", "x"))
+    table = bp.IncompleteTable(write(f"y,h\n{rows}"), "y", **{role: "h"})
+    assert f"4 {role}" in table.cases.design.description
+    with pytest.raises(bp.DataError, match="differ only in letter case, spaces or encoding"):
+        bp.IncompleteTable(write(f"y,h\n{rows}b,{other}\n"), "y", **{role: "h"})
+
+
 def test_a_missing_code_among_spss_dates_is_no_level(tmp_path):
     day = (datetime.date(2020, 1, 1) - datetime.date(1582, 10, 14)).total_seconds()
     frame, path = pd.DataFrame({"when": [day, day, day + 86400, 99]}), tmp_path / "a.sav"

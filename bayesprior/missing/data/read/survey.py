@@ -182,6 +182,13 @@ def _numbered(
                 f"{name!r} holds {text!r}. If that is a blank, fill it in; if it is a name, pass "
                 f"{keyword('missing', {name: []})}."
             )
+        spellings: dict[Any, str] = {}
+        for text in (text for text in texts if any(map(str.isalpha, text))):
+            if (first := spellings.setdefault(loose_key(text), text)) != text:
+                raise DataError(
+                    f"{name!r} holds {first!r} and {text!r}, which differ only in letter case, "
+                    "spaces or encoding. Spell them alike if they are one id, or else pass a frame."
+                )
     is_blank = np.array([loose_key(text) in no_id for text in texts] + [True])[codes]
     if is_blank.any():
         raise DataError(
