@@ -283,8 +283,13 @@ def test_a_stratum_that_was_taken_whole_adds_no_variance(as_shares):
     assert found["sd"].iloc[0] == pytest.approx(error, rel=0.12)
     with pytest.raises(bp.DataError, match="one number for each stratum"):
         bp.IncompleteTable(frame.assign(fpc=cluster + 100), ["y"], **design)
-    with pytest.raises(bp.DataError, match="no thousands separator"):
-        bp.IncompleteTable(frame.assign(fpc="12,000"), ["y"], **design)
+    for size in ("12,000", "1,000", "1.000"):
+        with pytest.raises(bp.DataError, match="no thousands separator"):
+            bp.IncompleteTable(frame.assign(fpc=size), ["y"], **design)
+    if as_shares:
+        written = frame.assign(fpc=frame["fpc"].map("{:.3f}".format))
+        again = bp.IncompleteTable(written, ["y"], **design).fit(random_seed=1).summary("y")
+        assert_allclose(again["sd"], found["sd"], rtol=1e-3)
 
 
 @pytest.mark.parametrize("blank", [0, 80])

@@ -19,7 +19,7 @@ from ..replicates import check_replicates
 from .levels import LOOKS_MISSING
 from .tally import RawTally, require_name
 
-_THOUSANDS_OR_DECIMALS = re.compile(r"(?!1[.,]000)[1-9]\d{0,2}[.,]\d{3}")
+_THOUSANDS_OR_DECIMALS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _REPLICATES = keyword("replicate_weights")
 
 
@@ -115,7 +115,8 @@ class DesignColumns:
         self, codes: np.ndarray, texts: Sequence[str], stratum: np.ndarray, drawn: np.ndarray
     ) -> np.ndarray:
         """The share of each stratum that was drawn, from such shares or the population's sizes."""
-        for text in filter(_THOUSANDS_OR_DECIMALS.fullmatch, texts):
+        has_shares = any(text.startswith(("0.", "0,")) for text in texts)  # so 1.000 is one too
+        for text in filter(_THOUSANDS_OR_DECIMALS.fullmatch, () if has_shares else texts):
             raise DataError(f"{self.fpc!r} holds {text!r}. Write it with no thousands separator.")
         values = pd.to_numeric([text.replace(",", ".") for text in texts], errors="coerce")[codes]
         stated = np.empty(len(drawn))
