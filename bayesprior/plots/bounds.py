@@ -175,7 +175,7 @@ def _label_quantity(
         axes.set_xlim(left=0)
     else:
         axes.axvline(quantity.neutral, color=GREY, linewidth=0.8, linestyle="--")
-    if is_ratio := quantity.support[1] == np.inf:
+    if quantity.is_ratio:
         axes.set_xscale("log")
         low, high = axes.get_xlim()
         steps = LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,))
@@ -189,5 +189,6 @@ def _label_quantity(
     if query.among is not None:
         title += f", among {', '.join(map(str, query.coords[query.target[0]]))}"
     if ci_prob is not None:
-        title += f" ({'median' if is_ratio else 'mean'} and {100 * ci_prob:g}% credible interval)"
+        centre = "median" if quantity.is_ratio else "mean"
+        title += f" ({centre} and {100 * ci_prob:g}% credible interval)"
     axes.set_xlabel(literal(title, 60, lines=3))

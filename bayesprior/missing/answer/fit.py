@@ -351,7 +351,7 @@ class Fit(Reported, Saveable):
         columns["ci_lower"], columns["ci_upper"] = matched.interval(ci_prob, interval)
         if is_comparison:
             columns["p_above"] = (draws > quantity.neutral + ROUNDING).mean(axis=0)
-        if is_comparison and quantity.support[1] == np.inf:
+        if is_comparison and quantity.is_ratio:
             order, columns["median"] = quantity.finite_moments(shares), np.median(draws, axis=0)
             columns["mean"][order <= 1], columns["sd"][order <= 2] = np.inf, np.inf
         return columns

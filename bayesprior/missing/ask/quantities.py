@@ -47,6 +47,10 @@ class Quantity(ABC):
         return 0.0
 
     @property
+    def is_ratio(self) -> bool:
+        return self.support[1] == np.inf
+
+    @property
     def index(self) -> pd.Index:
         return labelled_index(self.coords) if self.coords else pd.Index([self.label])
 

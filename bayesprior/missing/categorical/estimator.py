@@ -186,8 +186,8 @@ class Estimator(ABC):
         frame.attrs["sharp"] = found is not None
         return frame if found is not None else frame.assign(kind="outer")
 
-    def remarks(self, quantity: Quantity, mean: np.ndarray) -> dict[str, np.ndarray]:
-        """More columns for a summary, where these means call for them."""
+    def remarks(self, quantity: Quantity, mean: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        """More columns for a summary, where these means, or else MAR's, call for them."""
         return {}
 
     def check_support(self, query: Query) -> None:

@@ -124,8 +124,7 @@ class CategoricalProfile(DepartureProfile):
     def notes(self) -> tuple[str, ...]:
         estimator, quantity = self._estimator, self._quantity
         estimator.check_support(quantity.query)
-        if estimator.is_modelled(quantity.query):  # which warns of a conflict with the data
-            estimator.remarks(quantity, quantity.of(estimator.estimate(quantity.query)))
+        estimator.remarks(quantity)  # which warns of a conflict with the data
         modelled = "It is modelled: it rests on a regression." * bool(quantity.query.adjust)
         return tuple(filter(None, [estimator.describe(), self._cases.design.description, modelled]))
 

@@ -18,7 +18,7 @@ import operator
 from collections.abc import Sequence
 from copy import copy
 from itertools import pairwise
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -120,7 +120,7 @@ class LearntRows(DirichletRows):
         """Of each regression's flat coefficients, with so many cases in each row."""
         return [self._covariance(at, cases, shares) for at in range(len(self._rows))]
 
-    def _covariance(self, at: Any, cases: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    def _covariance(self, at: int, cases: np.ndarray, shares: np.ndarray) -> np.ndarray:
         one, rows = self.regressions[at], self._rows[at]
         return covariance(one.information(cases[rows], shares[:, rows]), one.precisions)
 
@@ -170,7 +170,7 @@ class LearntRows(DirichletRows):
         moved = np.add.reduceat(np.abs(cases - old) - old / 8, starts)
         if (stale := (change >= LONGEST_STEP / 4) | (moved > 0)).any():
             before, old, found = before.copy(), old.copy(), list(found)  # copies share them
-            for at in np.flatnonzero(stale):
+            for at in np.flatnonzero(stale).tolist():
                 rows = self._rows[at]
                 before[:, rows], old[rows] = information[:, rows], cases[rows]
                 found[at] = self._covariance(at, cases, shares)

@@ -135,7 +135,7 @@ def conflicts(cases: Cases, quantity: Quantity, mean: np.ndarray) -> dict[str, n
         return {}
     prior = pseudo_case(cases, query, mass, squares)
     found = tally(cases, query, prior, mass)
-    (lower, upper), high = quantity.sharp_bounds(found), quantity.support[1]
+    lower, upper = quantity.sharp_bounds(found)
     if not (outside := (mean < lower) | (mean > upper)).any():
         return {}
     # An estimate beyond a bound is judged by the sampling error of the cases that give that bound.
@@ -155,7 +155,7 @@ def conflicts(cases: Cases, quantity: Quantity, mean: np.ndarray) -> dict[str, n
             own, limit = (edge, mean[at]) if is_low else (1 - edge, 1 - mean[at])
             chance[at] = betainc(max(size * own - 1, TINY), size * (1 - own) + 1, limit)
         else:
-            gap = abs(np.log(mean[at] / edge)) * edge if high == np.inf else abs(mean[at] - edge)
+            gap = abs(np.log(mean[at] / edge) * edge if quantity.is_ratio else mean[at] - edge)
             chance[at] = math.erfc(gap / math.sqrt(2 * singly * effect + TINY)) / 2
     if not (conflict := chance < CONFLICT_CHANCE / len(mean)).any():
         return {}

@@ -302,9 +302,11 @@ class NetworkEstimator(Estimator):
     def is_modelled(self, query: Query) -> bool:
         return True
 
-    def remarks(self, quantity: Quantity, mean: np.ndarray) -> dict[str, np.ndarray]:
-        is_free = quantity.query.intervened or quantity.query.adjust
-        return {} if is_free else conflicts(self.cases, quantity, mean)
+    def remarks(self, quantity: Quantity, mean: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        if quantity.query.intervened or quantity.query.adjust:
+            return {}
+        mean = quantity.of(self.estimate(quantity.query)) if mean is None else mean
+        return conflicts(self.cases, quantity, mean)
 
     def _associations(self, query: Query) -> list[Sequence[str]]:
         """The edges that the answer rests on, apart from those of a latent node."""

@@ -18,7 +18,6 @@ from ..ask.mechanisms import Mechanism, as_mechanism
 from ..ask.query import Among, Given, Names, Query
 from ..categorical.estimator import Plan
 from ..categorical.incomplete import METHODS, IncompleteData
-from ..categorical.policy import HANDFUL_OF_CASES
 from ..data.cases import MISSING, Cases
 from ..data.imputing import Source
 from ..data.read import DesignColumns, as_source, read_cases
@@ -29,7 +28,7 @@ from .dirichlet import DirichletNetwork
 from .estimator import NetworkEstimator
 from .fit import NetworkFit
 from .junction.elimination import TreeTooLargeError
-from .latent import rarely_recorded
+from .latent import has_few_rows, rarely_recorded
 from .naming import NetworkNaming
 from .network import EMNetwork, Network, read_only
 from .query import parse_query
@@ -140,11 +139,8 @@ class IncompleteNetwork(IncompleteData[NetworkFit]):
         structure, rare = self.structure, rarely_recorded(self._dirichlet.counts)
         if not rare:
             return NetworkEstimator(structure, self.cases)
-        # Latent classes have posteriors far from Gaussian, so Gibbs takes them where it can: where
-        # the rows are so few that its prior is as good as the learnt one.
-        parents = ([at for at in family[:-1] if at not in rare] for family in structure.families)
-        rows = max(math.prod(structure.shape[at] for at in some) for some in parents)
-        if rows > HANDFUL_OF_CASES or self._dirichlet.decides:
+        # Latent classes have posteriors far from Gaussian, so Gibbs takes them where it can.
+        if not has_few_rows(structure, rare) or self._dirichlet.decides:
             return NetworkEstimator(structure, self.cases, self._dirichlet.tables_at)
         return self._dirichlet
 

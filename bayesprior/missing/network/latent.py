@@ -10,6 +10,8 @@ Marin, Mengersen and Robert (2005). Bayesian modelling and inference on mixtures
 Handbook of Statistics 25.
 """
 
+import math
+
 import numpy as np
 
 from ..data.cases import MISSING
@@ -18,6 +20,9 @@ from .structure import Structure
 
 RARELY_RECORDED_SHARE = 0.05
 """Below it, a node is known mostly through its children, like a latent class."""
+
+FEW_ROWS = 5
+"""In a table of no more, a total of 1 in each row is as good a prior as the learnt one."""
 
 EM_STARTS, MINOR_MODE_NATS = 10, 8.0
 """Runs of EM where such a node makes local modes. One this far below the best has 0.03% of its
@@ -43,6 +48,12 @@ def rarely_recorded(counts: Counts) -> list[int]:
         for node in reversed(structure.order)
         if node in informed and shares[node] < RARELY_RECORDED_SHARE and structure.shape[node] > 1
     ]
+
+
+def has_few_rows(structure: Structure, rare: list[int]) -> bool:
+    """Whether every table has, for each configuration of its rarely recorded parents."""
+    parents = ([at for at in family[:-1] if at not in rare] for family in structure.families)
+    return all(math.prod(structure.shape[at] for at in some) <= FEW_ROWS for some in parents)
 
 
 def unnamed_nodes(counts: Counts) -> list[int]:

@@ -139,12 +139,14 @@ class TableEstimator(Estimator):
             of_masses, of_own_prior = found.influence(gradients)
             of_patterns = completions.by_pattern(of_masses * shares[..., None])
             of_masses -= tilt.by_segment(of_masses * within[..., None])[tilt.by_segment.bins]
-            moves = np.sqrt(tilt.by_segment(of_masses**2 * within[..., None]))
-            reach = np.einsum("sp,spk->pk", tilt.by_segment(mass), moves).ravel()
+            reach = None
+            if is_learnt:
+                moves = np.sqrt(tilt.by_segment(of_masses**2 * within[..., None]))
+                reach = np.einsum("sp,spk->pk", tilt.by_segment(mass), moves).ravel()
             of_masses *= mass[..., None]
             of_cells = transposed @ of_masses.reshape(len(mass), -1)
             of_patterns = of_patterns.reshape(len(self.mass), -1)
-            return Influence(of_patterns, of_cells, 0.0, of_own_prior, reach if is_learnt else None)
+            return Influence(of_patterns, of_cells, 0.0, of_own_prior, reach)
 
         def response(of_patterns: np.ndarray, of_cells: np.ndarray) -> np.ndarray:
             logs = transposed.T @ of_cells
