@@ -24,6 +24,7 @@ from .missing.network.fit import NetworkFit as NetworkFit
 from .missing.network.incomplete import IncompleteNetwork as IncompleteNetwork
 from .missing.network.network import EMNetwork as EMNetwork
 from .missing.network.network import Network as Network
+from .missing.table.frames import impute as impute
 from .missing.table.incomplete import IncompleteTable as IncompleteTable
 from .plots.bounds import plot_bounds as plot_bounds
 from .plots.conclusion import plot_conclusion as plot_conclusion

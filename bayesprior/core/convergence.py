@@ -9,6 +9,7 @@ localization: an improved R-hat for assessing convergence of MCMC. Bayesian Anal
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 MOST_R_HAT = 1.01
 """Vehtari et al.'s limit."""
@@ -26,7 +27,7 @@ _SLOW_R_HAT_NOISE = 12
 """Chains that agree, with n effective draws in all, pass 1 + this / n once in a few hundred."""
 
 _MOST_EXAMINED = 16
-"""Quantities given to ArviZ, which takes milliseconds for each. A quick screen picks them."""
+"""Quantities that are ranked and examined, at a millisecond each. A quick screen picks them."""
 
 _BATCHES = 10
 """Stretches of each chain that the screen compares."""
@@ -64,8 +65,6 @@ class Convergence(NamedTuple):
 
 def diagnose(draws: np.ndarray, divergent_share: float = 0.0) -> Convergence:
     """Examine draws (chain, draw, ...). A quantity that never varies is passed over."""
-    from arviz_stats.base import array_stats
-
     chains, length = draws.shape[:2]
     if not np.isfinite(draws).all():
         return Convergence(np.inf, 0.0, divergent_share)
@@ -77,11 +76,47 @@ def diagnose(draws: np.ndarray, divergent_share: float = 0.0) -> Convergence:
     series = np.moveaxis(draws[..., columns], -1, 0)
     if chains == 1:
         series = series[..., : length - length % 2].reshape(len(series), 2, -1)
+    half = series.shape[-1] // 2
+    if half < 2:
+        return Convergence(1.0, chains * length, divergent_share)
+    series = np.concatenate([series[..., :half], series[..., -half:]], axis=1)
+    bulk = _normal_scores(series)
+    tails = _normal_scores(abs(series - np.median(series, axis=(1, 2), keepdims=True)))
     with np.errstate(divide="ignore", invalid="ignore"):
-        r_hat = np.nan_to_num(array_stats.rhat(series), nan=1.0, posinf=np.inf)
-        ess = np.nan_to_num(array_stats.ess(series), nan=chains * length)
+        r_hat = np.nan_to_num(np.fmax(_r_hat(bulk), _r_hat(tails)), nan=1.0, posinf=np.inf)
+        ess = np.nan_to_num([*map(_ess, bulk)], nan=chains * length)
     at = int(columns[r_hat.argmax()]), int(columns[ess.argmin()])
     return Convergence(float(r_hat.max()), float(ess.min()), divergent_share, *at)
+
+
+# These three give ArviZ's figures. Importing it takes longer than imputing a small frame does.
+
+
+def _normal_scores(series: np.ndarray) -> np.ndarray:
+    """Of each quantity's ranks, in (quantity, chain, draw)."""
+    from scipy.special import ndtri
+
+    ranks = pd.DataFrame(series.reshape(len(series), -1).T).rank().to_numpy().T
+    return ndtri((ranks - 3 / 8) / (ranks.shape[1] + 1 / 4)).reshape(series.shape)
+
+
+def _r_hat(series: np.ndarray) -> np.ndarray:
+    between, within = series.mean(axis=2).var(axis=1, ddof=1), series.var(axis=2, ddof=1)
+    return np.sqrt(between / within.mean(axis=1) + 1 - 1 / series.shape[2])
+
+
+def _ess(series: np.ndarray) -> float:
+    """Of one quantity (chain, draw), by Geyer's initial monotone sequence."""
+    means, length = series.mean(axis=1, keepdims=True), series.shape[1]
+    power = (abs(np.fft.rfft(series - means, 2 * length)) ** 2).mean(axis=0)
+    lagged = np.fft.irfft(power)[:length] / length
+    rho = 1 - (lagged[0] * length / (length - 1) - lagged) / (lagged[0] + means.var(ddof=1))
+    rho[0], most = 1, max((length - 3) // 2, 0)
+    pairs = rho[: 2 * most + 2].reshape(-1, 2).sum(axis=1)
+    used = int(np.append(pairs[:most] > 0, False).argmin())
+    last = rho[2 * used] if pairs[used] >= 0 else max(rho[2 * used], 0)
+    time = 2 * np.minimum.accumulate(pairs[:used]).sum() - 1 + last
+    return series.size / max(time, 1 / np.log10(series.size))
 
 
 def slowest(draws: np.ndarray) -> np.ndarray:

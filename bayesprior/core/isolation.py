@@ -1,4 +1,4 @@
-"""The one place where process-wide state changes, under one lock.
+"""The one place where process-wide state changes, under locks.
 
 PyTensor's settings are global, and are restored on leaving a block. Two threads whose blocks
 overlapped would each restore the other's settings, and leave them so.
@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-_LOCK = threading.RLock()
+_LOCK, _BLAS_LOCK = threading.RLock(), threading.Lock()
 
 
 class _OwnThread:
@@ -54,6 +54,24 @@ def csv_cells_up_to(characters: int) -> Iterator[None]:
             yield
         finally:
             csv.field_size_limit(before)
+
+
+_blas_limits: list[Any] = []
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """For work in threads of our own, which BLAS's would slow tenfold. The last block restores."""
+    from threadpoolctl import threadpool_limits
+
+    with _BLAS_LOCK:
+        _blas_limits.append(None if _blas_limits else threadpool_limits(1, "blas"))
+    try:
+        yield
+    finally:
+        with _BLAS_LOCK:
+            if first := _blas_limits.pop():
+                first.restore_original_limits()
 
 
 @contextmanager

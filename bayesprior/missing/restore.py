@@ -54,6 +54,10 @@ def _whole(header: Mapping[str, Any], trees: Mapping[str, xr.DataTree], at: str)
     diagnostics = header["diagnostics"] and Convergence(*header["diagnostics"])
     shared: dict[str, Any] = {"stored": idata, "diagnostics": diagnostics}
     estimator = data._estimator if was_linearised else data._dirichlet
+    if "chains" in own:
+        estimator = data._augmented.restored(own, arrays)
+    elif kind is IncompleteTable and estimator.can_model:
+        estimator = data._enumerated
     fields = estimator, plan, sample, cells, more
     # Earlier files hold only the draws of these methods, although their moments need none.
     is_matched = method == "collapse" or (method == "laplace" and kind is IncompleteTable)

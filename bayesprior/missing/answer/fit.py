@@ -17,8 +17,8 @@ from ...core.settings import RandomSeed, generator
 from ..ask.bounds import complete_cases
 from ..ask.mechanisms import MNAR, Mechanism
 from ..ask.population import Population
-from ..ask.quantities import Contrast, Lead, Quantity, Shares
-from ..ask.query import Among, Given, Names, Query, label_array, unused_name
+from ..ask.quantities import Contrast, Lead, Mean, Quantity, Shares
+from ..ask.query import Among, Given, Names, Query, Target, label_array, unused_name
 from ..data.limits import MOST_NAMED, ROUNDING
 from .intervals import Matched
 from .posterior import MixturePosterior, Posterior
@@ -58,7 +58,9 @@ class Fit(Reported, Saveable):
 
         A table has its joint table as ``probability``. MNAR adds ``probability_mar``, and
         ``odds_<variable>`` or ``shares_<variable>`` where they are uncertain. A large table under
-        ``"laplace"`` has each incomplete variable's margin instead, as ``p_<variable>``.
+        ``"laplace"`` has each incomplete variable's margin instead, as ``p_<variable>``. So has
+        one under ``"augmentation"``, with ``mean_<variable>`` for a numeric one, and with its
+        chains' own draws under MAR in the group ``chains``.
         """
         return self.posterior.idata
 
@@ -84,7 +86,7 @@ class Fit(Reported, Saveable):
 
     def summary(
         self,
-        target: Names,
+        target: Target,
         given: Given = None,
         *,
         among: Among = None,
@@ -96,7 +98,8 @@ class Fit(Reported, Saveable):
         Parameters
         ----------
         target, given, among, do
-            As for ``probability``.
+            As for ``probability``. A target such as ``{"trust": [4, 5]}`` gives one row for those
+            levels together.
         ci_prob : float
             The probability in the equal-tailed credible interval.
 
@@ -115,19 +118,67 @@ class Fit(Reported, Saveable):
         >>> table.fit(bp.MAR()).summary("vote").loc["N", ["mean", "sd"]].round(4).tolist()
         [0.4539, 0.0113]
         """
-        query, cases = self._query(target, given, among, do), self.data.cases
-        columns, used = self._described(Shares(query), ci_prob), cases.counts
-        if self.method == "complete_case":
-            used = used * cases.is_complete
-        columns["n"] = complete_cases(cases, query, used).astype(np.int64).repeat(query.shape[1])
-        return self._with_bounds(columns, Shares(query), ci_prob)
+        return self._counted(Shares.asked(self._query(target, given, among, do)), ci_prob)
+
+    def mean_summary(
+        self,
+        target: str,
+        given: Given = None,
+        *,
+        between: Mapping[str, Sequence[Any]] | None = None,
+        adjust: Names | None = None,
+        among: Among = None,
+        do: Given = None,
+        ci_prob: float = 0.95,
+    ) -> pd.DataFrame:
+        """The mean of a numeric variable, or the mean score of an ordered one, beside its bounds.
+
+        Parameters
+        ----------
+        target : str
+            Levels that are numbers are their own scores. Other ordered ones score 1, 2, 3 and so on.
+        between, adjust
+            As for ``contrast``: the first group's mean less the second's.
+        given, among, do, ci_prob
+            As for ``summary``.
+
+        Returns
+        -------
+        DataFrame
+            The columns of ``summary``, or with ``between`` those of ``contrast_summary``. A bound is
+            infinite where blanks have no limit on that side.
+
+        Examples
+        --------
+        >>> import bayesprior as bp
+        >>> import pandas as pd
+        >>> frame = pd.DataFrame({"stars": [1, 2, 3, 4, 5, None] * 50})
+        >>> row = bp.IncompleteTable(frame, ["stars"]).fit(random_seed=1).mean_summary("stars")
+        >>> row[["mean", "bound_lower", "bound_upper"]].iloc[0].round(2).tolist()
+        [3.0, 2.67, 3.33]
+        """
+        mean = self._mean(target, given, between, adjust, among, do)
+        return self._summarised(mean, ci_prob) if mean.pair else self._counted(mean, ci_prob)
+
+    def mean(
+        self,
+        target: str,
+        given: Given = None,
+        *,
+        between: Mapping[str, Sequence[Any]] | None = None,
+        adjust: Names | None = None,
+        among: Among = None,
+        do: Given = None,
+    ) -> "xr.DataArray":
+        """Draws of what ``mean_summary`` describes."""
+        return self._draws(self._mean(target, given, between, adjust, among, do), "mean")
 
     def mode(
         self, target: Names, given: Given = None, *, among: Among = None, do: Given = None
     ) -> pd.Series:
         """The EM estimate: the maximum likelihood estimate as a stated prior goes to 0."""
-        query = self._query(target, given, among, do)
-        return pd.Series(self.posterior.mode(query).ravel(), query.index, name="mode")
+        shares = Shares.asked(self._query(target, given, among, do))
+        return pd.Series(shares.of(self.posterior.mode(shares.query)), shares.index, name="mode")
 
     def probability(
         self, target: Names, given: Given = None, *, among: Among = None, do: Given = None
@@ -144,7 +195,7 @@ class Fit(Reported, Saveable):
             In a network, nodes that an intervention sets: to these levels, or to each in turn.
             This takes the edges as causes.
         """
-        return self._draws(Shares(self._query(target, given, among, do)), "probability")
+        return self._draws(Shares.asked(self._query(target, given, among, do)), "probability")
 
     def lead(
         self,
@@ -258,7 +309,8 @@ class Fit(Reported, Saveable):
         population : DataFrame, Series or dict
             A frame with columns for some of the variables and one of counts, or a Series indexed by
             them. Or a dict of margins to rake to, as in ``{"sex": {"F": 51, "M": 49}, ...}``.
-            Only the proportions matter. A cell with no case is an error.
+            Only the proportions matter. If a frame has cells that no case is in, all its cells come
+            from a multilevel regression (MRP), and summaries have a column ``modelled``.
 
         Examples
         --------
@@ -271,8 +323,10 @@ class Fit(Reported, Saveable):
         self._query(self.data.variables[0])  # refuses a model
         if self.population is not None:
             raise DataError("The fit is already post-stratified. Pass all the margins in one dict.")
-        found = self._poststratified(margins := Population.parse(population, self.data.cases))
-        found.posterior.known_moments(self._query(margins.variables[0]))  # raking may refuse
+        found = self._covering(self.data._covering(population))
+        margins = Population.parse(population, found.data.cases, found.posterior.basis.can_model)
+        found = found._poststratified(margins)
+        found.posterior.known_moments(found._query(margins.variables[0]))  # raking may refuse
         return found
 
     def posterior_predictive(self, random_seed: RandomSeed = None) -> "xr.DataTree":
@@ -319,6 +373,27 @@ class Fit(Reported, Saveable):
         posterior: Any = self.posterior
         return posterior.choices.shape if self.fits else posterior.sample
 
+    def _covering(self, data: Any) -> Self:
+        """The same fit of data that may have gained levels which no case has."""
+        if data is self.data or not self.posterior.basis.can_model:
+            return self
+        if self.fits:
+            fits = {name: fit._covering(data) for name, fit in self.fits.items()}
+            return self.mixture(fits, self.weights, self.posterior.choices)  # type: ignore[attr-defined]
+        return replace(self, data=data, posterior=data._refitted(self.mechanism, self.posterior))
+
+    def _mean(self, target: str, *arguments: Any) -> Mean:
+        if self.posterior.basis is None:
+            self._query(target)  # which refuses a model
+        return self.data._mean(target, *arguments)
+
+    def _counted(self, quantity: Quantity, ci_prob: float) -> pd.DataFrame:
+        cases, columns = self.data.cases, self._described(quantity, ci_prob)
+        used = cases.counts * (cases.is_complete if self.method == "complete_case" else 1)
+        counts = complete_cases(cases, quantity.query.by_level, used).astype(np.int64)
+        columns["n"] = counts.repeat(len(columns["mean"]) // len(counts))
+        return self._with_bounds(columns, quantity, ci_prob)
+
     def _poststratified(self, population: Population) -> Self:
         if isinstance(self.posterior, MixturePosterior):
             fits = {name: fit._poststratified(population) for name, fit in self.fits.items()}
@@ -326,18 +401,21 @@ class Fit(Reported, Saveable):
         return replace(self, posterior=self.posterior.poststratified(population))
 
     def _query(
-        self, target: Names, given: Given = None, among: Among = None, do: Given = None
+        self, target: Target, given: Given = None, among: Among = None, do: Given = None
     ) -> Query:
         return self.data._query(target, given, among, do)
 
     def _described(self, quantity: Any, ci_prob: float) -> dict[str, np.ndarray]:
         """The columns that describe the posterior, for a ``Quantity`` or a model's targets."""
         posterior, ends, interval = self.posterior, tails(ci_prob), None
-        is_comparison = isinstance(quantity, Lead | Contrast)
-        moments = None if is_comparison else posterior.moments(quantity.query)
+        is_mean = isinstance(quantity, Mean)
+        is_comparison = isinstance(quantity, Lead | Contrast) or (is_mean and bool(quantity.pair))
+        moments = None if is_comparison or is_mean else posterior.moments(quantity.query)
         if moments is None or not moments.is_beta:
             draws = quantity.of(shares := np.concatenate(posterior.draws(quantity.query)))
             interval, mean, variance = np.quantile(draws, ends, 0), draws.mean(0), draws.var(0)
+        if is_mean and (known := posterior.moments(quantity.query)):
+            mean = quantity.of(known.mean)
         if moments is not None:
             mean, variance = quantity.of(moments.mean), quantity.of(moments.variance)
         columns = {"mean": mean, "sd": np.sqrt(variance)}
@@ -370,9 +448,10 @@ class Fit(Reported, Saveable):
         columns |= {f"bound_{name}": column.to_numpy() for name, column in bounds.items()}
         if self.population is None:
             columns |= basis.remarks(quantity, columns.get("median", columns["mean"]))
-        if quantity.query.adjust:
+        if quantity.query.adjust or (self.population and self.population.is_modelled):
             columns["modelled"] = np.ones(len(bounds), dtype=bool)
-        frame, is_modelled = pd.DataFrame(columns, bounds.index), basis.is_modelled(quantity.query)
+        is_modelled = basis.is_modelled(quantity.query, self.population)
+        frame = pd.DataFrame(columns, bounds.index)
         frame.attrs = {"ci_prob": ci_prob, "prior": self.prior, "modelled": is_modelled}
         frame.attrs |= bounds.attrs
         return frame
@@ -392,7 +471,7 @@ class Fit(Reported, Saveable):
     def _entry_draws(self, target: Names, given: Given, among: Among) -> np.ndarray:
         """With axes (chain, draw, row of the summary)."""
         query = self._query(target, given, among)
-        return Shares(query).of(self.posterior.draws(query))
+        return Shares.asked(query).of(self.posterior.draws(query))
 
     def to_saved(self) -> "tuple[dict[str, Any], dict[str, xr.DataTree]]":
         (header, trees), parts = self.posterior.to_saved(), []
@@ -435,7 +514,12 @@ class Fit(Reported, Saveable):
     def _report(self) -> Report:
         cases = self.data.cases
         names = cases.incomplete or cases.variables
-        shown = {name: self.summary(name) for name in names[:MOST_NAMED]}
+        shown = {
+            name: self.mean_summary(name).set_axis(["mean"])
+            if name in cases.scales
+            else self.summary(name)
+            for name in names[:MOST_NAMED]
+        }
         notes = ["ci: 95% credible interval. bound: what the missing answers alone leave open."]
         if len(names) > len(shown):
             notes.append(f"{len(names) - len(shown)} more variables: see summary().")

@@ -18,7 +18,7 @@ RARE_CASES = 0.75
 
 
 class Matched(NamedTuple):
-    """A Beta distribution stretched over the support, or a log-normal one for a ratio."""
+    """A Beta distribution stretched over the support, a log-normal for a ratio, or a normal."""
 
     mean: np.ndarray
     variance: np.ndarray
@@ -39,6 +39,8 @@ class Matched(NamedTuple):
         from scipy.special import betaincinv, ndtri
 
         low, high = self.support
+        if low == -np.inf:
+            return self.mean + np.multiply.outer(ndtri(levels), self.sd)
         if high < np.inf:
             return low + (high - low) * np.array([betaincinv(*self._shapes, p) for p in levels])
         with np.errstate(over="ignore"):
@@ -48,6 +50,8 @@ class Matched(NamedTuple):
         from scipy.special import betainc, ndtr
 
         low, high = self.support
+        if low == -np.inf:
+            return ndtr((self.mean - threshold) / np.sqrt(self.variance + TINY))
         if high == np.inf:
             return ndtr(np.log(self.mean / threshold) * self.mean / np.sqrt(self.variance + TINY))
         return betainc(*self._shapes[::-1], (high - threshold) / (high - low))

@@ -61,6 +61,7 @@ class DepartureProfile(ABC):
     support, neutral, effective_draws = (-np.inf, np.inf), 0.0, np.inf
     weights: Mapping[Any, float] = {}
     candidates, starts_from_mar = 1, True
+    is_exhaustive = False  # whether the radii reach as far as any departure could matter
 
     @property
     def entries(self) -> pd.Index:

@@ -29,7 +29,7 @@ class TippingPoint(Reported, Saveable):
         Whichever was varied holds the value nearest to MAR at which the conclusion flips, if it
         ever does.
     mcse : float
-        Its Monte Carlo standard error, which is 0 in a table or network.
+        Its Monte Carlo standard error, which is 0 where nothing is sampled.
     conclusion, varied : str
         The statement that is tested, and what was varied.
     holds_under_mar : bool
@@ -84,7 +84,7 @@ class TippingPoint(Reported, Saveable):
             change = "fails" if self.holds_under_mar else "holds"
             side = "above" if value > neutral else "below"
             verdict = f"It {change} with the {self.varied} {side} {value:.4g}."
-        elif self.mcse:  # which is NaN: a model is searched only so far
+        elif self.mcse:  # which is NaN: a model or a shift is searched only so far
             title, (low, high) = "none found", self.searched
             verdict = f"That holds with the {self.varied} anywhere from {low:.3g} to {high:.3g}."
         elif self.decided_by_bounds and self.prob is None:
@@ -190,8 +190,8 @@ def tipping_point(
     search = RootSearch(margins_at, profile.radii)
     start = search.known[0.0]
     roots, slopes, errors = np.transpose([*map(search.root, range(len(start.margin)))])
-    if np.isinf(profile.effective_draws):
-        errors[:], slopes[:] = 0, 1
+    if np.isinf(profile.effective_draws) or (profile.is_exhaustive and np.isnan(roots[-1])):
+        errors[:], slopes[:] = 0 if profile.is_exhaustive else 0 * roots, 1
     elif np.isfinite(roots[-1]):  # one Newton step, from a larger run
         better = margins(*profile.precisely_at(value_at([roots[-1:]])))
         corrected = roots[-1] - better.margin[-1] / slopes[-1]

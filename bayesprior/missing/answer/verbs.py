@@ -36,6 +36,7 @@ class Request(NamedTuple):
     where: Any
     on: Any
     within: Any
+    population: Any
 
     def refuse(self, names: Sequence[str], whose: str) -> None:
         for name in (name for name in names if getattr(self, name) is not None):
@@ -68,6 +69,7 @@ class Incomplete(Reported, ABC):
         where: Any = None,
         on: Any = None,
         within: Mapping[str, Any] | None = None,
+        population: Any = None,
         threshold: float | None = None,
         ci_prob: float = 0.95,
         **sampling: Any,
@@ -78,7 +80,9 @@ class Incomplete(Reported, ABC):
         ----------
         target, level, over, between, measure, given, among, adjust, do
             What to estimate: every share of ``target``; the share of ``level``; its lead ``over``
-            another level; or its contrast ``between`` two groups. A model takes ``target`` alone.
+            another level; or its contrast ``between`` two groups. With no ``level``, a numeric
+            target gives its mean, and ``measure="mean"`` an ordered one's mean score. A model takes
+            ``target`` alone.
         odds, shares, shift : dict
             As for ``MNAR``, where each sequence of numbers is an axis of the grid. A tuple of
             levels varies them together. Levels with no stated share divide the rest as under MAR.
@@ -92,13 +96,15 @@ class Incomplete(Reported, ABC):
             entries. MAR holds in the others.
         on, within
             As for a model's ``fit`` and ``bounds``. With ``within``, the result has its bounds.
+        population : DataFrame, Series or dict, optional
+            As for ``Fit.poststratify``. At each point, the completed cases are weighted to it.
         threshold : float, optional
             Where the conclusion changes. By default 0.5 for one level's share, 1 for a ratio, and
             otherwise 0. ``p_above`` is the probability of exceeding it.
         ci_prob : float
         **sampling
             ``draws``, ``chains``, ``cores``, ``random_seed``, ``progressbar`` and ``timeout``, as
-            for ``fit``. Tables and networks draw nothing.
+            for ``fit``. Tables and networks draw nothing, unless their completions are sampled.
 
         Examples
         --------
@@ -110,12 +116,12 @@ class Incomplete(Reported, ABC):
         """
         tails(ci_prob)
         estimand = target, level, over, between, measure, given, among, adjust, do
-        request = Request(*estimand, odds, shares, shift, data, by, where, on, within)
+        request = Request(*estimand, odds, shares, shift, data, by, where, on, within, population)
         with running("Sensitivity", sampling) as own:
             profile = self._profile(request, own)
             if not profile.axes:
                 raise ValueError(
-                    "Give a sequence of odds or shares to try, or of shifts in a model, as in "
+                    "Give a sequence of odds or shares to try, or of shifts, as in "
                     "odds={'vote': {'N': np.geomspace(0.1, 10, 50)}}."
                 )
             if threshold is not None or level is not None or profile.support != (0, 1):
@@ -140,6 +146,7 @@ class Incomplete(Reported, ABC):
         where: Any = None,
         on: Any = None,
         within: Mapping[str, Any] | None = None,
+        population: Any = None,
         threshold: float | None = None,
         below: bool = False,
         prob: float | None = None,
@@ -157,7 +164,7 @@ class Incomplete(Reported, ABC):
             The variable and level (or tuple of levels) whose odds vary; by default ``target`` and
             ``level``. In a model, a variable's name alone varies its odds for each unit.
         shift : str, optional
-            In a model, the variable whose shift varies.
+            The numeric variable whose shift varies.
         below : bool
             Conclude that it is below the threshold instead.
         prob : float, optional
@@ -181,16 +188,22 @@ class Incomplete(Reported, ABC):
             varied = list(as_names(target)[:1])
         if len(varied) != 1 or not (isinstance(varied[0], str) or _is_one_item(varied[0])):
             raise ValueError(
-                "Name the one variable that departs, as in odds={'vote': 'N'}, or in a model "
-                "shift='y' or odds='y'."
+                "Name the one variable that departs, as in odds={'vote': 'N'}, or shift='y', or "
+                "in a model odds='y'."
             )
-        ((name, levels),) = varied[0].items() if _is_one_item(varied[0]) else [(varied[0], level)]
+        ((name, levels),) = (
+            varied[0].items()
+            if _is_one_item(varied[0])
+            else [(varied[0], None if shift else level)]
+        )
         levels = tuple(levels) if isinstance(levels, list) else levels
         axis = {name: [1.0] if levels is None else {levels: [1.0]}}
         odds_axis, shift_axis = (axis, None) if shift is None else (None, axis)
         estimand = target, level, over, between, measure, given, among, adjust, do
         where = where if group is None else group
-        request = Request(*estimand, odds_axis, None, shift_axis, data, None, where, on, within)
+        request = Request(
+            *estimand, odds_axis, None, shift_axis, data, None, where, on, within, population
+        )
         with running("Tipping point", sampling) as own:
             profile = self._profile(request, own)
             if len(profile.entries) > profile.candidates:

@@ -12,8 +12,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...core.dirichlet import TINY
-from ..data.cases import MISSING, Cases
-from ..data.limits import MOST_CELLS, MOST_COUNTS, require_room
+from ..data.cases import MISSING, Cases, all_codes
+from ..data.impossible import is_ruled_out, rules_within
+from ..data.limits import MOST_CELLS, MOST_COUNTS, NEGLIGIBLE, SINGLE_ROUNDING, require_room
 from ..data.weights import case_weight
 from .query import Query
 
@@ -49,6 +50,27 @@ class Tally:
     def share_bounds(self) -> Interval:
         known = self.yes + self.no
         return self.yes / (known + self.down), (self.yes + self.up) / (known + self.up)
+
+    def mean_bounds(
+        self, scores: np.ndarray, limits: tuple[float, float], sums: "Tally | None"
+    ) -> Interval:
+        """Each group's. Blanks go to a limit, and loose cases join from the most extreme inwards."""
+        totals = (
+            (self.yes * scores, self.loose * scores) if sums is None else (sums.yes, sums.loose)
+        )
+        blank, found = (self.up - self.loose)[:, :1], []
+        for sign, limit in zip((-1, 1), limits, strict=True):
+            order = np.argsort(-sign * scores)
+            cases, total = (
+                np.hstack([sure.sum(axis=1, keepdims=True) + more, loose[:, order]]).cumsum(axis=1)
+                for sure, loose, more in (
+                    (self.yes, self.loose, blank),
+                    (*totals, beyond(blank, limit)),
+                )
+            )
+            means = np.where(cases > NEGLIGIBLE, total / cases.clip(NEGLIGIBLE), np.nan)
+            found.append(sign * np.fmax.reduce(sign * means, axis=1))
+        return found[0], found[1]
 
     def largest_lead(self, ahead: int, behind: int) -> np.ndarray:
         """In each group, the most by which one level of a single target can lead another."""
@@ -87,6 +109,11 @@ class Tally:
             start, stop = np.where(rising, left, start), np.where(rising, stop, right)
         best = (np.floor(start), np.ceil(start)) if self.whole else (start, stop)
         return np.maximum(*(gap(np.minimum(given, shared)) for given in best))
+
+
+def beyond(mass: np.ndarray, limit: float) -> np.ndarray:
+    """What some mass adds at a limit, which may be infinite."""
+    return mass * np.where(mass > SINGLE_ROUNDING, limit, 0)
 
 
 def tally(cases: Cases, query: Query, prior: np.ndarray, mass: np.ndarray | None = None) -> Tally:
@@ -128,9 +155,22 @@ def tally(cases: Cases, query: Query, prior: np.ndarray, mass: np.ndarray | None
 
 def pseudo_case(cases: Cases, query: Query, mass: np.ndarray, squares: np.ndarray) -> np.ndarray:
     """One case in each group, spread evenly (group, outcome), given the sums of w and of w^2."""
+    shares = query.even_shares()
+    if rules := rules_within(cases.impossible, query.variables):  # an impossible answer gets none
+        codes = dict(zip(query.variables, all_codes(cases.sizes(query.variables)).T, strict=True))
+        place, is_out = query.places_of(codes.__getitem__), is_ruled_out(rules, codes.__getitem__)
+        possible = np.bincount(place + 1, ~is_out, math.prod(query.shape) + 1)[1:] + NEGLIGIBLE
+        possible = possible.reshape(query.shape)
+        shares = shares.sum() * possible / possible.sum(axis=1, keepdims=True)
+    return case_units(cases, query, mass, squares)[:, None] * shares
+
+
+def case_units(cases: Cases, query: Query, mass: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """The weight of one case in each group."""
     group = query.groups_of(cases.column) + 1
-    sums = (np.bincount(group, one, query.shape[0] + 1)[1:] for one in (mass, squares))
-    return np.outer(case_weight(*sums), query.even_shares())
+    return case_weight(
+        *(np.bincount(group, one, query.shape[0] + 1)[1:] for one in (mass, squares))
+    )
 
 
 def standardised_bounds(cases: Cases, query: Query, mass: np.ndarray) -> Interval:

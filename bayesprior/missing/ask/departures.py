@@ -22,8 +22,9 @@ from ...core.dirichlet import dirichlet_draws
 from ...core.errors import DataError, ModelError
 from ...core.isolation import graph_work
 from ..data.cases import MISSING, Cases
+from ..data.impossible import variables_of
 
-Kind = Literal["odds", "shares"]
+Kind = Literal["odds", "shares", "shift"]
 
 Values = Sequence[np.ndarray]
 """Each departure's odds or shares, as (point or draw, *by, level)."""
@@ -38,14 +39,14 @@ class SavedPrior:
 
 @dataclass(frozen=True, eq=False)
 class Departure:
-    """The odds or the shares of one variable.
+    """The odds, the shares or the shift of one variable.
 
     Attributes
     ----------
     by : tuple of str
         The variables that they differ by. Every case that lacks ``variable`` records these.
     values : ndarray (*by, level)
-        The stated numbers, with NaN where a prior stands.
+        The stated numbers, with NaN where a prior stands. A shift has one, in place of the levels.
     priors : dict
         The prior at each such place.
     strength : float
@@ -65,7 +66,7 @@ class Departure:
 
     @property
     def axes(self) -> tuple[str, ...]:
-        return (*self.by, self.variable)
+        return self.by if self.kind == "shift" else (*self.by, self.variable)
 
     @property
     def is_random(self) -> bool:
@@ -114,7 +115,7 @@ class Departure:
         # A few thousand scalars take less time to draw in Python than a compile takes.
         with graph_work():
             draws = pm.draw(pymc_prior(prior), size, random_seed=rng, mode="FAST_COMPILE")
-        if not (np.isfinite(draws) & (draws >= 0)).all():
+        if self.kind == "odds" and not (np.isfinite(draws) & (draws >= 0)).all():
             raise DataError(
                 f"The prior {describe_prior(prior)} on the odds of {self.variable!r} gives "
                 "negative or infinite odds. Use a prior on positive numbers, such as "
@@ -146,12 +147,14 @@ def parse_departure(
     or a share of NaN, which stands for its part of whatever the named levels leave.
     """
     blank_groups = _groups_of_blanks(cases, variable, by)
-    shape = [len(cases.levels[name]) for name in (*by, variable)]
-    values, named = np.full(shape, 1.0 if kind == "odds" else np.nan), np.zeros(shape, dtype=bool)
+    _require_kind(cases, variable, kind)
+    shape = [*cases.sizes(by), 1 if kind == "shift" else len(cases.levels[variable])]
+    values = np.full(shape, {"odds": 1.0, "shares": np.nan, "shift": 0.0}[kind])
+    named = np.zeros(shape, dtype=bool)
     priors, places = {}, []
     for group_labels, levels, value in entries:
         group = tuple(map(cases.level_index, by, group_labels))
-        columns = [cases.level_index(variable, level) for level in levels]
+        columns = [cases.level_index(variable, level) for level in levels] or [0]
         places.append((*group, columns))
         for column in columns:
             if named[*group, column]:
@@ -169,12 +172,30 @@ def parse_departure(
     return Departure(variable, kind, by, values, priors), places
 
 
+def _require_kind(cases: Cases, variable: str, kind: Kind) -> None:
+    if kind == "shift" and variable not in cases.scales:
+        raise DataError(
+            f"shift= is for an IncompleteModel, or a variable that a table names in numeric=. For "
+            f"the levels of {variable!r}, give odds or shares."
+        )
+    if kind != "shift" and variable in cases.scales:
+        raise DataError(
+            f"{variable!r} is numeric, so its blanks depart by a shift, as in "
+            f"shift={{{variable!r}: 5}}. For {kind} by level, leave it out of numeric=."
+        )
+    if kind == "shares" and variable in variables_of(cases.impossible):
+        raise DataError(
+            f"impossible= bars some blanks of {variable!r} from some levels, so they cannot all "
+            "follow stated shares. Give odds."
+        )
+
+
 def _groups_of_blanks(cases: Cases, variable: str, by: Sequence[str]) -> np.ndarray:
     """The groups of the cases that lack a variable, which must all be known."""
     lacking = cases.codes[cases.codes[:, cases.axis(variable)] == MISSING]
     if not len(lacking):
         raise DataError(
-            f"{variable!r} has no missing values, so odds or shares for it would change nothing. "
+            f"{variable!r} has no missing values, so a departure for it would change nothing. "
             f"The variables with missing values are {list(cases.incomplete)}; "
             "missing= names the labels that mean no answer."
         )

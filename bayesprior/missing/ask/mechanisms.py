@@ -133,8 +133,9 @@ class MNAR(Mechanism):
     strength : float, default infinity
         How sure the shares are, as a number of cases: the precision of a Dirichlet prior.
     shift : dict, optional
-        For a variable of an ``IncompleteModel``, how far its blanks lie above their prediction
-        under MAR: a number, an array, or a prior such as ``pm.Normal.dist(5, 2) * treated``.
+        For a numeric variable, how far its blanks lie above their prediction under MAR: a number
+        or a prior. A table also takes a Series by group, and an ``IncompleteModel`` an array, or
+        a prior such as ``pm.Normal.dist(5, 2) * treated``.
     data : dict, optional
         For a ``pm.Data`` of an ``IncompleteModel``, the values in its place while blanks are
         predicted, as in jump to reference.
@@ -178,8 +179,8 @@ class MNAR(Mechanism):
         statements = (*_statements("odds", odds), *_statements("shares", shares))
         if not statements and not amounts:
             raise ValueError(
-                "MNAR needs odds= or shares=, as in odds={'vote': {'N': 3}}, or for a model shift= "
-                "or data=."
+                "MNAR needs odds= or shares=, as in odds={'vote': {'N': 3}}, or shift= for a "
+                "numeric variable, or data= for a model."
             )
         if both := set(odds or ()) & set(shares or ()):
             raise ValueError(f"Give {both.pop()!r} either odds or shares, not both.")
@@ -199,13 +200,15 @@ class MNAR(Mechanism):
         return printable(f"MNAR({'; '.join(clauses)})")
 
     def departures(self, cases: Cases) -> tuple[Departure, ...]:
-        for kind, name, _ in self.amounts:
+        for kind, name, _ in (one for one in self.amounts if one.kind != "shift"):
             form = "Odds for each unit are" if kind == "odds" else f"{kind}= is"
             raise DataError(
                 f"{form} for an IncompleteModel. A table or network takes the odds or shares of "
-                f"{name!r} as a dict by level, as in odds={{'vote': {{'N': 3}}}}."
+                f"{name!r} as a dict by level, as in odds={{'vote': {{'N': 3}}}}, or a shift if it "
+                "is numeric."
             )
-        return tuple(_resolve(statement, self.strength, cases) for statement in self.statements)
+        found = (_resolve(statement, self.strength, cases) for statement in self.statements)
+        return (*found, *(_shift(amount, cases) for amount in self.amounts))
 
     def to_saved(self) -> dict[str, Any]:
         def plain(row: Sequence[Any]) -> list[float | str]:
@@ -279,7 +282,7 @@ def effective_departures(mechanism: Mechanism, cases: Cases) -> tuple[Departure,
     return tuple(
         departure
         for departure in mechanism.departures(cases)
-        if departure.kind == "shares" or np.ptp(departure.values, axis=-1).any()
+        if departure.kind != "odds" or np.ptp(departure.values, axis=-1).any()
     )
 
 
@@ -354,6 +357,22 @@ def _resolve(statement: Statement, strength: float, cases: Cases) -> Departure:
     unnamed = np.isnan(departure.values)
     shares = np.where(unnamed, unnamed.all(axis=-1, keepdims=True), departure.values)
     return replace(departure, values=shares / shares.sum(axis=-1, keepdims=True), strength=strength)
+
+
+def _shift(amount: Amount, cases: Cases) -> Departure:
+    value, by, entries = amount.value, tuple[str, ...](), []
+    if is_prior(value) or (not amount.is_random and not value.values.ndim):
+        entries = [StatedValue((), (), value if amount.is_random else value.values)]
+    elif not amount.is_random and [one.name in cases.levels for one in value.dimensions] == [True]:
+        ((name, _, labels),) = value.dimensions
+        by, pairs = (name,), zip(labels, value.values, strict=True)
+        entries = [StatedValue((label,), (), one) for label, one in pairs]
+    else:
+        raise DataError(
+            f"In a table, the shift of {amount.name!r} is a number, a prior, or a Series whose index "
+            "is named after a variable, as in pd.Series({'drug': 5}).rename_axis('arm')."
+        )
+    return parse_departure(cases, amount.name, "shift", by, entries)[0]
 
 
 def _describe(statement: Statement) -> str:

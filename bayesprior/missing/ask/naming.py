@@ -1,6 +1,6 @@
 """Names that a PyMC model and a DataTree accept, whatever the user's variables are called."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,15 @@ class Naming:
             draws, {dim: self.coords[dim] for dim in dims}, ("chain", "draw", *dims)
         )
 
+    def margins(self, draws: Mapping[str, np.ndarray], numeric: Container[str]) -> dict[str, Any]:
+        """Each variable's draws (chain, draw, entry), named as its shares or as its mean."""
+        return {
+            self.new(f"mean_{name}" if name in numeric else f"p_{name}"): (
+                self.labelled(own[..., 0], []) if name in numeric else self.labelled(own, [name])
+            )
+            for name, own in draws.items()
+        }
+
     def new(self, name: str) -> str:
         """The name, changed if it is taken."""
         return unused_name(name.replace("/", "_"), self._taken)
@@ -41,6 +50,14 @@ class Naming:
         """The variable that holds a departure's draws, such as ``odds_vote``."""
         variable = dimension_names(tuple(self.levels))[departure.variable]
         return self.new(f"{departure.kind}_{variable}")
+
+
+def as_dataset(variables: Mapping[str, Any]) -> Any:
+    """With numbered chains and draws."""
+    import xarray as xr
+
+    found = xr.Dataset(variables)
+    return found.assign_coords({name: np.arange(found.sizes[name]) for name in ("chain", "draw")})
 
 
 def dimension_names(variables: Sequence[str], reserved: Iterable[str] = ()) -> dict[str, str]:

@@ -18,6 +18,7 @@ import pandas as pd
 from ...core.dirichlet import TINY
 from ...core.errors import DataError, unknown_choice
 from ..data.cases import MISSING, Cases
+from ..data.labels import Label, as_label, find_level
 from ..data.limits import MOST_COUNTS, MOST_STEPS, NEGLIGIBLE
 from ..data.weights import scaled_weights
 from .query import Query, as_names
@@ -30,22 +31,23 @@ class Margin(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """One margin post-stratifies, and several rake."""
+    """One margin post-stratifies, and several rake. ``empty`` counts its cells with no case."""
 
     margins: tuple[Margin, ...]
+    empty: int = 0
 
     @classmethod
-    def parse(cls, stated: Any, cases: Cases) -> Self:
-        if isinstance(stated, Mapping) and stated:
-            series = [_named(one, as_names(names), cases) for names, one in stated.items()]
-        elif isinstance(stated, pd.DataFrame | pd.Series):
-            series = [_as_series(stated, cases)]
-        else:
-            raise DataError(
-                "population must be a frame of counts by some variables, or a dict of margins such "
-                f"as {{'sex': {{'F': 51, 'M': 49}}}}; got {stated!r}."
-            )
-        return cls(tuple(_margin(one, cases) for one in series))
+    def parse(cls, stated: Any, cases: Cases, can_model: bool) -> Self:
+        """``can_model`` says whether a regression may stand for the cells with no case."""
+        series = _counts(stated, cases)
+        margins, empty = zip(
+            *(_margin(x, cases, can_model and len(series) == 1) for x in series), strict=True
+        )
+        return cls(margins, sum(empty))
+
+    @property
+    def is_modelled(self) -> bool:
+        return self.empty > 0
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -54,7 +56,33 @@ class Population:
     def describe(self) -> str:
         verb = "Raked" if len(self.margins) > 1 else "Post-stratified"
         margins = "; ".join(" by ".join(one.variables) for one in self.margins)
-        return f"{verb} to the population's {margins}."
+        text = f"{verb} to the population's {margins}."
+        return text + self.is_modelled * (
+            f" No case is in {self.empty:,} of its cells, so the answers are modelled: they rest on "
+            "a multilevel regression (MRP)."
+        )
+
+    def joint(self, query: Query) -> Query:
+        """The shares of all the cells that a query needs, with the population's variables first."""
+        if query.intervened:
+            raise DataError(
+                "do= is for a network's own fit. Here, adjust= standardises a contrast."
+            )
+        names = tuple(dict.fromkeys((*self.variables, *query.unadjusted.variables)))
+        levels = query.levels | {name: range(len(own)) for name, own in query.merged.items()}
+        return Query.parse(levels, names)
+
+    def weighted(self, cases: Cases) -> tuple[Cases, np.ndarray]:
+        """The cases, and the factor on each one's weight. An empty cell gets one that is all blank."""
+        (names, shares), mass = self.margins[0], scaled_weights(cases)[0]
+        if self.is_modelled:
+            is_empty = shares > 0
+            is_empty[tuple(cases.columns(names)[mass > 0].T)] = False
+            codes = np.full((is_empty.sum(), len(cases.variables)), MISSING, cases.codes.dtype)
+            codes[:, [*map(cases.axis, names)]] = np.argwhere(is_empty)
+            cases = cases.with_more(codes)
+        mass = scaled_weights(cases)[0]
+        return cases, self.factors(cases.columns(self.variables), mass[:, None])[:, 0]
 
     def share_of_prior(self, query: Query) -> float:
         """Next to none, where the margins themselves give the answer."""
@@ -101,11 +129,33 @@ class Population:
         return design.T @ np.linalg.lstsq(products, design @ totals, rcond=1e-11)[0]
 
     def to_saved(self) -> list[Any]:
-        return [[variables, shares.tolist()] for variables, shares in self.margins]
+        return [[variables, shares.tolist(), self.empty] for variables, shares in self.margins]
 
     @classmethod
     def from_saved(cls, saved: Sequence[Any]) -> Self:
-        return cls(tuple(Margin(tuple(names), np.array(shares)) for names, shares in saved))
+        margins = tuple(Margin(tuple(names), np.array(shares)) for names, shares, *_ in saved)
+        return cls(margins, *saved[0][2:])
+
+
+def unseen_levels(stated: Any, cases: Cases) -> dict[str, list[Label]]:
+    """The labels in a population's one margin that no case has, such as a small state."""
+    (counts, *others), found = _counts(stated, cases), {}
+    for axis, name in enumerate(as_names(counts.index.names)):
+        if name in cases.levels and name not in (*cases.scales, *cases.ordered) and not others:
+            labels = map(as_label, counts.index.unique(axis).dropna())
+            found[name] = [one for one in labels if find_level(cases.levels[name], one) is None]
+    return {name: labels for name, labels in found.items() if labels}
+
+
+def _counts(stated: Any, cases: Cases) -> list[pd.Series]:
+    if isinstance(stated, Mapping) and stated:
+        return [_named(one, as_names(names), cases) for names, one in stated.items()]
+    if isinstance(stated, pd.DataFrame | pd.Series):
+        return [_as_series(stated, cases)]
+    raise DataError(
+        "population must be a frame of counts by some variables, or a dict of margins such "
+        f"as {{'sex': {{'F': 51, 'M': 49}}}}; got {stated!r}."
+    )
 
 
 def _named(counts: Any, names: tuple[str, ...], cases: Cases) -> pd.Series:
@@ -136,11 +186,16 @@ def _as_series(stated: pd.DataFrame | pd.Series, cases: Cases) -> pd.Series:
     return frame.set_index(names).iloc[:, 0]
 
 
-def _margin(counts: pd.Series, cases: Cases) -> Margin:
+def _margin(counts: pd.Series, cases: Cases, can_model: bool) -> tuple[Margin, int]:
+    """With the number of its cells that no case has."""
     variables = as_names(counts.index.names)
     for name in variables:
         if name not in cases.levels:
             raise DataError(f"In the population: {unknown_choice('variable', name, cases.levels)}")
+        if name in cases.continuous:
+            raise DataError(
+                f"{name!r} is numeric. Cut it into the population's bands (pandas.cut)."
+            )
     shape = cases.sizes(variables)
     if math.prod(shape) > MOST_COUNTS:
         raise DataError(f"The population has too many cells by {list(variables)}: rake instead.")
@@ -162,12 +217,15 @@ def _margin(counts: pd.Series, cases: Cases) -> Margin:
         text = ", ".join(f"{name}={cases.levels[name][at]}" for name, at in first)
         return text + (f" (and {marked.sum() - 1:,} more cells)" if marked.sum() > 1 else "")
 
-    if (unsampled := (shares > 0) & ~sampled).any():
+    if (unsampled := (shares > 0) & ~sampled).any() and not can_model:
         raise DataError(
             f"No case has {cells(unsampled)}, which the population holds. Merge levels, or rake to "
-            "the separate margins by passing a dict."
+            "the separate margins by passing a dict. A regression can stand for empty cells only "
+            "under the learnt prior and the default method, with one table of counts."
         )
     if (unstated := sampled & ~stated).any():
         raise DataError(f"The population has no count for {cells(unstated)}, which cases have.")
     # A group whose count is 0 still needs its own shares.
-    return Margin(variables, np.maximum(shares / shares.sum(), NEGLIGIBLE * sampled))
+    return Margin(variables, np.maximum(shares / shares.sum(), NEGLIGIBLE * sampled)), int(
+        unsampled.sum()
+    )

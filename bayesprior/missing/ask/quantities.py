@@ -10,8 +10,9 @@ import pandas as pd
 
 from ...core.dirichlet import TINY, matched_beta
 from ...core.errors import DataError, unknown_choice
+from ..data.cases import Cases
 from ..data.labels import Label
-from .bounds import Interval, Tally
+from .bounds import Interval, Tally, beyond
 from .query import Names, Query, as_names, labelled_index
 
 # Each measure is a difference on a scale, which is a function of the mass for and against a level.
@@ -48,11 +49,15 @@ class Quantity(ABC):
 
     @property
     def is_ratio(self) -> bool:
-        return self.support[1] == np.inf
+        return self.support == (0, np.inf)
 
     @property
     def index(self) -> pd.Index:
         return labelled_index(self.coords) if self.coords else pd.Index([self.label])
+
+    def is_attained(self, cases: Cases) -> bool:
+        """Whether some way to fill in the blanks reaches each of ``sharp_bounds``."""
+        return not cases.impossible
 
     @abstractmethod
     def of(self, shares: np.ndarray) -> np.ndarray: ...
@@ -75,6 +80,10 @@ class Shares(Quantity):
 
     outcome: int | None = None
 
+    @classmethod
+    def asked(cls, query: Query) -> Self:
+        return cls(query, query.shown)
+
     @property
     def label(self) -> str:
         if self.outcome is None:
@@ -83,11 +92,14 @@ class Shares(Quantity):
 
     @property
     def coords(self) -> dict[str, tuple[Label, ...]]:
-        return self.query.coords if self.outcome is None else _coords(self.query, self.query.by)
+        query = self.query
+        if self.outcome is None or query.shown is None:
+            return query.coords if self.outcome is None else _coords(query, query.by)
+        return _coords(query, query.by) | {n: (x,) for n, x in _labels(query, self.outcome).items()}
 
     @property
     def support(self) -> tuple[float, float]:
-        return 0.0, 1.0
+        return (-np.inf, np.inf) if self.query.is_mean else (0.0, 1.0)
 
     @property
     def neutral(self) -> float:
@@ -174,33 +186,14 @@ class Contrast(Quantity):
         _require_one_target(query, "A contrast")
         if measure not in _SCALES:
             raise ValueError(unknown_choice("measure", measure, _SCALES))
-        stated = between if isinstance(between, Mapping) else {}
-        items = [(str(name), pair) for name, pair in stated.items()]
-        # A set has no order, and the order gives the contrast its sign.
-        pairs = [list(pair) for _, pair in items if pd.api.types.is_list_like(pair, False)]
-        if len(items) != 1 or list(map(len, pairs)) != [2]:
-            raise DataError(
-                "between= takes one variable and two of its levels, as in "
-                f"{{'arm': ('drug', 'placebo')}}; got {between!r}."
-            )
-        name, pair = items[0][0], pairs[0]
-        if name in query.by and name in query.intervened:  # do= named it, and it goes last
-            query = replace(query, by=tuple(one for one in query.by if one != name))
-        query, (first, second) = query.with_given(name).picking(name, pair)
-        if first == second:
-            raise DataError(f"between= needs two different levels of {name!r}; got {pair!r}.")
+        query, first, second = _compared(query, between)
         query, (outcome,) = query.with_adjust(adjust).picking_outcomes([level])
         return cls(query, outcome, first, second, measure)
 
     @property
     def label(self) -> str:
-        query, name = self.query, self.query.by[-1]
-        first, second = (_setting(query, name, at) for at in (self.first, self.second))
-        adjusted = f", adjusted for {', '.join(query.adjust)}" if query.adjust else ""
-        return (
-            f"{self.measure.replace('_', ' ')} of {_outcome_label(query, self.outcome)}, "
-            f"{first} against {second}{_conditions(query)}{adjusted}"
-        )
+        what = f"{self.measure.replace('_', ' ')} of {_outcome_label(self.query, self.outcome)}"
+        return _comparison(what, self.query, self.first, self.second)
 
     @property
     def coords(self) -> dict[str, tuple[Label, ...]]:
@@ -216,8 +209,7 @@ class Contrast(Quantity):
 
     @property
     def _groups(self) -> tuple[np.ndarray, np.ndarray]:
-        starts = np.arange(0, self.query.shape[0], len(self.query.levels[self.query.by[-1]]))
-        return starts + self.first, starts + self.second
+        return _groups(self.query, self.first), _groups(self.query, self.second)
 
     def _scaled(self, yes: np.ndarray, no: np.ndarray) -> np.ndarray:
         return _SCALES[self.measure](np.maximum(yes, TINY), np.maximum(no, TINY))
@@ -264,6 +256,82 @@ class Contrast(Quantity):
         return self._unscaled(low[first] - high[second]), self._unscaled(high[first] - low[second])
 
 
+@dataclass(frozen=True)
+class Mean(Quantity):
+    """Each group's mean of the levels' ``scores``, or its difference between a ``pair`` of groups.
+
+    A numeric target has its mean as its one outcome, and the ``limits`` of its values.
+    """
+
+    scores: tuple[float, ...]
+    limits: tuple[float, float]
+    pair: tuple[int, ...] = ()
+
+    @classmethod
+    def parse(cls, query: Query, cases: Cases, between: Any, adjust: Names | None) -> Self:
+        _require_one_target(query, "A mean")
+        (name,), pair = query.target, list[int]()
+        if (ranks := cases.ranks(name)) is None:
+            raise DataError(
+                f"The levels of {name!r} have no order, so it has no mean. Give them as numbers, or "
+                "as an ordered Categorical, whose levels score 1, 2, 3 and so on."
+            )
+        if between is not None:
+            query, *pair = _compared(query, between)
+        elif as_names(adjust):
+            raise ValueError("adjust= applies to a difference; name its groups with between=.")
+        labels, kept = cases.levels[name], slice(None) if query.among is None else [*query.among]
+        scores = np.array(ranks + 1 if str in map(type, labels) else labels, dtype=float)[kept]
+        limits = cases.scales[name][:2] if query.is_mean else (scores.min(), scores.max())
+        return cls(query.with_adjust(adjust), tuple(scores.tolist()), limits, tuple(pair))
+
+    @property
+    def label(self) -> str:
+        what = f"mean of {self.query.target[0]}"
+        if self.pair:
+            return _comparison(f"difference in the {what}", self.query, *self.pair)
+        return what + _conditions(self.query)
+
+    @property
+    def coords(self) -> dict[str, tuple[Label, ...]]:
+        return _coords(self.query, self.query.by[: -1 if self.pair else None])
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return -np.inf, np.inf
+
+    def is_attained(self, cases: Cases) -> bool:
+        is_shared = bool(self.pair) and self.query.by[-1] in cases.incomplete
+        return super().is_attained(cases) and not is_shared
+
+    def _differenced(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        if not self.pair:
+            return first
+        own, other = (_groups(self.query, at) for at in self.pair)
+        return first[..., own] - second[..., other]
+
+    def of(self, shares: np.ndarray) -> np.ndarray:
+        means = shares[..., 0] if self.query.is_mean else shares @ self.scores
+        return self._differenced(means, means)
+
+    def gradient(self, shares: np.ndarray, entry: int) -> np.ndarray:
+        gradient = np.zeros_like(shares)
+        groups = [_groups(self.query, at)[entry] for at in self.pair] or [entry]
+        for sign, group in zip((1, -1), groups, strict=False):
+            gradient[..., group, :] = sign * (1 if self.query.is_mean else np.array(self.scores))
+        return gradient
+
+    def sharp_bounds(self, tally: Tally, sums: Tally | None = None) -> Interval:
+        """``sums`` tallies a numeric target's exact values."""
+        lower, upper = tally.mean_bounds(np.array(self.scores), self.limits, sums)
+        return self._differenced(lower, upper), self._differenced(upper, lower)
+
+    def outer_bounds(self, lower: np.ndarray, upper: np.ndarray) -> Interval:
+        rest = 1 - lower.sum(axis=1)
+        low, high = (lower @ self.scores + beyond(rest, end) for end in self.limits)
+        return self._differenced(low, high), self._differenced(high, low)
+
+
 def parse_quantity(
     query: Query,
     level: Any,
@@ -282,9 +350,40 @@ def parse_quantity(
     if over is not None:
         return Lead.parse(query, level, over)
     if level is None:
-        return Shares(query)
+        return Shares.asked(query)
+    _require_levels_open(query)
     query, (outcome,) = query.picking_outcomes([level])
     return Shares(query, outcome)
+
+
+def _compared(query: Query, between: Any) -> tuple[Query, int, int]:
+    """The query, split last by the variable of ``between``, and the positions of its two levels."""
+    stated = between if isinstance(between, Mapping) else {}
+    items = [(str(name), pair) for name, pair in stated.items()]
+    # A set has no order, and the order gives the contrast its sign.
+    pairs = [list(pair) for _, pair in items if pd.api.types.is_list_like(pair, False)]
+    if len(items) != 1 or list(map(len, pairs)) != [2]:
+        raise DataError(
+            "between= takes one variable and two of its levels, as in "
+            f"{{'arm': ('drug', 'placebo')}}; got {between!r}."
+        )
+    name, pair = items[0][0], pairs[0]
+    if name in query.by and name in query.intervened:  # do= named it, and it goes last
+        query = replace(query, by=tuple(one for one in query.by if one != name))
+    query, (first, second) = query.with_given(name).picking(name, pair)
+    if first == second:
+        raise DataError(f"between= needs two different levels of {name!r}; got {pair!r}.")
+    return query, first, second
+
+
+def _groups(query: Query, level: int) -> np.ndarray:
+    return np.arange(level, query.shape[0], len(query.levels[query.by[-1]]))
+
+
+def _comparison(what: str, query: Query, *pair: int) -> str:
+    first, second = (_setting(query, query.by[-1], at) for at in pair)
+    adjusted = f", adjusted for {', '.join(query.adjust)}" if query.adjust else ""
+    return f"{what}, {first} against {second}{_conditions(query)}{adjusted}"
 
 
 def _coords(query: Query, names: Sequence[str]) -> dict[str, tuple[Label, ...]]:
@@ -292,10 +391,14 @@ def _coords(query: Query, names: Sequence[str]) -> dict[str, tuple[Label, ...]]:
 
 
 def _outcome_label(query: Query, outcome: int) -> str:
+    return ", ".join(f"{name}={label}" for name, label in _labels(query, outcome).items())
+
+
+def _labels(query: Query, outcome: int) -> dict[str, Label]:
     axes = [query.coords[name] for name in query.target]
     positions = np.unravel_index(outcome, [len(axis) for axis in axes])
     named = zip(query.target, axes, positions, strict=True)
-    return ", ".join(f"{name}={axis[at]}" for name, axis, at in named)
+    return {name: axis[at] for name, axis, at in named}
 
 
 def _setting(query: Query, name: str, level: int) -> str:
@@ -308,6 +411,12 @@ def _conditions(query: Query) -> str:
     return f" given {', '.join(settings)}" if settings else ""
 
 
+def _require_levels_open(query: Query) -> None:
+    if query.shown is not None:
+        raise DataError("The target already picks its levels. Here, give its name alone.")
+
+
 def _require_one_target(query: Query, what: str) -> None:
+    _require_levels_open(query)
     if len(query.target) > 1:
         raise DataError(f"{what} is about one target variable; got {list(query.target)}.")

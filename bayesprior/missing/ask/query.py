@@ -10,12 +10,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from ...core.dirichlet import TINY
 from ...core.errors import DataError, unknown_choice
 from ..data.labels import Label, as_tuple, level_index
 from ..data.limits import MOST_CELLS, require_room
 
 Names = str | Sequence[str]
 Given = Names | Mapping[str, Any] | None
+Target = Names | Mapping[str, Any]
 Among = Sequence[Any] | None
 Columns = Callable[[str], np.ndarray]
 """From a variable's name to the codes of some cases or cells. A blank is negative."""
@@ -46,6 +48,12 @@ class Query:
         of the last of ``by`` takes their distribution in the whole group.
     intervened : tuple of str
         The given variables that are set from outside, not observed.
+    continuous : tuple of str
+        The numeric variables with too many values to have shares, or to split the cases by.
+    is_mean : bool
+        Whether each group has one outcome, which is the mean of a numeric target.
+    shown : int or None
+        The only outcome that the user asked to see.
     """
 
     levels: Mapping[str, tuple[Label, ...]]
@@ -56,26 +64,47 @@ class Query:
     merged: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
     adjust: tuple[str, ...] = ()
     intervened: tuple[str, ...] = ()
+    continuous: tuple[str, ...] = ()
+    is_mean: bool = False
+    shown: int | None = None
 
     @classmethod
     def parse(
         cls,
         levels: Mapping[str, tuple[Label, ...]],
-        target: Names,
+        target: Target,
         given: Given = None,
         among: Among = None,
+        continuous: tuple[str, ...] = (),
+        is_mean: bool = False,
     ) -> Self:
         targets = as_names(target)
         if not targets:
             raise DataError("Name at least one target variable.")
         cls(levels, (), (), {}, None)._require_new(targets)
         query = cls(levels, targets, (), {}, _parse_among(levels, targets, among))
+        query = replace(query, continuous=continuous, is_mean=is_mean)
+        query._require_levels(() if is_mean else targets)
+        if isinstance(target, Mapping):
+            for name, choice in zip(targets, target.values(), strict=True):
+                query, (position,) = query.picking(name, [choice])
+                own = query.coords[name]
+                place = level_index(name, own, query.levels[name][position])
+                query = replace(query, shown=(query.shown or 0) * len(own) + place)
         return query.with_given(given)
+
+    def _require_levels(self, names: Sequence[str]) -> None:
+        for name in (name for name in names if name in self.continuous):
+            raise DataError(
+                f"{name!r} is numeric. Ask for its mean with mean_summary, or adjust for it. For its "
+                "shares, or to split the cases by it, cut it into bands (pandas.cut)."
+            )
 
     def with_given(self, given: Given) -> Self:
         """The same question, also split by some variables or with some held at a level."""
         query, names = self, as_names(given)
         self._require_new(names)
+        self._require_levels(names)
         if not isinstance(given, Mapping):
             return replace(query, by=(*query.by, *names)).within_limit()
         for name, label in zip(names, given.values(), strict=True):
@@ -132,6 +161,11 @@ class Query:
         return replace(self, by=(*self.by[:-1], *self.adjust, self.by[-1]), adjust=())
 
     @property
+    def by_level(self) -> Self:
+        """The query for the shares of the target's levels, of which this may be the mean."""
+        return replace(self, is_mean=False)
+
+    @property
     def given(self) -> tuple[str, ...]:
         return (*self.fixed, *self.by)
 
@@ -142,7 +176,7 @@ class Query:
     @property
     def coords(self) -> dict[str, tuple[Label, ...]]:
         """The labels along each axis of an answer, groups first."""
-        coords = {name: self.levels[name] for name in (*self.by, *self.target)}
+        coords = {name: self.levels[name] for name in (*self.by, *self.target * (not self.is_mean))}
         if self.among is not None:
             (name,) = self.target
             coords[name] = tuple(self.levels[name][position] for position in self.among)
@@ -186,7 +220,7 @@ class Query:
         if not self.adjust:
             return shares
         standardised = (self._stratum_shares(mass) * self.by_stratum(shares)).sum(axis=-3)
-        return standardised.reshape(*mass.shape[:-2], *self.shape)
+        return standardised.reshape(*mass.shape[:-2], self.shape[0], -1)
 
     def mass_gradient(self, mass: np.ndarray, gradient: np.ndarray) -> np.ndarray:
         """From gradients (..., group, outcome) in the answer to those in one such mass."""
@@ -202,6 +236,32 @@ class Query:
             gradient = (weights * gradient).reshape(*lead, *mass.shape)
         centred = gradient - (gradient * shares).sum(axis=-1, keepdims=True)
         return centred / totals + through_weights
+
+    def of_cells(
+        self, columns: Columns, counts: np.ndarray, values: np.ndarray
+    ) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+        """The answer from some cells' counts, each times its share or with its mean in ``values``.
+
+        Also a function from gradients (group, outcome, k) to those in the values.
+        """
+        plain, counts = self.unadjusted, np.broadcast_to(counts, values.shape).ravel()
+        place = plain.places_of(columns) + 1
+        totals, mass = (
+            np.bincount(place, one, math.prod(plain.shape) + 1)[1:].reshape(plain.shape)
+            for one in (counts, counts * values.ravel())
+        )
+        if self.is_mean:  # which is the first of two shares that make up each total
+            mass = np.hstack([mass, totals - mass])
+        mass = mass + TINY
+        shares = self.from_mass(mass)[:, : self.shape[1]]
+
+        def back(gradients: np.ndarray) -> np.ndarray:
+            own = np.moveaxis(np.pad(gradients, [(0, 0), (0, int(self.is_mean)), (0, 0)]), -1, 0)
+            own = self.mass_gradient(mass, own)
+            own = (own[..., :1] - own[..., 1:] if self.is_mean else own).reshape(len(own), -1)
+            return (np.pad(own, [(0, 0), (1, 0)])[:, place] * counts).T.reshape(*values.shape, -1)
+
+        return shares, back
 
     def by_stratum(self, values: np.ndarray) -> np.ndarray:
         """View the unadjusted query's (..., group, k) as (..., group, stratum, last of by, k)."""
@@ -237,7 +297,7 @@ class Query:
         """Each case's outcome, or -1 if it is not known to have one that counts."""
         outcome = self._flat(self.target, columns)
         if self.among is None:
-            return outcome
+            return outcome.clip(None, 0) if self.is_mean else outcome
         ranks = np.full(len(self.levels[self.target[0]]) + 1, -1)
         ranks[list(self.among)] = range(len(self.among))
         return ranks[outcome]

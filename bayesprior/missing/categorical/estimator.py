@@ -5,21 +5,21 @@ Odds and shares then only reweight the completions, and one linearisation gives 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
+from ...core.convergence import Convergence
 from ...core.errors import DataError, NotIdentifiedWarning, warn
 from ...core.settings import Settings
 from ..answer.posterior import ClosedForm, Posterior
 from ..ask.bounds import Interval, Tally, complete_cases, pseudo_case, standardised_bounds, tally
 from ..ask.departures import Departure, Values
 from ..ask.population import Population
-from ..ask.quantities import Quantity
+from ..ask.quantities import Mean, Quantity
 from ..ask.query import Query, entry_labels, labelled_index
 from ..data.cases import MISSING, Cases
 from ..data.design import FEWEST_CLUSTERS
@@ -43,17 +43,44 @@ class Plan(NamedTuple):
         return any(one.is_random for one in self.departures)
 
 
+class Copying(NamedTuple):
+    """With the diagnostics of any chains, and a function that labels their draws."""
+
+    completions: Iterator[Completion]
+    diagnostics: Convergence | None = None
+    chains: Callable[[], dict[str, Any]] = dict
+
+
 class Estimator(ABC):
     """``mass`` is what each pattern counts for."""
 
     is_exact = False  # whether the posterior is exactly that of a stated prior
+    can_model = True  # whether a regression stands for cells with no case
 
     def __init__(self, cases: Cases) -> None:
         self.cases, self.mass = cases, scaled_weights(cases)[0]
 
     @cached_property
-    @abstractmethod
-    def mar(self) -> FixedPoint: ...
+    def mar(self) -> FixedPoint:
+        """EM's fit, wherever the completions are not sampled."""
+        raise NotImplementedError
+
+    def seeded(self, settings: Settings, is_arbitrary: bool) -> Self:
+        """Itself, unless it has chains to run. If the seed ``is_arbitrary``, earlier ones serve."""
+        return self
+
+    def prepared(self) -> Convergence | None:
+        """Fit it now, so that this call raises what may go wrong. Gives any chains' diagnostics."""
+        _ = self.mar.linearisation
+        return None
+
+    def effective_draws(self) -> float:
+        """What an answer's Monte Carlo error is that of."""
+        return np.inf
+
+    def chains(self) -> dict[str, Any]:
+        """Their own draws, as variables of a dataset."""
+        return {}
 
     @abstractmethod
     def answer(
@@ -65,14 +92,19 @@ class Estimator(ABC):
     ) -> Answer:
         """At up to ``points_at_once`` points."""
 
-    def points_at_once(self, query: Query) -> int:
+    def points_at_once(self, query: Query, population: Population | None = None) -> int:
         return 1
 
     @abstractmethod
     def unanswered(self, departure: Departure) -> np.ndarray:
         """How MAR divides the cases that lack a departure's variable, as (*by, level)."""
 
-    @abstractmethod
+    def copies(
+        self, plan: Plan, codes: np.ndarray, counts: np.ndarray, size: int, rng: Any
+    ) -> Copying:
+        """So many completions of some rows, each from its own posterior draw."""
+        return Copying(self.completions(plan, self.parameter_draws(size, rng), codes, counts, rng))
+
     def completions(
         self,
         plan: Plan,
@@ -82,6 +114,7 @@ class Estimator(ABC):
         rng: Any,
     ) -> Iterator[Completion]:
         """Complete some rows at random, once for each of ``parameter_draws``."""
+        raise NotImplementedError
 
     @abstractmethod
     def of_complete_cases(self) -> Self: ...
@@ -121,9 +154,9 @@ class Estimator(ABC):
         """Warn if it decides too much."""
         return
 
-    def is_modelled(self, query: Query) -> bool:
+    def is_modelled(self, query: Query, population: Population | None = None) -> bool:
         """Whether the answer rests on a model even where nothing is blank."""
-        return bool(query.adjust)
+        return bool(query.adjust or (population and population.is_modelled))
 
     def identified(self, query: Query, plan: Plan) -> np.ndarray:
         """Whether the data settle each share (group, outcome)."""
@@ -143,7 +176,8 @@ class Estimator(ABC):
         query = quantity.query
         group = query.groups_of(self.cases.column) if query.given else None
         root = sampling_root(self.cases, group, query.unadjusted.variables)
-        return spread(quantity, answer, self.mar.linearisation, root, self._noise, for_draws)
+        linearisation: Any = None if answer.noise else self.mar.linearisation
+        return spread(quantity, answer, linearisation, root, self._noise, for_draws)
 
     def _noise(self, root: Any, direct: Any, through_fit: np.ndarray) -> list[np.ndarray]:
         """The responses to sampling, from the patterns' two kinds of influence."""
@@ -163,28 +197,37 @@ class Estimator(ABC):
             raise DataError("method='complete_case' has nothing to fit: every case has a blank.")
         return self.cases.subset(self.cases.is_complete)
 
+    def _counted(self, cases: Cases, query: Query, prior: np.ndarray, mass: np.ndarray) -> Tally:
+        return tally(cases, query, prior, mass)
+
     def bounds(self, quantity: Quantity, population: Population | None = None) -> pd.DataFrame:
-        query, cases, found = quantity.query, self.cases, None
-        mass, squares = scaled_weights(cases)
+        query, cases, factors, found = quantity.query.by_level, self.cases, np.ones(1), None
         if population is not None:
             if set(population.variables) & set(cases.incomplete):  # each filling has other weights
                 frame = pd.DataFrame(np.nan, quantity.index, ["lower", "upper"])
                 frame.attrs["sharp"] = True
                 return frame
-            factors = population.factors(cases.columns(population.variables), mass[:, None])[:, 0]
-            mass, squares = mass * factors, squares * factors**2
+            cases, factors = population.weighted(cases)
+        mass, squares = scaled_weights(cases)
+        mass, squares = mass * factors, squares * factors**2
         if query.adjust:
             ends = quantity.outer_bounds(*standardised_bounds(cases, query, mass))
+        elif isinstance(quantity, Mean) and (quantity.query.is_mean or cases.impossible):
+            prior, sums = pseudo_case(cases, query, mass, squares), None
+            if quantity.query.is_mean and cases.sums is not None:
+                own, prior = cases.sums[:, [*cases.scales].index(*query.target)], 0 * prior
+                sums = tally(cases, query, prior, own * factors / overall_case_weight(cases))
+            ends = quantity.sharp_bounds(found := tally(cases, query, prior, mass), sums)
         elif population is not None:
             prior = pseudo_case(cases, query, mass, squares) * population.share_of_prior(query)
-            ends = quantity.sharp_bounds(found := tally(cases, query, prior, mass))
+            ends = quantity.sharp_bounds(found := self._counted(cases, query, prior, mass))
         elif (found := self.tally(query)) is not None:
             ends = quantity.sharp_bounds(found)
         else:
             ends = quantity.outer_bounds(*self.outer_bounds(query))
         frame = pd.DataFrame(np.transpose(ends), quantity.index, ["lower", "upper"])
-        frame.attrs["sharp"] = found is not None
-        return frame if found is not None else frame.assign(kind="outer")
+        frame.attrs["sharp"] = is_sharp = found is not None and quantity.is_attained(cases)
+        return frame if is_sharp else frame.assign(kind="outer")
 
     def remarks(self, quantity: Quantity, mean: np.ndarray | None = None) -> dict[str, np.ndarray]:
         """More columns for a summary, where these means, or else MAR's, call for them."""
@@ -224,6 +267,7 @@ class Estimator(ABC):
 class DirichletEstimator(Estimator):
     """Under a Dirichlet prior, which without a survey design has an exact posterior."""
 
+    can_model = False
     is_stated = True  # or else it stands in for a learnt prior, as the samplers need
 
     @property
@@ -297,12 +341,3 @@ class DirichletEstimator(Estimator):
         if self.is_exact:
             return iter(self._exact_draws(copies, rng))
         return super().parameter_draws(copies, rng)
-
-
-def recoded(cases: Cases, query: Query) -> Cases:
-    """The cases with only a query's variables, in its merged levels and among its outcomes."""
-    given, (target,) = query.unadjusted.given, query.target
-    levels = {name: query.levels[name] for name in given} | {target: query.coords[target]}
-    columns = [*(query.recoded(n, cases.column) for n in given), query.outcomes_of(cases.column)]
-    ordered = tuple(name for name in cases.ordered if levels.get(name) == cases.levels[name])
-    return replace(cases, levels=levels, codes=np.column_stack(columns), ordered=ordered)

@@ -16,12 +16,14 @@ from ..answer.posterior import Posterior
 from ..answer.verbs import Incomplete, Request
 from ..ask.departures import Departure
 from ..ask.mechanisms import MNAR, Mechanism, as_mechanism, effective_departures, named_mechanisms
-from ..ask.quantities import Contrast, Lead, Shares, parse_quantity
-from ..ask.query import Among, Given, Names, Query, as_names
+from ..ask.population import Population
+from ..ask.quantities import Contrast, Lead, Mean, Quantity, Shares, parse_quantity
+from ..ask.query import Among, Given, Names, Query, Target, as_names
 from ..data.cases import MISSING, Cases, distinct_rows
 from ..data.imputing import Source
 from ..data.labels import Label
 from ..data.limits import SINGLE_ROUNDING
+from .copies import Copies
 from .estimator import DirichletEstimator, Estimator, Plan
 from .indicators import MCARTest, mcar_test
 from .posterior import Linearised
@@ -146,7 +148,7 @@ class IncompleteData[F: Fit](Incomplete):
         >>> table.bounds("vote").loc["N"].round(3).tolist()
         [0.329, 0.609]
         """
-        return self._estimator.bounds(Shares(self._query(target, given, among)))
+        return self._estimator.bounds(Shares.asked(self._query(target, given, among)))
 
     def lead_bounds(
         self, target: str, level: Any, over: Any, given: Given = None, *, among: Among = None
@@ -193,7 +195,8 @@ class IncompleteData[F: Fit](Incomplete):
             ``"auto"`` is ``"laplace"`` under the learnt prior or with a survey design. Under a
             stated prior it is ``"exact"`` where the posterior has a closed form, or else
             ``"gibbs"``. The others are ``"collapse"``, ``"imputation"``, ``"nuts"``, ``"smc"``,
-            ``"complete_case"`` and, in a network, ``"family_collapse"``.
+            ``"complete_case"`` and, in a network, ``"family_collapse"``. A table with numeric
+            variables, or too many completions to list, samples them by ``"augmentation"``.
         draws, chains, cores, random_seed, progressbar
             As in ``pm.sample``. The result does not depend on ``cores``.
         timeout : float, optional
@@ -218,6 +221,7 @@ class IncompleteData[F: Fit](Incomplete):
         departures = effective_departures(mechanism, self.cases)
         with progress("Fitting", progressbar, timeout):
             estimator, method = self._chosen(mechanism, method)
+            estimator = estimator.seeded(settings, random_seed is None)
             values = [one.draw(settings.size, settings.rng) for one in departures]
             posterior = self._posterior(estimator, Plan(method, departures, values), settings)
         if method != "complete_case":
@@ -231,8 +235,10 @@ class IncompleteData[F: Fit](Incomplete):
             raise ValueError(unknown_choice("method", method, known))
         if method not in ("auto", "laplace", "collapse", "complete_case"):
             if need := self._need_to_linearise(method):
-                warn(f"method={method!r} cannot serve {need}, so method='laplace' ran.")
-                return estimator, "laplace"
+                warn(
+                    f"method={method!r} cannot serve {need}, so method={estimator.default_method!r} ran."
+                )
+                return estimator, estimator.default_method
             estimator, method = self._dirichlet, method.removeprefix("weighted_")
         obstacles = estimator.obstacles() if estimator.is_exact else {}
         if isinstance(mechanism, MNAR):
@@ -303,7 +309,7 @@ class IncompleteData[F: Fit](Incomplete):
         random_seed: RandomSeed = None,
         progressbar: bool = True,
         timeout: float | None = None,
-    ) -> list[pd.DataFrame]:
+    ) -> Copies:
         """Completed copies of the data, for analysis elsewhere and pooling by Rubin's rules.
 
         Each copy comes from its own posterior draw, so the imputations are proper. The index,
@@ -342,14 +348,12 @@ class IncompleteData[F: Fit](Incomplete):
             if copies * (rows.frame.size + 1000) > MOST_VALUES:
                 raise DataError(f"{copies:,} copies would pass the limit of {MOST_VALUES:,} cells.")
             plan = Plan("auto", departures, [one.draw(copies, rng) for one in departures])
-            draws = self._estimator.parameter_draws(copies, rng)
-            for completion in self._estimator.completions(
-                plan, draws, rows.codes, rows.counts, rng
-            ):
-                found.append(rows.filled(completion))
+            copying = self._estimator.copies(plan, rows.codes, rows.counts, copies, rng)
+            for completion in copying.completions:
+                found.append(rows.filled(completion, rng))
                 report(f"{len(found):,} of {copies:,} copies")
         self._estimator.check_prior()
-        return found
+        return Copies(found, self.cases, mechanism, self._estimator.describe(), copying)
 
     def mcar_test(self, on: Names | None = None) -> MCARTest:
         """The Bayes factor of MAR against MCAR, in closed form. It needs no prior for the answers.
@@ -367,17 +371,48 @@ class IncompleteData[F: Fit](Incomplete):
         >>> round(table.mcar_test().log_bayes_factor, 3)
         4.611
         """
-        return mcar_test(self.cases, on)
+        return mcar_test(self.cases.in_quarters(), on)
 
     def _profile(self, request: Request, sampling: Mapping[str, Any]) -> CategoricalProfile:
-        request.refuse(("shift", "data", "on", "within"), "an IncompleteModel")
-        Settings.parse(**sampling)
+        request.refuse(("data", "on", "within"), "an IncompleteModel")
+        settings, data, population = Settings.parse(**sampling), self, None
+        if request.population is not None:
+            data = self._covering(request.population)
+            population = Population.parse(request.population, data.cases, data._estimator.can_model)
         target, level, over, between, measure, given, among, adjust, do, *_ = request
-        query = self._query(target, given, among, do)
-        quantity = parse_quantity(query, level, over, between, measure or "difference", adjust)
-        profile = CategoricalProfile(self._estimator, quantity, request)
-        self._estimator.check_prior()
+        is_numeric = set(as_names(target)) <= set(self.cases.scales) and not isinstance(
+            target, Mapping
+        )
+        quantity: Quantity
+        if measure == "mean" or (is_numeric and level is None):
+            if level is not None or over is not None or measure not in (None, "mean", "difference"):
+                raise ValueError(
+                    "A mean takes no level or over=, and between= gives its difference."
+                )
+            quantity = data._mean(target, given, between, adjust, among, do)
+        else:
+            query = data._query(target, given, among, do)
+            quantity = parse_quantity(query, level, over, between, measure or "difference", adjust)
+        estimator = data._estimator.seeded(settings, sampling.get("random_seed") is None)
+        profile = CategoricalProfile(estimator, quantity, request, population)
+        estimator.check_prior()
         return profile
+
+    def _covering(self, population: Any) -> Self:
+        """The data, with any levels that only the population has, where a regression allows."""
+        return self
+
+    def _mean(
+        self, target: Any, given: Given, between: Any, adjust: Any, among: Among, do: Given
+    ) -> Mean:
+        cases = self.cases
+        if as_names(target)[:1] and as_names(target)[0] in cases.scales:
+            if among is not None or as_names(do):
+                raise DataError("among= and do= are not for the mean of a numeric variable.")
+            query = Query.parse(cases.levels, target, given, None, cases.continuous, is_mean=True)
+        else:
+            query = self._query(target, given, among, do)
+        return Mean.parse(query, cases, between, adjust)
 
     def _basis(self) -> list[str]:
         """The prior, without learning it, and the design, as sentences."""
@@ -386,11 +421,11 @@ class IncompleteData[F: Fit](Incomplete):
         return [note for note in (prior, self.cases.design.description) if note]
 
     def _query(
-        self, target: Names, given: Given = None, among: Among = None, do: Given = None
+        self, target: Target, given: Given = None, among: Among = None, do: Given = None
     ) -> Query:
         if as_names(do):
             raise DataError("do= needs the edges of a network. In a table, use adjust=.")
-        return Query.parse(self.cases.levels, target, given, among)
+        return Query.parse(self.cases.levels, target, given, among, self.cases.continuous)
 
 
 def is_sampled(estimator: Estimator, method: str) -> bool:

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from ...core.dirichlet import TINY
-from ...core.errors import DataError, NotIdentifiedWarning, warn
+from ...core.errors import NotIdentifiedWarning, warn
 from ...core.settings import Settings
 from ..answer.posterior import ClosedForm, Posterior
 from ..ask.departures import central
-from ..ask.naming import Naming
+from ..ask.naming import Naming, as_dataset
 from ..ask.population import Population
 from ..ask.quantities import Shares
 from ..ask.query import Query
 from ..data.cases import Cases, all_codes
 from ..data.limits import MOST_NUMBERS, require_room
-from ..factors.draws import moved_draws, share_draws
+from ..factors.draws import moved_draws, normal_draws, share_draws
 from ..factors.tuning import NOISE_GROUPS
 from .estimator import DirichletEstimator, Estimator, Plan
 from .profile import over_values
@@ -75,8 +75,10 @@ class Sampled(Posterior):
         return Reweighted(self, population=population, diagnostics=self.diagnostics)
 
     def labelled(self) -> "dict[str, xr.Dataset]":
-        groups = {"posterior": _dataset(self.estimator.labelled(self), self.sample)}
+        groups = {"posterior": as_dataset(self.estimator.labelled(self))}
         groups["posterior"].attrs["method"] = self.method
+        if chains := self.fitted.chains():
+            groups["chains"] = as_dataset(chains)
         return groups if self.sample_stats is None else groups | {"sample_stats": self.sample_stats}
 
     def to_saved(self) -> tuple[dict[str, Any], "dict[str, xr.DataTree]"]:
@@ -115,7 +117,8 @@ class Linearised(Sampled):
     @classmethod
     def of(cls, estimator: Estimator, plan: Plan, settings: Settings) -> Self:
         found = cls(estimator, plan, (settings.chains, settings.draws), None, seed=settings.seed())
-        _ = found.fitted.mar.linearisation  # so that this call raises what may go wrong
+        if diagnostics := found.fitted.prepared():
+            return replace(found, diagnostics=diagnostics)
         if (drawn := found.fitted.cell_draws(plan, settings)) is None:
             return found
         return replace(found, cells=drawn[0], arrays={"estimate": drawn[1]})
@@ -141,9 +144,9 @@ class Linearised(Sampled):
         answer = partial(
             self.fitted.answer, query, self.plan.departures, population=self.population
         )
-        batch, sd = self.fitted.points_at_once(query), np.sqrt(variance)
+        batch, sd = self.fitted.points_at_once(query, self.population), np.sqrt(variance)
         at = over_values(lambda own: answer(own).shares, *self.plan[1:], batch, lambda _: sd)
-        return at(self.plan.values).clip(TINY, 1)
+        return at(self.plan.values).clip(*(-np.inf, np.inf) if query.is_mean else (TINY, 1))
 
     def draws(self, query: Query) -> np.ndarray:
         if not self._is_on_demand(query):
@@ -152,9 +155,15 @@ class Linearised(Sampled):
         what, remedy = "These draws would be {} numbers", "Ask for fewer, or use summary()."
         require_room(size * math.prod(query.shape), MOST_NUMBERS, what, remedy)
         shares, variance, responses = self._spread(query, for_draws=True)
-        draws = share_draws(shares, responses.T.reshape(*query.shape, -1), size, self.seed or 0)
-        if self.plan.is_random:
-            draws = moved_draws(draws, shares, self._means(query, variance))
+        own = responses.T.reshape(*query.shape, -1), size, self.seed or 0
+        if query.is_mean:
+            draws = normal_draws(*own) + (
+                self._means(query, variance) if self.plan.is_random else shares
+            )
+        else:
+            draws = share_draws(shares, *own)
+            if self.plan.is_random:
+                draws = moved_draws(draws, shares, self._means(query, variance))
         return draws.reshape(*self.sample, *query.shape)
 
     def moments(self, query: Query) -> ClosedForm | None:
@@ -193,37 +202,32 @@ class Reweighted(Posterior):
     def basis(self) -> Estimator:
         return self.base.estimator
 
-    def _joint(self, query: Query) -> Query:
-        if query.intervened:
-            raise DataError(
-                "do= is for a network's own fit. Here, adjust= standardises a contrast."
-            )
-        names = tuple(dict.fromkeys((*self.population.variables, *query.unadjusted.variables)))
-        return Query.parse(self.basis.cases.levels, names)
-
     def _reweighted(self, query: Query, joint: np.ndarray) -> np.ndarray:
         """From shares (..., 1, cell) of the joint query to those of ``query``."""
-        cases, names = self.basis.cases, self._joint(query).target
+        cases, names = self.basis.cases, self.population.joint(query).target
         codes = all_codes(cases.sizes(self.population.variables))
         table = joint.reshape(-1, len(codes), joint.shape[-1] // len(codes))
         table = table * self.population.factors(codes, table.sum(axis=-1).T).T[..., None]
         return query.shares(table.reshape(*joint.shape[:-2], *cases.sizes(names)), names)
 
     def draws(self, query: Query) -> np.ndarray:
-        joint, what = self._joint(query), "With the population's variables this needs {} numbers"
+        joint, what = (
+            self.population.joint(query),
+            "With the population's variables this needs {} numbers",
+        )
         remedy = "Ask about fewer variables, or fit with fewer draws."
         require_room(joint.shape[1] * math.prod(self.base.sample), MOST_NUMBERS, what, remedy)
         return self._reweighted(query, self.base.draws(joint))
 
     def mode(self, query: Query) -> np.ndarray:
-        return self._reweighted(query, self.base.mode(self._joint(query)))
+        return self._reweighted(query, self.base.mode(self.population.joint(query)))
 
     @property
     def sample(self) -> tuple[int, int]:
         return self.base.sample
 
     def labelled(self) -> "dict[str, xr.Dataset]":
-        return {"posterior": _dataset(margins(self, self.basis.cases), self.sample)}
+        return {"posterior": as_dataset(margins(self, self.basis.cases))}
 
     def to_saved(self) -> tuple[dict[str, Any], "dict[str, xr.DataTree]"]:
         header, trees = self.base.to_saved()
@@ -231,20 +235,14 @@ class Reweighted(Posterior):
 
 
 def margins(posterior: Posterior, cases: Cases) -> dict[str, Any]:
-    """Each incomplete variable's shares, for ``idata`` where it holds no joint table."""
-    naming = Naming(cases.levels)
-    return {
-        naming.new(f"p_{name}"): naming.labelled(
-            posterior.draws(Query.parse(cases.levels, name))[:, :, 0], [name]
-        )
+    """Each incomplete variable's shares or mean, for ``idata`` where it holds no joint table."""
+    draws = {
+        name: posterior.draws(Query.parse(cases.levels, name, is_mean=name in cases.scales))[
+            :, :, 0
+        ]
         for name in cases.incomplete or cases.variables[-1:]
     }
-
-
-def _dataset(variables: dict[str, Any], sample: tuple[int, int]) -> "xr.Dataset":
-    import xarray as xr
-
-    return xr.Dataset(variables, {"chain": np.arange(sample[0]), "draw": np.arange(sample[1])})
+    return Naming(cases.levels).margins(draws, cases.scales)
 
 
 def warn_if_unidentified(identified: np.ndarray, query: Query) -> None:

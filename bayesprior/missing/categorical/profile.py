@@ -6,19 +6,28 @@ from typing import Any
 import numpy as np
 
 from ...core.dirichlet import TINY
+from ...core.errors import DataError
 from ...core.progress import report
 from ..answer.intervals import Matched
 from ..answer.profile import Axis, DepartureProfile, checked_numbers, interpolant
 from ..answer.verbs import Request, one_group
 from ..ask.departures import Departure, Kind, StatedValue, Values, parse_departure
+from ..ask.population import Population
 from ..ask.quantities import Quantity
 from ..ask.query import unused_name
 from .estimator import Estimator
-from .policy import INTERPOLATION_ERROR, MOST_EXACT_BATCHES, SEARCHED_LOG_ODDS
+from .policy import INTERPOLATION_ERROR, MOST_EXACT_BATCHES, SEARCHED_LOG_ODDS, SEARCHED_SHIFTS
 
 
 class CategoricalProfile(DepartureProfile):
-    def __init__(self, estimator: Estimator, quantity: Quantity, request: Request) -> None:
+    def __init__(
+        self,
+        estimator: Estimator,
+        quantity: Quantity,
+        request: Request,
+        population: Population | None,
+    ) -> None:
+        self._population = population
         self._estimator, self._quantity, self._cases = estimator, quantity, estimator.cases
         self.label, self.coords, self.width = quantity.label, quantity.coords, len(quantity.index)
         self.support, self.neutral = quantity.support, quantity.neutral
@@ -35,6 +44,18 @@ class CategoricalProfile(DepartureProfile):
         for kind in ("odds", "shares"):
             for variable, levels in _as_mapping(kind, getattr(request, kind) or {}).items():
                 self._add(kind, str(variable), _as_mapping(kind, levels))
+        for variable, stated in _as_mapping("shift", request.shift or {}).items():
+            self._add("shift", str(variable), {(): stated})
+            if not quantity.query.is_mean or quantity.query.target != (str(variable),):
+                raise DataError(
+                    f"A shift of {variable!r} moves only its own mean, not the {self.label}."
+                )
+        if [axis.kind for axis in self.axes] == ["shift"]:
+            self.radii = (
+                np.ptp(self._cases.levels[quantity.query.target[0]]) * SEARCHED_SHIFTS
+            ).tolist()
+        self.is_exhaustive = all(axis.kind == "odds" for axis in self.axes)
+        self.effective_draws = estimator.effective_draws()
 
     def _add(self, kind: Kind, variable: str, levels: Mapping[Any, Any]) -> None:
         cases, entries, grids = self._cases, [], []
@@ -42,7 +63,7 @@ class CategoricalProfile(DepartureProfile):
             raise ValueError(f"Give {variable!r} either odds or shares, not both.")
         for level, stated in levels.items():
             labels = level if isinstance(level, tuple) else (level,)
-            most = np.inf if kind == "odds" else 1 / len(labels)
+            most = 1 / len(labels) if kind == "shares" else np.inf
             for group, numbers in self._by_group(stated):
                 grids.append(checked_numbers(kind, variable, numbers, most))
                 entries.append(StatedValue(group, labels, grids[-1].flat[0]))
@@ -50,6 +71,7 @@ class CategoricalProfile(DepartureProfile):
         for numbers, place in zip(grids, places, strict=True):
             text = " or ".join(str(cases.levels[variable][column]) for column in place[-1])
             name = f"{'odds' if kind == 'odds' else 'share'} of {variable}={text}"
+            name = f"shift of {variable}" if kind == "shift" else name
             for by, at in zip(self._by, place[:-1], strict=True):
                 name += f" in {by}={cases.levels[by][at]}"
             if numbers.ndim:
@@ -85,12 +107,14 @@ class CategoricalProfile(DepartureProfile):
         found = super().is_possible(points)
         for own, one in zip(self._values(points), self._departures, strict=True):
             fits = own.any(axis=-1) if one.kind == "odds" else abs(own.sum(axis=-1) - 1) < 1e-9
-            found &= fits.reshape(len(points), -1).all(axis=1)
+            found &= fits.reshape(len(points), -1).all(axis=1) | (one.kind == "shift")
         return found
 
     def _moments(self, values: Values, with_spread: bool = True) -> np.ndarray:
         """The means and sds, with axes (point, 2, entry)."""
-        answer = self._estimator.answer(self._quantity.query, self._departures, values)
+        answer = self._estimator.answer(
+            self._quantity.query, self._departures, values, self._population
+        )
         mean = self._quantity.of(answer.shares)
         variance = self._estimator.spread(self._quantity, answer)[0] if with_spread else 0 * mean
         return np.stack([mean, np.sqrt(variance)], axis=1)
@@ -102,8 +126,11 @@ class CategoricalProfile(DepartureProfile):
     def at(self, points: np.ndarray, with_spread: bool = True) -> Matched:
         return self._matched(self._moments(self._values(points), with_spread))
 
+    def precisely_at(self, points: np.ndarray) -> tuple[Matched, float]:
+        return self.at(points), self.effective_draws
+
     def surface(self, points: np.ndarray) -> Callable[..., Matched]:
-        batch = self._estimator.points_at_once(self._quantity.query)
+        batch = self._estimator.points_at_once(self._quantity.query, self._population)
         known = self._departures, self._values(points), batch
         moments = over_values(self._moments, *known, lambda found: found[:, 1:])
 
@@ -119,14 +146,17 @@ class CategoricalProfile(DepartureProfile):
         return f"the {self.label}", f"{self.axes[0].name} among the blanks, against MAR's,"
 
     def bounds(self) -> np.ndarray:
-        return self._estimator.bounds(self._quantity)[["lower", "upper"]].to_numpy()
+        return self._estimator.bounds(self._quantity, self._population)[
+            ["lower", "upper"]
+        ].to_numpy()
 
     def notes(self) -> tuple[str, ...]:
         estimator, quantity = self._estimator, self._quantity
         estimator.check_support(quantity.query)
         estimator.remarks(quantity)  # which warns of a conflict with the data
         modelled = "It is modelled: it rests on a regression." * bool(quantity.query.adjust)
-        return tuple(filter(None, [estimator.describe(), self._cases.design.description, modelled]))
+        notes = estimator.describe(), self._cases.design.description, modelled
+        return tuple(filter(None, [*notes, self._population and self._population.describe()]))
 
 
 def over_values(
@@ -169,8 +199,11 @@ def over_values(
 
 def _as_mapping(kind: str, stated: Any) -> Mapping[Any, Any]:
     if not isinstance(stated, Mapping):
+        example = (
+            "{'income': [-500, 0, 500]}" if kind == "shift" else "{'vote': {'N': [0.25, 0.5, 1]}}"
+        )
+        what = "its values" if kind == "shift" else "its levels' values"
         raise TypeError(
-            f"{kind} maps a variable to its levels' values, as in "
-            f"{kind}={{'vote': {{'N': [0.25, 0.5, 1]}}}}; got {stated!r}."
+            f"{kind} maps a variable to {what}, as in {kind}={example}; got {stated!r}."
         )
     return stated

@@ -35,13 +35,15 @@ class Answer(NamedTuple):
 
     ``influence`` takes gradients (group, outcome, point, entry). ``width`` is the length of its
     longest array, for one entry at one point. Any ``response`` is its transpose at one point: from
-    changes in the patterns' masses and MAR's log cells, to that in the shares.
+    changes in the patterns' masses and MAR's log cells, to that in the shares. Where completions
+    are sampled, ``noise`` gives the responses to every source from a design's root and an influence.
     """
 
     shares: np.ndarray
     influence: Callable[[np.ndarray], Influence]
     width: int
     response: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    noise: Callable[[Any, Influence], list[np.ndarray]] | None = None
 
 
 def spread(
@@ -61,6 +63,8 @@ def spread(
 
     def sources(gradients: np.ndarray, directions: int) -> list[np.ndarray]:
         found = answer.influence(gradients)
+        if answer.noise is not None:
+            return answer.noise(root, found)
         of_patterns, of_prior = linearisation.influence(found.of_cells, directions)
         if found.reach is not None:  # as a Dirichlet's precision is its total plus one case
             variance = ((root @ of_patterns) ** 2).sum(axis=0) + (of_prior**2).sum(axis=0)

@@ -11,11 +11,13 @@ import pandas as pd
 
 from ...core.errors import DataError, keyword, unknown_choice
 from .design import Design, design_from_saved
+from .impossible import Rule, is_ruled_out, parse_rules
 from .labels import Label, level_index
+from .scales import FEW_VALUES, Scale
 
 MISSING = -1
 CODE = np.int16
-_ARRAYS = ("codes", "counts", "weights", "squared_weights")
+_ARRAYS = ("codes", "counts", "weights", "squared_weights", "sums")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,14 @@ class Cases:
         The strata and clusters, or the replicate weights, if any were named.
     ordered : tuple of str
         The variables that came as ordered Categoricals.
+    scales : dict
+        That of each numeric variable, whose levels are narrow bands.
+    sums : ndarray (pattern, numeric variable) or None
+        The weighted totals of their exact values.
+    impossible : tuple
+        The combinations of levels that no case can have.
+    grouping : tuple of str
+        The design's strata and clusters, where they are among the predictors.
     """
 
     levels: Mapping[str, tuple[Label, ...]]
@@ -55,6 +65,10 @@ class Cases:
     stated_missing: Mapping[str, Sequence[Label]] | None = None
     sampling: Design | None = None
     ordered: tuple[str, ...] = ()
+    scales: Mapping[str, Scale] = field(default_factory=dict)
+    sums: np.ndarray | None = None
+    impossible: tuple[Rule, ...] = ()
+    grouping: tuple[str, ...] = ()
 
     @property
     def variables(self) -> tuple[str, ...]:
@@ -77,6 +91,11 @@ class Cases:
     def incomplete(self) -> tuple[str, ...]:
         complete = set(self.always_observed)
         return tuple(name for name in self.variables if name not in complete)
+
+    @property
+    def continuous(self) -> tuple[str, ...]:
+        """The numeric variables whose levels are bands, or too many to tabulate."""
+        return tuple(name for name in self.scales if len(self.levels[name]) > FEW_VALUES)
 
     @cached_property
     def blank_order(self) -> tuple[str, ...]:
@@ -127,6 +146,16 @@ class Cases:
         kept_arrays = {name: array[kept] for name, array in arrays.items() if array is not None}
         return replace(self, **kept_arrays, sampling=self.sampling and self.sampling.subset(kept))
 
+    def with_more(self, codes: np.ndarray) -> Self:
+        """With one more case of each of these patterns, outside any design."""
+
+        def longer(array: Any, value: int) -> Any:
+            extra = [(0, len(codes)), (0, 0)][: np.ndim(array)]
+            return None if array is None else np.pad(array, extra, constant_values=value)
+
+        arrays = {name: longer(getattr(self, name), name != "sums") for name in _ARRAYS[1:]}
+        return replace(self, codes=np.vstack([self.codes, codes]), **arrays, sampling=None)
+
     def axis(self, variable: str) -> int:
         """The column of a variable, or an error that lists the variables."""
         if variable not in self.levels:
@@ -147,11 +176,24 @@ class Cases:
                     f"{keyword('levels')}."
                 )
 
+    def ruling_out(self, stated: Any) -> Self:
+        """With the user's impossible combinations, which no recorded case may have."""
+        rules = parse_rules(stated, self.levels)
+        for at, rule in enumerate(rules, start=1):
+            if cases := self.counts @ is_ruled_out([rule], self.column):
+                raise DataError(
+                    f"{cases:,.0f} recorded cases have combination {at} of impossible=, in "
+                    f"{list(rule)}. Mend those answers or blank them, or drop the rule."
+                )
+        return replace(self, impossible=rules)
+
     def merged(self) -> Self:
         """The same cases, with equal patterns joined."""
         first, inverse = distinct_rows(self.codes, self.shape)
 
         def total(values: np.ndarray) -> np.ndarray:
+            if values.ndim > 1:
+                return np.column_stack([*map(total, values.T)])
             return np.bincount(inverse, weights=values, minlength=len(first))
 
         return replace(
@@ -160,7 +202,18 @@ class Cases:
             counts=total(self.counts),
             weights=None if self.weights is None else total(self.weights),
             squared_weights=None if self.squared_weights is None else total(self.squared_weights),
+            sums=None if self.sums is None else total(self.sums),
         )
+
+    def in_quarters(self) -> Self:
+        """With each continuous variable cut at its quartiles, as a categorical one."""
+        codes, levels = self.codes.copy(), dict(self.levels)
+        for name in self.continuous:
+            quarter = np.digitize([-np.inf, *self.scales[name].cutpoints], [-0.674, 0, 0.674])
+            quarters, quarter = np.unique(quarter, return_inverse=True)
+            codes[:, self.axis(name)] = np.append(quarter, MISSING)[self.column(name)]
+            levels[name] = tuple(f"quarter {one + 1}" for one in quarters)
+        return replace(self, levels=levels, codes=codes, scales={}, sums=None)
 
     def missing_report(self) -> pd.DataFrame:
         """How many cells were taken as missing, by variable and label."""
@@ -197,6 +250,9 @@ class Cases:
             "notes": self.notes,
             "stated_missing": self.stated_missing,
             "ordered": self.ordered,
+            "scales": dict(self.scales),
+            "impossible": self.impossible,
+            "grouping": self.grouping,
         }
         arrays = {name: getattr(self, name) for name in _ARRAYS}
         if self.sampling is not None:
@@ -217,18 +273,23 @@ class Cases:
             notes=tuple(header["notes"]),
             stated_missing=header.get("stated_missing"),
             ordered=tuple(header.get("ordered", ())),
+            scales={n: Scale(*x[:-1], tuple(x[-1])) for n, x in header.get("scales", {}).items()},
+            impossible=tuple(header.get("impossible", ())),
+            grouping=tuple(header.get("grouping", ())),
             **own,
         )
 
 
-def distinct_rows(codes: np.ndarray, shape: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+def distinct_rows(codes: Any, shape: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
     """Return one row for each distinct pattern, in sorted order, and each row's pattern number.
 
-    Rows are packed into integers, which is far faster than ``np.unique(axis=0)``.
+    Rows are packed into integers, which is far faster than ``np.unique(axis=0)``. ``codes`` may also
+    be a list of the columns.
     """
-    key = np.zeros(len(codes), dtype=np.int64)
+    columns, rows = (codes, len(codes[0])) if isinstance(codes, list) else (codes.T, len(codes))
+    key = np.zeros(rows, dtype=np.int64)
     space = 1
-    for column, size in zip(codes.T, shape, strict=True):
+    for column, size in zip(columns, shape, strict=True):
         if space * (size + 1) > np.iinfo(key.dtype).max:
             seen, key = np.unique(key, return_inverse=True)
             space = len(seen)
@@ -236,12 +297,12 @@ def distinct_rows(codes: np.ndarray, shape: Sequence[int]) -> tuple[np.ndarray, 
         key += column
         key -= MISSING
         space *= size + 1
-    if space > len(codes):
+    if space > len(key):
         seen, key = np.unique(key, return_inverse=True)
         space = len(seen)
-    rows = np.full(space, -1)
-    rows[key] = np.arange(len(codes))
-    return rows[rows >= 0], ((rows >= 0).cumsum() - 1)[key]
+    first = np.full(space, -1)
+    first[key] = np.arange(rows)
+    return first[first >= 0], ((first >= 0).cumsum() - 1)[key]
 
 
 def all_codes(shape: Sequence[int]) -> np.ndarray:

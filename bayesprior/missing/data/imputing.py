@@ -8,23 +8,68 @@ import numpy as np
 import pandas as pd
 
 from ...core.errors import DataError
-from .cases import MISSING, Cases
+from .cases import CODE, MISSING, Cases
 from .labels import Label, find_level
 from .read import Files, encode, read_frame
-from .read.levels import LOOKS_MISSING
+from .read.levels import LOOKS_MISSING, ColumnRules
+from .read.measurements import is_ranked, numbers_in
 from .read.paths import LABELLED, PARQUET, format_suffix
 from .read.tally import find_columns
+from .scales import Scale, banded
 
 # Text such as 007 or a long id is left out: as a number it would lose digits.
 _PLAIN_NUMBER = r"\s*(-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d{1,3})?)?\s*"
 
 
 class Completion(NamedTuple):
-    """Completed cases: the source row of each, in order, its full codes and its count."""
+    """Completed cases: the source row of each, in order, its full codes and its count.
+
+    ``shifts`` are added to the blanks of numeric variables.
+    """
 
     rows: np.ndarray
     codes: np.ndarray
     counts: np.ndarray
+    shifts: Mapping[str, Any] = {}
+
+
+class Measured:
+    """A numeric column, whose blanks take the exact values of other cases in their bands."""
+
+    def __init__(
+        self, column: pd.Series, values: np.ndarray, codes: np.ndarray, levels: Any, scale: Scale
+    ) -> None:
+        self._column, self._values, self._scale = column, values, scale
+        self._donors = np.flatnonzero(codes > MISSING)[np.argsort(values[codes > MISSING])]
+        self._known = values[self._donors]
+        self._starts = np.searchsorted(codes[self._donors], np.arange(len(levels) + 1))
+        self._levels = np.array(levels, dtype=float)
+
+    def filled(self, completion: Completion, codes: np.ndarray, shift: Any, rng: Any) -> Any:
+        column, values, scale = self._column, self._values[completion.rows], self._scale
+        band, known = codes[gaps := np.isnan(values)], self._known
+        sizes = np.diff(self._starts)[band]
+        donor = (self._starts[band] + (sizes * rng.random(len(band))).astype(int)) % len(known)
+        new = np.where(sizes > 0, known[donor], self._levels[band])
+        if shift is not None:
+            shift = np.broadcast_to(shift, gaps.shape)[gaps]
+            if scale.decimals is not None:  # rounded up or down at random, which keeps its mean
+                steps = np.floor(shift * 10**scale.decimals + rng.random(len(new)))
+                new = (new + steps / 10**scale.decimals).round(scale.decimals)
+            new = (new + shift * (scale.decimals is None)).clip(scale.low, scale.high)
+        if is_ranked(column):
+            sources = completion.rows.copy()
+            sources[gaps] = self._donors[np.searchsorted(known, new).clip(0, len(known) - 1)]
+            return column.array.take(sources)
+        if column.dtype.kind not in "iufb":
+            values[gaps] = new
+            return values.astype(np.int64) if scale.decimals == 0 else values
+        found = column.array.take(completion.rows)
+        if column.dtype.kind in "iu":
+            whole = np.iinfo(getattr(column.dtype, "numpy_dtype", column.dtype))
+            new = new.clip(whole.min, whole.max)
+        found[gaps] = pd.Series(new).astype(column.dtype).array
+        return found
 
 
 @dataclass(frozen=True)
@@ -37,15 +82,19 @@ class Rows:
     counts: np.ndarray
     columns: list[int]
     count_column: int | None
+    measured: Mapping[str, Measured]
 
-    def filled(self, completion: Completion) -> pd.DataFrame:
+    def filled(self, completion: Completion, rng: np.random.Generator) -> pd.DataFrame:
         """A copy of the frame with every missing answer filled in."""
         frame, filled = self.frame, self.frame.iloc[completion.rows].copy()
-        for axis, (column, labels) in enumerate(
-            zip(self.columns, self.levels.values(), strict=True)
+        for axis, (column, (name, labels)) in enumerate(
+            zip(self.columns, self.levels.items(), strict=True)
         ):
             gaps = self.codes[completion.rows, axis] == MISSING
-            if gaps.any():
+            if name in self.measured and gaps.any():
+                own = completion.codes[:, axis], completion.shifts.get(name), rng
+                filled.isetitem(column, self.measured[name].filled(completion, *own))
+            elif gaps.any():
                 pool, examples = _examples(frame.iloc[:, column], self.codes[:, axis], labels)
                 sources = np.where(gaps, examples[completion.codes[:, axis]], completion.rows)
                 filled.isetitem(column, pool.iloc[sources].set_axis(filled.index))
@@ -91,9 +140,11 @@ class Source:
         return rows
 
     def _read(self, cases: Cases) -> Rows:
-        frame = read_frame(self.data, cases.variables, self.missing, self.count, cases.levels)
-        codes = encode(frame, cases.levels, self.missing)
-        columns = find_columns(list(frame.columns), cases.variables)
+        levels = {name: own for name, own in cases.levels.items() if name not in cases.scales}
+        frame = read_frame(self.data, cases.variables, self.missing, self.count, levels)
+        codes = np.empty((len(frame), len(cases.variables)), dtype=CODE, order="F")
+        codes[:, [*map(cases.axis, levels)]] = encode(frame, levels, self.missing)
+        columns, measured = find_columns(list(frame.columns), cases.variables), {}
         counts, count_column = np.ones(len(frame), dtype=np.int64), None
         if self.count is not None:
             (count_column,) = find_columns(list(frame.columns), [self.count])
@@ -101,14 +152,26 @@ class Source:
             if pd.api.types.is_string_dtype(numbers):
                 numbers = numbers.str.replace(",", ".")
             counts = pd.to_numeric(numbers, errors="coerce").fillna(0).to_numpy(np.int64)
+        for name, scale in cases.scales.items():
+            axis, from_file = cases.axis(name), isinstance(self.data, Files)
+            column = frame.iloc[:, columns[axis]]
+            values, _ = numbers_in(column, ColumnRules(name, self.missing[name], None, from_file))
+            _, own, _ = banded(name, values, counts, scale[:2])
+            if column.dtype.kind not in "iufb" and from_file and not is_ranked(column):
+                is_whole = scale.decimals == 0 and not np.isnan(values).any()
+                frame.isetitem(columns[axis], values.astype(np.int64 if is_whole else float))
+            codes[:, axis] = own
+            measured[name] = Measured(column, values, own, cases.levels[name], scale)
         if isinstance(self.data, Files):  # a file may vary its spelling of a level
             if any(format_suffix(path) not in PARQUET + LABELLED for path in self.data.paths()):
                 frame = frame.apply(_as_numbers)
-            for column, own, labels in zip(columns, codes.T, cases.levels.values(), strict=True):
-                frame.isetitem(column, pd.Categorical.from_codes(own, list(labels)))
+            for axis, labels in zip(map(cases.axis, levels), levels.values(), strict=True):
+                frame.isetitem(
+                    columns[axis], pd.Categorical.from_codes(codes[:, axis], list(labels))
+                )
             if count_column is not None:
                 frame.isetitem(count_column, counts)
-        return Rows(frame, cases.levels, codes, counts, columns, count_column)
+        return Rows(frame, cases.levels, codes, counts, columns, count_column, measured)
 
 
 def _as_numbers(column: pd.Series) -> pd.Series:

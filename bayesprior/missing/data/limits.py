@@ -5,11 +5,17 @@ from ...core.errors import DataError
 MOST_CELLS = 1_000_000
 """Of a table that is held whole, or of an answer: one draw of so many takes 8 MB."""
 
-MOST_VARIABLES, MOST_DENSE_VARIABLES = 100, 24
+MOST_VARIABLES, MOST_DENSE_VARIABLES = 200, 24
 """Of a table. Every pair is screened for an interaction; held whole, each takes an array's axis."""
 
 MOST_EM_ENTRIES = 10_000_000
 """The completions of a table's patterns, or a network's cells. EM holds some tens of each."""
+
+MOST_COMPLETED_CELLS = 20_000_000
+"""Cases times variables, where completions are sampled. Twenty copies of so many take 3 GB."""
+
+MOST_SWEEP_WORK = 20_000_000_000
+"""About twenty seconds, so that twenty copies take under half an hour."""
 
 MOST_COUNTS = 50_000_000
 """In a cross-tabulation, or in one message of a junction tree: 400 MB, indexed in 32 bits."""

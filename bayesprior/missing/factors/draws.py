@@ -74,10 +74,7 @@ def share_draws(
     sticks, loadings = _sticks(shares, deviations)
     variance = np.einsum("rlk,rlk->rl", loadings, loadings)
     unit = (loadings / np.sqrt(variance + TINY)[..., None]).astype(np.float32)
-    for at, some in enumerate(chunks(size, NOISE_GROUPS // 2)):
-        shape = unit.shape[-1], some.stop - some.start
-        normal = np.random.default_rng([seed, at]).standard_normal(shape, np.float32)
-        draws[some, :, :-1] = np.tensordot(normal, unit, (0, 2))
+    _fill_with_noise(draws[..., :-1], unit, seed)
     variance /= 1 + extra_cases * variance / np.maximum(sticks * (1 - sticks), TINY)
 
     for some in chunks(rows, 2 * size * levels):
@@ -89,6 +86,23 @@ def share_draws(
         draws[:, some, 0], draws[:, some, 1:] = 1, expit(-logits).cumprod(axis=-1)
         draws[:, some, :-1] *= expit(logits)
     return np.maximum(draws, TINY, out=draws)
+
+
+def normal_draws(deviations: np.ndarray, size: int, seed: int) -> np.ndarray:
+    """As ``share_draws``, for means: Gaussian, about 0, and with exactly their variances."""
+    draws = np.empty((size, *deviations.shape[:-1]))
+    _fill_with_noise(draws, deviations, seed)
+    if size > 1:
+        draws -= draws.mean(axis=0)
+        draws *= np.linalg.norm(deviations, axis=-1) / (draws.std(axis=0) + TINY)
+    return draws
+
+
+def _fill_with_noise(draws: np.ndarray, deviations: np.ndarray, seed: int) -> None:
+    for at, some in enumerate(chunks(len(draws), NOISE_GROUPS // 2)):
+        shape = deviations.shape[-1], some.stop - some.start
+        normal = np.random.default_rng([seed, at]).standard_normal(shape, np.float32)
+        draws[some] = np.tensordot(normal, deviations, (0, 2))
 
 
 def _sticks(shares: np.ndarray, deviations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -3,12 +3,6 @@
 Shrinking an effect towards 0 leaves its confounding in place. So what could confound has a wide
 prior: the effects of a factor with few levels, the trend over ordered levels, and the regression of
 a pooled factor's effects on what is known of its levels. Only the rest is shrunk.
-
-References
-----------
-Bafumi, J. and Gelman, A. (2006). Fitting multilevel models when predictors and group effects
-correlate. Annual meeting of the Midwest Political Science Association.
-Mundlak, Y. (1978). On the pooling of time series and cross section data. Econometrica 46.
 """
 
 import math
@@ -18,18 +12,19 @@ from functools import cache, cached_property, reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
-from ...core.dirichlet import TINY
-from ..data.cases import MISSING, Cases
+from ..data.cases import Cases
 from ..data.limits import chunks
-from ..data.weights import level_case_weights, scaled_weights
+from ..data.weights import level_case_weights
+from .bases import LevelMeans, curve_of, left_factor, wideness
 from .tuning import (
     FEW_LEVELS,
     INTERCEPT_VARIANCE,
-    MEAN_SCALE,
     MOST_COEFFICIENTS,
+    NUMERIC_UNITS,
     STRENGTHS,
+    TYPICAL_SPREAD_VARIANCE,
     TYPICAL_VARIANCE,
     WIDE_VARIANCE,
 )
@@ -38,20 +33,26 @@ from .tuning import (
 class Term(NamedTuple):
     """An effect for each combination of some predictors' levels, or else slopes on a ``basis``.
 
+    In an interaction, a numeric predictor multiplies those effects by its score.
+
     Attributes
     ----------
     axes : tuple of int
         The predictors. The intercept has none.
     variances, least : ndarray (2,)
         The prior variance, and the least that it may be learnt as. Those of an ordered answer's
-        trend come first, and those of its other contrasts second.
+        trend come first, and those of its other contrasts second. A numeric answer's are those of
+        its mean, and of its log sd.
     basis : ndarray (level, slope) or None
+    is_optional : bool
+        Whether its variance may be learnt as 0.
     """
 
     axes: tuple[int, ...]
     variances: np.ndarray
     least: np.ndarray
     basis: np.ndarray | None = None
+    is_optional: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +70,8 @@ class Regression:
         The order of the variable's levels, if adjacent ones share their slopes.
     level_units : tuple of ndarray
         The weight of one case at each level of each predictor.
+    scores : tuple of ndarray or None
+        Those of the levels of each numeric one among ``names``.
     strength : float
         The cases that the regression is worth in a row.
     """
@@ -79,62 +82,98 @@ class Regression:
     ranks: tuple[int, ...] | None
     terms: tuple[Term, ...]
     level_units: tuple[np.ndarray, ...]
+    scores: tuple[np.ndarray | None, ...]
     strength: float = STRENGTHS[0]
 
     @classmethod
-    def of(cls, cases: Cases, names: Sequence[str], codes: np.ndarray, unshrunk: str = "") -> Self:
-        """With every main effect that fits. One predictor may be ``unshrunk`` however large."""
+    def of(
+        cls,
+        cases: Cases,
+        names: Sequence[str],
+        codes: np.ndarray,
+        unshrunk: str = "",
+        room: int = 0,
+    ) -> Self:
+        """With every main effect that fits. One predictor may be ``unshrunk`` however large.
+
+        ``room`` is the most columns, by default as many as a whole information matrix allows.
+        """
         *shape, levels = cases.sizes(names)
-        ranks = cases.ranks(names[-1]) if levels > FEW_LEVELS else None
-        wide = np.full(2, WIDE_VARIANCE)
+        curves = [curve_of(cases, name) for name in names]
+        ranks = cases.ranks(names[-1]) if levels > FEW_LEVELS and not curves[-1] else None
+        wide, typical = np.full(2, WIDE_VARIANCE), np.full(2, TYPICAL_VARIANCE)
         if ranks is not None:
             wide[0] *= levels / 2  # a trend reaches across all the levels
         shared = wide if ranks is None else wide * [1, wideness(levels) ** 2]
-        candidates = []
-        for axis, (name, size) in enumerate(zip(names, shape, strict=False)):
-            is_pooled = size > FEW_LEVELS and name != unshrunk
-            least = shared * wideness(size) if is_pooled else wide
-            if is_pooled:
-                basis = _known_of_levels(cases, name, names)
-                candidates.append(
-                    Term((axis,), np.maximum(shared, TYPICAL_VARIANCE), shared, basis)
-                )
-            if size > 1:
-                candidates.append(Term((axis,), np.maximum(least, TYPICAL_VARIANCE), least))
+        if curves[-1]:
+            wide[1], typical[1] = 0, TYPICAL_SPREAD_VARIANCE
+        candidates, known = [], LevelMeans(cases, names, curves)
+
+        def add(axis: int, least: np.ndarray, basis: Any = None, is_optional: bool = False) -> None:
+            candidates.append(Term((axis,), np.maximum(least, typical), least, basis, is_optional))
+
+        for axis, (name, size, curve) in enumerate(zip(names, shape, curves, strict=False)):
+            if curve:
+                add(axis, shared, curve.values[:, None])
+                add(axis, np.zeros(2), curve.bow, is_optional=True)
+                add(axis, np.zeros(2), curve.bends, is_optional=True)
+            elif size > FEW_LEVELS and name != unshrunk:
+                add(axis, shared, known.of(axis))
+                add(axis, shared * wideness(size))
+            elif size > 1:
+                add(axis, wide)
 
         def width(term: Term) -> int:
             return shape[term.axes[0]] if term.basis is None else term.basis.shape[1]
 
         flat = np.full(2, INTERCEPT_VARIANCE)
-        terms, room = [Term((), flat, flat)], MOST_COEFFICIENTS // (levels - 1) - 1
+        terms, room = [Term((), flat, flat)], (room or MOST_COEFFICIENTS // (levels - 1)) - 1
         for term in sorted(candidates, key=lambda one: (width(one), names[one.axes[0]])):
             if 0 < width(term) <= room:
                 terms.append(term)
                 room -= width(term)
         order = None if ranks is None else tuple(ranks.tolist())
         units = tuple(level_case_weights(cases, name) for name in names[:-1])
-        codes = np.asfortranarray(codes)
-        return cls(tuple(names), (*shape, levels), codes, order, tuple(terms), units)
+        scores, codes = tuple(one and one.scores for one in curves), np.asfortranarray(codes)
+        return cls(tuple(names), (*shape, levels), codes, order, tuple(terms), units, scores)
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.scores[-1] is not None
+
+    @property
+    def has_rows(self) -> bool:
+        """Whether cases that agree on every predictor may stray from the regression together."""
+        return all(one is None for one in self.scores)
 
     @property
     def contrasts(self) -> np.ndarray:
-        return _contrasts(self.shape[-1], self.ranks)
+        return np.diag(NUMERIC_UNITS) if self.is_numeric else _contrasts(self.shape[-1], self.ranks)
 
     @cached_property
     def is_deviation(self) -> np.ndarray:
         """For each contrast, which of a term's two variances it has."""
-        return (np.arange(self.shape[-1] - 1) > 0) * (self.ranks is not None) * 1
+        has_two = self.ranks is not None or self.is_numeric
+        return (np.arange(len(self.contrasts)) > 0) * has_two * 1
+
+    def categorical(self, axes: Sequence[int]) -> list[int]:
+        return [axis for axis in axes if self.scores[axis] is None]
 
     def size(self, axes: Sequence[int]) -> int:
-        return math.prod(self.shape[axis] for axis in axes)
+        return math.prod(self.shape[axis] for axis in self.categorical(axes))
 
     def position(self, axes: Sequence[int]) -> np.ndarray:
-        """Each row's place among some predictors' combinations of levels."""
+        """Each row's place among the combinations of the categorical ones' levels."""
         position = np.zeros(len(self.codes), dtype=np.intp)
-        for axis in axes:
+        for axis in self.categorical(axes):
             position *= self.shape[axis]
             position += self.codes[:, axis]
         return position
+
+    def product(self, axes: Sequence[int]) -> Any:
+        """Each row's product of the numeric ones' scores."""
+        pairs = ((self.scores[axis], self.codes[:, axis]) for axis in axes)
+        return math.prod(scores[codes] for scores, codes in pairs if scores is not None)
 
     @cached_property
     def widths(self) -> np.ndarray:
@@ -147,8 +186,8 @@ class Regression:
         """One case's weight in each column. Its prior counts in these, as the rows' does."""
         found = [np.ones(width) for width in self.widths]
         for own, term in zip(found, self.terms, strict=True):
-            if term.axes and term.basis is None:
-                own *= reduce(np.multiply.outer, (self.level_units[at] for at in term.axes)).ravel()
+            if term.basis is None and (axes := self.categorical(term.axes)):
+                own *= reduce(np.multiply.outer, (self.level_units[at] for at in axes)).ravel()
         return np.concatenate(found)
 
     def precisions_of(self, variances: np.ndarray) -> np.ndarray:
@@ -164,14 +203,26 @@ class Regression:
         """The columns of the design (row, entry) that are not 0 by its form, and their values."""
         columns, values, starts = [], [], np.cumsum(self.widths) - self.widths
         for term, start, width in zip(self.terms, starts, self.widths, strict=True):
-            position = self.position(term.axes)
             if term.basis is None:
-                columns.append((start + position)[:, None])
-                values.append(np.ones((len(position), 1)))
+                columns.append((start + self.position(term.axes))[:, None])
+                values.append((np.ones(len(self.codes)) * self.product(term.axes))[:, None])
             else:
-                columns.append(np.broadcast_to(start + np.arange(width), (len(position), width)))
-                values.append(term.basis[position])
+                columns.append(np.broadcast_to(start + np.arange(width), (len(self.codes), width)))
+                values.append(term.basis[self.codes[:, term.axes[0]]])
         return np.hstack(columns, dtype=np.int32), np.hstack(values)
+
+    def design(self) -> np.ndarray:
+        """With axes (column, row)."""
+        found, rows = np.zeros((self.widths.sum(), len(self.codes))), np.arange(len(self.codes))
+        for term, end in zip(self.terms, self.widths.cumsum().tolist(), strict=True):
+            if term.basis is None:
+                found[end - self.size(term.axes) + self.position(term.axes), rows] = self.product(
+                    term.axes
+                )
+            else:
+                own = found[end - term.basis.shape[1] : end]
+                term.basis.T.take(self.codes[:, term.axes[0]], axis=1, out=own, mode="clip")
+        return found
 
     def information(self, cases: np.ndarray, shares: np.ndarray) -> np.ndarray:
         """Fisher's information about the flat coefficients, with so many cases in each row."""
@@ -183,8 +234,7 @@ class Regression:
             (columns, values), own = (one[rows] for one in self.entries), shares[:-1, rows].T
             design = np.zeros((len(rows), width))
             design[np.arange(len(rows))[:, None], columns] = values * np.sqrt(cases[rows, None])
-            # BLAS is some thirty times as fast for each entry.
-            left: Any = np.asarray if width < 30 * columns.shape[1] else sparse.csr_array
+            left = left_factor(width, columns.shape[1])
             diagonal += left(design.T) @ _by_level(own * (1 - own), design)
             if contrasts > 1:
                 means = _by_level(own, design)
@@ -203,60 +253,12 @@ class Regression:
             for names, kind in ((mains, "main effects"), (others, "interactions"))
         ]
         formula = " + ".join(filter(None, parts)) or "1"
-        return f"{self.names[-1]} ~ {formula}, worth {self.strength:.2g} cases a row"
+        worth = f", worth {self.strength:.2g} cases a row" * self.has_rows
+        return f"{self.names[-1]} ~ {formula}{worth}"
 
 
 def _by_level(shares: np.ndarray, design: np.ndarray) -> np.ndarray:
     return (shares[:, :, None] * design[:, None, :]).reshape(len(design), -1)
-
-
-def wideness(levels: int) -> float:
-    """The share of the wide variance that a factor's effects always have."""
-    return min(FEW_LEVELS / levels, 1) ** 6
-
-
-def _known_of_levels(cases: Cases, factor: str, names: Sequence[str]) -> np.ndarray:
-    """Columns (level, slope) that span a factor's trend, its rate of blanks, and its means.
-
-    The means are those of the other predictors, among the cases that record the variable.
-    """
-    level, size, mass = cases.column(factor), len(cases.levels[factor]), scaled_weights(cases)[0]
-    is_blank, trend = cases.column(names[-1]) == MISSING, _trend(cases, factor)
-    line = np.column_stack([np.ones(size), trend])
-
-    def means(codes: np.ndarray, values: np.ndarray, weights: np.ndarray) -> list[np.ndarray]:
-        """About the trend: in full, and only as far as they differ beyond chance."""
-        known = (level > MISSING) & (codes > MISSING)
-        place = level[known].astype(np.intp) * len(values) + codes[known]
-        table = np.bincount(place, weights[known], size * len(values)).reshape(size, -1)
-        totals, shares = table.sum(axis=1, keepdims=True), table.sum(axis=0) / (table.sum() + TINY)
-        sums, freedom = table @ values, max(np.minimum(totals, 1).sum() - line.shape[1], 0)
-        fitted = line @ np.linalg.lstsq(line.T @ (totals * line), line.T @ sums)[0]
-        found = (sums - totals * fitted) / (totals + TINY)
-        chance = shares @ (values - shares @ values) ** 2 * (freedom + np.sqrt(2 * freedom))
-        beyond = 1 - chance / ((totals * found**2).sum(axis=0) + TINY)
-        return [MEAN_SCALE * found, MEAN_SCALE * found * np.sqrt(beyond.clip(0))]
-
-    # A column of mere noise would let a level with few answers stray from the others. But a
-    # predictor with few levels may be an exposure, whose chance imbalance must be adjusted for too.
-    columns = [trend, means(1 * is_blank, np.array([[0.0], [1.0]]), mass)[1]]
-    for name in (name for name in names[:-1] if name != factor):
-        levels = len(cases.levels[name])
-        own = [np.eye(levels) * np.sqrt(wideness(levels) / 2), _trend(cases, name) / 2]
-        whole, beyond = means(cases.column(name), np.hstack(own), mass * ~is_blank)
-        columns.append(whole if levels <= FEW_LEVELS else beyond)
-    vectors, lengths, _ = np.linalg.svd(np.hstack(columns), full_matrices=False)
-    # A direction that varies less than the levels' own effects are known to adds nothing.
-    excess = lengths**2 - max(wideness(size), TYPICAL_VARIANCE / WIDE_VARIANCE)
-    return vectors[:, excess > 0] * np.sqrt(excess[excess > 0])
-
-
-def _trend(cases: Cases, name: str) -> np.ndarray:
-    """The standardised ranks (level, 1) of many ordered levels; no column for any others."""
-    ranks, size = cases.ranks(name), len(cases.levels[name])
-    if ranks is None or size <= FEW_LEVELS:
-        return np.empty((size, 0))
-    return ((ranks - ranks.mean()) / ranks.std())[:, None]
 
 
 @cache

@@ -16,6 +16,20 @@ FEW_LEVELS = 4
 TYPICAL_VARIANCE = 0.1
 """Where a learnt variance starts. It counts as one more effect, so that none is pooled away."""
 
+NUMERIC_UNITS = (3**0.5 / np.pi, 0.3)
+"""Of a numeric answer's mean, in normal scores, and of its log sd. The first is a logit's worth, so
+that the same priors serve. By the second, a typical effect changes the sd by a twentieth."""
+
+TYPICAL_SPREAD_VARIANCE = 0.03
+"""Where the variance of an effect on a log sd starts."""
+
+KNOTS, MOST_BENDS, BEND_SCALE = 7, 4, 1.0
+"""Of a numeric predictor's spline, and the sd of its smoothest bend beside that of its line."""
+
+CURVE_PRICE = 2.0
+"""A bend, or an effect on an sd, fades unless it fits this many times as well as chance would. It
+decides the blanks far out, where a chance one does harm."""
+
 MEAN_SCALE = 4.0
 """Logits for each unit of a share near one half: the scale of the levels' means as predictors."""
 

@@ -230,7 +230,9 @@ class IncompleteModel(Incomplete):
 
     def _profile(self, request: Request, sampling: Mapping[str, Any]) -> ModelProfile:
         own = "level", "over", "between", "measure", "given", "among", "adjust", "do", "shares"
-        request.refuse(own, "tables and networks. A model takes a target such as 'effect[8]'")
+        request.refuse(
+            (*own, "population"), "tables and networks. A model takes a target such as 'effect[8]'"
+        )
         return ModelProfile(
             self._joint, self._started(sampling), self._entries(request.target), request
         )

@@ -165,6 +165,8 @@ class NetworkEstimator(Estimator):
         values: Values = (),
         population: Population | None = None,
     ) -> Answer:
+        if population is not None:
+            return self._reweighted(query, departures, values, population)
         final, completed = self._refitted(departures, values)
         cells, tree = self.tables_at(departures, values), QueryTree(self.structure, query)
 
@@ -178,6 +180,26 @@ class NetworkEstimator(Estimator):
 
         width = max(len(cells), len(self.mass), len(tree.codes))
         return Answer(tree.shares(cells[None]), influence, width)
+
+    def _reweighted(
+        self, query: Query, departures: Sequence[Departure], values: Values, population: Population
+    ) -> Answer:
+        joint = population.joint(query)
+        found, codes = (
+            self.answer(joint, departures, values),
+            all_codes(self.cases.sizes(joint.target)),
+        )
+        mass, own = found.shares[0, 0], codes[:, : len(population.variables)]
+        factors = population.factors(own, mass[:, None])
+        columns = dict(zip(joint.target, codes.T, strict=True))
+        shares, back = query.of_cells(columns.__getitem__, np.ones(1), mass * factors[:, 0])
+
+        def influence(gradients: np.ndarray) -> Influence:
+            pulls, weights = back(gradients[:, :, 0]), mass * factors[:, 0]
+            pulls -= population.explained(own, weights, weights[:, None] * pulls)
+            return found.influence((pulls * factors)[None, :, None])
+
+        return Answer(shares[None], influence, found.width)
 
     def unanswered(self, departure: Departure) -> np.ndarray:
         lacking = self.cases.column(departure.variable) == MISSING
@@ -299,7 +321,7 @@ class NetworkEstimator(Estimator):
 
         return query_bounds(self.counts, query)
 
-    def is_modelled(self, query: Query) -> bool:
+    def is_modelled(self, query: Query, population: Population | None = None) -> bool:
         return True
 
     def remarks(self, quantity: Quantity, mean: np.ndarray | None = None) -> dict[str, np.ndarray]:

@@ -12,8 +12,10 @@ from typing import Any, Self
 import numpy as np
 
 from ...core.dirichlet import TINY
+from ...core.errors import DataError
 from ..ask.departures import Departure, Values
 from ..data.cases import CODE, MISSING, distinct_rows
+from ..data.impossible import NO_WAY_TO_FILL, Rule, is_ruled_out
 from ..data.imputing import Completion
 from ..data.limits import MOST_EM_ENTRIES, require_room
 
@@ -55,18 +57,41 @@ class Completions:
         Where each pattern's completions begin.
     """
 
-    def __init__(self, sizes: Mapping[str, int], codes: np.ndarray, counts: np.ndarray) -> None:
+    def __init__(
+        self,
+        sizes: Mapping[str, int],
+        codes: np.ndarray,
+        counts: np.ndarray,
+        rules: Sequence[Rule] = (),
+        listed: tuple[np.ndarray, dict[str, np.ndarray]] | None = None,
+    ) -> None:
+        """All that break no rule; or else those ``listed`` by their patterns and filled columns."""
         self.sizes, self.codes, self.counts = sizes, np.asfortranarray(codes), counts
-        self.missing = self.codes == MISSING
+        self.missing, self.rules = self.codes == MISSING, rules
+        self._axes = {name: axis for axis, name in enumerate(sizes)}
+        if listed is None:
+            self._enumerate()
+        else:
+            self.pattern, self._filled = listed
+        if rules:
+            kept = ~is_ruled_out(rules, self.column)
+            self.pattern = self.pattern[kept]
+            self._filled = {name: column[kept] for name, column in self._filled.items()}
+        self.starts = np.searchsorted(self.pattern, np.arange(len(codes) + 1))
+        self.by_pattern = Adder(self.pattern, len(codes))
+        if not np.diff(self.starts).all():
+            raise DataError(NO_WAY_TO_FILL)
+
+    def _enumerate(self) -> None:
+        sizes = self.sizes
         ways = np.where(self.missing, [*sizes.values()], 1.0).prod(axis=1)
         what = "The distinct patterns have {} completions in all"
         remedy = "Use fewer incomplete variables or levels, or an IncompleteNetwork."
         require_room(ways.sum(), MOST_EM_ENTRIES, what, remedy)
-        self.starts = np.append(0, ways.cumsum()).astype(np.intp)
-        self.pattern = np.repeat(np.arange(len(codes)), np.diff(self.starts))
-        self.by_pattern = Adder(self.pattern, len(codes))
-        self._axes, self._filled = {name: axis for axis, name in enumerate(sizes)}, {}
-        rank = (np.arange(len(self.pattern)) - self.starts[self.pattern]).astype(np.int32)
+        self.pattern, self._filled = np.arange(len(ways)).repeat(ways.astype(np.intp)), {}
+        rank = (np.arange(len(self.pattern)) - (ways.cumsum() - ways)[self.pattern]).astype(
+            np.int32
+        )
         for name in reversed([*sizes]):
             if self.missing[:, self._axes[name]].any():
                 column, blank = self.column(name), self.is_blank(name)
@@ -176,10 +201,19 @@ class Tilt:
     def shares(self, weights: Any, padded: Sequence[Any]) -> tuple[Any, Any]:
         """Each completion's share of its segment and of its pattern, from its weight under MAR."""
         stated: Any = None
+        if any(one.kind == "shift" for one in self.departures):  # each point needs its own column
+            weights = weights * np.ones(padded[0].shape[1])
         for departure, values, place in zip(self.departures, padded, self.places, strict=True):
             if departure.kind == "odds":
                 weights = weights * values[place]
-            else:
+            elif departure.kind == "shares":
                 stated = values[place] if stated is None else stated * values[place]
         within = weights / self.by_segment(weights)[self.by_segment.bins]
         return within, within if stated is None else within * stated
+
+    def shifts(self, variable: str, padded: Sequence[np.ndarray]) -> Any:
+        """What is added (completion, point) to a numeric variable."""
+        every = zip(self.departures, padded, self.places, strict=True)
+        return sum(
+            x[at] * (at < len(x) - 1)[:, None] for one, x, at in every if one.variable == variable
+        )

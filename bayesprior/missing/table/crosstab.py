@@ -1,21 +1,21 @@
 """From the masses of the completions to a query's shares, and how each mass moves them.
 
-Masses have the axes (completion, point), and gradients (group, outcome, point, entry).
+Masses have the axes (completion, point), as do the values of a numeric target. Gradients have the
+axes (group, outcome, point, entry).
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...core.errors import DataError
+from ...core.dirichlet import TINY
+from ..ask.bounds import Tally
 from ..ask.population import Population
 from ..ask.query import Query
-from ..data.cases import CODE, Cases, distinct_rows
-from ..data.limits import MOST_EM_ENTRIES, require_room
+from ..data.cases import Cases, distinct_rows
+from ..data.impossible import is_ruled_out
 from ..data.weights import case_weight
-from ..factors.em import FixedPoint
-from ..factors.rows import DirichletRows
 from .completions import Adder, Completions
 
 
@@ -42,7 +42,7 @@ class Crosstab:
         size = prior.size + 1  # the last is for completions that are not asked about
         self._by_cell = Adder(query.places_of(completions.column) % size, size)
 
-    def __call__(self, mass: np.ndarray) -> Tabulated:
+    def __call__(self, mass: np.ndarray, values: None) -> Tabulated:
         counts = self._by_cell(mass)[:-1].reshape(*self._prior.shape[:2], -1) + self._prior
         totals = counts.sum(axis=1, keepdims=True)
         shares = counts / totals
@@ -56,82 +56,39 @@ class Crosstab:
             known = self._by_cell(mass * self._is_known)[:-1].reshape(counts.shape) + self._prior
             worth = 1 + (totals / known.sum(axis=1, keepdims=True) - 1) * self._prior / counts
             of_prior = np.sqrt(self._prior * self._units * worth)[..., None] * centred
-            of_masses = _padded(centred.reshape(self._prior.size, *centred.shape[2:]))
+            of_masses = padded(centred.reshape(self._prior.size, *centred.shape[2:]))
             return of_masses[self._by_cell.bins], of_prior.reshape(self._prior.size, -1)
 
         return Tabulated(np.moveaxis(shares, -1, 0), influence, self._prior.size)
 
 
-class Standardisation:
-    """An adjusted query: the target's shares in each stratum, averaged by the strata's masses.
-
-    Those shares are the rows of one more factor, which ``rows_of`` makes from their codes and their
-    cases' weights. ``mass`` and ``squares`` are the completions' sums of w and w^2 under MAR.
-    """
+class Averages:
+    """Each group's completed mean. ``mass`` and ``squares`` are the sums of w and w^2 under MAR."""
 
     def __init__(
-        self,
-        completions: Completions,
-        query: Query,
-        mass: np.ndarray,
-        squares: np.ndarray,
-        rows_of: Callable[[np.ndarray, np.ndarray], DirichletRows],
+        self, completions: Completions, query: Query, mass: np.ndarray, squares: np.ndarray
     ) -> None:
-        plain, (groups, outcomes), held = query.unadjusted, query.shape, len(query.fixed)
-        *shape, compared = (len(query.levels[name]) for name in plain.given)
-        *columns, level = (query.recoded(name, completions.column) for name in plain.given)
-        outcome = np.where(mass > 0, query.outcomes_of(completions.column), -1)
-        strata = np.column_stack(columns)[outcome >= 0]
-        first, stratum = distinct_rows(strata, shape)
-        strata, rows = strata[first], len(first) * compared
-        what = "The adjusted groups have {} cells"
-        require_room(rows * outcomes, MOST_EM_ENTRIES, what, "Adjust for fewer variables.")
-        cell = np.full(len(outcome), rows * outcomes)
-        cell[outcome >= 0] = outcome[outcome >= 0] * rows + stratum * compared + level[outcome >= 0]
-        self._by_cell = Adder(cell, rows * outcomes + 1)
+        size = query.shape[0] + 1
+        self._by_group = Adder(query.groups_of(completions.column) % size, size)
+        totals = self._by_group(mass)[:-1]
+        self._units = case_weight(totals, self._by_group(squares)[:-1])[:, None]
+        self._cases = totals[:, None] / self._units
 
-        # Each stratum's group, without the compared variable; the last for those not asked about.
-        group = np.zeros(len(strata), dtype=np.intp)
-        for at, name in enumerate(query.by[:-1], start=held):
-            group = group * len(query.levels[name]) + strata[:, at]
-        group[(strata[:, :held] != [*query.fixed.values()]).any(axis=1)] = groups // compared
-        self._by_group = Adder(group, groups // compared + 1)
-        if not self._by_group(np.ones(len(group)))[:-1].all():
-            raise DataError("adjust= standardises to each group's own cases, and a group has none.")
-
-        lacking = np.cumsum([*map(completions.is_blank, (*query.target, *plain.given))], axis=0)
-        counts, sums, answered, recorded = (
-            self._by_cell(one)[:-1]
-            for one in (mass, squares, mass * (lacking[0] == 0), mass * (lacking[-1] == 0))
-        )
-        codes = np.column_stack([strata.repeat(compared, 0), np.tile(range(compared), len(strata))])
-        units = case_weight(*(one.reshape(outcomes, -1).sum(axis=0) for one in (counts, sums)))
-        # Imputed answers follow a model already, so they say nothing of how much to shrink.
-        factor = rows_of(codes.astype(CODE), units)
-        self._point = FixedPoint.start([factor], answered, None, answered).learnt(recorded)
-        self._shape = outcomes, len(strata), compared
-
-    def __call__(self, mass: np.ndarray) -> Tabulated:
-        counts, by_group = self._by_cell(mass[:, 0])[:-1], self._by_group
-        point = self._point.refitted(counts)
-        rows = np.moveaxis(np.exp(point.log_cells).reshape(self._shape), 0, -1)
-        in_stratum = counts.reshape(self._shape).sum(axis=(0, 2))[:, None, None]
-        in_group = by_group(in_stratum)[by_group.bins]
-        shares = by_group(in_stratum / in_group * rows)
+    def __call__(self, mass: np.ndarray, values: np.ndarray) -> Tabulated:
+        totals = self._by_group(mass)[:-1] + TINY
+        means, overall = self._by_group(mass * values)[:-1] / totals, np.average(values, 0, mass)
+        sd = np.sqrt(np.average((values - overall) ** 2, 0, mass))
 
         def influence(gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            width = gradients.shape[-1]
-            own = _padded(gradients.reshape(-1, *rows.shape[1:], width))[by_group.bins]
-            in_logs = np.moveaxis(own * (in_stratum / in_group * rows)[..., None], 2, 0)
-            of_counts, of_prior = point.linearisation.influence(in_logs.reshape(-1, width), 0)
-            of_counts = of_counts.reshape(*self._shape, width)
-            # A case also adds to its stratum's share of the standard population.
-            excess = (rows - shares[by_group.bins]) / in_group
-            of_counts += np.einsum("sco,scok->sk", excess, own)[:, None]
-            of_masses = _padded(of_counts.reshape(-1, 1, width))[self._by_cell.bins]
-            return of_masses, of_prior
+            # Student's t, with one pseudo-case of the whole sample's variance: so even one case,
+            # which shows none, has an interval.
+            scale = np.sqrt(self._cases.clip(1) / (self._cases - 2).clip(1))
+            own = gradients[:, 0] * (scale / np.maximum(totals, self._units))[..., None]
+            residuals = values - padded(means)[self._by_group.bins]
+            of_prior = (own * (self._units * sd)[..., None]).reshape(len(own), -1)
+            return padded(own)[self._by_group.bins] * residuals[..., None], of_prior
 
-        return Tabulated(shares[:-1].reshape(1, -1, self._shape[0]), influence, len(counts))
+        return Tabulated(means.T[..., None], influence, len(means))
 
 
 class Calibration:
@@ -146,9 +103,11 @@ class Calibration:
     def factors(self, mass: np.ndarray) -> np.ndarray:
         return self._population.factors(self._codes, self._by_cell(mass))[self._by_cell.bins]
 
-    def __call__(self, tabulate: Callable[[np.ndarray], Tabulated], mass: np.ndarray) -> Tabulated:
+    def __call__(
+        self, tabulate: Callable[..., Tabulated], mass: np.ndarray, numbers: Any
+    ) -> Tabulated:
         factors, by_cell = self.factors(mass), self._by_cell
-        found = tabulate(mass := mass * factors)
+        found = tabulate(mass := mass * factors, numbers)
 
         def influence(gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             of_masses, of_prior = found.influence(gradients)
@@ -161,5 +120,39 @@ class Calibration:
         return found._replace(influence=influence)
 
 
-def _padded(values: np.ndarray) -> np.ndarray:
+def possible_tally(
+    found: Tally, cases: Cases, query: Query, prior: np.ndarray, mass: np.ndarray
+) -> Tally:
+    """A tally in which a blank can only take the levels that its case's answers leave possible."""
+    names = query.variables
+    codes = np.where(np.isin(cases.variables, names), cases.codes, cases.codes.clip(0))
+    sizes = dict(zip(cases.variables, cases.shape, strict=True))
+    every = Completions(sizes, codes, mass)
+
+    def column(name: str) -> np.ndarray:
+        return every.column(name) if name in names else cases.column(name)[every.pattern]
+
+    kept, (groups, outcomes) = ~is_ruled_out(cases.impossible, column), query.shape
+    places = np.column_stack([every.pattern, query.places_of(column)])[kept]
+    pattern, place = places[distinct_rows(places, (len(codes), prior.size))[0]].T
+    _, pair, in_group = np.unique(
+        pattern * (groups + 1) + place // outcomes, return_inverse=True, return_counts=True
+    )
+    ways, in_group = np.bincount(pattern)[pattern], in_group[pair]
+
+    def total(shares: Any) -> np.ndarray:
+        return np.bincount(place + 1, mass[pattern] * shares, prior.size + 1)[1:].reshape(
+            prior.shape
+        )
+
+    yes, maybe, alone = total(ways == 1), total(1), total(in_group == 1)
+    no = total((in_group == ways) / in_group).sum(axis=1, keepdims=True) - total(in_group == ways)
+    down = total(1 / in_group).sum(axis=1, keepdims=True) - alone - no
+    rest = prior.sum(axis=1, keepdims=True) - prior
+    counts = prior + yes, rest + no.clip(0), maybe - yes, down.clip(0), maybe - yes
+    return Tally(*counts, 0 * found.unplaced, found.whole)
+
+
+def padded(values: np.ndarray) -> np.ndarray:
+    """With a last row of zeros."""
     return np.concatenate([values, np.zeros((1, *values.shape[1:]))])

@@ -26,7 +26,7 @@ from ..factors.rows import DirichletRows
 from ..factors.sampling import sample_by_pymc
 from ..factors.tuning import EM_TOLERANCE, ROUGH_TOLERANCE
 from .completions import Adder, Tilt
-from .estimator import TableEstimator
+from .enumerated import EnumeratedTable
 from .exact import closed_form, exact_draws, exact_rates
 from .layout import Layout
 from .naming import CELLS, PROBABILITY_MAR
@@ -35,7 +35,7 @@ IDENTIFIED_WITHIN = 1e-3
 """A share that a vanishing prior moves by less is settled to the digits reported."""
 
 
-class DirichletTable(TableEstimator, DirichletEstimator):
+class DirichletTable(EnumeratedTable, DirichletEstimator):
     """For EM, the pseudo-counts ``prior`` join the patterns, as complete cases."""
 
     def __init__(self, cases: Cases, prior: np.ndarray) -> None:

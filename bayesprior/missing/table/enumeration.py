@@ -18,6 +18,7 @@ from scipy import sparse
 
 from ...core.dirichlet import TINY
 from ..data.cases import distinct_rows
+from ..data.impossible import variables_of
 from ..data.limits import chunks
 from .completions import Adder, Completions
 
@@ -67,6 +68,7 @@ class Enumeration:
         """Without the blanks that no recorded answer follows, which would only slow EM."""
         completions = self.completions
         recorded = ~completions.missing[:, self._first :]
+        recorded |= np.isin(self.incomplete, variables_of(completions.rules))  # a rule ties it too
         used = np.logical_or.accumulate(recorded[:, ::-1], axis=1)[:, ::-1][completions.pattern]
         kept = np.ones(len(completions), dtype=bool)
         for at, name in enumerate(self.incomplete):

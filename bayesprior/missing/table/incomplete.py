@@ -1,7 +1,10 @@
-"""A contingency table with missing answers."""
+"""Categorical and numeric answers with blanks, and their joint distribution."""
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,16 +16,26 @@ from ...core.progress import progress
 from ..answer.fit import Fit
 from ..ask.departures import Departure
 from ..ask.mechanisms import Mechanism, as_mechanism
+from ..ask.population import unseen_levels
+from ..ask.quantities import Shares
 from ..ask.query import Among, Given, Names, as_names
-from ..categorical.estimator import Plan
-from ..categorical.incomplete import IncompleteData
+from ..categorical.estimator import Estimator, Plan
+from ..categorical.incomplete import METHODS, IncompleteData
 from ..categorical.indicators import ResponseModel
+from ..categorical.policy import LISTED_A_CELL, MOST_LISTED
 from ..categorical.posterior import warn_if_unidentified
 from ..data.cases import MISSING, Cases
 from ..data.imputing import Source
-from ..data.limits import MOST_CELLS, MOST_DENSE_VARIABLES, MOST_VARIABLES, require_room
+from ..data.limits import (
+    MOST_CELLS,
+    MOST_DENSE_VARIABLES,
+    MOST_EM_ENTRIES,
+    MOST_VARIABLES,
+    require_room,
+)
 from ..data.read import DesignColumns, as_source, read_cases
 from .dirichlet import DirichletTable
+from .enumerated import EnumeratedTable
 from .estimator import TableEstimator
 from .naming import PROBABILITY, PROBABILITY_MAR, TableNaming
 from .possible import PossiblePatterns
@@ -33,7 +46,7 @@ if TYPE_CHECKING:
 
 
 class IncompleteTable(IncompleteData[Fit]):
-    """Categorical answers, some of them missing, and their joint table.
+    """Answers, some of them missing, and their joint table.
 
     Parameters
     ----------
@@ -62,6 +75,13 @@ class IncompleteTable(IncompleteData[Fit]):
         The design's. By default the clusters less the strata, or the replicates less 1.
     levels : dict, optional
         A variable's levels in order, including any that nobody chose.
+    numeric : list of str or dict, optional
+        The variables that are measurements or counts. A dict gives the limits of each, as in
+        ``{"score": (0, 63), "income": (0, None), "change": None}``. With these, any strata and
+        clusters are also predictors.
+    impossible : list of dict, optional
+        Combinations that no case can have, as in ``[{"fell": "no", "care": "yes"}]``. A variable
+        may have a list of levels, or a slice of numbers, which includes its ends.
     encoding : str, optional
         That of a text file, such as "cp1252" or "utf-16"; by default UTF-8.
     header_rows : int, optional
@@ -77,6 +97,7 @@ class IncompleteTable(IncompleteData[Fit]):
     """
 
     _fit_type = Fit
+    _methods = (*METHODS, "augmentation")
     _dirichlet: DirichletTable
     _estimator: TableEstimator
 
@@ -96,13 +117,16 @@ class IncompleteTable(IncompleteData[Fit]):
         replicate_scale: float | Sequence[float] | None = None,
         degrees_of_freedom: float | None = None,
         levels: Mapping[str, Sequence[Any]] | None = None,
+        numeric: Names | Mapping[str, Any] | None = None,
+        impossible: Sequence[Mapping[str, Any]] | None = None,
         encoding: str | None = None,
         header_rows: int | None = None,
     ) -> None:
         data = as_source(data, encoding, header_rows)
         design = strata, clusters, replicate_weights, replicate_scale, degrees_of_freedom, fpc
         survey = DesignColumns(*design)
-        cases = read_cases(data, variables, count, survey_weights, missing, levels, survey)
+        cases = read_cases(data, variables, count, survey_weights, missing, levels, survey, numeric)
+        cases = cases.ruling_out(impossible)
         cases.require_alternatives(declared=set(map(str, levels or ())))
         remedy = "Use fewer, or an IncompleteNetwork."
         require_room(len(cases.levels), MOST_VARIABLES, "The table would have {} variables", remedy)
@@ -117,7 +141,23 @@ class IncompleteTable(IncompleteData[Fit]):
         shape = self.cases.shape
         return math.prod(shape) <= MOST_CELLS and len(shape) <= MOST_DENSE_VARIABLES
 
+    @property
+    def _needs_regressions(self) -> str | None:
+        cases = self.cases
+        return (
+            "numeric="
+            if cases.scales or cases.grouping
+            else "impossible="
+            if cases.impossible
+            else None
+        )
+
     def _require_dense(self) -> None:
+        if need := self._needs_regressions:
+            raise DataError(
+                f"A table with {need} has only the learnt prior, and no PyMC model or predictive "
+                "check. Leave out prior=, or use an IncompleteModel."
+            )
         if not self._is_dense:
             raise DataError(
                 f"The table has {len(self.variables)} variables and "
@@ -131,10 +171,51 @@ class IncompleteTable(IncompleteData[Fit]):
         return DirichletTable(self.cases, pseudo_counts(1, self.cases) if prior is None else prior)
 
     def _learning(self) -> TableEstimator:
-        return TableEstimator(self.cases)
+        cases = self.cases
+        ways = np.where(cases.codes == MISSING, cases.shape, 1.0).prod(axis=1).sum()
+        cells = np.where(cases.is_complete, 1, cases.counts).sum() * len(cases.variables)
+        is_listed = ways * len(cases.incomplete) <= max(MOST_LISTED, LISTED_A_CELL * cells)
+        is_listed = ways <= MOST_EM_ENTRIES and is_listed and not (cases.scales or cases.grouping)
+        return self._enumerated if is_listed else self._augmented
+
+    @cached_property
+    def _enumerated(self) -> EnumeratedTable:
+        return EnumeratedTable(self.cases)
+
+    @cached_property
+    def _augmented(self) -> TableEstimator:
+        from .sampled.estimator import AugmentedTable  # whose kernels take a while to import
+
+        return AugmentedTable(self.cases)
+
+    def _chosen(self, mechanism: Mechanism, method: str) -> tuple[Estimator, str]:
+        if method == "augmentation":
+            if self._stated is not None:
+                raise ValueError("method='augmentation' is for the learnt prior. Leave out prior=.")
+            return self._augmented, method
+        if method in ("laplace", "collapse") and self._stated is None:
+            if self.cases.scales or self.cases.grouping:
+                raise ValueError(f"method={method!r} cannot serve numeric=. Use 'auto'.")
+            return self._enumerated, method
+        return super()._chosen(mechanism, method)
 
     def _need_to_linearise(self, method: str) -> str | None:
-        return super()._need_to_linearise(method) if self._is_dense else "so many cells"
+        if self._needs_regressions or not self._is_dense:
+            return self._needs_regressions or "so many cells"
+        return super()._need_to_linearise(method)
+
+    def _covering(self, population: Any) -> Self:
+        cases = self.cases
+        if self._stated is not None or not (unseen := unseen_levels(population, cases)):
+            return self
+        levels = {name: (*own, *unseen.get(name, ())) for name, own in cases.levels.items()}
+        return self._restored(replace(cases, levels=levels), {}, None)
+
+    def _refitted(self, mechanism: Mechanism, posterior: Any) -> Any:
+        """Another table's linearised posterior, for this one with its added levels."""
+        rng = np.random.default_rng(posterior.seed)
+        options = dict(zip(("chains", "draws"), posterior.sample, strict=True))
+        return self.fit(mechanism, posterior.method, random_seed=rng, **options).posterior
 
     @classmethod
     def _restored(cls, cases: Cases, header: Mapping[str, Any], prior: np.ndarray | None) -> Self:
@@ -188,19 +269,19 @@ class IncompleteTable(IncompleteData[Fit]):
         >>> print(table.mode(visits).loc["no", "no"].round(5))
         0.69712
         """
-        query = self._query(target, given, among)
+        shares = Shares.asked(query := self._query(target, given, among))
         with progress("EM", progressbar, timeout):
             warn_if_unidentified(self._estimator.identified(query, Plan("auto")), query)
-            return pd.Series(self._estimator.estimate(query).ravel(), query.index, name="mode")
+            return pd.Series(shares.of(self._estimator.estimate(query)), shares.index, name="mode")
 
     def identified(self, target: Names, given: Given = None, *, among: Among = None) -> pd.Series:
         """Whether the data and MAR settle each entry of ``mode``, to within about 0.001.
 
         Under the learnt prior: whether some case in its group records all that was asked about.
         """
-        query = self._query(target, given, among)
-        found = self._estimator.identified(query, Plan("auto"))
-        return pd.Series(found.ravel(), query.index, name="identified")
+        shares = Shares.asked(self._query(target, given, among))
+        found = self._estimator.identified(shares.query, Plan("auto"))
+        return pd.Series(shares.of(found), shares.index, name="identified")
 
     def model(
         self, mechanism: Mechanism | None = None, *, given: Names | None = None
@@ -227,7 +308,8 @@ class IncompleteTable(IncompleteData[Fit]):
         """
         from .model import build_model
 
-        layout, estimator = self._dirichlet.layout, self._estimator
+        layout = self._dirichlet.layout
+        estimator = self._enumerated if self._stated is None else self._dirichlet
         learnt = estimator.mar if self._stated is None else None
         own = as_mechanism(mechanism), as_names(given), learnt
         return build_model(self.cases, layout, *own, estimator.estimate_within)
@@ -245,10 +327,19 @@ class IncompleteTable(IncompleteData[Fit]):
     def _report(self) -> Report:
         cases = self.cases
         cells, table = math.prod(cases.shape), self.patterns()
-        size = f"{cells:,}" if cells < 10**12 else f"{cells:.2g}"
+        size = f"{cells:,} cells" if cells < 10**12 else f"{Decimal(cells):.2g} cells"
+        size = (
+            f"{len(cases.variables)} variables, {len(cases.scales)} numeric"
+            if cases.scales
+            else size
+        )
         if len(", ".join(cases.variables)) + 8 * len(cases.variables) > 80:  # too wide for a screen
             blanks = (cases.counts @ (cases.codes == MISSING)).astype(np.int64)
             columns = {"levels": cases.shape, "blanks": blanks, "share": blanks / cases.total}
             table = pd.DataFrame(columns, pd.Index(cases.variables, name="variable"))
-        title = f"Incomplete table of {cases.total:,} cases in {size} cells"
+            if cases.scales:
+                table["levels"] = (
+                    table["levels"].astype(str).mask(table.index.isin(cases.scales), "numeric")
+                )
+        title = f"Incomplete table of {cases.total:,} cases in {size}"
         return Report(title, table, [*self._basis(), cases.missing_note()])

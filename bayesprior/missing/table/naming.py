@@ -34,7 +34,8 @@ class TableNaming(Naming):
         found = {}
         for departure, draws in zip(departures, values, strict=True):
             if departure.is_random:
-                index = labelled_index({name: self.levels[name] for name in departure.axes})
+                coords = {name: self.levels[name] for name in departure.axes}
+                index = labelled_index(coords or {"": (departure.variable,)})
                 labels = label_array(entry_labels(index) if departure.by else list(index))
                 dimension = unused_name(f"{self.name(departure)}_level", self.table_dims)
                 found[self.name(departure)] = xr.DataArray(

@@ -41,7 +41,7 @@ def condensed(tally: RawTally, request: ColumnRequest) -> RawTally:
     """One row for each distinct pattern. Too many levels, as of an id, are refused at once."""
     columns = [
         pd.factorize(column)
-        if name in request.ids
+        if name in request.ids + request.unlimited
         else factorized(column, name in request.levels, name)
         for name, column in tally.answers.items()
     ]

@@ -35,6 +35,7 @@ class ColumnRules:
     missing: Sequence[Any] | None
     levels: Sequence[Any] | None
     from_file: bool
+    is_grouping: bool = False  # it names strata or clusters, which may be small and many
 
 
 class CodedColumn(NamedTuple):
@@ -51,19 +52,20 @@ def _check_level_count(name: str, found: int, declared: bool, spellings: bool = 
         raise DataError(
             f"{name!r} has at least {found:,} different values; the limit is {MOST_LEVELS:,} "
             f"levels, or {MOST_DECLARED_LEVELS:,} if declared with {keyword('levels')}. Leave out "
-            "an id column, and cut a continuous one into bands (pandas.cut)."
+            f"an id column. Name a continuous one in {keyword('numeric')}, or cut it into bands."
         )
 
 
 def read_column(column: pd.Series, counts: np.ndarray, rules: ColumnRules) -> CodedColumn:
     """Code one column of a tally."""
-    raw_codes, values = factorized(column, rules.levels is not None, rules.name)
+    may_be_many = rules.levels is not None or rules.is_grouping
+    raw_codes, values = factorized(column, may_be_many, rules.name)
     raw_codes, raw = raw_codes.astype(np.intp), [*map(as_label, values.tolist())]
     blanks, *cells = np.bincount(raw_codes + 1, weights=counts, minlength=len(raw) + 1)
 
     missing_labels = Counter({"": int(blanks)})
     answers: dict[int, Label] = {}
-    no_answer = _missing_positions(raw, rules)
+    no_answer = missing_positions(raw, rules)
     for position, label in enumerate(raw):
         if position in no_answer:
             missing_labels[no_answer[position]] += int(cells[position])
@@ -71,7 +73,7 @@ def read_column(column: pd.Series, counts: np.ndarray, rules: ColumnRules) -> Co
             answers[position] = label
     used = np.bincount(raw_codes + 1, minlength=len(raw) + 1)[1:] > 0
     if rules.from_file:
-        _refuse_unexplained_tokens([answers[i] for i in answers if used[i]], rules)
+        refuse_unexplained_tokens([answers[i] for i in answers if used[i]], rules)
 
     notes: list[str] = []
     is_categorical = isinstance(column.dtype, pd.CategoricalDtype)
@@ -87,7 +89,9 @@ def read_column(column: pd.Series, counts: np.ndarray, rules: ColumnRules) -> Co
         }
     else:
         levels, level_of, notes = _found_levels(answers, cells, rules, keep_order=is_categorical)
-        _refuse_unusable(rules.name, levels, [cells[position] for position in answers])
+        _check_level_count(rules.name, len(levels), may_be_many)
+        if not may_be_many:
+            _refuse_unusable(rules.name, levels, [cells[position] for position in answers])
 
     recode = np.full(len(raw) + 1, MISSING, dtype=CODE)  # a null's -1 reads the last entry
     recode[list(level_of)] = list(level_of.values())
@@ -107,7 +111,7 @@ def factorized(column: pd.Series, declared: bool, name: str) -> tuple[np.ndarray
     return codes, values
 
 
-def _missing_positions(raw: Sequence[Label], rules: ColumnRules) -> dict[int, str]:
+def missing_positions(raw: Sequence[Label], rules: ColumnRules) -> dict[int, str]:
     """The raw labels that mean no answer, each with the name it is reported under."""
     found = {i: "" for i, label in enumerate(raw) if not str(label).strip() or label != label}
     for label in rules.missing or ():
@@ -122,7 +126,7 @@ def _missing_positions(raw: Sequence[Label], rules: ColumnRules) -> dict[int, st
     return found
 
 
-def _refuse_unexplained_tokens(answers: Iterable[Label], rules: ColumnRules) -> None:
+def refuse_unexplained_tokens(answers: Iterable[Label], rules: ColumnRules) -> None:
     if rules.missing is not None and not rules.missing:
         return
     labels = {loose_key(label): str(label).strip() for label in answers}
@@ -148,7 +152,7 @@ def _declared_levels(rules: ColumnRules) -> tuple[Label, ...]:
     _check_level_count(rules.name, len(declared), declared=True)
     if not declared or len(set(map(str, declared))) < len(declared):
         raise DataError(f"The levels of {rules.name!r} must be distinct labels; got {declared}.")
-    no_answer = _missing_positions(declared, rules)
+    no_answer = missing_positions(declared, rules)
     if len(no_answer) == len(declared):
         raise DataError(f"Every declared level of {rules.name!r} is also listed as missing.")
     return tuple(level for position, level in enumerate(declared) if position not in no_answer)
@@ -200,12 +204,11 @@ def _refuse_unusable(name: str, levels: Sequence[Label], cells: Sequence[float])
             f"{name!r} has no observed value, so its levels are unknown. Declare them with "
             f"{keyword('levels')} or a pandas Categorical, or leave the column out."
         )
-    _check_level_count(name, len(levels), declared=False)
     seen, answered = np.count_nonzero(cells), sum(cells)
     if seen >= FEWEST_IDS and seen > answered / 2:
         raise DataError(
             f"{name!r} has {seen:,} different values in {answered:,.0f} cases, like an id or a "
             f"continuous column; from {FEWEST_IDS} levels on, the limit is one level for every two "
-            "cases. Leave it out, cut it into bands (pandas.cut), or declare it with "
-            f"{keyword('levels')}."
+            f"cases. Leave it out, name it in {keyword('numeric')}, cut it into bands "
+            f"(pandas.cut), or declare it with {keyword('levels')}."
         )

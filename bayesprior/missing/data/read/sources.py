@@ -14,6 +14,7 @@ from ..cases import CODE, Cases, distinct_rows
 from ..labels import as_label, as_tuple, loose_key
 from .frames import library_of, tally_frame, to_pandas
 from .levels import ColumnRules, read_column
+from .measurements import read_measurement, stated_limits
 from .paths import Files
 from .survey import DesignColumns
 from .tally import ColumnRequest, RawTally, find_columns, stacked
@@ -46,8 +47,12 @@ def read_cases(
     missing: Missing = None,
     levels: Mapping[str, Sequence[Any]] | None = None,
     survey: DesignColumns | None = None,
+    numeric: Any = None,
 ) -> Cases:
-    """Count the distinct patterns of answers in a frame, a file or a glob of files."""
+    """Count the distinct patterns of answers in a frame, a file or a glob of files.
+
+    If ``numeric`` is given, the strata and clusters are variables too.
+    """
     names, levels = tuple(map(str, as_tuple(variables))), {} if levels is None else levels
     if not names:
         raise DataError("Name at least one variable.")
@@ -56,6 +61,10 @@ def read_cases(
             f"{keyword('levels')} must be a dict of each column's levels; got {levels!r}."
         )
     survey = survey or DesignColumns()
+    limits, grouping = stated_limits(numeric), () if numeric is None else survey.grouping
+    names += tuple(name for name in (*limits, *grouping) if name not in names)
+    for name in (name for name in limits if name in (*map(str, levels), *grouping)):
+        raise DataError(f"{name!r} is numeric, so it cannot have levels, nor name groups.")
     ids = tuple(name for name in survey.ids.values() if name not in names)
     for name in [*levels, *(missing if isinstance(missing, Mapping) else ())]:
         if str(name) not in names + (() if name in levels else ids):
@@ -68,9 +77,9 @@ def read_cases(
     missing = missing if isinstance(missing, Mapping | None) else as_tuple(missing)
     is_about_ids = isinstance(missing, Mapping) or missing == ()
     listed = _missing_by_variable(missing, names + ids if is_about_ids else names)
-    request = ColumnRequest(
-        names + ids, count, survey_weights, listed, declared, ids, survey.replicates
-    )
+    listed |= {} if is_about_ids else dict.fromkeys(grouping)
+    columns = listed, declared, ids, survey.replicates, (*limits, *grouping)
+    request = ColumnRequest(names + ids, count, survey_weights, *columns)
 
     data = as_source(data)
     from_file = isinstance(data, Files)
@@ -80,9 +89,16 @@ def read_cases(
 
     codes = np.empty((len(counts), len(names)), dtype=CODE, order="F")
     found, missing_labels, notes, ordered = {}, {}, list(tally.notes), []
+    scales, sums = {}, np.empty((len(counts), len(limits)), order="F")
     for axis, name in enumerate(names):
-        rules = ColumnRules(name, tally.missing[name], declared.get(name), from_file)
-        column = read_column(answers := tally.answers[name], counts, rules)
+        answers, own = tally.answers[name], (declared.get(name), from_file, name in grouping)
+        rules = ColumnRules(name, tally.missing[name], *own)
+        if name in limits:
+            column, values, scales[name] = read_measurement(answers, counts, rules, limits[name])
+            weights = counts if survey_weights is None else tally.totals[:, 1]
+            sums[:, len(scales) - 1] = np.nan_to_num(values) * weights
+        else:
+            column = read_column(answers, counts, rules)
         ordered += [name] if getattr(answers.dtype, "ordered", False) else []
         found[name], codes[:, axis], missing_labels[name] = column[:3]
         notes += column.notes
@@ -90,13 +106,14 @@ def read_cases(
 
     totals = tally.totals
     if not counts.all():  # a row of count 0 has named its levels, and is no case
-        codes, totals = codes[counts > 0], totals[counts > 0]
+        codes, totals, sums = codes[counts > 0], totals[counts > 0], sums[counts > 0]
     weights, squared = totals[:, 1:3].T if survey_weights is not None else (None, None)
     if survey_weights is None and survey.ids:
         weights = squared = totals[:, 0]
     stated = {name: list(map(as_label, listed[name] or ())) for name in names}
     described = missing_labels, tuple(notes), stated, None, tuple(ordered)
-    cases = Cases(found, codes, totals[:, 0], weights, squared, *described).merged()
+    measured = scales, sums if scales else None, (), grouping
+    cases = Cases(found, codes, totals[:, 0], weights, squared, *described, *measured).merged()
     if not survey.ids and not survey.replicates:
         return cases
     pattern = np.full(len(counts), -1)

@@ -40,6 +40,10 @@ class DesignColumns:
         named = {"strata": self.strata, "clusters": self.clusters, "fpc": self.fpc}
         return {role: str(name) for role, name in named.items() if name is not None}
 
+    @property
+    def grouping(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for role, name in self.ids.items() if role != "fpc"))
+
     def __post_init__(self) -> None:
         for role in self.ids:
             require_name(role, getattr(self, role), " Of several stages, give the first.")

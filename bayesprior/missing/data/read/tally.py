@@ -18,6 +18,7 @@ class ColumnRequest:
     """The columns to read, and by variable the labels that the user has listed, if any.
 
     ``ids`` are those of the variables that only name strata or clusters, and so may be many.
+    So may the values of those in ``unlimited``.
     """
 
     variables: tuple[str, ...]
@@ -27,6 +28,7 @@ class ColumnRequest:
     levels: Mapping[str, list[Any]] = field(default_factory=dict)
     ids: tuple[str, ...] = ()
     replicates: tuple[str, ...] = ()
+    unlimited: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for role in ("count", "survey_weights"):

@@ -1,0 +1,77 @@
+"""Completed copies of a data frame, as a list that can say how they were made."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ...core.display import Report, Reported
+from ..ask.mechanisms import MNAR, Mechanism
+from ..ask.naming import as_dataset
+from ..data.cases import MISSING, Cases
+from ..factors.tuning import FEW_LEVELS
+from .estimator import Copying
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class Copies(Reported, list[pd.DataFrame]):
+    """A list of completed frames. Printed, it shows how each column was treated.
+
+    Attributes
+    ----------
+    variables : DataFrame
+        For each: its ``type``, the ``values`` that a blank could take, and its ``blanks``.
+    diagnostics : Convergence or None
+        The worst R-hat and effective sample size, if the completions were sampled.
+    """
+
+    def __init__(
+        self,
+        frames: Iterable[pd.DataFrame],
+        cases: Cases,
+        mechanism: Mechanism,
+        prior: str,
+        copying: Copying,
+    ) -> None:
+        super().__init__(frames)
+        self.diagnostics, self._chains = copying[1:]
+        index = pd.Index(cases.variables, name="variable")
+        rows = [_treatment(cases, name) for name in index]
+        self.variables = pd.DataFrame(rows, index, ["type", "values"])
+        self.variables["blanks"] = (cases.counts @ (cases.codes == MISSING)).astype(np.int64)
+        self._missing = dict(cases.stated_missing or {})
+        self._title = f"copies of {cases.total:,} cases, imputed under {mechanism!r}"
+        self._notes = [prior, cases.design.description, *cases.notes]
+        if isinstance(mechanism, MNAR):
+            self._notes.append(
+                "The departure from MAR is your assumption: the data cannot check it."
+            )
+        if self.diagnostics is not None:
+            self._notes.append(f"Chains: {self.diagnostics}.")
+
+    @property
+    def idata(self) -> "xr.DataTree":
+        """The chains' draws of each incomplete variable's shares or mean under MAR, for ArviZ."""
+        import xarray as xr
+
+        if self.diagnostics is None:
+            raise AttributeError("These copies have no idata: they are independent, with no chain.")
+        return xr.DataTree.from_dict({"posterior": as_dataset(self._chains())})
+
+    def _report(self) -> Report:
+        return Report(f"{len(self):,} {self._title}", self.variables, [*filter(None, self._notes)])
+
+
+def _treatment(cases: Cases, name: str) -> tuple[str, str]:
+    levels = cases.levels[name]
+    if name not in cases.scales:
+        is_ordered = cases.ranks(name) is not None and len(levels) > FEW_LEVELS
+        kind = "groups" if name in cases.grouping else "ordered" if is_ordered else "categorical"
+        return kind, f"{len(levels):,} level{'s' * (len(levels) > 1)}"
+    low, high, decimals, _ = cases.scales[name]
+    ends = f"{low:g} to {high:g}" if high < np.inf else f"{low:g} or more"
+    ends = ends if low > -np.inf else f"up to {high:g}" if high < np.inf else "any"
+    return "numeric", ends + ", whole" * (decimals == 0)

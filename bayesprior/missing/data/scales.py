@@ -1,0 +1,138 @@
+"""A numeric variable as ordered levels: narrow bands of its values, and a few beyond their ends.
+
+A band is so narrow that no regression can tell its values apart, and there are a few hundred at
+most, so every cost follows the rows. Means are still those of the exact values.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...core.errors import DataError
+from .limits import SINGLE_ROUNDING
+
+FEW_VALUES = 12
+"""With no more, a variable is a rating or a small count: its values are all that it can take."""
+
+MOST_UNBANDED, BAND_WIDTH = 200, 0.04
+"""More values are merged where both they and their normal scores are this near, in sds. That loses
+a ten-thousandth of the variance."""
+
+HEAP_CASES, HEAP_SHARE = 3, 0.005
+"""An end that holds so many cases, and this share of them, is a floor or a ceiling."""
+
+WHOLES, NEAR_WHOLE = (1, 100), 0.9
+"""Values that come so near 1 or 100, from 0 or above, and stop there, are shares or percentages."""
+
+BEYOND = np.array([0.1, 0.2, 0.35, 0.5, 0.7, 0.9, 1.15, 1.4, 1.7, 2.0, 2.4, 2.9])
+"""The levels past an open end, in normal scores. Blanks can be more extreme than any answer."""
+
+TAIL_CASES, WIDE_GAP, FILLERS = 8, 0.3, 8
+"""Among so many last cases, a gap of this many sds gets up to so many levels that no case has."""
+
+MOST_TAIL_GROWTH = 3.0
+"""Of a tail's slope, for each normal score: that of a log-normal with a log sd of 1.1."""
+
+MOST_DECIMALS = 6
+"""A column that needs more was not rounded."""
+
+
+class Scale(NamedTuple):
+    """The limits of a variable's values, the decimals that they have, and its levels' scores.
+
+    ``cutpoints`` lie between the levels: normal scores of the recorded share below each.
+    """
+
+    low: float
+    high: float
+    decimals: int | None
+    cutpoints: tuple[float, ...]
+
+
+def banded(
+    name: str, values: np.ndarray, counts: np.ndarray, limits: tuple[float, float] | None
+) -> tuple[tuple[float, ...], np.ndarray, Scale]:
+    """The levels, each value's code or -1 for NaN, and the scale. Limits are found if not given."""
+    from scipy.special import ndtri
+
+    is_known = ~np.isnan(values) & (counts > 0)
+    distinct, place = np.unique(values[is_known], return_inverse=True)
+    if len(distinct) < 2:
+        found = f"is always {distinct[0]:g}" if len(distinct) else "has no value"
+        raise DataError(f"{name!r} {found}, so the data do not show its spread. Leave it out.")
+    cases = np.bincount(place, counts[is_known])
+    low, high = _limits(distinct, cases) if limits is None else limits
+    if distinct[0] < low or distinct[-1] > high:
+        raise DataError(
+            f"{name!r} runs from {distinct[0]:g} to {distinct[-1]:g}, beyond its limits of {low:g} "
+            f"and {high:g}. If a value is a code for no answer, list it as missing."
+        )
+    decimals, recorded = _decimals(distinct), distinct
+    if len(distinct) > FEW_VALUES:
+        distinct = np.union1d(recorded, _between(recorded, cases, decimals))
+        place = np.searchsorted(distinct, recorded)[place]
+        cases = np.maximum(np.bincount(place, counts[is_known]), 1 / FILLERS)
+    total = cases.sum()
+    cutpoints = ndtri((np.append(0, cases.cumsum()) + 0.5) / (total + 1))
+    scores = ndtri((cases.cumsum() - cases / 2) / total)
+    is_first, levels = np.ones(len(distinct), dtype=bool), distinct
+    if len(distinct) > MOST_UNBANDED:
+        sd = np.sqrt(np.cov(distinct, aweights=cases, ddof=0))
+        places = np.array([scores, distinct / (4 * sd)]) // BAND_WIDTH
+        is_first[1:] = np.diff(places).any(axis=0)
+        band = is_first.cumsum() - 1
+        starts = distinct[is_first]  # so that a band of one value is exactly that
+        excess = np.bincount(band, cases * (distinct - starts[band]))
+        levels = starts + excess / np.bincount(band, cases)
+    below, lower = _beyond(-distinct[::-1], -scores[::-1], -cutpoints[0], -low, decimals)
+    above, upper = _beyond(distinct, scores, cutpoints[-1], high, decimals)
+    codes = np.full(len(values), -1)
+    codes[is_known] = len(below) + (is_first.cumsum() - 1)[place]
+    cutpoints = np.concatenate([-lower[::-1], cutpoints[1:-1][is_first[1:]], upper])
+    levels = np.concatenate([-below[::-1], levels, above])
+    return tuple(levels.tolist()), codes, Scale(low, high, decimals, tuple(cutpoints.tolist()))
+
+
+def _limits(values: np.ndarray, cases: np.ndarray) -> tuple[float, float]:
+    least, most = values[[0, -1]].tolist()
+    is_rating = len(values) <= min(FEW_VALUES, cases.sum() / 2)
+    is_end = is_rating | (cases[[0, -1]] >= max(HEAP_CASES, HEAP_SHARE * cases.sum()))
+    wholes = (float(one) for one in WHOLES if least >= 0 and NEAR_WHOLE * one <= most <= one)
+    low = least if is_end[0] else 0.0 if least >= 0 else -np.inf
+    return low, most if is_end[1] else next(wholes, 0.0 if most <= 0 else np.inf)
+
+
+def _decimals(values: np.ndarray) -> int | None:
+    for decimals in range(MOST_DECIMALS + 1):
+        gaps = np.abs(values - values.round(decimals))
+        if (gaps <= np.minimum(SINGLE_ROUNDING * np.abs(values), 0.1 ** (decimals + 2))).all():
+            return decimals
+    return None
+
+
+def _between(values: np.ndarray, cases: np.ndarray, decimals: int | None) -> np.ndarray:
+    """Levels in the tails' wide gaps, so that a lone value's band still says where it lies."""
+    below, gaps = cases.cumsum()[:-1], np.diff(values)
+    is_tail = np.minimum(below, cases.sum() - below) <= TAIL_CASES
+    width = WIDE_GAP * np.ptp(np.interp([0.16, 0.84], cases.cumsum() / cases.sum(), values)) / 2
+    found = [np.empty(0)]
+    for at in np.flatnonzero(is_tail & (gaps > width)) if width else ():
+        parts = min(int(gaps[at] / width), FILLERS) + 2
+        found.append(np.linspace(values[at], values[at + 1], parts)[1:-1])
+    return np.concatenate(found) if decimals is None else np.concatenate(found).round(decimals)
+
+
+def _beyond(
+    values: np.ndarray, scores: np.ndarray, edge: float, limit: float, decimals: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Levels between the greatest value and the limit, and the cutpoint below each.
+
+    They carry on the tail's slope and its growth, which are measured short of any last outlier.
+    """
+    inner, outer = np.diff(np.interp(scores[-1] - np.array([2.5, 1.5, 0.5]), scores, values))
+    growth = np.clip(outer / (inner + 1e-300), 1 + 1e-6, MOST_TAIL_GROWTH)
+    found = values[-1] + outer * growth * (growth**BEYOND - 1) / np.log(growth)
+    found, first = np.unique(found if decimals is None else found.round(decimals), True)
+    kept = (values[-1] < found) & (found < limit)
+    reached = BEYOND[first[kept]]
+    return found[kept], (edge + np.append(0, reached[1:] + reached[:-1]) / 2)[: kept.sum()]

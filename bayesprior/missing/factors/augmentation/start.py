@@ -1,0 +1,248 @@
+"""From a table's patterns to a chain whose regressions have their learnt priors and scales.
+
+They are learnt by stochastic EM (Celeux and Diebolt 1985), from a fixed seed, so that like an
+enumerated table's they depend on the data alone.
+
+References
+----------
+Celeux, G. and Diebolt, J. (1985). The SEM algorithm: a probabilistic teacher algorithm derived from
+the EM algorithm for the mixture problem. Computational Statistics Quarterly 2.
+Pfeffermann, D. and Sverchkov, M. (1999). Parametric and semi-parametric estimation of regression
+models fitted to survey data. Sankhyā B 61.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ....core.errors import DataError
+from ....core.progress import report
+from ...data.cases import CODE, MISSING, Cases, distinct_rows
+from ...data.impossible import NO_WAY_TO_FILL, is_ruled_out, variables_of
+from ...data.limits import MOST_STEPS
+from ...data.weights import case_weight, scaled_weights
+from ..bases import curve_of
+from ..regression import Regression
+from .chain import Chain
+from .submodel import Submodel, Fitted
+from .likelihood import Wiring
+from .moves import Blanks
+from .ordering import best_layout
+from .thresholds import (
+    FIRST_SWEEPS,
+    LEARNING_ROUNDS,
+    MOST_BLOCK_ENTRIES,
+    MOST_COLUMNS,
+    MOST_LEARNT_FROM,
+    THREADED_ENTRIES,
+)
+
+_ENDLESS = 1e3  # a finite cutpoint past the last level, so that no product with it is NaN
+
+
+class Start(NamedTuple):
+    """A chain, the variables in its order, and the pattern of each of its cases."""
+
+    chain: Chain
+    names: list[str]
+    pattern: np.ndarray
+
+
+def learnt_start(cases: Cases, cores: int) -> Start:
+    """Only complete patterns stay merged. The others have a case for each of theirs."""
+    rng, cases = np.random.default_rng(0), nested(cases)
+    names = [*cases.always_observed, *cases.blank_order]
+    pattern = np.arange(len(cases.codes)).repeat(np.where(cases.is_complete, 1, cases.counts).astype(int))
+    codes, is_some = _first_codes(cases, pattern, rng), rng.random(len(pattern)) < MOST_LEARNT_FROM / len(pattern)
+    cores = cores if is_some.sum() * len(names) > THREADED_ENTRIES else 1
+    report("learning the regressions")
+    model = _wiring(cases, names, {}), _first_fits(cases, names, len(cases.always_observed))
+    chain, rows = _chain(cases, names, pattern, codes, np.flatnonzero(is_some), *model)
+    for _ in range(FIRST_SWEEPS):
+        chain.refit(cores=cores)
+        chain.move(rng, is_kept=True)
+    if cases.scales:
+        codes[np.ix_(rows, [*map(cases.axis, names)])] = chain.blanks.codes
+        better, cutpoints = best_layout(cases, names, chain.blanks.codes, chain.blanks.mass[:, 0])
+        kept = [one for one in chain.submodels if one.regression.names == (*better[: one.variable + 1],)]
+        first = min(map(better.index, cases.incomplete)) + len(kept)
+        names, submodels = better, kept + _first_fits(cases, better, first)
+        chain, rows = _chain(cases, names, pattern, codes, rows, _wiring(cases, names, cutpoints), submodels)
+    for order, sweeps in LEARNING_ROUNDS:
+        report("learning the regressions")
+        for _ in range(sweeps):
+            _relearnt(chain, cases, None, cores).move(rng, is_kept=False)
+        chain = _relearnt(chain, cases, order, cores)
+    if not is_some.all():
+        chain.refit(cores=cores)
+        effects, submodels = chain.effects, [one._replace(roots=None) for one in chain.submodels]
+        learnt = chain.wiring, submodels
+        chain, rows = _chain(cases, names, pattern, codes, np.arange(len(pattern)), *learnt)
+        chain.effects = effects
+        chain.refilled()
+        for _ in range(FIRST_SWEEPS):
+            chain.move(rng, is_kept=False)
+    chain.refit(is_final=True, cores=cores)
+    return Start(chain, names, pattern[rows])
+
+
+def _relearnt(chain: Chain, cases: Cases, order: int | None, cores: int) -> Chain:
+    """After an M step for the coefficients and scales and, with an ``order``, for the priors."""
+    wiring, blanks, found_cutpoints = chain.wiring, chain.blanks, {}
+
+    def learnt(found: Fitted) -> Submodel:
+        at, name = found.submodel.variable, found.submodel.regression.names[-1]
+        if curve := curve_of(cases, name):
+            old = wiring.upper[wiring.levels[at] : wiring.levels[at + 1] - 1]
+            found_cutpoints[at] = found.cutpoints(old, curve.values)
+        if order is None:
+            return found.submodel
+        (weights, squares), is_known = blanks.mass.T, (blanks.slots[:, : at + 1] < 0).all(axis=1)
+        return found.relearnt(order, (is_known * weights / case_weight(weights, squares))[: chain.used[at]])
+
+    chain.refit(learnt, order is not None, cores)
+    for at, new in found_cutpoints.items():  # each latent value keeps its place in its band
+        start, stop = wiring.levels[at : at + 2]
+        old = wiring.upper[start : stop - 1]
+        blanks.latent[:, at] += np.interp(blanks.latent[:, at], old, new - old)
+        wiring.upper[start : stop - 1] = wiring.lower[start + 1 : stop] = new
+    return chain if order is None else Chain(wiring, chain.submodels, blanks, chain.weights)
+
+
+def nested(cases: Cases) -> Cases:
+    """With each stratum's clusters as levels of their own, since ids may repeat across strata."""
+    if len(cases.grouping) < 2:
+        return cases
+    first, cluster = distinct_rows(cases.columns(cases.grouping), cases.sizes(cases.grouping))
+    codes, name = cases.codes.copy(), cases.grouping[-1]
+    if len(first) == len(cases.levels[name]):
+        return cases
+    codes[:, cases.axis(name)] = cluster
+    return replace(cases, codes=codes, levels={**cases.levels, name: (*map(str, first),)})
+
+
+def _wiring(cases: Cases, names: Sequence[str], cutpoints: Mapping[str, np.ndarray]) -> Wiring:
+    levels, nothing = np.cumsum([0, *cases.sizes(names)]), np.empty(0)
+    scores, lower, upper = np.zeros((3, levels[-1]))
+    for name, start, stop in zip(names, levels, levels[1:], strict=False):
+        if curve := curve_of(cases, name):
+            edges = np.array([-_ENDLESS, *cutpoints.get(name, cases.scales[name].cutpoints), _ENDLESS])
+            scores[start:stop], lower[start:stop], upper[start:stop] = (
+                curve.scores,
+                edges[:-1],
+                edges[1:],
+            )
+    is_numeric = np.array([name in cases.scales for name in names])
+    return Wiring(levels, nothing, nothing, is_numeric, scores, lower, upper, nothing, nothing)
+
+
+def _recorded_shares(cases: Cases, name: str) -> np.ndarray:
+    size = len(cases.levels[name])
+    counts = np.bincount(cases.column(name) + 1, cases.counts, size + 1)[1:] + 1 / size
+    return counts / counts.sum()
+
+
+def _first_fits(cases: Cases, names: Sequence[str], first: int) -> list[Submodel]:
+    unweighted, found = replace(cases, weights=None, squared_weights=None), []
+    for at in range(first, len(names)):
+        contrasts = 2 if names[at] in cases.scales else max(len(cases.levels[names[at]]) - 1, 1)
+        room = min(MOST_COLUMNS, math.isqrt(MOST_BLOCK_ENTRIES // contrasts))
+        regression = Regression.of(unweighted, names[: at + 1], np.empty((0, at), CODE), room=room)
+        found.append(Submodel.start(regression, _recorded_shares(cases, names[at])))
+    return found
+
+
+def _first_codes(cases: Cases, pattern: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The cases, with their blanks drawn from the recorded answers."""
+    codes = cases.codes[pattern]
+    is_blank = codes == MISSING
+    for at, name in enumerate(cases.variables):
+        shares = _recorded_shares(cases, name)
+        codes[is_blank[:, at], at] = rng.choice(len(shares), is_blank[:, at].sum(), p=shares)
+    _obey_rules(cases, cases.variables, codes, is_blank, rng)
+    return codes
+
+
+def _chain(
+    cases: Cases,
+    names: list[str],
+    pattern: np.ndarray,
+    codes: np.ndarray,
+    rows: np.ndarray,
+    wiring: Wiring,
+    submodels: list[Submodel],
+) -> tuple[Chain, np.ndarray]:
+    """The chain of some completed cases, and their rows in its own order."""
+    # A rule ties a blank to the others, as a later answer does.
+    is_reached = (cases.columns(names) > MISSING) | np.isin(names, variables_of(cases.impossible))
+    reach = (is_reached * np.arange(1, len(names) + 1, dtype=CODE)).max(axis=1).astype(int) - 1
+    rows = rows[np.argsort(-reach[pattern[rows]], kind="stable")]
+    pattern, codes = pattern[rows], np.ascontiguousarray(codes[rows][:, [*map(cases.axis, names)]])
+    is_blank = np.ascontiguousarray(cases.columns(names)[pattern] == MISSING)
+    widths = is_blank * (np.diff(wiring.levels) * ~wiring.is_numeric).astype(np.int32)
+    slots = np.where(is_blank, widths.cumsum(dtype=np.int32).reshape(widths.shape) - widths, -1)
+
+    latent, (own, axes) = np.full(codes.shape, np.nan), np.nonzero(is_blank & wiring.is_numeric)
+    low, high = (x[wiring.levels[axes] + codes[own, axes]] for x in (wiring.lower, wiring.upper))
+    inwards = np.minimum(high - low, 1) / 2  # from the edge that is nearer the middle
+    latent[own, axes] = np.where(low + high < 0, high - inwards, low + inwards)
+
+    rules = np.zeros((len(cases.impossible), wiring.levels[-1]), dtype=bool)
+    ruled = np.zeros((len(rules), max(map(len, cases.impossible), default=0)), dtype=int)
+    for at, rule in enumerate(cases.impossible):
+        ruled[at] = np.resize([*map(names.index, rule)], ruled.shape[1])
+        for name, levels in rule.items():
+            rules[at, wiring.levels[names.index(name)] + np.array(levels, dtype=int)] = True
+    copies = np.where(cases.is_complete, 1, cases.counts)
+    mass = np.column_stack([(one / copies)[pattern] for one in scaled_weights(cases)])
+    blanks = Blanks(codes, latent, slots, reach[pattern], mass, np.empty(0), np.empty(0), rules, ruled)
+    return Chain(wiring, submodels, blanks, _stabilised(cases, names, pattern, mass)[submodels[0].variable :]), rows
+
+
+def _obey_rules(
+    cases: Cases,
+    names: Sequence[str],
+    codes: np.ndarray,
+    is_blank: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    """Draw the blanks of each broken rule again, until none is."""
+    rows = np.arange(len(codes))
+
+    def column(name: str) -> np.ndarray:
+        return codes[rows, names.index(name)]
+
+    for _ in range(MOST_STEPS * bool(cases.impossible)):
+        if not len(rows := rows[is_ruled_out(cases.impossible, column)]):
+            return
+        for rule in cases.impossible:
+            broken = rows[is_ruled_out([rule], column)]
+            for at in map(names.index, rule):
+                own = broken[is_blank[broken, at]]
+                codes[own, at] = rng.integers(len(cases.levels[names[at]]), size=len(own))
+    if cases.impossible:
+        raise DataError(NO_WAY_TO_FILL)
+
+
+def _stabilised(
+    cases: Cases, names: Sequence[str], pattern: np.ndarray, mass: np.ndarray
+) -> list[np.ndarray]:
+    """The cases' weights in each regression, less the part that its predictors explain.
+
+    That part changes no regression (Pfeffermann and Sverchkov 1999), but would make an oversampled
+    group count for fewer cases than it has.
+    """
+    (weights, squares), found = np.array(mass.T, order="C"), []
+    for name in names:
+        found.append(weights)
+        if cases.weights is not None and name not in cases.scales:
+            level = cases.column(name)[pattern] + 1
+            sums = [np.bincount(level, one) for one in (weights, squares, weights > 0)]
+            unit = case_weight(*sums[:2]) ** (1 - 1 / np.maximum(sums[2], 1))  # one case shows none
+            weights, squares = weights / unit[level], squares / unit[level] ** 2
+            overall = squares.sum() / weights.sum()
+            weights, squares = weights / overall, squares / overall**2
+    return found

@@ -1,0 +1,93 @@
+"""The thresholds of data augmentation, each with its reason."""
+
+import numpy as np
+
+# A numeric variable's latent Gaussian, in normal scores.
+
+NARROW_BAND = 0.1
+"""The chance of a narrower band is taken from the density at its middle."""
+
+LOG_SD_RANGE = (-3.5, 2.0)
+"""An sd of 0.03 is what the bands can show. It keeps a sum of other columns from freezing them."""
+
+MOST_SHRINKS = 40
+"""Of a slice. Each about halves it, so it has long been within one band."""
+
+# Hamiltonian steps.
+
+TURN = (0.45 * np.pi, 0.7 * np.pi)
+"""Of a Gaussian's orbit. Past a quarter, a draw overshoots, which offsets the pull of the blanks."""
+
+MOST_LEAPS, ACCEPTANCE = 16, 0.8
+"""A longer path is cut short, and the gate then asks for more sweeps. The leaps are tuned to this."""
+
+# Chains.
+
+WARM_UP = 12
+"""Sweeps at least. A chain starts from EM's estimate, so they need only tune it and spread it out."""
+
+THINNINGS = (1, 2, 6, 18, 54)
+"""Each attempt starts anew, so they grow fast enough that the earlier ones cost little."""
+
+FULL_RUN_WORK, LEAST_SHARE, FEWEST_DRAWS = 2_500_000, 0.1, 50
+"""A dearer sweep than 2.5 ms gets a share of the draws that were asked for, and the gate decides if
+that was enough. An answer's draws are as many as ever, since they follow from its moments."""
+
+COPYING_CHAINS, SPACING = 2, 5
+"""For imputed copies, and the sweeps between them. At half missing information, successive copies
+are then correlated by under 0.03."""
+
+MOST_GATED_ENTRIES = 32
+"""Of one answer, evenly spaced. They share their regressions, and so mix alike."""
+
+TYPICAL_COMPLETIONS = 4
+"""Of a pattern, in the few variables of one question. It sizes the batches of a grid."""
+
+SETTLING_SWEEPS = 8
+"""For a copy under odds or a bootstrap. A case's few blanks mix far faster than the regressions."""
+
+# Learning the prior.
+
+FIRST_SWEEPS, LEARNING_ROUNDS = 4, ((0, 1), (2, 3), (3, 3), (0, 3))
+"""Sweeps before the order is chosen. Then for each round, the most variables in the interactions
+that it screens, and the sweeps that go before it."""
+
+SKEW_WEIGHT = 0.5
+
+BLENDS = np.linspace(0, 0.98, 50)
+"""The weights of the values, against the normal scores, that are tried for a variable's scale."""
+
+GAIN_A_TERM, LEAST_ORDER_GAIN = 2.0, 3.0
+"""Akaike's price of a term; and the log likelihood, beyond that, for which a variable is moved."""
+
+MOST_LEARNT_FROM = 30_000
+"""Cases. More would only add terms too weak to matter, and make every sweep dearer."""
+
+LATENT_GRID, MIXED_CASES = np.linspace(-12, 12, 49), 400
+"""The latent values at which a regression's shares are found, whose normal scores are nearly linear
+in them, and the cases whose Gaussians are mixed."""
+
+BOWS = np.outer([-1, 1], 1 - np.geomspace(0.99, 1e-3, 40)).ravel()
+"""How near an end of the values the shifted logarithm's pole lies: at 1 it is there."""
+
+CHANCE_MISFIT, MOST_SCALE_GAP = 1.0, 1.5
+"""Anderson and Darling's statistic seldom passes the first on the true scale. It would miss one wild
+value, so no cutpoint strays further than the second from where the data put it."""
+
+MOST_SCREENED_PAIRS = 40
+"""Of more, only those whose residuals are largest get the full test."""
+
+MOST_NEWTON_STEPS, NEWTON_GAIN = 30, 0.05
+"""A fit stops once a step promises less log density, since the data are about to change."""
+
+MOST_BLOCK_ENTRIES, MOST_COLUMNS = 12_500_000, 2_500
+"""Of a regression's information, which has a block for each contrast: 100 MB, inverted in seconds."""
+
+MOST_GROUPS = 2_000
+"""Strata or clusters as predictors, which leaves room for the other columns."""
+
+THREADED_ENTRIES = 30_000
+"""Cases times variables. With fewer, threads that learn would mostly wait for the interpreter."""
+
+SHARED_ROWS = 0.02
+"""If fewer cases share a row, its urn moves no share by a thousandth of the blanks, and is left out."""

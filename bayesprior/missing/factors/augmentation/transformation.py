@@ -1,0 +1,53 @@
+"""The scale on which a numeric variable is most nearly Gaussian, given its regression.
+
+The cutpoints that give its levels their completed shares (Chen, Jin and Ying 2002) are shrunk
+towards the nearest shifted logarithm, a family that runs from the values themselves to their log.
+That keeps a simple scale simple, and carries it into a tail that is mostly blank.
+
+References
+----------
+Chen, K., Jin, Z. and Ying, Z. (2002). Semiparametric analysis of transformation models with
+censored data. Biometrika 89.
+"""
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from ....core.dirichlet import TINY
+from .thresholds import BOWS, CHANCE_MISFIT, LATENT_GRID, MOST_SCALE_GAP
+
+
+def learnt_cutpoints(
+    old: np.ndarray, values: np.ndarray, counts: np.ndarray, mean: np.ndarray, sd: np.ndarray
+) -> np.ndarray:
+    """From the levels' values and completed counts, and the regression at a sample of the cases."""
+    below = counts.cumsum()[:-1] / (counts.sum() + TINY)
+    (inner,) = np.nonzero((counts[:-1] > 0) & (below < 1 - 1e-9))
+    if len(inner) < 2:
+        return old
+    below = below[inner]
+    scores = ndtri(below)
+    mixture = ndtr((LATENT_GRID[:, None] - mean) / sd).mean(axis=1)
+    mixture = ndtri(mixture.clip(1e-12, 1 - 1e-12)) + 1e-9 * LATENT_GRID
+    wanted = np.interp(scores, mixture, LATENT_GRID)
+
+    # Weighted so that the misfit is Anderson and Darling's statistic.
+    slopes = np.interp(wanted, LATENT_GRID, np.gradient(mixture, LATENT_GRID))
+    spans = np.gradient(np.concatenate([[0], below, [1]]))[1:-1]
+    weights = counts.sum() * spans * slopes**2 * np.exp(-(scores**2)) / (2 * np.pi * below * (1 - below))
+    edges = (values[1:] + values[:-1]) / 2
+    edges = edges - np.average(edges[inner], weights=weights + TINY)
+    bows = (BOWS / np.where(BOWS > 0, -edges[0], edges[-1]))[:, None]
+    curves = np.log1p(bows * edges) / bows
+    curves -= np.average(curves[:, inner], axis=1, weights=weights + TINY)[:, None]
+    centre = np.average(wanted, weights=weights + TINY)
+    factors = curves[:, inner] @ (weights * wanted) / (curves[:, inner] ** 2 @ weights + TINY)
+    curves = centre + factors[:, None] * curves
+    misfits = (curves[:, inner] - wanted) ** 2 @ weights
+    smooth = curves[misfits.argmin()]
+
+    gaps = wanted - smooth[inner]
+    share = max(1 - CHANCE_MISFIT / (misfits.min() + TINY), 0)
+    knots = wanted - ((1 - share) * gaps).clip(-MOST_SCALE_GAP, MOST_SCALE_GAP)
+    found = np.interp(smooth, smooth[inner], knots) + smooth - smooth.clip(*smooth[inner[[0, -1]]])
+    return found.clip(*2 * LATENT_GRID[[0, -1]]) + 1e-9 * np.arange(len(old))

@@ -1,0 +1,177 @@
+"""Impute a whole data frame, with each column's type taken from its dtype."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...core.errors import DataError, keyword, unknown_choice
+from ...core.progress import progress
+from ...core.settings import RandomSeed, require_count
+from ..ask.mechanisms import MNAR, Mechanism, as_mechanism
+from ..ask.query import Names, as_names
+from ..categorical.copies import Copies
+from ..data.labels import as_label, as_tuple, loose_key
+from ..data.limits import MOST_COMPLETED_CELLS, MOST_VARIABLES, require_room
+from ..data.read import Files, as_source, read_frame
+from ..data.read.levels import LOOKS_MISSING
+from ..data.read.measurements import is_ranked, stated_limits
+from ..data.read.thresholds import FEWEST_IDS, FEWEST_LABELS, MOST_LEVELS
+from ..factors.tuning import FEW_LEVELS
+from .incomplete import IncompleteTable
+
+_ID_NAME = re.compile(r"(?i:(^|[\W_])id|^row_?(name|num)\w*|^index|^unnamed: 0)$|[a-z]I[Dd]$")
+_NUMBER = r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?"
+_MOSTLY = 0.9  # of a column's distinct cells: the others are then slips, and not its type
+
+
+def impute(
+    data: Any,
+    copies: int = 20,
+    *,
+    mechanism: Mechanism | None = None,
+    exclude: Names | None = None,
+    numeric: Names | Mapping[str, Any] | None = None,
+    categorical: Names | None = None,
+    impossible: Sequence[Mapping[str, Any]] | None = None,
+    missing: Any = None,
+    clusters: str | None = None,
+    strata: str | None = None,
+    survey_weights: str | None = None,
+    encoding: str | None = None,
+    header_rows: int | None = None,
+    random_seed: RandomSeed = None,
+    progressbar: bool = True,
+    timeout: float | None = None,
+) -> Copies:
+    """Completed copies of a data frame, from one joint model of all its columns.
+
+    Numbers, dates and ordered Categoricals are numeric if they have more than four different
+    values. All other columns are categorical. Print the result to see what was decided.
+
+    Parameters
+    ----------
+    data : DataFrame or path
+    copies : int
+    mechanism : MCAR, MAR or MNAR, default MAR()
+        A column with odds or shares is categorical, and one with a shift is numeric.
+    exclude : str or list of str, optional
+        Columns to copy as they are, such as an id. They predict nothing.
+    numeric, categorical : list of str, optional
+        Columns whose type is not the one decided. ``numeric`` may give limits, as in a table.
+    clusters, strata, survey_weights : str, optional
+        The columns of a design, which are then predictors. Analyse each copy under that design.
+    impossible, missing, encoding, header_rows
+        As for ``IncompleteTable``.
+    random_seed, progressbar, timeout
+        As for ``IncompleteTable.fit``.
+
+    Returns
+    -------
+    list of DataFrame
+        With the index, columns and dtypes of the data. It also has ``variables``, ``diagnostics``
+        and ``idata``.
+
+    Examples
+    --------
+    >>> import bayesprior as bp
+    >>> import pandas as pd
+    >>> frame = pd.DataFrame({"age": [30, 41, None, 25, 62, 58, 47] * 5, "ill": [*"nnynyy", None] * 5})
+    >>> copies = bp.impute(frame, copies=5, random_seed=1)
+    >>> print(len(copies), copies[0].isna().sum().sum(), copies.variables["type"].tolist())
+    5 0 ['numeric', 'categorical']
+    """
+    mechanism, data = as_mechanism(mechanism), as_source(data, encoding, header_rows)
+    require_count("copies", copies)
+    with progress("Imputing", progressbar, timeout):
+        frame, limits = read_frame(data), stated_limits(numeric)
+        header, groups = [*map(str, frame.columns)], as_names([*filter(None, (strata, clusters))])
+        stated = mechanism.statements if isinstance(mechanism, MNAR) else ()
+        by_level = {*as_names(categorical), *groups, *(one.variable for one in stated)}
+        limits = {one.name: None for one in getattr(mechanism, "amounts", ())} | limits
+        for name in (*as_names(exclude), *limits, *sorted(by_level), *as_names(survey_weights)):
+            if name not in header:
+                raise DataError(unknown_choice("column", name, header))
+            if (name in as_names(exclude)) + (name in limits) + (name in by_level) > 1:
+                raise DataError(f"{name!r} can be only one of excluded, numeric and categorical.")
+        kept = [at for at, name in enumerate(header) if name and name not in as_names(exclude)]
+        remedy = f"Leave some out with {keyword('exclude')}."
+        require_room(len(kept), MOST_VARIABLES, "The frame has {} columns to impute", remedy)
+        what, remedy = "The frame has {} cells", f"Impute it in parts. {remedy}"
+        require_room(len(kept) * len(frame), MOST_COMPLETED_CELLS, what, remedy)
+        for at in (at for at in kept if header[at] not in (*limits, *groups)):
+            name, own = (
+                header[at],
+                missing.get(header[at]) if isinstance(missing, Mapping) else missing,
+            )
+            answers = _answers(frame.iloc[:, at], own, isinstance(data, Files))
+            if _is_numeric(name, answers, len(frame), name in by_level):
+                limits[name] = None
+        table = IncompleteTable(
+            data,
+            [header[at] for at in kept],
+            missing=missing,
+            strata=strata,
+            clusters=clusters,
+            numeric=limits,
+            impossible=impossible,
+        )
+        return table.impute(mechanism, copies, random_seed=random_seed)
+
+
+def _answers(column: pd.Series, missing: Any, from_file: bool) -> pd.Series:
+    """The distinct answers, with their counts."""
+    try:
+        counts = column.value_counts(sort=False)
+    except (TypeError, NotImplementedError):
+        raise _unusable(
+            str(column.name), "holds lists or the like, not one answer a cell"
+        ) from None
+    counts, labels = counts[counts > 0], [] if missing is None else as_tuple(missing)
+    if counts.index.dtype.kind in "iuf":
+        return counts[~counts.index.isin(pd.to_numeric([*map(as_label, labels)], errors="coerce"))]
+    if counts.index.dtype.kind in "mMb":
+        return counts
+    absent = {"", *map(loose_key, labels), *(LOOKS_MISSING if from_file else ())}
+    counts = counts[[loose_key(label) not in absent for label in counts.index]]
+    text = counts.index.astype(str).str.strip()
+    are_numbers = text.str.fullmatch(_NUMBER) & ~text.str.match(r"0\d")  # 007 is a code
+    if len(text) and are_numbers.mean() >= _MOSTLY and column.dtype != "category":
+        numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
+        return counts.groupby(numbers).sum()
+    return counts
+
+
+def _is_numeric(name: str, answers: pd.Series, rows: int, is_stated: bool) -> bool:
+    """Or an error, for a column that no model should take as it is."""
+    values, cases, size = answers.index, answers.sum(), len(answers)
+    if not size or (size == 1 and cases < rows and not isinstance(values, pd.CategoricalIndex)):
+        found = f"holds only {as_label(values[0])!r} and blanks" if size else "is all blank"
+        raise _unusable(name, f"{found}, so nothing shows what else a blank could be")
+    if is_stated:
+        return False
+    if values.dtype.kind not in "iuf" and not is_ranked(values.to_series()):
+        is_many = size > min(cases / 2, MOST_LEVELS) and size >= FEWEST_IDS
+        if is_many or size >= max(FEWEST_LABELS, _MOSTLY * cases):
+            raise _unusable(
+                name,
+                f"has {size:,} different labels in {cases:,} rows, like an id or free text",
+                True,
+            )
+        return False
+    if values.dtype.kind in "iuf" and size >= FEWEST_LABELS and not (values % 1).any():
+        is_serial = size == rows and np.ptp(values) < 2 * rows
+        if is_serial or _ID_NAME.search(name):
+            raise _unusable(name, "looks like an id, or the number of a row", True)
+    return size > FEW_LEVELS
+
+
+def _unusable(name: str, fault: str, may_be_meant: bool = False) -> DataError:
+    remedy = f"Leave it as it is with {keyword('exclude', [name])}."
+    remedy += may_be_meant * (
+        f" If it names groups of rows, pass it as {keyword('clusters')}; if it is an answer, name it "
+        f"in {keyword('numeric')} or {keyword('categorical')}."
+    )
+    return DataError(f"{name!r} {fault}. {remedy}")

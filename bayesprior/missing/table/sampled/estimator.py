@@ -1,0 +1,274 @@
+"""A table whose completions are sampled, which serves any width and numeric variables.
+
+An answer's variance is Rubin's (1987): that of the completed cases under the design, plus that
+between the draws. Only the part between them that the cases share is taken from the chains.
+
+References
+----------
+Rubin, D. B. (1987). Multiple Imputation for Nonresponse in Surveys. Wiley.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from ....core.convergence import Convergence, diagnose
+from ....core.dirichlet import TINY
+from ....core.settings import MOST_VALUES, Settings
+from ...ask.naming import Naming
+from ...ask.population import Population
+from ...ask.query import Query
+from ...categorical.estimator import Copying, Plan
+from ...categorical.posterior import margins
+from ...categorical.spread import Influence
+from ...data.cases import MISSING, Cases, distinct_rows
+from ...data.imputing import Completion
+from ...data.limits import require_room
+from ...factors.augmentation import thresholds
+from ...factors.augmentation.chain import Chain
+from ...factors.augmentation.sampler import Augmentation
+from ...factors.bases import curve_of
+from ...factors.regression import Regression
+from ...factors.sampling import SamplerRun, sample_until_converged
+from .drawn import Drawn, Draws
+from ..estimator import Division, TableEstimator
+from ..naming import TableNaming
+
+METHOD = "augmentation"
+_REMEDY = (
+    "The recorded answers say little about some blanks. Leave out a column that is nearly all "
+    "blank, or that others determine."
+)
+
+
+class AugmentedTable(TableEstimator):
+    """``seeded`` gives one with the user's settings. All share the learnt regressions."""
+
+    def __init__(self, cases: Cases) -> None:
+        super().__init__(cases)
+        self._sampler = Augmentation(cases)
+        self._settings, self._seed = Settings.parse(random_seed=0), 0
+        self._runs: dict[int, Draws] = {}  # by thinning
+        self._latest: list[Self] = []
+
+    @property
+    def default_method(self) -> str:
+        return METHOD
+
+    def seeded(self, settings: Settings, is_arbitrary: bool) -> Self:
+        seed, shape = settings.seed(), (settings.chains, settings.draws)
+        for one in self._latest:
+            if (one._settings.chains, one._settings.draws) == shape:
+                if is_arbitrary or one._seed == seed:
+                    return one
+        found = copy(self)
+        found._settings, found._seed, found._runs, found._latest = settings, seed, {}, []
+        self._latest[:] = [found]
+        return found
+
+    def _gated[T](self, attempt: Any, shape: tuple[int, int]) -> tuple[T, Convergence]:
+        settings = replace(self._settings, chains=shape[0], draws=shape[1])
+        return sample_until_converged(attempt, settings, METHOD, _REMEDY, thresholds.THINNINGS)
+
+    @property
+    def _shape(self) -> tuple[int, int]:
+        """The chains and their draws: fewer than were asked for, if a sweep is dear."""
+        for run in self._runs.values():
+            return run.levels.shape[:2]
+        share = np.clip(thresholds.FULL_RUN_WORK / self._sampler.work, thresholds.LEAST_SHARE, 1)
+        draws = max(round(share * self._settings.draws), thresholds.FEWEST_DRAWS)
+        return self._settings.chains, draws
+
+    def _run(self, thin: int) -> Draws:
+        if thin not in self._runs:
+            cases, sampler, shape = self.cases, self._sampler, self._shape
+            blanks = cases.counts @ (cases.codes == MISSING)
+            what, remedy = "The chains would hold {} values", "Lower draws= or chains=."
+            require_room(blanks.sum() * math.prod(shape), MOST_VALUES, what, remedy)
+            levels = np.empty((*shape, int(blanks.sum())), cases.codes.dtype)
+            widths = np.where(np.isin(cases.variables, [*cases.scales]), 0, cases.shape)
+            sums = np.zeros((shape[0], int(blanks @ widths)))
+
+            def keep(chain: Chain, at: int, draw: int, rng: Any) -> None:
+                levels[at, draw] = sampler.filled(chain)
+
+            chances, found = sums[0], np.zeros((*shape, 1))
+            if cases.incomplete:
+                found = sampler.run((*shape, thin), [self._seed], self._settings.cores, keep, sums)
+                chances = sampler.chances(sums.sum(axis=0) / math.prod(shape))
+            self._runs[thin] = Draws(levels, chances, found, diagnose(found))
+        return self._runs[thin]
+
+    def _first_thinning(self) -> int:
+        """That at which every margin passes."""
+        for thin, run in self._runs.items():
+            if run.diagnostics.passes(*self._shape):
+                return thin
+        return self._gated(lambda thin: SamplerRun(thin, self._run(thin).margins), self._shape)[0]
+
+    def prepared(self) -> Convergence | None:
+        return self._runs[self._first_thinning()].diagnostics if self.cases.incomplete else None
+
+    def effective_draws(self) -> float:
+        return found.ess if (found := self.prepared()) else np.inf
+
+    def _division(
+        self, query: Query, population: Population | None, names: Sequence[str]
+    ) -> Division:
+        """From the first run that passes the gate on this question too."""
+        named = {*query.unadjusted.variables, *(population.variables if population else ()), *names}
+        names, first = [name for name in self.variables if name in named], self._first_thinning()
+        rng = np.random.default_rng(self._seed)
+
+        def attempt(thin: int) -> SamplerRun[Division]:
+            drawn = Drawn(self.cases, self._run(max(thin, first)), names)
+            noise = partial(self._noise_of, drawn)
+            division = Division(drawn.completions, drawn.shares, noise=noise)
+            own = self._tabulator(division, query, population)
+            answer = self._answer(division, own, query, population=population)
+            size = math.prod(query.shape)
+            entries = np.linspace(0, size - 1, min(size, thresholds.MOST_GATED_ENTRIES)).round()
+            gradients = 1.0 * np.equal.outer(np.arange(size), entries)
+            found = answer.influence(gradients.reshape(*query.shape, 1, -1))
+            moves, alone = drawn.moves(found.of_cells)
+            completed = self.squares @ found.of_patterns**2 + (found.of_own_prior**2).sum(axis=0)
+            moves += np.sqrt(completed + alone.clip(0)) * rng.standard_normal(moves.shape)
+            return SamplerRun(division, moves.reshape(*self._shape, -1))
+
+        return self._gated(attempt, self._shape)[0]
+
+    def _noise_of(
+        self, drawn: Drawn, shares: np.ndarray, root: Any, found: Influence
+    ) -> list[np.ndarray]:
+        """The responses (source, k) of an answer at some points, each with its own ``shares``."""
+        cases, completions, direct = self.cases, drawn.completions, found.of_patterns
+        moves, alone = drawn.moves(pulls := found.of_cells)
+        shared = np.sqrt((1 - alone / (moves.var(axis=0) + TINY)).clip(0, 1) / len(moves)) * moves
+        # A blank's own scatter counts twice: within a completed sample, and between two of them.
+        (varying,), pattern = pulls.any(axis=1).nonzero(), completions.pattern
+        scale = 2 * (self.squares / (self.mass**2 + TINY))[pattern, None] / (shares + TINY)
+        own = pulls[varying] * np.sqrt(scale[varying]).repeat(pulls.shape[1] // scale.shape[1], 1)
+        if cases.sampling is None or cases.grouping or not len(varying):
+            return [root @ direct, shared, own, found.of_own_prior]
+
+        # That much variance reaches the answer from the recorded cases, by way of the regressions.
+        # Where those know nothing of the design, it must be laid on the cases to meet the design's.
+        through = np.zeros(direct.shape)
+        for name in (name for name in completions.sizes if name in cases.incomplete):
+            level = completions.column(name)
+            outputs = np.eye(len(cases.levels[name]))
+            if name in cases.scales:
+                outputs = np.outer(curve_of(cases, name).scores, [1, 0])
+            outputs = outputs[level] * completions.is_blank(name)[:, None]
+            by_output = completions.by_pattern(outputs[..., None] * pulls[:, None])
+            through += self._sampler.influence(name, by_output)
+        wanted = (shared**2).sum(axis=0) + (own**2).sum(axis=0)
+        square, cross = self.squares @ through**2 + TINY, self.squares @ (through * direct)
+        factor = (np.sqrt(cross**2 + square * wanted) - cross) / square
+        is_silent = square <= 1e-12 * wanted  # no case records it, so the prior decides
+        total = root @ (direct + factor * ~is_silent * through)
+        return [total, is_silent * shared, is_silent * own, found.of_own_prior]
+
+    @property
+    def _breadth(self) -> int:
+        return len(self.codes) * thresholds.TYPICAL_COMPLETIONS
+
+    @property
+    def _regressions(self) -> list[Regression]:
+        if not self.cases.incomplete:
+            return []
+        return [one.regression for one in self._sampler.start(self._settings.cores)[0].submodels]
+
+    def copies(
+        self, plan: Plan, codes: np.ndarray, counts: np.ndarray, size: int, rng: Any
+    ) -> Copying:
+        cases, sampler, chains = self.cases, self._sampler, thresholds.COPYING_CHAINS
+        if not cases.incomplete:
+            return Copying(iter([Completion(np.arange(len(codes)), codes, counts)] * size))
+        each, seed = -(-size // chains), int(rng.integers(2**31))
+        spacing = max(thresholds.SPACING, -(-thresholds.FEWEST_DRAWS // each))
+        pairs = list(zip(plan.departures, plan.values, strict=True))
+
+        def attempt(thin: int) -> SamplerRun[Any]:
+            kept: dict[int, np.ndarray] = {}
+
+            def keep(chain: Chain, at: int, draw: int, own: np.random.Generator) -> None:
+                if (draw + 1) % spacing == 0 and (number := draw // spacing * chains + at) < size:
+                    tilts = [(one, x[number]) for one, x in pairs if one.kind != "shift"]
+                    kept[number] = sampler.filled(sampler.departed(chain, tilts, own))
+
+            found = sampler.run((chains, each * spacing, thin), [seed], self._settings.cores, keep)
+            return SamplerRun((kept, found), found)
+
+        (kept, found), diagnostics = self._gated(attempt, (chains, each * spacing))
+        filler = RowFiller(cases, codes, counts)
+        completions = (
+            filler(kept.pop(at), [(one, x[at]) for one, x in pairs]) for at in range(size)
+        )
+        return Copying(completions, diagnostics, partial(_labelled_margins, cases, found))
+
+    def of_complete_cases(self) -> "AugmentedTable":
+        return AugmentedTable(self._complete_cases())
+
+    def labelled(self, posterior: Any) -> dict[str, Any]:
+        plan, naming = posterior.plan, TableNaming(self.cases)
+        found = naming.uncertain_values(plan.departures, plan.values, posterior.sample)
+        return margins(posterior, self.cases) | found
+
+    def chains(self) -> dict[str, Any]:
+        return _labelled_margins(self.cases, self._run(self._first_thinning()).margins)
+
+    def to_saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        thin = self._first_thinning()
+        run = self._runs[thin]
+        header = {"class": "table", "chains": [self._seed, thin]}
+        return header, {"blanks": run.levels, "chances": run.chances, "margins": run.margins}
+
+    def restored(self, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
+        """With a saved fit's draws."""
+        self._seed, thin = header["chains"]
+        own = arrays["blanks"], arrays["chances"], arrays["margins"]
+        self._runs[thin] = Draws(*own, diagnose(own[-1]))
+        return self
+
+
+def _labelled_margins(cases: Cases, draws: np.ndarray) -> dict[str, Any]:
+    sizes = [1 if name in cases.scales else len(cases.levels[name]) for name in cases.blank_order]
+    parts = np.split(draws, np.cumsum(sizes, dtype=int), axis=-1)
+    return Naming(cases.levels).margins(
+        dict(zip(cases.blank_order, parts, strict=False)), cases.scales
+    )
+
+
+class RowFiller:
+    """From the levels of the sampler's blanks to the user's rows, each of ``counts`` cases."""
+
+    def __init__(self, cases: Cases, codes: np.ndarray, counts: np.ndarray) -> None:
+        is_split = (codes == MISSING).any(axis=1) & (counts > 0)
+        self._rows = np.arange(len(codes)).repeat(np.where(is_split, counts, 1))
+        self._cases, self._codes = cases, codes[self._rows]
+        self._counts = np.where(is_split, 1, counts)[self._rows]
+        (split,) = is_split[self._rows].nonzero()
+        split = split[np.argsort(distinct_rows(self._codes[split], cases.shape)[1], kind="stable")]
+        order = np.array([*map(cases.axis, cases.blank_order)])
+        axes, rows = np.nonzero(self._codes[split][:, order].T == MISSING)
+        self._blanks = split[rows], order[axes]
+
+    def __call__(self, levels: np.ndarray, departures: Sequence[Any]) -> Completion:
+        # A row of count 0 stands for no case, so any levels will do.
+        rows, codes, counts = self._rows, self._codes.clip(0), self._counts
+        codes[self._blanks] = levels
+        if rows[-1] < len(rows) - 1:  # a row's cases that were completed alike are joined again
+            first, place = distinct_rows([rows, *codes.T], (len(rows), *self._cases.shape))
+            rows, codes, counts = rows[first], codes[first], np.bincount(place, counts).astype(int)
+        shifts = {
+            one.variable: values[(*codes[:, [*map(self._cases.axis, one.by)]].T, 0)]
+            for one, values in departures
+            if one.kind == "shift"
+        }
+        return Completion(rows, codes, counts, shifts)

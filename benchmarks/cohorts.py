@@ -1,0 +1,65 @@
+"""Simulated cohorts of 1,000, in which five covariates of mixed type are missing at random."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+SLOPES = {
+    "age": 0.3,
+    "sex": 0.2,
+    "bmi": 0.5,
+    "crp": 0.5,
+    "smoke": 0.5,
+    "C(region)[T.1]": 0.3,
+    "C(region)[T.2]": 0.0,
+    "health": -0.2,
+}
+EXTRA_TERMS = {"interaction": {"bmi:smoke": 0.8}, "square": {"I(bmi ** 2)": 0.4}}
+WORLDS = ("linear", "logistic", "interaction", "square", "clusters")
+
+# The log odds of a blank: an intercept, and a slope on the standardised outcome.
+_BLANKS = {
+    "bmi": (-1, 0.8),
+    "crp": (-1, 0.6),
+    "smoke": (-1.6, -0.5),
+    "region": (-2, 0),
+    "health": (-2, 0.3),
+}
+
+
+def truth(world):
+    return pd.Series(SLOPES | EXTRA_TERMS.get(world, {}))
+
+
+def formula(world):
+    terms = dict.fromkeys(name.partition("[")[0] for name in truth(world).index)
+    return "y ~ " + " + ".join(terms)
+
+
+def cohort(world, seed, size=1000):
+    """The frame with its blanks, and without. A hundred clusters may drive y and the blanks."""
+    rng = np.random.default_rng(seed)
+    age, sex = rng.standard_normal(size), rng.binomial(1, 0.5, size)
+    bmi = rng.normal(0.4 * age + 0.3 * sex, 0.9)
+    crp = rng.lognormal(0.4 * bmi + 0.2 * age, 0.7)
+    smoke = rng.binomial(1, expit(0.6 * sex - 0.4 * bmi - 0.8))
+    utilities = np.array([np.zeros(size), 0.6 * age - 0.2, 0.7 * smoke - 0.6])
+    region = rng.gumbel(utilities).argmax(axis=0)
+    vigour = rng.logistic(-0.5 * (age + bmi) - 0.6 * smoke)
+    health = np.searchsorted([-2, -0.7, 0.5, 1.8], vigour)
+    columns = [age, sex, bmi, crp, smoke, region == 1, region == 2, health]
+    columns += {"interaction": [bmi * smoke], "square": [bmi**2]}.get(world, [])
+    mean, cluster = truth(world).to_numpy() @ columns, np.arange(size) % 100
+    effect = rng.standard_normal(100)[cluster] * (world == "clusters")
+    y = rng.binomial(1, expit(mean - 1)) if world == "logistic" else rng.normal(mean + effect)
+
+    whole = pd.DataFrame({"age": age, "sex": sex, "bmi": bmi, "crp": crp, "smoke": smoke})
+    whole = whole.assign(region=pd.Categorical(region), health=health, y=y)
+    frame, score = whole.copy(), (y - y.mean()) / y.std()
+    for name, (intercept, slope) in _BLANKS.items():
+        logits = intercept + 0.4 * age + slope * (effect if world == "clusters" else score)
+        frame[name] = frame[name].mask(rng.random(size) < expit(logits))
+    if world == "clusters":
+        frame["y"] = frame["y"].mask(rng.random(size) < expit(effect - 1))
+        frame["cluster"] = whole["cluster"] = cluster
+    return frame, whole
