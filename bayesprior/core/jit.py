@@ -41,6 +41,11 @@ def compiled_loop(function: Function) -> Any:
     return compiled(function, _nrt=False)
 
 
+def compiled_sums(function: Function) -> Any:
+    """As ``compiled_loop``, where sums may be taken in any order, several terms at a time."""
+    return compiled(function, _nrt=False, fastmath={"reassoc", "contract"})
+
+
 def inlined(function: Function) -> Any:
     """For small helpers, which are compiled as part of their callers."""
     _remember_source(function)

@@ -63,14 +63,16 @@ def _curve(levels: tuple[float, ...], cutpoints: tuple[float, ...]) -> Curve:
         return columns @ axes[:most][lengths[:most] > 1e-3].T
 
     scores, values = standardised(middles), standardised(np.array(levels, dtype=float))
-    bow = principal((scores - values * (shares @ (scores * values)))[:, None], 1)
+    bow = (scores - values * (shares @ (scores * values)))[:, None]
     # Ramps between knots level off at the ends, where few cases would hold a bend in check.
     knots = np.linspace(-2, 2, KNOTS)
     ramps = np.logaddexp(0, 4 * (middles.clip(-3, 3)[:, None] - knots)) / 4
     heap = (np.arange(len(shares)) == shares.argmax()) * np.sqrt(shares.max())
     bends, straight = np.column_stack([ramps, heap]), np.column_stack([scores**0, scores])
     bends -= straight @ (straight.T @ (shares[:, None] * bends))
-    return Curve(scores, values, bow, BEND_SCALE * principal(bends, min(MOST_BENDS, len(shares) - 2)))
+    return Curve(
+        scores, values, bow, BEND_SCALE * principal(bends, min(MOST_BENDS, len(shares) - 2))
+    )
 
 
 def left_factor(width: int, filled: int) -> Any:

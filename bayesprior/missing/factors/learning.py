@@ -24,6 +24,7 @@ from .regression import Regression, Term, covariance
 from .tuning import (
     CURVE_PRICE,
     INTERCEPT_VARIANCE,
+    LONG_TAIL,
     MOST_COEFFICIENTS_WITH_INTERACTIONS,
     MOST_TRIPLES,
     STRENGTH_PRIOR_POWERS,
@@ -169,6 +170,8 @@ def _interactions(
         spread = free * outputs / max(outputs - 1, 1)
         sd = np.sqrt(2 * spread * ((weights * information) ** 2).sum()) + TINY
         excess = (weights * (scores**2 - free * information)).sum() / sd
+        if numeric or regression.is_numeric:  # with few cells, chance has a longer tail
+            excess -= LONG_TAIL * math.log(len(candidates) + passed_over) / math.sqrt(scores.size)
         scored.append((excess, sd / (spread * (weights * information**2).sum() + TINY), axes))
 
     # The more that are screened, the more the best of the idle ones shows.

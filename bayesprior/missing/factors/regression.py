@@ -46,6 +46,8 @@ class Term(NamedTuple):
     basis : ndarray (level, slope) or None
     is_optional : bool
         Whether its variance may be learnt as 0.
+    feature : int or None
+        Where its basis starts among a numeric predictor's values, bow and bends.
     """
 
     axes: tuple[int, ...]
@@ -53,6 +55,7 @@ class Term(NamedTuple):
     least: np.ndarray
     basis: np.ndarray | None = None
     is_optional: bool = False
+    feature: int | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,14 +112,14 @@ class Regression:
             wide[1], typical[1] = 0, TYPICAL_SPREAD_VARIANCE
         candidates, known = [], LevelMeans(cases, names, curves)
 
-        def add(axis: int, least: np.ndarray, basis: Any = None, is_optional: bool = False) -> None:
-            candidates.append(Term((axis,), np.maximum(least, typical), least, basis, is_optional))
+        def add(axis: int, least: np.ndarray, basis: Any = None, *more: Any) -> None:
+            candidates.append(Term((axis,), np.maximum(least, typical), least, basis, *more))
 
         for axis, (name, size, curve) in enumerate(zip(names, shape, curves, strict=False)):
             if curve:
-                add(axis, shared, curve.values[:, None])
-                add(axis, np.zeros(2), curve.bow, is_optional=True)
-                add(axis, np.zeros(2), curve.bends, is_optional=True)
+                add(axis, shared, curve.values[:, None], False, 0)
+                add(axis, np.zeros(2), curve.bow, True, 1)
+                add(axis, np.zeros(2), curve.bends, True, 2)
             elif size > FEW_LEVELS and name != unshrunk:
                 add(axis, shared, known.of(axis))
                 add(axis, shared * wideness(size))

@@ -44,6 +44,9 @@ INTERACTION_ORDERS = (2, 3, 0)
 """The most variables in the interactions that each round of learning screens. A true pair also
 shows in every triple that holds it, so pairs go first."""
 
+LONG_TAIL = 0.6
+"""With it, the best of n idle products of numbers must pass about 1.5 log n + 2 in chi-square."""
+
 MOST_TRIPLES = 500
 """With more, three-way terms cost more to screen than the rest of the fit."""
 

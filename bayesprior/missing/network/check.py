@@ -47,7 +47,9 @@ def rejected_independences(
     rows, names, sizes = [], structure.nodes, structure.shape
     # Parents before children, and then by name, so that the order of the edges does not matter.
     order = sorted(range(len(names)), key=lambda at: (len(structure.ancestral([at])), names[at]))
-    pattern, codes, counts = (np.concatenate(one) for one in zip(*(x[:3] for x in copies), strict=True))
+    pattern, codes, counts = (
+        np.concatenate(one) for one in zip(*(x[:3] for x in copies), strict=True)
+    )
     mass = counts * (scaled_weights(cases)[0] / cases.counts)[pattern] / len(copies)
     copy = np.repeat(range(len(copies)), [len(one.rows) for one in copies])
     root = None if cases.weights is None else sampling_root(cases)

@@ -20,7 +20,7 @@ from ....core.threads import in_threads
 from .submodel import CompletedData, Submodel, Fitted
 from .hamiltonian import hamiltonian_step
 from .likelihood import Wiring
-from .moves import Blanks, draw_trailing, move_blanks
+from .moves import Blanks, draw_trailing, main_effects, move_blanks
 from .thresholds import ACCEPTANCE, SHARED_ROWS, TURN
 from .urn import Urns, refill
 
@@ -43,25 +43,29 @@ class Chain:
     ) -> None:
         variables = len(wiring.is_numeric)
         self.submodels, self.blanks, self.weights = submodels, blanks, weights
-        self.expansions, interactions, cells = zip(*(x.layout() for x in submodels), strict=True)
+        self.expansions, interactions, cells = zip(
+            *(x.layout(wiring.columns) for x in submodels), strict=True
+        )
 
         def starts(sizes: Sequence[int]) -> np.ndarray:
             return np.cumsum([0] * (1 + variables - len(sizes)) + list(sizes))
 
         outputs = [one.outputs for one in submodels]
+        rows = np.array([row for own in interactions for row in own], int).reshape(-1, 8)
+        predictors = rows[:, 2::2].ravel()
+        links = np.argsort(predictors, kind="stable")
         self.wiring = wiring._replace(
+            linked=np.searchsorted(predictors[links], np.arange(variables + 1)),
+            links=links // 3,
             outputs=starts(outputs),
             tables=starts(np.multiply(outputs, cells).tolist()),
-            interactions=np.array([row for own in interactions for row in own], int).reshape(-1, 8),
+            interactions=rows,
             owned=starts([*map(len, interactions)]),
         )
         self.used = np.searchsorted(-blanks.reach, -np.arange(variables), side="right")
         self.incomplete = np.flatnonzero((blanks.slots >= 0).any(axis=1))
         self.coefficients = [one.mode.copy() for one in submodels]
-        self.effects, self.angles = (
-            np.zeros(self.wiring.tables[-1]),
-            np.full(len(submodels), TURN[1] / 2),
-        )
+        self.effects, self.angles = np.zeros(self.wiring.tables[-1]), [TURN[1]] * len(submodels)
         self.urns = self._empty_urns()
         self._tuned = 0
 
@@ -72,12 +76,12 @@ class Chain:
         cases = np.divide(weights**2, squares, out=np.zeros(len(codes)), where=squares > 0)
         for at in range(self.submodels[0].variable):
             keys += salts[levels[at] + codes[:, at]]
-        for one in (one for one in self.submodels if one.regression.has_rows and one.variable):
+        for one in (one for one in self.submodels if one.regression.has_rows):
             at, row = one.variable, np.unique(keys[: self.used[one.variable]], return_inverse=True)
             shared = np.bincount(row[1], cases[: len(row[1])])
             if shared[shared > 1.5].sum() <= SHARED_ROWS * shared.sum():
                 break
-            strengths[at] = one.regression.strength
+            strengths[at] = one.regression.strength * (at > 0)
             room += 2 * min(math.prod(one.regression.shape), len(codes) + 2 * len(self.incomplete))
             keys += salts[levels[at] + codes[:, at]]
         slots = 1 << (3 * room // 2).bit_length()
@@ -110,12 +114,15 @@ class Chain:
             yield at, data, self.effects[ends[0] : ends[1]]
 
     def refit(
-        self, then: Callable[[Fitted], Submodel] | None = None, is_final: bool = False, cores: int = 1
+        self,
+        then: Callable[[Fitted], Submodel] | None = None,
+        is_final: bool = False,
+        cores: int = 1,
     ) -> None:
         """Move to the modes, as EM would. ``then`` makes the next submodel of each fit."""
 
         def fit(each: tuple[int, CompletedData, np.ndarray]) -> Submodel:
-            found = self.submodels[each[0]].fitted(*each[1:], is_final)
+            found = self.submodels[each[0]].fitted(self.expansions[each[0]], *each[1:], is_final)
             return found.submodel if then is None else then(found)
 
         self.submodels = in_threads(fit, self._each(), cores)
@@ -124,7 +131,7 @@ class Chain:
     def at_mode(self, at: int) -> Fitted:
         """One regression's fit to the present completions. The chain stays as it is."""
         _, data, effects = [*self.branched()._each()][at]
-        return self.submodels[at].fitted(data, effects, is_final=False)
+        return self.submodels[at].fitted(self.expansions[at], data, effects, is_final=False)
 
     def sweep(self, rng: np.random.Generator, is_kept: bool, is_tuning: bool = False) -> None:
         self._tuned += is_tuning
@@ -134,14 +141,17 @@ class Chain:
             acceptance = hamiltonian_step(*held, *data[1:], rng.standard_normal(state.size + 2))
             if is_tuning:
                 change = math.exp((acceptance - ACCEPTANCE) / self._tuned**0.5)
-                self.angles[at] = min(self.angles[at] * change, TURN[1] / 2)
+                self.angles[at] = min(self.angles[at] * change, TURN[1])
         self.move(rng, is_kept)
 
     def move(self, rng: np.random.Generator, is_kept: bool) -> None:
         """The blanks alone. Those that follow a case's last answer are drawn only if it is kept."""
-        blanks = self.blanks if is_kept else self.blanks._replace(chances=np.empty(0))
+        blanks, scratch = self.blanks, np.zeros((5, self.wiring.outputs[-1]))
+        chances, room = blanks.chances[: None if is_kept else 0], (x[0].copy() for x in blanks[:2])
+        blanks = blanks._replace(chances=chances, proposal=tuple(room))
+        model = self.effects, main_effects(self.wiring, self.effects)
         for kernel in (move_blanks, draw_trailing)[: 1 + is_kept]:
             for start in range(0, len(self.incomplete), _CASES_AT_ONCE):
                 check_time()
                 cases = self.incomplete[start : start + _CASES_AT_ONCE]
-                kernel(self.wiring, self.urns, blanks, self.effects, cases, rng)
+                kernel(self.wiring, self.urns, blanks, model, cases, scratch, rng)

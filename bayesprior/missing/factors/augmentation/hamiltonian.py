@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....core.jit import compiled
-from .likelihood import Wiring, log_likelihood
-from .thresholds import MOST_LEAPS, TURN
+from ....core.jit import compiled, compiled_sums
+from .likelihood import Wiring, add_cases
+from .thresholds import BLOCK, MOST_LEAPS, TURN
 
 
 class Expansion(NamedTuple):
@@ -27,6 +27,8 @@ class Expansion(NamedTuple):
     terms : ndarray (term, 5)
         Its first cell, its cells, its first column, its columns, and where its basis starts or -1.
     bases : ndarray
+    slopes : ndarray (2, slope)
+        As for ``add_cases``.
     contrasts : ndarray (contrast, output)
     precisions : ndarray (contrast, column)
     """
@@ -34,11 +36,12 @@ class Expansion(NamedTuple):
     variable: int
     terms: np.ndarray
     bases: np.ndarray
+    slopes: np.ndarray
     contrasts: np.ndarray
     precisions: np.ndarray
 
 
-@compiled
+@compiled_sums
 def expand(terms: np.ndarray, bases: np.ndarray, x: np.ndarray, y: np.ndarray, up: bool) -> None:
     """Add to the effects ``y`` (cell, output) from ``x`` (column, output), or else transposed."""
     for term in range(len(terms)):
@@ -66,13 +69,20 @@ def log_posterior(
     kept: np.ndarray,
 ) -> tuple[float, np.ndarray]:
     """With its gradient. The coefficients' ``effects`` are left in that array."""
-    variable, terms, bases, contrasts, precisions = expansion
+    variable, terms, bases, slopes, contrasts, precisions = expansion
     by_output, width = np.dot(coefficients.T, contrasts), contrasts.shape[1]
     effects[:] = 0
     expand(terms, bases, by_output, effects.reshape(-1, width), True)
-    value, slopes = log_likelihood(wiring, variable, effects, codes, latent, weights, kept)
+    factors, pulls = np.flatnonzero(~wiring.is_numeric[:variable]), np.zeros(len(effects))
+    links = wiring.owned[variable + 1] - wiring.owned[variable]
+    values, cells = (
+        np.zeros((slopes.shape[1] + 1 + links, BLOCK)),
+        np.zeros((len(factors) + links, BLOCK), np.uint64),
+    )
+    data, scratch = (codes, latent, weights), (values, cells, np.zeros((3, width, BLOCK)))
+    value = add_cases(wiring, variable, (factors, slopes), data, effects, pulls, kept, scratch)
     by_output[:] = 0
-    expand(terms, bases, by_output, slopes.reshape(-1, width), False)
+    expand(terms, bases, by_output, pulls.reshape(-1, width), False)
     gradient = np.dot(contrasts, by_output.T)
     for contrast, column in np.ndindex(gradient.shape):
         pull = precisions[contrast, column] * coefficients[contrast, column]
@@ -81,7 +91,7 @@ def log_posterior(
     return value, gradient
 
 
-@compiled
+@compiled_sums
 def _add_product(roots: np.ndarray, x: np.ndarray, y: np.ndarray, by: float, up: bool) -> None:
     """y += by L x, or by L' x, where L is block diagonal and lower triangular."""
     size = roots.shape[1]
@@ -115,10 +125,8 @@ def hamiltonian_step(
     """
     jitter, chance = math.erfc(noise[-1] * 0.5**0.5) / 2, math.erfc(noise[-2] * 0.5**0.5) / 2
     turn = TURN[0] + (TURN[1] - TURN[0]) * jitter
-    leaps = min(math.ceil(turn / angle), MOST_LEAPS)
-    step = 2 * math.sin(
-        min(turn / leaps, angle * (0.5 + jitter / 2) if leaps == MOST_LEAPS else 9) / 2
-    )
+    leaps = math.ceil(turn / angle)
+    step, leaps = 2 * math.sin(turn / leaps / 2), min(leaps, MOST_LEAPS)
     variance, nothing = 1 - step * step / 4, np.empty((0, 0, 0))
     momentum, moved = noise[:-2] * math.sqrt(variance), coefficients.copy()
     own, energy = effects, 0.0

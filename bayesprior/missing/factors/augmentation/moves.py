@@ -11,14 +11,17 @@ Murray, I., Adams, R. P. and MacKay, D. J. C. (2010). Elliptical slice sampling.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....core.jit import compiled, compiled_loop, inlined
-from .likelihood import Wiring, gaussian, interaction_cell, latent_scale, softmax_into
+from ....core.jit import compiled, compiled_sums, inlined
+from .likelihood import Wiring, exponentials, gaussian, latent_scale
 from .thresholds import MOST_SHRINKS
 from .urn import Urns, count, shrunk
+
+Model = tuple[np.ndarray, np.ndarray]
+"""The regressions' flat effects, and their ``main_effects``."""
 
 
 class Blanks(NamedTuple):
@@ -39,6 +42,8 @@ class Blanks(NamedTuple):
         Factors on the levels' chances, and the running sums of those chances. Either may be empty.
     rules, ruled : ndarray (rule, level) and (rule, place)
         The levels that make up each impossible combination, and its variables.
+    proposal : tuple of ndarray (variable,)
+        Room for one case's codes and latent values.
     """
 
     codes: np.ndarray
@@ -50,6 +55,7 @@ class Blanks(NamedTuple):
     chances: np.ndarray
     rules: np.ndarray
     ruled: np.ndarray
+    proposal: Any = None
 
 
 @inlined
@@ -63,96 +69,140 @@ def _is_ruled_out(rules: np.ndarray, ruled: np.ndarray, at: np.ndarray, row: np.
     return is_found
 
 
-@compiled_loop
-def _predict(
-    wiring: Wiring, effects: np.ndarray, variable: int, row: np.ndarray, outputs: np.ndarray
+@compiled
+def main_effects(wiring: Wiring, effects: np.ndarray) -> np.ndarray:
+    """All the regressions' (column, output), so that one answer's lie together. Intercepts last."""
+    columns, starts = wiring.columns, wiring.outputs
+    found = np.zeros((columns[-1] + 1, starts[-1]))
+    for variable in range(len(columns) - 1):
+        start, width = starts[variable], starts[variable + 1] - starts[variable]
+        for column in range(columns[variable] + 1):
+            own = column if column < columns[variable] else columns[-1]
+            for output in range(width):
+                found[own, start + output] = effects[
+                    wiring.tables[variable] + column * width + output
+                ]
+    return found
+
+
+@inlined
+def _add(outputs: np.ndarray, line: np.ndarray, factor: float) -> None:
+    for at in range(len(outputs)):
+        outputs[at] += factor * line[at]
+
+
+@inlined
+def _copy(target: np.ndarray, source: np.ndarray) -> None:
+    for at in range(len(target)):
+        target[at] = source[at]
+
+
+@inlined
+def _add_main(
+    wiring: Wiring, mains: np.ndarray, at: int, level: int, by: float, outputs: Any
 ) -> None:
-    """A case's outputs for one variable."""
-    levels, start = wiring.levels, wiring.outputs[variable]
-    width, table = wiring.outputs[variable + 1] - start, wiring.tables[variable]
-    for output in range(0, width, 2):
-        place = table + output + levels[variable] * width
-        even, odd = effects[place], effects[place + 1]
-        for at in range(variable):
-            cell = np.uint64(table + output + (levels[at] + row[at]) * width)
-            even, odd = even + effects[cell], odd + effects[cell + np.uint64(1)]
-        outputs[start + output], outputs[start + output + 1] = even, odd
-    for at in range(wiring.owned[variable], wiring.owned[variable + 1]):
-        cell, value = interaction_cell(wiring.interactions, at, row, levels, wiring.scores)
-        for output in range(width):
-            outputs[start + output] += value * effects[table + cell * width + output]
+    """To the outputs of the later variables."""
+    start, column = wiring.outputs[at + 1], wiring.columns[at]
+    if wiring.is_numeric[at]:
+        for own in range(wiring.columns[at + 1] - column):
+            factor = by * wiring.features[wiring.levels[at] + level, own]
+            _add(outputs[start:], mains[column + own, start:], factor)
+    else:
+        _add(outputs[start:], mains[column + level, start:], by)
 
 
-@compiled_loop
+@inlined
+def interaction_cell(
+    interactions: np.ndarray, at: int, row: np.ndarray, levels: np.ndarray, scores: np.ndarray
+) -> tuple[int, float]:
+    """A case's cell, and what multiplies its effects."""
+    cell, value = interactions[at, 1], 1.0
+    for slot in range(2, 8, 2):
+        axis, stride = interactions[at, slot], interactions[at, slot + 1]
+        if stride:
+            cell += stride * row[axis]
+        elif axis >= 0:
+            value *= scores[levels[axis] + row[axis]]
+    return cell, value
+
+
+@inlined
+def _add_interaction(
+    wiring: Wiring, effects: Any, at: int, row: Any, by: float, outputs: Any
+) -> None:
+    cell, value = interaction_cell(wiring.interactions, at, row, wiring.levels, wiring.scores)
+    variable = wiring.interactions[at, 0]
+    start, width = wiring.outputs[variable], wiring.outputs[variable + 1] - wiring.outputs[variable]
+    for output in range(width):
+        outputs[start + output] += (
+            by * value * effects[wiring.tables[variable] + cell * width + output]
+        )
+
+
+@compiled_sums
+def _predict(
+    wiring: Wiring, model: Model, first: int, row: np.ndarray, outputs: np.ndarray
+) -> None:
+    """A case's outputs, for the variables from ``first`` on."""
+    _copy(outputs, model[1][-1])
+    for at in range(len(row) - 1):
+        _add_main(wiring, model[1], at, row[at], 1.0, outputs)
+    for at in range(wiring.owned[first], wiring.owned[-1]):
+        _add_interaction(wiring, model[0], at, row, 1.0, outputs)
+
+
+@compiled_sums
 def _add_effects(
-    wiring: Wiring,
-    effects: np.ndarray,
-    blank: int,
-    last: int,
-    row: np.ndarray,
-    sign: float,
-    before: np.ndarray,
-    after: np.ndarray,
+    wiring: Wiring, model: Model, blank: int, row: np.ndarray, sign: float, outputs: np.ndarray
 ) -> None:
     """Add what one answer gives to the later variables' outputs, or take it away."""
-    starts, interactions = wiring.outputs, wiring.interactions
-    cell = wiring.levels[blank] + row[blank]
-    for variable in range(blank + 1, last + 1):
-        start, width = starts[variable], starts[variable + 1] - starts[variable]
-        place = wiring.tables[variable] + cell * width - start
-        for output in range(start, start + width):
-            after[output] = before[output] + sign * effects[place + output]
-    for at in range(wiring.owned[blank + 1], wiring.owned[last + 1]):
-        if blank in (interactions[at, 2], interactions[at, 4], interactions[at, 6]):
-            cell, value = interaction_cell(interactions, at, row, wiring.levels, wiring.scores)
-            variable = interactions[at, 0]
-            start, width = starts[variable], starts[variable + 1] - starts[variable]
-            place = wiring.tables[variable] + cell * width - start
-            for output in range(start, start + width):
-                after[output] += sign * value * effects[place + output]
+    _add_main(wiring, model[1], blank, row[blank], sign, outputs)
+    for link in range(wiring.linked[blank], wiring.linked[blank + 1]):
+        _add_interaction(wiring, model[0], wiring.links[link], row, sign, outputs)
 
 
-@compiled_loop
+@compiled_sums
 def _log_chance(
     wiring: Wiring,
     urns: Urns,
-    first: int,
-    last: int,
+    span: tuple[int, int],
     row: np.ndarray,
     latent: np.ndarray,
     slots: np.ndarray,
     outputs: np.ndarray,
+    powers: np.ndarray,
 ) -> float:
-    """That of some of a case's variables. Those with ``slots``, if any are given, are left out."""
-    levels, total, product, key = wiring.levels, 0.0, 1.0, urns.salts[-1]
-    has_urns = len(urns.keys) > 1
-    for variable in range(0 if has_urns else first, last + 1):
-        level, start = levels[variable] + row[variable], wiring.outputs[variable]
-        own, key = key, key + urns.salts[level]
+    """That of a span of a case's variables. Those with ``slots``, if any are given, are left out."""
+    (first, last), levels, starts = span, wiring.levels, wiring.outputs
+    total, product, key = 0.0, 1.0, urns.salts[-1]
+    exponentials(outputs[starts[first] : starts[last + 1]], powers[starts[first] :])
+    for variable in range(0 if len(urns.keys) > 1 else first, last + 1):
+        level, start = levels[variable] + row[variable], starts[variable]
+        own, key = key, key + (urns.salts[level] if len(urns.keys) > 1 else 0)
         if variable < first or (len(slots) and slots[variable] >= 0):
             continue
         if wiring.is_numeric[variable]:
             low = high = latent[variable]
             if math.isnan(low):
                 low, high = wiring.lower[level], wiring.upper[level]
-            total += gaussian(outputs[start], outputs[start + 1], low, high, False)[0]
-            continue
-        against, chosen = 1.0, outputs[start + row[variable]]
-        for other in range(levels[variable + 1] - levels[variable]):
-            if other != row[variable]:
-                against += math.exp(min(outputs[start + other] - chosen, 200.0))
-        strength = urns.strengths[variable]
-        product *= (
-            shrunk(urns.keys, urns.sums, own, key, strength, 1 / against)
-            if strength
-            else (1 / against)
-        )
+            held = latent_scale(outputs[start + 1])
+            sd = powers[start + 1] if held == outputs[start + 1] else math.exp(held)
+            log, chance, _, _ = gaussian(outputs[start], held, 1 / sd, low, high)
+            total += log
+        else:
+            chance, strength = 0.0, urns.strengths[variable]
+            for other in range(start, start + levels[variable + 1] - levels[variable]):
+                chance += powers[np.uint64(other)]
+            chance = powers[start + row[variable]] / chance
+            if strength:
+                chance = shrunk(urns.keys, urns.sums, own, key, strength, chance)
+        product *= chance
         if product < 1e-200:  # logarithms are dear, so few are taken
             total, product = total + math.log(product), 1.0
     return total + math.log(product)
 
 
-@compiled_loop
+@compiled_sums
 def _own_chances(
     wiring: Wiring,
     urns: Urns,
@@ -165,10 +215,14 @@ def _own_chances(
     """Of a categorical variable's levels given the earlier answers, times any odds."""
     levels, strength = wiring.levels, urns.strengths[variable]
     size, key = levels[variable + 1] - levels[variable], urns.salts[-1]
-    softmax_into(outputs, wiring.outputs[variable], size, chances)
+    exponentials(outputs[wiring.outputs[variable] :][:size], chances)
+    total = 0.0
+    for level in range(size):
+        total += chances[level]
     for at in range(variable * (strength > 0)):
         key += urns.salts[levels[at] + row[at]]
     for level in range(size):
+        chances[level] /= total
         if strength:
             cell = key + urns.salts[levels[variable] + level]
             chances[level] = shrunk(urns.keys, urns.sums, key, cell, strength, chances[level])
@@ -176,7 +230,7 @@ def _own_chances(
             chances[level] *= odds[level]
 
 
-@compiled_loop
+@compiled_sums
 def _chosen(chances: np.ndarray, uniform: float, sums: np.ndarray) -> int:
     """A level in proportion to its chance. The chances are also added to any ``sums``."""
     total, found = 0.0, 0
@@ -203,152 +257,171 @@ def _band(upper: np.ndarray, start: int, stop: int, value: float) -> int:
     return low - start
 
 
-@compiled
+@compiled_sums
 def _draw_forward(
     wiring: Wiring,
     urns: Urns,
-    blanks: Blanks,
-    effects: np.ndarray,
-    case: int,
+    model: Model,
     span: tuple[int, int],
-    row: np.ndarray,
-    latent: np.ndarray,
+    case: tuple[np.ndarray, np.ndarray, np.ndarray],
     outputs: np.ndarray,
     chances: np.ndarray,
     sums: np.ndarray,
     rng: np.random.Generator,
-) -> float:
-    """Draw each blank in a span from the variables before it. Returns the log of their odds."""
-    levels, total = wiring.levels, 0.0
+) -> None:
+    """Draw each blank in a span from the variables before it, keeping the outputs in step."""
+    (row, latent, slots), levels = case, wiring.levels
     for variable in range(span[0], span[1] + 1):
-        _predict(wiring, effects, variable, row, outputs)
-        slot = blanks.slots[case, variable]
-        if slot < 0:
+        if slots[variable] < 0:
             continue
         low, high, start = levels[variable], levels[variable + 1], wiring.outputs[variable]
+        _add_effects(wiring, model, variable, row, -1.0, outputs)
         if wiring.is_numeric[variable]:
             sd = math.exp(latent_scale(outputs[start + 1]))
             latent[variable] = outputs[start] + sd * rng.standard_normal()
             row[variable] = _band(wiring.upper, low, high, latent[variable])
-            continue
-        _own_chances(wiring, urns, variable, row, outputs, chances[:0], chances)
-        before = row[variable]
-        row[variable] = _chosen(chances[: high - low], rng.random(), sums[slot:])
-        if len(blanks.odds):
-            total += math.log(blanks.odds[slot + row[variable]] / blanks.odds[slot + before])
-    return total
+        else:
+            _own_chances(wiring, urns, variable, row, outputs, chances[:0], chances)
+            row[variable] = _chosen(chances[: high - low], rng.random(), sums[slots[variable] :])
+        _add_effects(wiring, model, variable, row, 1.0, outputs)
 
 
-@compiled
+@compiled_sums
+def _move_singly(
+    wiring: Wiring,
+    urns: Urns,
+    blanks: Blanks,
+    model: Model,
+    case: int,
+    blank: int,
+    scratch: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    """One blank, given all the rest. The first row of ``scratch`` holds the case's outputs."""
+    row, latent, slot = blanks.codes[case], blanks.latent[case], blanks.slots[case, blank]
+    levels, every = wiring.levels, blanks.slots[case, :0]
+    outputs, trial, powers = scratch[0], scratch[1], scratch[2]
+    low, high, start = levels[blank], levels[blank + 1], wiring.outputs[blank]
+    later, chances, logs = (blank + 1, blanks.reach[case]), scratch[3], scratch[4]
+    is_numeric, was, least = wiring.is_numeric[blank], row[blank], -np.inf
+    if is_numeric:
+        least = _log_chance(wiring, urns, later, row, latent, every, outputs, powers)
+        least += math.log(rng.random())
+    _add_effects(wiring, model, blank, row, -1.0, outputs)
+    if is_numeric:
+        mean, sd = outputs[start], math.exp(latent_scale(outputs[start + 1]))
+        now, other, angle = (
+            latent[blank] - mean,
+            sd * rng.standard_normal(),
+            2 * math.pi * rng.random(),
+        )
+        left, right = angle - 2 * math.pi, angle
+        for _ in range(MOST_SHRINKS):
+            value = mean + now * math.cos(angle) + other * math.sin(angle)
+            row[blank] = _band(wiring.upper, low, high, value)
+            is_inside = row[blank] == was
+            if not is_inside and not _is_ruled_out(blanks.rules, blanks.ruled, levels, row):
+                _copy(trial[start:], outputs[start:])
+                _add_effects(wiring, model, blank, row, 1.0, trial)
+                is_inside = (
+                    _log_chance(wiring, urns, later, row, latent, every, trial, powers) > least
+                )
+            if is_inside:
+                latent[blank] = value
+                break
+            left, right = (angle, right) if angle < 0 else (left, angle)
+            angle, row[blank] = left + (right - left) * rng.random(), was
+    else:
+        _own_chances(wiring, urns, blank, row, outputs, blanks.odds[slot:], chances)
+        for level in range(high - low):
+            row[blank], logs[level] = level, -np.inf
+            if not _is_ruled_out(blanks.rules, blanks.ruled, levels, row):
+                _copy(trial[start:], outputs[start:])
+                _add_effects(wiring, model, blank, row, 1.0, trial)
+                logs[level] = _log_chance(wiring, urns, later, row, latent, every, trial, powers)
+                least = max(least, logs[level])
+        for level in range(high - low):
+            chances[level] *= math.exp(logs[level] - least)
+        row[blank] = _chosen(chances[: high - low], rng.random(), blanks.chances[slot:])
+    _add_effects(wiring, model, blank, row, 1.0, outputs)
+
+
+@compiled_sums
 def move_blanks(
     wiring: Wiring,
     urns: Urns,
     blanks: Blanks,
-    effects: np.ndarray,
+    model: Model,
     cases: np.ndarray,
+    scratch: np.ndarray,
     rng: np.random.Generator,
 ) -> None:
     """One sweep of some cases. Under odds the urns stay as MAR filled them."""
-    levels, rules, ruled, variables = (
-        wiring.levels,
-        blanks.rules,
-        blanks.ruled,
-        len(wiring.is_numeric),
-    )
-    outputs, trial = np.zeros(wiring.outputs[-1]), np.zeros(wiring.outputs[-1])
-    chances, logs = np.zeros(levels[-1]), np.zeros(levels[-1])
-    proposal, proposed_latent = np.empty(variables, blanks.codes.dtype), np.empty(variables)
-    is_counted, nothing = len(urns.keys) > 1 and not len(blanks.odds), chances[:0]
-    sums = blanks.chances
+    levels, odds = wiring.levels, blanks.odds
+    outputs, trial, powers, chances = scratch[0], scratch[1], scratch[2], scratch[3]
+    proposal, proposed_latent = blanks.proposal
+    is_counted = len(urns.keys) > 1 and not len(odds)
     for case in cases:
         row, latent, slots = blanks.codes[case], blanks.latent[case], blanks.slots[case]
-        last, (weight, square), every = blanks.reach[case], blanks.mass[case], slots[:0]
+        last, weight, square = blanks.reach[case], blanks.mass[case, 0], blanks.mass[case, 1]
         first, gaps = last + 1, 0
         for variable in range(last, -1, -1):
             first, gaps = (variable, gaps + 1) if slots[variable] >= 0 else (first, gaps)
-        if is_counted and gaps:
+        if not gaps:
+            continue
+        if is_counted:
             count(urns, levels, row, first, last, -weight, -square)
-        for variable in range(first, last + 1):
-            _predict(wiring, effects, variable, row, outputs)
+        _predict(wiring, model, first, row, outputs)
         if gaps > 1:
-            for variable in range(variables):
-                proposal[variable], proposed_latent[variable] = row[variable], latent[variable]
-            drawn = proposal, proposed_latent, trial, chances, nothing, rng
-            gain = _draw_forward(wiring, urns, blanks, effects, case, (first, last), *drawn)
-            gain += _log_chance(wiring, urns, first, last, proposal, latent, slots, trial)
-            gain -= _log_chance(wiring, urns, first, last, row, latent, slots, outputs)
-            if math.log(rng.random()) < gain and not _is_ruled_out(rules, ruled, levels, proposal):
-                outputs, trial = trial, outputs
-                for variable in range(variables):
-                    row[variable], latent[variable] = proposal[variable], proposed_latent[variable]
-
+            _copy(proposal, row)
+            _copy(proposed_latent, latent)
+            _copy(trial, outputs)
+            span, drawn = (first, last), (proposal, proposed_latent, slots)
+            _draw_forward(wiring, urns, model, span, drawn, trial, chances, chances[:0], rng)
+            gain = _log_chance(wiring, urns, span, proposal, latent, slots, trial, powers)
+            gain -= _log_chance(wiring, urns, span, row, latent, slots, outputs, powers)
+            for at in range(first, (last + 1) * (len(odds) > 0)):
+                if slots[at] >= 0 and not wiring.is_numeric[at]:
+                    gain += math.log(odds[slots[at] + proposal[at]] / odds[slots[at] + row[at]])
+            is_possible = not _is_ruled_out(blanks.rules, blanks.ruled, levels, proposal)
+            if math.log(rng.random()) < gain and is_possible:
+                _copy(row, proposal)
+                _copy(latent, proposed_latent)
+                _copy(outputs, trial)
         for blank in range(first, last + 1):
-            slot = slots[blank]
-            if slot < 0:
-                continue
-            low, high, start, after = (
-                levels[blank],
-                levels[blank + 1],
-                wiring.outputs[blank],
-                blank + 1,
-            )
-            if wiring.is_numeric[blank]:
-                least = _log_chance(wiring, urns, after, last, row, latent, every, outputs)
-                least += math.log(rng.random())
-                _add_effects(wiring, effects, blank, last, row, -1.0, outputs, outputs)
-                mean, sd = outputs[start], math.exp(latent_scale(outputs[start + 1]))
-                now, other, was = latent[blank] - mean, sd * rng.standard_normal(), row[blank]
-                angle = 2 * math.pi * rng.random()
-                left, right = angle - 2 * math.pi, angle
-                for _ in range(MOST_SHRINKS):
-                    value = mean + now * math.cos(angle) + other * math.sin(angle)
-                    row[blank] = _band(wiring.upper, low, high, value)
-                    is_inside = row[blank] == was
-                    if not is_inside and not _is_ruled_out(rules, ruled, levels, row):
-                        _add_effects(wiring, effects, blank, last, row, 1.0, outputs, trial)
-                        log = _log_chance(wiring, urns, after, last, row, latent, every, trial)
-                        is_inside = log > least
-                    if is_inside:
-                        latent[blank] = value
-                        break
-                    left, right = (angle, right) if angle < 0 else (left, angle)
-                    angle, row[blank] = left + (right - left) * rng.random(), was
-            else:
-                _add_effects(wiring, effects, blank, last, row, -1.0, outputs, outputs)
-                _own_chances(wiring, urns, blank, row, outputs, blanks.odds[slot:], chances)
-                largest = -np.inf
-                for level in range(high - low):
-                    row[blank], logs[level] = level, -np.inf
-                    if chances[level] and not _is_ruled_out(rules, ruled, levels, row):
-                        _add_effects(wiring, effects, blank, last, row, 1.0, outputs, trial)
-                        log = _log_chance(wiring, urns, after, last, row, latent, every, trial)
-                        logs[level], largest = log, max(log, largest)
-                for level in range(high - low):
-                    chances[level] *= math.exp(logs[level] - largest)
-                row[blank] = _chosen(chances[: high - low], rng.random(), sums[slot:])
-            _add_effects(wiring, effects, blank, last, row, 1.0, outputs, outputs)
-        if is_counted and gaps:
+            if slots[blank] >= 0:
+                _move_singly(wiring, urns, blanks, model, case, blank, scratch, rng)
+        if is_counted:
             count(urns, levels, row, first, last, weight, square)
 
 
-@compiled
+@compiled_sums
 def draw_trailing(
     wiring: Wiring,
     urns: Urns,
     blanks: Blanks,
-    effects: np.ndarray,
+    model: Model,
     cases: np.ndarray,
+    scratch: np.ndarray,
     rng: np.random.Generator,
 ) -> None:
     """The blanks after each case's reach. They join the urns, which must then be refilled."""
-    levels, outputs, chances = (
-        wiring.levels,
-        np.zeros(wiring.outputs[-1]),
-        np.zeros(wiring.levels[-1]),
-    )
+    outputs, chances = scratch[0], scratch[1]
     for case in cases:
-        row, span = blanks.codes[case], (blanks.reach[case] + 1, len(levels) - 2)
-        drawn = row, blanks.latent[case], outputs, chances, blanks.chances, rng
-        _draw_forward(wiring, urns, blanks, effects, case, span, *drawn)
-        if len(urns.keys) > 1:
-            count(urns, levels, row, span[0], span[1], blanks.mass[case, 0], blanks.mass[case, 1])
+        row, first, last = blanks.codes[case], blanks.reach[case] + 1, len(wiring.is_numeric) - 1
+        if first <= last:
+            own = row, blanks.latent[case], blanks.slots[case]
+            _predict(wiring, model, first, row, outputs)
+            _draw_forward(
+                wiring, urns, model, (first, last), own, outputs, chances, blanks.chances, rng
+            )
+            if len(urns.keys) > 1:
+                count(
+                    urns,
+                    wiring.levels,
+                    row,
+                    first,
+                    last,
+                    blanks.mass[case, 0],
+                    blanks.mass[case, 1],
+                )

@@ -57,7 +57,7 @@ def _gains(
     design -= np.average(design, axis=0, weights=mass)
     lines, total = design[:, ~is_bend].astype(np.float32), mass.sum()
     design *= np.sqrt(mass)[:, None]
-    inverse = np.linalg.inv(design.T @ design + np.eye(len(owner)))
+    inverse = np.linalg.inv((products := design.T @ design) + np.eye(len(owner)))
     gains, cutpoints = np.zeros((len(names), len(names))), {}
     for at in numeric:
         # Its regression on the other variables' columns, from the one inverse.
@@ -73,11 +73,11 @@ def _gains(
             wald = slopes[some] @ np.linalg.solve(spread, slopes[some]) / variance
             free = some.sum() - np.trace(spread)
             gains[other, at] = max(wald - GAIN_A_TERM * free, 0) / 2
-            score = np.flatnonzero(owner == other)[:2]
-            line = design[:, score[0]]
-            partial = (line @ (design @ (slopes * (owner == other)))) ** 2 / (line @ line) / variance
-            skew = 1 - (line @ design[:, score[1]]) ** 2 / (line @ line) / (design[:, score[1]] @ design[:, score[1]])
-            gains[other, at] += SKEW_WEIGHT * partial * skew / 2
+            # A skewed variable goes first, where a line in its values and one in its log both fit.
+            score, value = np.flatnonzero(owner == other)[:2]
+            straight = (products[score] @ (slopes * (owner == other))) ** 2 / products[score, score]
+            bow = 1 - products[score, value] ** 2 / products[score, score] / products[value, value]
+            gains[other, at] += SKEW_WEIGHT * bow * straight / variance / 2
         # A sandwich, so that a variance that changes does not pass for a product.
         weighted, places = (np.sqrt(mass) * residuals).astype(np.float32)[:, None], owner[~is_bend]
         scatter = (lines**2 * (residuals**2).astype(np.float32)[:, None]).T @ lines**2
@@ -100,6 +100,8 @@ def _scale(
     shares = np.diff(ndtr([-np.inf, *knots[1:-1], np.inf]))
     blends = np.array([1 - BLENDS, BLENDS])
     squares = np.einsum("ab,ac,cb->b", blends, residuals.T @ residuals + np.eye(2), blends)
-    blend = blends[:, np.argmax(np.log(1 + np.outer(BLENDS, slopes - 1)) @ shares - np.log(squares) / 2)]
+    blend = blends[
+        :, np.argmax(np.log(1 + np.outer(BLENDS, slopes - 1)) @ shares - np.log(squares) / 2)
+    ]
     blend = blend if free > 0 else blends[:, 0]
     return blend, blend @ [cutpoints, (curve.values[1:] + curve.values[:-1]) / 2]

@@ -1,7 +1,7 @@
 """Chains of data augmentation for a table's cases, run until they pass the gate."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from ....core.isolation import one_blas_thread
 from ....core.progress import report
 from ....core.threads import in_threads
 from ...ask.departures import Departure
-from ...data.cases import MISSING, Cases
+from ...data.cases import CODE, MISSING, Cases
 from ...data.limits import MOST_COMPLETED_CELLS, MOST_SWEEP_WORK, require_room
 from ...data.weights import as_sample, scaled_weights
 from .chain import Chain
@@ -86,7 +86,7 @@ class Augmentation:
             found.append((np.full(size, at), margins, values, recorded))
         return [np.concatenate(one) for one in zip(*found, strict=True)]
 
-    def _margins(self, chain: Chain, rng: np.random.Generator) -> np.ndarray:
+    def margins(self, chain: Chain, rng: np.random.Generator) -> np.ndarray:
         """A posterior draw of each incomplete variable's shares, or of its mean.
 
         It is the Bayesian bootstrap of the completed cases.
@@ -95,39 +95,6 @@ class Augmentation:
         filled = np.bincount(starts + self.filled(chain), chain.blanks.mass[rows, 0], len(owner))
         counts = rng.standard_gamma(recorded + filled)
         return np.bincount(margin, values * counts / (np.bincount(owner, counts)[owner] + TINY))
-
-    def run(
-        self,
-        shape: tuple[int, int, int],
-        seed: Sequence[int],
-        cores: int,
-        keep: Callable[[Chain, int, int, np.random.Generator], None],
-        sums: np.ndarray | None = None,
-    ) -> np.ndarray:
-        """The margins (chain, draw, margin) of so many chains and draws, with this thinning.
-
-        ``keep`` sees each chain at each draw, and its ``sums`` (chain, ...) gather the chances.
-        """
-        (chains, draws, thin), start = shape, self.start(cores).chain
-        margins = np.empty((chains, draws, self._levels[1][-1] + 1))
-
-        def advance(at: int) -> None:
-            chain, rng = start.branched(), np.random.default_rng([*seed, thin, at])
-            if sums is not None:
-                chain.blanks = chain.blanks._replace(chances=sums[at])
-            for _ in range(thin * max(WARM_UP, draws // 10)):
-                report("warming up")
-                chain.sweep(rng, is_kept=False, is_tuning=True)
-            for draw in range(draws):
-                for sweep in range(thin):
-                    report(f"chain {at + 1} of {chains}, draw {draw + 1:,} of {draws:,}")
-                    chain.sweep(rng, is_kept=sweep == thin - 1)
-                margins[at, draw] = self._margins(chain, rng)
-                keep(chain, at, draw, rng)
-
-        with one_blas_thread():
-            in_threads(advance, range(chains), cores)
-        return margins
 
     def departed(
         self,
@@ -199,3 +166,62 @@ class Augmentation:
         mass = chain.blanks.mass[first, 0] + 1e-300
         slopes = slopes[:, first] / mass * (self.cases.column(name) > MISSING)
         return np.einsum("cp,cpk->pk", slopes, design.T @ moved)
+
+
+class Chains:
+    """Some chains, which run on at twice the thinning each time that they fail the gate.
+
+    Attributes
+    ----------
+    margins : ndarray (chain, draw, margin)
+    kept : ndarray (chain, draw // spacing, blank)
+        The blanks' levels at every so many draws, in a copy that ``depart`` makes of the chain.
+        It is told the copy's number, counted from the last.
+    sums : ndarray (chain, ...)
+        Those of the categorical blanks' chances, at ``summed`` draws in all.
+    """
+
+    def __init__(
+        self,
+        sampler: Augmentation,
+        shape: tuple[int, int],
+        seed: int,
+        cores: int,
+        spacing: int = 1,
+        depart: Callable[[Chain, int, np.random.Generator], Chain] | None = None,
+    ) -> None:
+        self._sampler, self._cores, self._spacing, self._depart = sampler, cores, spacing, depart
+        cases, start = sampler.cases, sampler.start(cores).chain
+        self._chains = [start.branched() for _ in range(shape[0])]
+        self._rngs = np.random.default_rng(seed).spawn(shape[0])
+        self.margins = np.empty((*shape, len(sampler.margins(start, self._rngs[0]))))
+        self.kept = np.empty((shape[0], shape[1] // spacing, len(sampler.filled(start))), CODE)
+        widths = np.where(np.isin(cases.variables, [*cases.scales]), 0, cases.shape) * (not depart)
+        self.sums = np.zeros((shape[0], int(cases.counts @ (cases.codes == MISSING) @ widths)))
+        self.thin = self.summed = 0
+        for chain, sums in zip(self._chains, self.sums, strict=True):
+            chain.blanks = chain.blanks._replace(chances=sums)
+
+    def lengthen(self) -> None:
+        """The draws are an even number of ``spacing``, and every second one stays."""
+        first, self.thin = bool(self.thin) * self.margins.shape[1] // 2, max(2 * self.thin, 1)
+        for array in (self.margins, self.kept) if first else ():
+            array[:, : array.shape[1] // 2] = array[:, 1::2]
+        with one_blas_thread():
+            in_threads(partial(self._advance, first), range(len(self._chains)), self._cores)
+        self.summed += self.margins[:, first:, 0].size
+
+    def _advance(self, first: int, at: int) -> None:
+        chain, rng, draws = self._chains[at], self._rngs[at], self.margins.shape[1]
+        for _ in range(0 if first else max(WARM_UP, draws // 10)):
+            report("warming up")
+            chain.sweep(rng, is_kept=False, is_tuning=True)
+        for draw in range(first, draws):
+            report(f"chain {at + 1} of {len(self._chains)}, draw {draw + 1:,} of {draws:,}")
+            for sweep in range(1, self.thin + 1):  # a chain that failed may need tuning again
+                chain.sweep(rng, sweep == self.thin, is_tuning=first > 0 and draw < first + WARM_UP)
+            self.margins[at, draw] = self._sampler.margins(chain, rng)
+            if (draw + 1) % self._spacing == 0:
+                number = (draws - 1 - draw) // self._spacing * len(self._chains) + at
+                own = self._depart(chain, number, rng) if self._depart else chain
+                self.kept[at, draw // self._spacing] = self._sampler.filled(own)

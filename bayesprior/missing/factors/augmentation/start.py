@@ -26,6 +26,7 @@ from ...data.limits import MOST_STEPS
 from ...data.weights import case_weight, scaled_weights
 from ..bases import curve_of
 from ..regression import Regression
+from ..tuning import MOST_BENDS
 from .chain import Chain
 from .submodel import Submodel, Fitted
 from .likelihood import Wiring
@@ -55,8 +56,13 @@ def learnt_start(cases: Cases, cores: int) -> Start:
     """Only complete patterns stay merged. The others have a case for each of theirs."""
     rng, cases = np.random.default_rng(0), nested(cases)
     names = [*cases.always_observed, *cases.blank_order]
-    pattern = np.arange(len(cases.codes)).repeat(np.where(cases.is_complete, 1, cases.counts).astype(int))
-    codes, is_some = _first_codes(cases, pattern, rng), rng.random(len(pattern)) < MOST_LEARNT_FROM / len(pattern)
+    pattern = np.arange(len(cases.codes)).repeat(
+        np.where(cases.is_complete, 1, cases.counts).astype(int)
+    )
+    codes, is_some = (
+        _first_codes(cases, pattern, rng),
+        rng.random(len(pattern)) < MOST_LEARNT_FROM / len(pattern),
+    )
     cores = cores if is_some.sum() * len(names) > THREADED_ENTRIES else 1
     report("learning the regressions")
     model = _wiring(cases, names, {}), _first_fits(cases, names, len(cases.always_observed))
@@ -67,10 +73,14 @@ def learnt_start(cases: Cases, cores: int) -> Start:
     if cases.scales:
         codes[np.ix_(rows, [*map(cases.axis, names)])] = chain.blanks.codes
         better, cutpoints = best_layout(cases, names, chain.blanks.codes, chain.blanks.mass[:, 0])
-        kept = [one for one in chain.submodels if one.regression.names == (*better[: one.variable + 1],)]
+        kept = [
+            one for one in chain.submodels if one.regression.names == (*better[: one.variable + 1],)
+        ]
         first = min(map(better.index, cases.incomplete)) + len(kept)
         names, submodels = better, kept + _first_fits(cases, better, first)
-        chain, rows = _chain(cases, names, pattern, codes, rows, _wiring(cases, names, cutpoints), submodels)
+        chain, rows = _chain(
+            cases, names, pattern, codes, rows, _wiring(cases, names, cutpoints), submodels
+        )
     for order, sweeps in LEARNING_ROUNDS:
         report("learning the regressions")
         for _ in range(sweeps):
@@ -101,7 +111,9 @@ def _relearnt(chain: Chain, cases: Cases, order: int | None, cores: int) -> Chai
         if order is None:
             return found.submodel
         (weights, squares), is_known = blanks.mass.T, (blanks.slots[:, : at + 1] < 0).all(axis=1)
-        return found.relearnt(order, (is_known * weights / case_weight(weights, squares))[: chain.used[at]])
+        return found.relearnt(
+            order, (is_known * weights / case_weight(weights, squares))[: chain.used[at]]
+        )
 
     chain.refit(learnt, order is not None, cores)
     for at, new in found_cutpoints.items():  # each latent value keeps its place in its band
@@ -125,18 +137,17 @@ def nested(cases: Cases) -> Cases:
 
 
 def _wiring(cases: Cases, names: Sequence[str], cutpoints: Mapping[str, np.ndarray]) -> Wiring:
-    levels, nothing = np.cumsum([0, *cases.sizes(names)]), np.empty(0)
+    levels, curves = np.cumsum([0, *cases.sizes(names)]), [curve_of(cases, name) for name in names]
+    widths, features = np.diff(levels), np.zeros((levels[-1], 2 + MOST_BENDS))
     scores, lower, upper = np.zeros((3, levels[-1]))
-    for name, start, stop in zip(names, levels, levels[1:], strict=False):
-        if curve := curve_of(cases, name):
-            edges = np.array([-_ENDLESS, *cutpoints.get(name, cases.scales[name].cutpoints), _ENDLESS])
-            scores[start:stop], lower[start:stop], upper[start:stop] = (
-                curve.scores,
-                edges[:-1],
-                edges[1:],
-            )
-    is_numeric = np.array([name in cases.scales for name in names])
-    return Wiring(levels, nothing, nothing, is_numeric, scores, lower, upper, nothing, nothing)
+    for at, (name, curve) in enumerate(zip(names, curves, strict=True)):
+        if curve:
+            own, columns = slice(*levels[at : at + 2]), np.column_stack(curve[1:])
+            edges = [-_ENDLESS, *cutpoints.get(name, cases.scales[name].cutpoints), _ENDLESS]
+            scores[own], lower[own], upper[own] = curve.scores, edges[:-1], edges[1:]
+            widths[at], features[own, : columns.shape[1]] = columns.shape[1], columns
+    is_numeric = np.array([*map(bool, curves)])
+    return Wiring(levels, np.cumsum([0, *widths]), is_numeric, features, scores, lower, upper)
 
 
 def _recorded_shares(cases: Cases, name: str) -> np.ndarray:
@@ -198,8 +209,12 @@ def _chain(
             rules[at, wiring.levels[names.index(name)] + np.array(levels, dtype=int)] = True
     copies = np.where(cases.is_complete, 1, cases.counts)
     mass = np.column_stack([(one / copies)[pattern] for one in scaled_weights(cases)])
-    blanks = Blanks(codes, latent, slots, reach[pattern], mass, np.empty(0), np.empty(0), rules, ruled)
-    return Chain(wiring, submodels, blanks, _stabilised(cases, names, pattern, mass)[submodels[0].variable :]), rows
+    blanks = Blanks(
+        codes, latent, slots, reach[pattern], mass, np.empty(0), np.empty(0), rules, ruled
+    )
+    return Chain(
+        wiring, submodels, blanks, _stabilised(cases, names, pattern, mass)[submodels[0].variable :]
+    ), rows
 
 
 def _obey_rules(

@@ -1,6 +1,8 @@
 """One variable's regression on completed cases: its mode, its curvature, and its learnt prior."""
 
+import operator
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,16 +19,31 @@ from ..learning import (
     room_for_interactions,
     with_learnt_terms,
 )
-from ..regression import Regression, softmax
-from ..tuning import FEW_LEVELS, MOST_COEFFICIENTS_WITH_INTERACTIONS, NUMERIC_UNITS
+from ..regression import Regression, Term, softmax
+from ..tuning import (
+    CURVE_PRICE,
+    FEW_LEVELS,
+    NUMERIC_UNITS,
+    TYPICAL_SPREAD_VARIANCE,
+    WIDE_VARIANCE,
+)
 from .hamiltonian import Expansion, log_posterior
 from .likelihood import Wiring
-from .thresholds import LOG_SD_RANGE, MIXED_CASES, MOST_NEWTON_STEPS, MOST_SCREENED_PAIRS, NEWTON_GAIN
+from .thresholds import (
+    FADED_FREEDOM,
+    HEAPED,
+    LOG_SD_RANGE,
+    MOST_WHOLE,
+    MIXED_CASES,
+    MOST_NEWTON_STEPS,
+    MOST_SCREENED_PAIRS,
+    NEWTON_GAIN,
+)
 from .transformation import learnt_cutpoints
 
 
 class CompletedData(NamedTuple):
-    """The arrays of ``log_likelihood``. Only the first cases have ``weights``, and count."""
+    """The arrays of ``add_cases``. Only the first cases have ``weights``, and count."""
 
     wiring: Wiring
     codes: np.ndarray
@@ -38,26 +55,31 @@ class Submodel(NamedTuple):
     """A regression and its mode. Its information has one block, or else one for each contrast.
 
     ``contrasts`` are turned so that those blocks leave out little. ``roots`` are the lower
-    triangular ones of the blocks' covariances.
+    triangular ones of the blocks' covariances. ``dormant`` terms have no variance at present.
     """
 
     regression: Regression
     contrasts: np.ndarray
     mode: np.ndarray
     blocks: int
+    dormant: tuple[Term, ...]
     roots: Any = None
 
     @classmethod
     def start(cls, regression: Regression, shares: np.ndarray) -> Self:
         """With no slopes, from the variable's recorded shares."""
+        dormant = tuple(term for term in regression.terms if term.is_optional)
+        regression = replace(
+            regression, terms=tuple(x for x in regression.terms if not x.is_optional)
+        )
         contrasts, mode = regression.contrasts.copy(), np.zeros(regression.precisions.shape)
         if not regression.is_numeric:
             spread = np.diag(shares) - np.outer(shares, shares)
             alike = contrasts[int(regression.ranks is not None) :]  # which have one prior
             alike[:] = np.linalg.eigh(alike @ spread @ alike.T)[1].T @ alike
             mode[:, 0] = contrasts @ np.log(shares)
-        is_small = mode.size <= MOST_COEFFICIENTS_WITH_INTERACTIONS
-        return cls(regression, contrasts, mode, 1 if is_small else len(mode))
+        is_small = mode.size <= MOST_WHOLE and (not regression.is_numeric or shares.max() > HEAPED)
+        return cls(regression, contrasts, mode, 1 if is_small else len(mode), dormant)
 
     @property
     def variable(self) -> int:
@@ -67,38 +89,49 @@ class Submodel(NamedTuple):
     def outputs(self) -> int:
         return self.contrasts.shape[1] + self.contrasts.shape[1] % 2
 
-    def layout(self) -> tuple[Expansion, list[list[int]], int]:
-        """Its expansion, its rows of ``Wiring.interactions``, and its cells."""
+    def layout(self, starts: np.ndarray) -> tuple[Expansion, list[list[int]], int]:
+        """Its expansion, its rows of ``Wiring.interactions`` and its cells, given the columns."""
         regression, terms, bases, interactions = self.regression, [], [np.empty(0)], []
-        starts = np.cumsum([0, *regression.shape[:-1]]).tolist()
-        cells, column, used = starts[-1] + 1, 0, 0
+        slopes, cells, column, used = list[tuple[int, int]](), starts[self.variable] + 1, 0, 0
         for term, width in zip(regression.terms, regression.widths.tolist(), strict=True):
-            first = starts[term.axes[0]] if term.axes else starts[-1]
+            first, basis = starts[term.axes[0] if term.axes else self.variable], term.basis
             if len(term.axes) > 1:
                 first, cells, row = cells, cells + width, []
                 for at, axis in enumerate(term.axes):
                     is_numeric = regression.scores[axis] is not None
                     row += [axis, 0 if is_numeric else regression.size(term.axes[at + 1 :])]
                 interactions.append([self.variable, first, *row, -1, 0][:8])
-            if term.basis is None:
+            elif term.feature is not None:
+                slopes += [(term.axes[0], term.feature + at) for at in range(width)]
+                first, basis = first + term.feature, None
+            if basis is None:
                 terms.append((first, width, column, width, -1))
             else:
-                terms.append((first, len(term.basis), column, width, used))
-                bases.append(term.basis.ravel())
-                used += term.basis.size
+                terms.append((first, len(basis), column, width, used))
+                bases.append(basis.ravel())
+                used += basis.size
             column += width
         contrasts = np.zeros((len(self.contrasts), self.outputs))
         contrasts[:, : self.contrasts.shape[1]] = self.contrasts
-        arrays = np.array(terms), np.concatenate(bases), contrasts, regression.precisions.copy("C")
+        lines = np.array(slopes, dtype=int).reshape(-1, 2).T.copy()
+        arrays = (
+            np.array(terms),
+            np.concatenate(bases),
+            lines,
+            contrasts,
+            regression.precisions.copy("C"),
+        )
         return Expansion(self.variable, *arrays), interactions, cells
 
-    def fitted(self, data: CompletedData, effects: np.ndarray, is_final: bool = True) -> "Fitted":
+    def fitted(
+        self, expansion: Expansion, data: CompletedData, effects: np.ndarray, is_final: bool
+    ) -> "Fitted":
         """At the mode, by Newton's steps, with its ``effects`` left in that array.
 
         The curvature is found anew where the steps falter, and at the end if it ``is_final``.
         """
-        expansion, mode = self.layout()[0], self.mode
-        found = Fitted(self, data, kept := np.empty((2, len(data.weights), self.outputs)))
+        mode = self.mode
+        found = Fitted(self, data, kept := np.empty((2, self.outputs, len(data.weights))))
         pull = np.zeros(mode.shape)
 
         def density(at: np.ndarray) -> tuple[float, np.ndarray]:
@@ -117,6 +150,12 @@ class Submodel(NamedTuple):
             step, promise = (whitened @ roots.mT).reshape(mode.shape), (whitened**2).sum() / 2
             if promise < NEWTON_GAIN * np.sqrt(mode.size):
                 break
+            if not is_final and promise < mode.size:  # within the posterior, where it is quadratic
+                mode = mode + step
+                log_posterior(
+                    data.wiring, expansion, mode, effects, *data[1:3], data.weights[:0], kept
+                )
+                break
             length, before = 1.0, value
             while not (new := density(mode + length * step))[0] > before + length * promise / 4:
                 if (length := length / 3) < 1e-4:
@@ -125,7 +164,7 @@ class Submodel(NamedTuple):
             if length == 1 and 0.5 < (value - before) / promise < 1.4:  # as a quadratic would gain
                 if not is_final:
                     break
-            elif promise > np.sqrt(mode.size):
+            elif promise > mode.size:
                 roots = found.roots()
         found.submodel = self._replace(mode=mode, roots=found.roots() if is_final else roots)
         return found
@@ -137,7 +176,7 @@ class Fitted:
     def __init__(self, submodel: Submodel, data: CompletedData, kept: np.ndarray) -> None:
         self.submodel, self.weights = submodel, data.weights
         self.codes = data.codes[: len(data.weights), : submodel.variable + 1]
-        self.outputs, self.slopes = kept[..., : submodel.contrasts.shape[1]].transpose(0, 2, 1)
+        self.outputs, self.slopes = kept[:, : submodel.contrasts.shape[1]]
         self.information: Any = None
 
     def _curvatures(self, pairs: list[tuple[int, int]], some: slice) -> np.ndarray:
@@ -163,10 +202,17 @@ class Fitted:
         pairs = [(a, b) for a in range(contrasts) for b in range(a * (blocks > 1), a + 1)]
         products = np.zeros((len(pairs), width, width))
         for some in chunks(len(self.codes), max(width, len(pairs))):
-            design = self.design(self.codes[some])
-            left = left_factor(width, len(regression.terms))(design)
-            for total, weights in zip(products, self._curvatures(pairs, some), strict=True):
-                total += left @ (design * weights).T
+            design, curvatures = self.design(self.codes[some]), self._curvatures(pairs, some)
+            left = left_factor(width, len(regression.terms))
+            if blocks > 1 and not regression.is_numeric:  # one product serves all the contrasts
+                design *= np.sqrt(whole := curvatures.sum(axis=0).clip(0))
+                products += np.multiply.outer(
+                    curvatures.sum(axis=1) / (whole.sum() + TINY), left(design) @ design.T
+                )
+                continue
+            for total, weights, (a, b) in zip(products, curvatures, pairs, strict=True):
+                other = design * (np.sqrt(weights.clip(0)) if a == b else weights)
+                total += left(other if a == b else design) @ other.T  # half the work, if symmetric
         self.information = products
         if blocks == 1:
             whole = np.empty((contrasts, width, contrasts, width))
@@ -206,11 +252,44 @@ class Fitted:
             counts = np.zeros((rows.shape[-1], len(first)))
             np.add.at(counts, (self.codes[:, -1], row), recorded)
             found = replace(found, strength=learnt_strength(counts, shares[:, first]))
-        mode = np.pad(own.mode, [(0, 0), (0, found.widths.sum() - own.mode.shape[1])])
-        found = replace(found, codes=own.regression.codes)
-        if mode.shape != own.mode.shape:
-            return own._replace(regression=found, mode=mode, roots=None)
-        return own._replace(regression=found, roots=_roots(self.information, found.precisions))
+        columns, sizes = np.split(own.mode, rows.widths.cumsum()[:-1], axis=1), found.widths
+        diagonal = self.information.diagonal(axis1=1, axis2=2).reshape(own.mode.shape)
+        freedom = (diagonal / found.precisions[:, : own.mode.shape[1]]).sum(axis=0)
+        freedom = np.add.reduceat(freedom, rows.widths.cumsum() - rows.widths).tolist()
+        terms, modes, dormant = [], [], []
+        for term, size, mode, free in zip_longest(found.terms, sizes, columns, freedom):
+            if free is None or free > FADED_FREEDOM or not term.is_optional:
+                terms.append(term)
+                modes.append(np.zeros((len(own.mode), size)) if mode is None else mode)
+            elif term.basis is not None:
+                dormant.append(term)
+        for term in own.dormant:
+            if woken := self._woken(term, residuals):
+                terms.append(woken)
+                modes.append(np.zeros((len(own.mode), term.basis.shape[1])))
+            else:
+                dormant.append(term)
+        found = replace(found, codes=own.regression.codes, terms=tuple(terms))
+        is_same = len(terms) == len(rows.terms) and all(map(operator.is_, modes, columns))
+        roots = _roots(self.information, found.precisions) if is_same else None
+        return own._replace(
+            regression=found, mode=np.hstack(modes), dormant=tuple(dormant), roots=roots
+        )
+
+    def _woken(self, term: Term, residuals: Residuals) -> Term | None:
+        """A bow or bends, with the variance that the residuals show for them, if they show any."""
+        basis, level = term.basis, self.codes[:, term.axes[0]].astype(np.intp)
+        slopes, curvatures = (
+            np.array([np.bincount(level, x, len(basis)) for x in one]) for one in residuals[:2]
+        )
+        scores, information = slopes @ basis, curvatures @ basis**2
+        weights = 1 / (information + 1 / WIDE_VARIANCE)
+        excess = (weights * (scores**2 - CURVE_PRICE * information)).sum()
+        variance = min(excess / ((weights * information**2).sum() + TINY), WIDE_VARIANCE)
+        if variance <= 0:
+            return None
+        spread = TYPICAL_SPREAD_VARIANCE if self.submodel.regression.is_numeric else variance
+        return term._replace(variances=np.array([variance, spread]))
 
     def design(self, codes: np.ndarray) -> np.ndarray:
         """With axes (column, case)."""

@@ -15,7 +15,10 @@ MOST_SHRINKS = 40
 
 # Hamiltonian steps.
 
-TURN = (0.45 * np.pi, 0.7 * np.pi)
+BLOCK = 120
+"""Cases at a time, whose terms then stay in the processor's nearest caches."""
+
+TURN = (0.45 * np.pi, 0.62 * np.pi)
 """Of a Gaussian's orbit. Past a quarter, a draw overshoots, which offsets the pull of the blanks."""
 
 MOST_LEAPS, ACCEPTANCE = 16, 0.8
@@ -26,8 +29,8 @@ MOST_LEAPS, ACCEPTANCE = 16, 0.8
 WARM_UP = 12
 """Sweeps at least. A chain starts from EM's estimate, so they need only tune it and spread it out."""
 
-THINNINGS = (1, 2, 6, 18, 54)
-"""Each attempt starts anew, so they grow fast enough that the earlier ones cost little."""
+THINNINGS = (1, 2, 4, 8, 16, 32, 64)
+"""They double, so that each attempt keeps half of the draws before it."""
 
 FULL_RUN_WORK, LEAST_SHARE, FEWEST_DRAWS = 2_500_000, 0.1, 50
 """A dearer sweep than 2.5 ms gets a share of the draws that were asked for, and the gate decides if
@@ -53,6 +56,7 @@ FIRST_SWEEPS, LEARNING_ROUNDS = 4, ((0, 1), (2, 3), (3, 3), (0, 3))
 that it screens, and the sweeps that go before it."""
 
 SKEW_WEIGHT = 0.5
+"""The chance that a relation is a line in a skewed variable's values. Blanks in its tail hide that."""
 
 BLENDS = np.linspace(0, 0.98, 50)
 """The weights of the values, against the normal scores, that are tried for a variable's scale."""
@@ -63,16 +67,23 @@ GAIN_A_TERM, LEAST_ORDER_GAIN = 2.0, 3.0
 MOST_LEARNT_FROM = 30_000
 """Cases. More would only add terms too weak to matter, and make every sweep dearer."""
 
-LATENT_GRID, MIXED_CASES = np.linspace(-12, 12, 49), 400
+LATENT_GRID, MIXED_CASES = np.linspace(-12, 12, 41), 200
 """The latent values at which a regression's shares are found, whose normal scores are nearly linear
 in them, and the cases whose Gaussians are mixed."""
 
-BOWS = np.outer([-1, 1], 1 - np.geomspace(0.99, 1e-3, 40)).ravel()
+BOWS = np.outer([-1, 1], 1 - np.geomspace(0.99, 1e-3, 25)).ravel()
 """How near an end of the values the shifted logarithm's pole lies: at 1 it is there."""
 
 CHANCE_MISFIT, MOST_SCALE_GAP = 1.0, 1.5
 """Anderson and Darling's statistic seldom passes the first on the true scale. It would miss one wild
 value, so no cutpoint strays further than the second from where the data put it."""
+
+MOST_WHOLE, HEAPED = 300, 0.35
+"""The information has a block for each contrast, unless the coefficients are so few. Those of a mean
+and an sd are apart anyway, unless one value holds this share of the cases."""
+
+FADED_FREEDOM = 0.03
+"""A bend or interaction with fewer degrees of freedom is left out until the residuals call for it."""
 
 MOST_SCREENED_PAIRS = 40
 """Of more, only those whose residuals are largest get the full test."""

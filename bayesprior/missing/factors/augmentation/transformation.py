@@ -34,7 +34,9 @@ def learnt_cutpoints(
     # Weighted so that the misfit is Anderson and Darling's statistic.
     slopes = np.interp(wanted, LATENT_GRID, np.gradient(mixture, LATENT_GRID))
     spans = np.gradient(np.concatenate([[0], below, [1]]))[1:-1]
-    weights = counts.sum() * spans * slopes**2 * np.exp(-(scores**2)) / (2 * np.pi * below * (1 - below))
+    weights = (
+        counts.sum() * spans * slopes**2 * np.exp(-(scores**2)) / (2 * np.pi * below * (1 - below))
+    )
     edges = (values[1:] + values[:-1]) / 2
     edges = edges - np.average(edges[inner], weights=weights + TINY)
     bows = (BOWS / np.where(BOWS > 0, -edges[0], edges[-1]))[:, None]

@@ -31,7 +31,7 @@ from ...data.imputing import Completion
 from ...data.limits import require_room
 from ...factors.augmentation import thresholds
 from ...factors.augmentation.chain import Chain
-from ...factors.augmentation.sampler import Augmentation
+from ...factors.augmentation.sampler import Augmentation, Chains
 from ...factors.bases import curve_of
 from ...factors.regression import Regression
 from ...factors.sampling import SamplerRun, sample_until_converged
@@ -54,6 +54,7 @@ class AugmentedTable(TableEstimator):
         self._sampler = Augmentation(cases)
         self._settings, self._seed = Settings.parse(random_seed=0), 0
         self._runs: dict[int, Draws] = {}  # by thinning
+        self._chains: Chains | None = None
         self._latest: list[Self] = []
 
     @property
@@ -68,7 +69,7 @@ class AugmentedTable(TableEstimator):
                     return one
         found = copy(self)
         found._settings, found._seed, found._runs, found._latest = settings, seed, {}, []
-        self._latest[:] = [found]
+        found._chains, found._last, self._latest[:] = None, ("", None), [found]
         return found
 
     def _gated[T](self, attempt: Any, shape: tuple[int, int]) -> tuple[T, Convergence]:
@@ -81,28 +82,34 @@ class AugmentedTable(TableEstimator):
         for run in self._runs.values():
             return run.levels.shape[:2]
         share = np.clip(thresholds.FULL_RUN_WORK / self._sampler.work, thresholds.LEAST_SHARE, 1)
-        draws = max(round(share * self._settings.draws), thresholds.FEWEST_DRAWS)
+        draws = max(round(share * self._settings.draws / 2) * 2, thresholds.FEWEST_DRAWS)
         return self._settings.chains, draws
 
     def _run(self, thin: int) -> Draws:
-        if thin not in self._runs:
-            cases, sampler, shape = self.cases, self._sampler, self._shape
-            blanks = cases.counts @ (cases.codes == MISSING)
-            what, remedy = "The chains would hold {} values", "Lower draws= or chains=."
-            require_room(blanks.sum() * math.prod(shape), MOST_VALUES, what, remedy)
-            levels = np.empty((*shape, int(blanks.sum())), cases.codes.dtype)
-            widths = np.where(np.isin(cases.variables, [*cases.scales]), 0, cases.shape)
-            sums = np.zeros((shape[0], int(blanks @ widths)))
-
-            def keep(chain: Chain, at: int, draw: int, rng: Any) -> None:
-                levels[at, draw] = sampler.filled(chain)
-
-            chances, found = sums[0], np.zeros((*shape, 1))
-            if cases.incomplete:
-                found = sampler.run((*shape, thin), [self._seed], self._settings.cores, keep, sums)
-                chances = sampler.chances(sums.sum(axis=0) / math.prod(shape))
-            self._runs[thin] = Draws(levels, chances, found, diagnose(found))
+        """Earlier runs stay, so that no answer depends on what was asked before it."""
+        cases, shape, cores = self.cases, self._shape, self._settings.cores
+        if not cases.incomplete:
+            nothing = np.zeros((*shape, 0), cases.codes.dtype)
+            return Draws(nothing, np.empty(0), np.zeros((*shape, 1)), Convergence(1, math.inf))
+        blanks, what = (
+            (cases.counts @ (cases.codes == MISSING)).sum(),
+            "The chains would hold {} values",
+        )
+        require_room(blanks * math.prod(shape), MOST_VALUES, what, "Lower draws= or chains=.")
+        while thin not in self._runs:
+            chains, self._chains = (
+                self._chains or Chains(self._sampler, shape, self._seed, cores),
+                None,
+            )
+            chains.lengthen()  # and if that is interrupted, they start again
+            chances = self._sampler.chances(chains.sums.sum(axis=0) / chains.summed)
+            own = chains.kept.copy(), chances, chains.margins.copy(), diagnose(chains.margins)
+            self._runs.setdefault(chains.thin, Draws(*own))
+            self._chains = chains
         return self._runs[thin]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_chains": None, "_latest": []}
 
     def _first_thinning(self) -> int:
         """That at which every margin passes."""
@@ -190,27 +197,25 @@ class AugmentedTable(TableEstimator):
         cases, sampler, chains = self.cases, self._sampler, thresholds.COPYING_CHAINS
         if not cases.incomplete:
             return Copying(iter([Completion(np.arange(len(codes)), codes, counts)] * size))
-        each, seed = -(-size // chains), int(rng.integers(2**31))
+        each = 2 * -(-size // (2 * chains))
         spacing = max(thresholds.SPACING, -(-thresholds.FEWEST_DRAWS // each))
         pairs = list(zip(plan.departures, plan.values, strict=True))
 
-        def attempt(thin: int) -> SamplerRun[Any]:
-            kept: dict[int, np.ndarray] = {}
+        def depart(chain: Chain, at: int, own: np.random.Generator) -> Chain:
+            tilts = [(one, values[at % size]) for one, values in pairs if one.kind != "shift"]
+            return sampler.departed(chain, tilts, own)
 
-            def keep(chain: Chain, at: int, draw: int, own: np.random.Generator) -> None:
-                if (draw + 1) % spacing == 0 and (number := draw // spacing * chains + at) < size:
-                    tilts = [(one, x[number]) for one, x in pairs if one.kind != "shift"]
-                    kept[number] = sampler.filled(sampler.departed(chain, tilts, own))
+        shape, cores = (chains, each * spacing), self._settings.cores
+        run = Chains(sampler, shape, int(rng.integers(2**31)), cores, spacing, depart)
 
-            found = sampler.run((chains, each * spacing, thin), [seed], self._settings.cores, keep)
-            return SamplerRun((kept, found), found)
+        def attempt(thin: int) -> SamplerRun[None]:
+            run.lengthen()
+            return SamplerRun(None, run.margins)
 
-        (kept, found), diagnostics = self._gated(attempt, (chains, each * spacing))
-        filler = RowFiller(cases, codes, counts)
-        completions = (
-            filler(kept.pop(at), [(one, x[at]) for one, x in pairs]) for at in range(size)
-        )
-        return Copying(completions, diagnostics, partial(_labelled_margins, cases, found))
+        diagnostics, filler = self._gated(attempt, shape)[1], RowFiller(cases, codes, counts)
+        kept = run.kept[:, ::-1].swapaxes(0, 1).reshape(chains * each, -1)[:size]
+        completions = (filler(one, [(d, x[at]) for d, x in pairs]) for at, one in enumerate(kept))
+        return Copying(completions, diagnostics, partial(_labelled_margins, cases, run.margins))
 
     def of_complete_cases(self) -> "AugmentedTable":
         return AugmentedTable(self._complete_cases())
@@ -225,7 +230,7 @@ class AugmentedTable(TableEstimator):
 
     def to_saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         thin = self._first_thinning()
-        run = self._runs[thin]
+        run = self._run(thin)
         header = {"class": "table", "chains": [self._seed, thin]}
         return header, {"blanks": run.levels, "chances": run.chances, "margins": run.margins}
 
