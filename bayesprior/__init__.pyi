@@ -11,11 +11,13 @@ from .loading import load as load
 from .missing.answer.compare import compare_fits as compare_fits
 from .missing.answer.fit import Fit as Fit
 from .missing.answer.pooling import pool as pool
+from .missing.answer.pooling import pooled_test as pooled_test
 from .missing.answer.sensitivity import Sensitivity as Sensitivity
 from .missing.answer.tipping import TippingPoint as TippingPoint
 from .missing.ask.mechanisms import MAR as MAR
 from .missing.ask.mechanisms import MCAR as MCAR
 from .missing.ask.mechanisms import MNAR as MNAR
+from .missing.categorical.copies import Copies as Copies
 from .missing.categorical.indicators import MCARTest as MCARTest
 from .missing.model.incomplete import IncompleteModel as IncompleteModel
 from .missing.model.result import ModelFit as ModelFit
@@ -30,6 +32,7 @@ from .plots.bounds import plot_bounds as plot_bounds
 from .plots.conclusion import plot_conclusion as plot_conclusion
 from .plots.contamination import plot_contamination as plot_contamination
 from .plots.design import plot_design as plot_design
+from .plots.imputed import plot_imputed as plot_imputed
 from .plots.network import plot_network as plot_network
 from .plots.pattern_check import plot_pattern_check as plot_pattern_check
 from .plots.patterns import plot_patterns as plot_patterns

@@ -1,4 +1,4 @@
-"""Simulated cohorts of 1,000, in which five covariates of mixed type are missing at random."""
+"""Simulated studies: cohorts with five incomplete covariates of mixed type, and a poll of states."""
 
 import numpy as np
 import pandas as pd
@@ -63,3 +63,20 @@ def cohort(world, seed, size=1000):
         frame["y"] = frame["y"].mask(rng.random(size) < expit(effect - 1))
         frame["cluster"] = whole["cluster"] = cluster
     return frame, whole
+
+
+def states(seed, size=2000):
+    """A skewed poll of 50 states, their census by age, education and sex, and their true shares."""
+    rng, names = np.random.default_rng(seed), ["state", "age", "education", "sex"]
+    cells = pd.MultiIndex.from_product([range(50), range(4), range(4), range(2)], names=names)
+    census = cells.to_frame(index=False)
+    state, age, education = (census[name].to_numpy() for name in names[:3])
+    people = rng.lognormal(0, 0.6, 50)[state] * rng.uniform(0.5, 1.5, len(census))
+    shares = expit(-0.6 + rng.normal(0, 0.35, 50)[state] + 0.6 * education - 0.2 * age)
+    chances = people * np.exp(0.6 * education + 0.2 * age)
+    drawn = rng.choice(len(census), size, p=chances / chances.sum())
+    census["state"] = [f"S{code:02}" for code in state]
+    poll = census.iloc[drawn].reset_index(drop=True)
+    poll["y"] = pd.Series(rng.binomial(1, shares[drawn])).mask(rng.random(size) < 0.1)
+    truth = np.bincount(state, people * shares) / np.bincount(state, people)
+    return poll, census.assign(people=people), pd.Series(truth, census["state"].unique())

@@ -13,6 +13,7 @@ _COMMANDS = {
     "select": commands.select,
     "bounds": commands.bounds,
     "fit": commands.fit,
+    "impute": commands.impute,
     "tipping-point": commands.tipping_point,
 }
 

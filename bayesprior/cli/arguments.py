@@ -63,7 +63,7 @@ def _fraction(text: str) -> float:
 
 def argument_parser() -> argparse.ArgumentParser:
     parser = _OneLineParser(
-        prog="bayesprior", description="Choose a prior, or analyse an incomplete table."
+        prog="bayesprior", description="Choose a prior, or analyse or impute incomplete data."
     )
     parser.add_argument("--version", action="version", version=bp.__version__)
     commands = parser.add_subparsers(required=True, dest="command")
@@ -79,20 +79,25 @@ def argument_parser() -> argparse.ArgumentParser:
     bounds = commands.add_parser("bounds", help="bound shares in a file with missing answers")
     fit = commands.add_parser("fit", help="estimate shares or a contrast, with credible intervals")
     tipping = commands.add_parser("tipping-point", help="find the odds that flip a conclusion")
-    for command in (bounds, fit, tipping):
-        _add_data(command)
+    impute = commands.add_parser("impute", help="write completed copies of a file")
+    for command in (bounds, fit, tipping, impute):
+        _add_file(command)
+        (_add_imputing if command is impute else _add_data)(command)
     for command in (fit, tipping):
         _add_quantity(command, needs_level=command is tipping)
-    _add_fit(fit)
+    for command in (fit, impute):
+        _add_odds(command)
+    fit.add_argument("--ci-prob", type=float, default=0.95, metavar="P", help="default 0.95")
     _add_conclusion(tipping)
 
     for command in (select, bounds, fit, tipping):
-        command.add_argument("--seed", type=_whole_number, help="makes the result repeatable")
         command.add_argument(
             "--out",
             type=_output_path(".csv", ".nc"),
             help="write the table (.csv), or the whole result for bayesprior.load (.nc)",
         )
+    for command in (select, bounds, fit, tipping, impute):
+        command.add_argument("--seed", type=_whole_number, help="makes the result repeatable")
         command.add_argument(
             "--plot",
             type=_output_path(".png", ".pdf", ".svg"),
@@ -101,13 +106,10 @@ def argument_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_data(command: argparse.ArgumentParser) -> None:
+def _add_file(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("file", help="CSV, TSV, Parquet, Excel, Stata or SPSS, or a quoted glob")
-    add("--target", required=True, help="whose shares are wanted", **_COLUMNS)
-    add("--given", help="to split the cases by", **_COLUMNS)
-    add("--using", help="auxiliary, to inform the estimate", **_COLUMNS)
-    add("--count", metavar="COLUMN", help="frequencies")
+    add("--numeric", help="measurements or counts, and not categories", **_COLUMNS)
     add(
         "--missing",
         nargs="*",
@@ -115,6 +117,39 @@ def _add_data(command: argparse.ArgumentParser) -> None:
         metavar="LABEL",
         help="labels that mean no answer, besides blanks",
     )
+    add("--encoding", help="of a text file, such as cp1252 (default UTF-8)")
+    add(
+        "--header-rows",
+        type=_whole_number,
+        metavar="N",
+        help="how many rows the header takes; the first names the columns",
+    )
+
+
+def _add_imputing(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--out", required=True, type=_output_path(".csv", ".parquet"), help="all the copies")
+    add("--copies", type=_whole_number, default=20, metavar="N", help="default 20")
+    add("--exclude", help="to copy as they are, such as an id", **_COLUMNS)
+    add("--categorical", help="categories, although they are numbers", **_COLUMNS)
+    for flag in ("--survey-weights", "--strata", "--clusters"):
+        add(flag, metavar="COLUMN", help="of the design, which is then among the predictors")
+    add(
+        "--shift",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("COLUMN", "AMOUNT"),
+        help="added to a numeric column's imputed values; may be repeated",
+    )
+
+
+def _add_data(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--target", required=True, help="whose shares are wanted", **_COLUMNS)
+    add("--given", help="to split the cases by", **_COLUMNS)
+    add("--using", help="auxiliary, to inform the estimate", **_COLUMNS)
+    add("--count", metavar="COLUMN", help="frequencies")
     add(
         "--levels",
         nargs="+",
@@ -122,13 +157,6 @@ def _add_data(command: argparse.ArgumentParser) -> None:
         default=[],
         metavar=("COLUMN", "LEVEL"),
         help="declare a column's levels; may be repeated",
-    )
-    add("--encoding", help="of a text file, such as cp1252 (default UTF-8)")
-    add(
-        "--header-rows",
-        type=_whole_number,
-        metavar="N",
-        help="how many rows the header takes; the first names the columns",
     )
     add(
         "--prior", type=float, help="total Dirichlet pseudo-counts (by default the prior is learnt)"
@@ -146,6 +174,14 @@ def _add_data(command: argparse.ArgumentParser) -> None:
 
 def _add_quantity(command: argparse.ArgumentParser, needs_level: bool) -> None:
     add = command.add_argument_group("what to estimate").add_argument
+    add(
+        "--population",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="FILE",
+        help="a file of counts to post-stratify to; several are margins to rake to",
+    )
     add("--level", required=needs_level, help="of the target")
     add("--over", metavar="LEVEL", help="the lead of --level over this one")
     add("--between", nargs=3, metavar=("COLUMN", "FIRST", "SECOND"), help="a contrast of --level")
@@ -168,7 +204,7 @@ def _add_quantity(command: argparse.ArgumentParser, needs_level: bool) -> None:
     )
 
 
-def _add_fit(command: argparse.ArgumentParser) -> None:
+def _add_odds(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--odds",
         nargs=3,
@@ -177,15 +213,6 @@ def _add_fit(command: argparse.ArgumentParser) -> None:
         metavar=("COLUMN", "LEVEL", "ODDS"),
         help="a level's relative odds of going unanswered; may be repeated (default MAR)",
     )
-    command.add_argument(
-        "--population",
-        nargs="+",
-        action="extend",
-        default=[],
-        metavar="FILE",
-        help="a file of counts to post-stratify to; several are margins to rake to",
-    )
-    command.add_argument("--ci-prob", type=float, default=0.95, metavar="P", help="default 0.95")
 
 
 def _add_conclusion(command: argparse.ArgumentParser) -> None:

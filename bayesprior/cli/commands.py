@@ -18,6 +18,7 @@ import bayesprior as bp
 from ..core.display import Report, spreadsheet_text
 from ..core.saving import replacing
 from ..missing.ask.quantities import Shares
+from ..missing.ask.query import unused_name
 from ..missing.data.labels import loose_key
 from ..missing.data.read import as_source, read_margin
 from .overwriting import outputs_of, refusing_to_open
@@ -60,13 +61,7 @@ def bounds(options: argparse.Namespace) -> None:
 
 
 def fit(options: argparse.Namespace) -> None:
-    odds: dict[str, dict[str, float]] = {}
-    _once_each("--odds", ((f"{column} {level}", None) for column, level, _ in options.odds))
-    for column, level, number in options.odds:
-        try:
-            odds.setdefault(column, {})[level] = float(number)
-        except ValueError:
-            raise ValueError(f"--odds ends in a number; got {number!r}.") from None
+    odds = _odds(options)
     if (options.level is None) != (options.over is None and options.between is None):
         raise ValueError("--level goes with --over, for a lead, or --between, for a contrast.")
     if options.over and options.between:
@@ -75,15 +70,11 @@ def fit(options: argparse.Namespace) -> None:
         raise ValueError(
             "--adjust and --measure apply to a contrast; name its groups by --between."
         )
-    columns = [*options.given, *options.target, *options.using, *_quantity_columns(options), *odds]
-    margins = _margins(options, columns)
-    margin_columns = [name for one in margins for name in one.index.names if name not in columns]
-    with _about_population(margin_columns):
-        table = _read_table(options, [*columns, *margin_columns])
+    table, population = _with_population(options, [*_quantity_columns(options), *odds])
     result = table.fit(bp.MNAR(odds=odds) if odds else bp.MAR(), random_seed=options.seed)
-    if margins:
+    if population:
         with _about_population():
-            result = result.poststratify({tuple(margin.index.names): margin for margin in margins})
+            result = result.poststratify(population)
 
     target, given = options.target, _given(options)
     shared = {"given": given, "among": options.among, "ci_prob": options.ci_prob}
@@ -94,6 +85,10 @@ def fit(options: argparse.Namespace) -> None:
         )
     elif options.over:
         found = result.lead_summary(target, options.level, options.over, **shared)
+    elif set(target) <= set(options.numeric):
+        if options.plot:
+            raise ValueError("--plot draws shares, and the target is numeric.")
+        found = result.mean_summary(target, **shared)
     else:
         found = result.summary(target, **shared)
     notes = [
@@ -103,7 +98,8 @@ def fit(options: argparse.Namespace) -> None:
         table.cases.missing_note(),
     ]
     title = f"{result._title()}; {table.cases.total:,} cases"
-    if options.where or options.among:  # which the rows' labels need not say
+    if (options.where or options.among) and not set(target) & set(options.numeric):
+        # The rows' labels need not say so.
         notes.insert(0, f"Based on the {Shares(table._query(target, given, options.among)).label}.")
     print(Report(title, found, notes).text(max_rows=None))
     shared |= {"level": options.level, "over": options.over, "adjust": options.adjust}
@@ -115,7 +111,8 @@ def tipping_point(options: argparse.Namespace) -> None:
     if options.given:
         raise ValueError("A tipping point is about one number: pick a subgroup with --where.")
     vary, group = (pair and dict([pair]) for pair in (options.vary, options.group))
-    table = _read_table(options, [*_quantity_columns(options), *(vary or ()), *(group or ())])
+    others = [*_quantity_columns(options), *(vary or ()), *(group or ())]
+    table, population = _with_population(options, others)
     quantity = {
         "over": options.over,
         "between": options.between and _between(options),
@@ -124,6 +121,8 @@ def tipping_point(options: argparse.Namespace) -> None:
         "among": options.among,
         "adjust": options.adjust,
         "threshold": options.threshold,
+        "population": population,
+        "random_seed": options.seed,
     }
     conclusion = {"below": options.below, "prob": options.prob, "vary": vary, "group": group}
     tip = table.tipping_point(options.target, options.level, **quantity, **conclusion)
@@ -151,6 +150,56 @@ def tipping_point(options: argparse.Namespace) -> None:
     )
 
 
+def impute(options: argparse.Namespace) -> None:
+    shifts = _once_each("--shift", ((name, _number("--shift", x)) for name, x in options.shift))
+    odds, passed = (
+        _odds(options),
+        ("exclude", "numeric", "categorical", "missing", "survey_weights"),
+    )
+    passed += ("strata", "clusters", "encoding", "header_rows")
+    copies = bp.impute(
+        options.file,
+        options.copies,
+        mechanism=bp.MNAR(odds=odds, shift=shifts) if odds or shifts else None,
+        random_seed=options.seed,
+        **{name: getattr(options, name) for name in passed},
+    )
+    print(copies._report().text(max_rows=None))
+    name = unused_name("copy", map(str, copies[0]))
+    rows = pd.concat(dict(enumerate(copies, start=1)), names=[name]).reset_index(level=0)
+    if options.out.suffix.lower() == ".parquet":
+        with replacing(options.out) as path:
+            rows.to_parquet(path, index=False)
+    else:
+        _write_csv(rows, options.out)
+    _write_plot(options, lambda: bp.plot_imputed(copies.with_blanks(), copies))
+
+
+def _number(flag: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError(f"{flag} ends in a number; got {text!r}.") from None
+
+
+def _odds(options: argparse.Namespace) -> dict[str, dict[str, float]]:
+    odds: dict[str, dict[str, float]] = {}
+    _once_each("--odds", ((f"{column} {level}", None) for column, level, _ in options.odds))
+    for column, level, number in options.odds:
+        odds.setdefault(column, {})[level] = _number("--odds", number)
+    return odds
+
+
+def _with_population(options: argparse.Namespace, others: Sequence[str]) -> tuple[Any, Any]:
+    """The table, with the variables of any population's files, and that population."""
+    columns = [*options.given, *options.target, *options.using, *others]
+    margins = _margins(options, columns)
+    added = [name for one in margins for name in one.index.names if name not in columns]
+    with _about_population(added):
+        table = _read_table(options, [*columns, *added])
+    return table, {tuple(margin.index.names): margin for margin in margins} or None
+
+
 def _read_table(options: argparse.Namespace, others: Sequence[str] = ()) -> Any:
     """The table of the columns that were asked for, and of any others that flags have named."""
     columns = [*options.given, *options.target, *options.using]
@@ -168,6 +217,7 @@ def _read_table(options: argparse.Namespace, others: Sequence[str] = ()) -> Any:
         replicate_scale=options.replicate_scale,
         degrees_of_freedom=options.degrees_of_freedom,
         levels=_once_each("--levels", ((column, own) for column, *own in options.levels)),
+        numeric=options.numeric or None,
         encoding=options.encoding,
         header_rows=options.header_rows,
     )
@@ -246,12 +296,22 @@ def _write_outputs(
     if options.out and options.out.suffix.lower() == ".nc":
         result.save(options.out)
     elif options.out:
-        rows = table.reset_index(allow_duplicates=True).rename(columns=spreadsheet_text)
-        text = rows.map(spreadsheet_text).to_csv(index=False)
-        with replacing(options.out) as path:  # Excel needs the mark to read UTF-8
-            path.write_text(text, "utf-8" if text.isascii() else "utf-8-sig", newline="")
+        _write_csv(table.reset_index(allow_duplicates=True), options.out)
+    _write_plot(options, lambda: plot(result))
+
+
+def _write_csv(rows: pd.DataFrame, out: Path) -> None:
+    rows = rows.apply(
+        lambda one: one if one.dtype.kind in "iufbmM" else one.astype(object).map(spreadsheet_text)
+    )
+    text = rows.rename(columns=spreadsheet_text).to_csv(index=False)
+    with replacing(out) as path:  # Excel needs the mark to read UTF-8
+        path.write_text(text, "utf-8" if text.isascii() else "utf-8-sig", newline="")
+
+
+def _write_plot(options: argparse.Namespace, plot: Callable[[], Any]) -> None:
     if options.plot:
         image = io.BytesIO()  # Matplotlib's PDF writer hides a failed write behind another error
-        plot(result).savefig(image, format=options.plot.suffix[1:].lower(), dpi=150)
+        plot().savefig(image, format=options.plot.suffix[1:].lower(), dpi=150)
         with replacing(options.plot) as path:
             path.write_bytes(image.getvalue())

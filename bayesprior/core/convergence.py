@@ -50,16 +50,16 @@ class Convergence(NamedTuple):
         by_chance = max(_R_HAT_NOISE / draws, _SLOW_R_HAT_NOISE / max(self.ess, LEAST_ESS))
         return self.r_hat <= max(MOST_R_HAT, 1 + by_chance)
 
-    def has_enough_draws(self, chains: int, draws: int) -> bool:
+    def has_enough_draws(self, chains: int, draws: int, wanted: float = LEAST_ESS) -> bool:
         # Even independent draws fall short when few are asked for.
-        return self.ess >= min(LEAST_ESS, chains * draws / 4)
+        return self.ess >= min(wanted, chains * draws / 4)
 
     @property
     def diverged(self) -> bool:
         return self.divergent_share > MOST_DIVERGENT_SHARE
 
-    def passes(self, chains: int, draws: int) -> bool:
-        mixed = self.chains_agree(draws) and self.has_enough_draws(chains, draws)
+    def passes(self, chains: int, draws: int, wanted: float = LEAST_ESS) -> bool:
+        mixed = self.chains_agree(draws) and self.has_enough_draws(chains, draws, wanted)
         return mixed and not self.diverged
 
 

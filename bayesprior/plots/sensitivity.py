@@ -71,7 +71,7 @@ def _curve(axes: Axes, result: Sensitivity, entry: int, width: int) -> dict[str,
         f"{100 * result.ci_prob:g}% credible interval": band,
     }
     for end in ("bound_lower", "bound_upper"):
-        if not np.isnan(on_grid[end]).all():
+        if np.isfinite(on_grid[end]).any():
             legend["Bounds"] = axes.axhline(np.nanmax(on_grid[end]), color=GREY, linestyle="--")
     for (neutral,) in neutral_point(result):
         legend[result.baseline] = axes.axvline(neutral, color=GREY, linestyle=":")

@@ -19,7 +19,7 @@ from ..ask.mechanisms import MNAR, Mechanism
 from ..ask.population import Population
 from ..ask.quantities import Contrast, Lead, Mean, Quantity, Shares
 from ..ask.query import Among, Given, Names, Query, Target, label_array, unused_name
-from ..data.limits import MOST_NAMED, ROUNDING
+from ..data.limits import MOST_NAMED, NEGLIGIBLE, ROUNDING
 from .intervals import Matched
 from .posterior import MixturePosterior, Posterior
 
@@ -446,6 +446,15 @@ class Fit(Reported, Saveable):
         basis, bounds = self.posterior.basis, self._bounds(quantity)
         basis.check_support(quantity.query)
         columns |= {f"bound_{name}": column.to_numpy() for name, column in bounds.items()}
+        if basis.cases.impossible and quantity.support == (
+            0,
+            1,
+        ):  # which leaves such a share no room
+            for end, edge in ((0, "bound_upper"), (1, "bound_lower")):
+                is_fixed = np.abs(columns[edge] - end) < NEGLIGIBLE
+                for name in ("mean", "ci_lower", "ci_upper", "bound_lower", "bound_upper"):
+                    columns[name] = np.where(is_fixed, end, columns[name])
+                columns["sd"] = columns["sd"] * ~is_fixed
         if self.population is None:
             columns |= basis.remarks(quantity, columns.get("median", columns["mean"]))
         if quantity.query.adjust or (self.population and self.population.is_modelled):

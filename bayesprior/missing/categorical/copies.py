@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ...core.display import Report, Reported
+from ...core.errors import DataError
 from ..ask.mechanisms import MNAR, Mechanism
 from ..ask.naming import as_dataset
 from ..data.cases import MISSING, Cases
@@ -35,6 +36,7 @@ class Copies(Reported, list[pd.DataFrame]):
         mechanism: Mechanism,
         prior: str,
         copying: Copying,
+        blanks: np.ndarray,
     ) -> None:
         super().__init__(frames)
         self.diagnostics, self._chains = copying[1:]
@@ -42,7 +44,7 @@ class Copies(Reported, list[pd.DataFrame]):
         rows = [_treatment(cases, name) for name in index]
         self.variables = pd.DataFrame(rows, index, ["type", "values"])
         self.variables["blanks"] = (cases.counts @ (cases.codes == MISSING)).astype(np.int64)
-        self._missing = dict(cases.stated_missing or {})
+        self._blanks = blanks
         self._title = f"copies of {cases.total:,} cases, imputed under {mechanism!r}"
         self._notes = [prior, cases.design.description, *cases.notes]
         if isinstance(mechanism, MNAR):
@@ -60,6 +62,12 @@ class Copies(Reported, list[pd.DataFrame]):
         if self.diagnostics is None:
             raise AttributeError("These copies have no idata: they are independent, with no chain.")
         return xr.DataTree.from_dict({"posterior": as_dataset(self._chains())})
+
+    def with_blanks(self) -> pd.DataFrame:
+        """The rows of a copy, with NaN for each value that was imputed."""
+        if len(self[0]) != len(self._blanks):
+            raise DataError("With count=, the copies' rows are no longer those of the data.")
+        return self[0].mask(self._blanks)
 
     def _report(self) -> Report:
         return Report(f"{len(self):,} {self._title}", self.variables, [*filter(None, self._notes)])

@@ -353,7 +353,9 @@ class IncompleteData[F: Fit](Incomplete):
                 found.append(rows.filled(completion, rng))
                 report(f"{len(found):,} of {copies:,} copies")
         self._estimator.check_prior()
-        return Copies(found, self.cases, mechanism, self._estimator.describe(), copying)
+        blanks = np.zeros(rows.frame.shape, dtype=bool)
+        blanks[:, rows.columns] = rows.codes == MISSING
+        return Copies(found, self.cases, mechanism, self._estimator.describe(), copying, blanks)
 
     def mcar_test(self, on: Names | None = None) -> MCARTest:
         """The Bayes factor of MAR against MCAR, in closed form. It needs no prior for the answers.

@@ -119,7 +119,7 @@ class LevelMeans:
             if curve:
                 values.append(np.array([[0], [0.5]]))
             else:
-                own = np.eye(size) * np.sqrt(wideness(size) / 2), _trend(self._cases, name) / 2
+                own = np.eye(size) * np.sqrt(wideness(size) / 2), trend_of(self._cases, name) / 2
                 values.append(np.hstack(own))
             counted.append(np.array([[1.0], [0]]) if curve else np.ones(values[-1].shape))
         owner = np.arange(len(values)).repeat([one.shape[1] for one in values])
@@ -131,7 +131,7 @@ class LevelMeans:
         The means are those of the other predictors, among the cases that record the variable.
         """
         cases, (values, counted, owner) = self._cases, self._values
-        level, trend = cases.column(self._names[axis]), _trend(cases, self._names[axis])
+        level, trend = cases.column(self._names[axis]), trend_of(cases, self._names[axis])
         size, mass = len(trend), scaled_weights(cases)[0]
         blanks, totals = (
             np.bincount(level + 1, one, size + 1)[1:, None] for one in (mass * self._is_blank, mass)
@@ -169,7 +169,7 @@ def _about_trend(
     return MEAN_SCALE * found, MEAN_SCALE * found * np.sqrt(beyond.clip(0))
 
 
-def _trend(cases: Cases, name: str) -> np.ndarray:
+def trend_of(cases: Cases, name: str) -> np.ndarray:
     """The standardised ranks (level, 1) of many ordered levels; no column for any others."""
     ranks, size = cases.ranks(name), len(cases.levels[name])
     if ranks is None or size <= FEW_LEVELS:

@@ -17,7 +17,7 @@ from scipy import linalg
 from ..data.cases import Cases
 from ..data.limits import chunks
 from ..data.weights import level_case_weights
-from .bases import LevelMeans, curve_of, left_factor, wideness
+from .bases import LevelMeans, curve_of, left_factor, trend_of, wideness
 from .tuning import (
     FEW_LEVELS,
     INTERCEPT_VARIANCE,
@@ -94,11 +94,12 @@ class Regression:
         cases: Cases,
         names: Sequence[str],
         codes: np.ndarray,
-        unshrunk: str = "",
+        unshrunk: str | None = "",
         room: int = 0,
     ) -> Self:
         """With every main effect that fits. One predictor may be ``unshrunk`` however large.
 
+        With None it only predicts, and nothing can confound: levels are pooled about a trend alone.
         ``room`` is the most columns, by default as many as a whole information matrix allows.
         """
         *shape, levels = cases.sizes(names)
@@ -121,7 +122,7 @@ class Regression:
                 add(axis, np.zeros(2), curve.bow, True, 1)
                 add(axis, np.zeros(2), curve.bends, True, 2)
             elif size > FEW_LEVELS and name != unshrunk:
-                add(axis, shared, known.of(axis))
+                add(axis, shared, trend_of(cases, name) if unshrunk is None else known.of(axis))
                 add(axis, shared * wideness(size))
             elif size > 1:
                 add(axis, wide)

@@ -38,8 +38,9 @@ def sample_until_converged[T](
     method: str,
     remedy: str,
     efforts: Sequence[int] = (1, 4, 16, 64),
+    wanted: float = LEAST_ESS,
 ) -> tuple[T, Convergence]:
-    """Call ``run(effort)`` with growing effort until the chains pass.
+    """Call ``run(effort)`` with growing effort until the chains pass, with the ``wanted`` size.
 
     ``run`` should take ``effort`` times as many steps and thin them, so that memory stays fixed.
     """
@@ -51,15 +52,15 @@ def sample_until_converged[T](
     for effort in efforts:
         result, monitored, divergent_share = run(effort)
         diagnostics = diagnose(monitored, divergent_share)
-        if diagnostics.passes(*monitored.shape[:2]):
+        if diagnostics.passes(len(monitored), monitored.shape[1], wanted):
             return result, diagnostics
-        if effort > efforts[0] and 4 * diagnostics.ess * efforts[-1] / effort < LEAST_ESS:
+        if effort > efforts[0] and 4 * diagnostics.ess * efforts[-1] / effort < wanted:
             break  # the steps that remain cannot make up the shortfall
         del result, monitored  # so that two attempts are never held at once
         report(f"{diagnostics}; drawing more")
     raise ConvergenceError(
         f"method={method!r} did not converge in {effort * settings.draws:,} steps a chain: "
-        f"{diagnostics} (needed: R-hat up to {MOST_R_HAT}, effective sample size {LEAST_ESS}, "
+        f"{diagnostics} (needed: R-hat up to {MOST_R_HAT}, effective sample size {wanted:.0f}, "
         f"at most {MOST_DIVERGENT_SHARE:.1%} divergent). {remedy}"
     )
 

@@ -96,7 +96,7 @@ class TableEstimator(Estimator):
     ) -> Callable[[np.ndarray, Any], Tabulated]:
         cases, completions, factors = self.cases, division.completions, np.ones(1)
 
-        def model(data: CellData, unshrunk: str) -> CellShares | CellMeans:
+        def model(data: CellData, unshrunk: str | None) -> CellShares | CellMeans:
             if query.is_mean:
                 return CellMeans(data, self._values(completions, query), unshrunk)
             return CellShares(data, self._rows, unshrunk)

@@ -14,7 +14,7 @@ from ..ask.mechanisms import MNAR, Mechanism, as_mechanism
 from ..ask.query import Names, as_names
 from ..categorical.copies import Copies
 from ..data.labels import as_label, as_tuple, loose_key
-from ..data.limits import MOST_COMPLETED_CELLS, MOST_VARIABLES, require_room
+from ..data.limits import MOST_COMPLETED_CELLS, MOST_NAMED, MOST_VARIABLES, require_room
 from ..data.read import Files, as_source, read_frame
 from ..data.read.levels import LOOKS_MISSING
 from ..data.read.measurements import is_ranked, stated_limits
@@ -101,14 +101,16 @@ def impute(
         require_room(len(kept), MOST_VARIABLES, "The frame has {} columns to impute", remedy)
         what, remedy = "The frame has {} cells", f"Impute it in parts. {remedy}"
         require_room(len(kept) * len(frame), MOST_COMPLETED_CELLS, what, remedy)
+        faults = {}
         for at in (at for at in kept if header[at] not in (*limits, *groups)):
-            name, own = (
-                header[at],
-                missing.get(header[at]) if isinstance(missing, Mapping) else missing,
-            )
+            name = header[at]
+            own = missing.get(name) if isinstance(missing, Mapping) else missing
             answers = _answers(frame.iloc[:, at], own, isinstance(data, Files))
-            if _is_numeric(name, answers, len(frame), name in by_level):
+            if fault := _fault(name, answers, len(frame), name in by_level):
+                faults[name] = fault
+            elif _has_numbers(answers) and len(answers) > FEW_LEVELS and name not in by_level:
                 limits[name] = None
+        _refuse(faults, as_names(exclude))
         table = IncompleteTable(
             data,
             [header[at] for at in kept],
@@ -121,14 +123,13 @@ def impute(
         return table.impute(mechanism, copies, random_seed=random_seed)
 
 
-def _answers(column: pd.Series, missing: Any, from_file: bool) -> pd.Series:
-    """The distinct answers, with their counts."""
+def _answers(column: pd.Series, missing: Any, from_file: bool) -> Any:
+    """The counts of the distinct answers, or None if they are no labels."""
     try:
+        pd.unique(column)
         counts = column.value_counts(sort=False)
     except (TypeError, NotImplementedError):
-        raise _unusable(
-            str(column.name), "holds lists or the like, not one answer a cell"
-        ) from None
+        return None
     counts, labels = counts[counts > 0], [] if missing is None else as_tuple(missing)
     if counts.index.dtype.kind in "iuf":
         return counts[~counts.index.isin(pd.to_numeric([*map(as_label, labels)], errors="coerce"))]
@@ -144,34 +145,40 @@ def _answers(column: pd.Series, missing: Any, from_file: bool) -> pd.Series:
     return counts
 
 
-def _is_numeric(name: str, answers: pd.Series, rows: int, is_stated: bool) -> bool:
-    """Or an error, for a column that no model should take as it is."""
+def _has_numbers(answers: pd.Series) -> bool:
+    return answers.index.dtype.kind in "iuf" or is_ranked(answers.index.to_series())
+
+
+def _fault(name: str, answers: pd.Series | None, rows: int, is_categorical: bool) -> str:
+    """Why no model should take a column as it is, if there is a reason."""
+    if answers is None:
+        return "holds lists or the like"
     values, cases, size = answers.index, answers.sum(), len(answers)
-    if not size or (size == 1 and cases < rows and not isinstance(values, pd.CategoricalIndex)):
-        found = f"holds only {as_label(values[0])!r} and blanks" if size else "is all blank"
-        raise _unusable(name, f"{found}, so nothing shows what else a blank could be")
-    if is_stated:
-        return False
-    if values.dtype.kind not in "iuf" and not is_ranked(values.to_series()):
+    if not size:
+        return "is all blank"
+    if size == 1 and cases < rows and len(getattr(values, "categories", values)) == 1:
+        return (
+            f"holds only {as_label(values[0])!r} and blanks, so nothing shows what else it can be"
+        )
+    if is_categorical or size < FEWEST_LABELS:
+        return ""
+    if not _has_numbers(answers):
         is_many = size > min(cases / 2, MOST_LEVELS) and size >= FEWEST_IDS
-        if is_many or size >= max(FEWEST_LABELS, _MOSTLY * cases):
-            raise _unusable(
-                name,
-                f"has {size:,} different labels in {cases:,} rows, like an id or free text",
-                True,
-            )
-        return False
-    if values.dtype.kind in "iuf" and size >= FEWEST_LABELS and not (values % 1).any():
-        is_serial = size == rows and np.ptp(values) < 2 * rows
-        if is_serial or _ID_NAME.search(name):
-            raise _unusable(name, "looks like an id, or the number of a row", True)
-    return size > FEW_LEVELS
+        text = f"has {size:,} different labels in {cases:,} rows, like an id or free text"
+        return text * bool(is_many or size >= _MOSTLY * cases)
+    if values.dtype.kind not in "iuf" or not np.isfinite(values).all() or (values % 1).any():
+        return ""
+    is_serial = size == rows and values.max() - values.min() < 2 * rows
+    return "looks like an id" * bool(is_serial or _ID_NAME.search(name))
 
 
-def _unusable(name: str, fault: str, may_be_meant: bool = False) -> DataError:
-    remedy = f"Leave it as it is with {keyword('exclude', [name])}."
-    remedy += may_be_meant * (
-        f" If it names groups of rows, pass it as {keyword('clusters')}; if it is an answer, name it "
-        f"in {keyword('numeric')} or {keyword('categorical')}."
-    )
-    return DataError(f"{name!r} {fault}. {remedy}")
+def _refuse(faults: Mapping[str, str], excluded: Sequence[str]) -> None:
+    if faults:
+        clauses = [f"{name!r} {fault}" for name, fault in faults.items()]
+        more = f"; and {len(faults) - MOST_NAMED} more" * (len(faults) > MOST_NAMED)
+        raise DataError(
+            f"{'; '.join(clauses[:MOST_NAMED])}{more}. To copy such columns as they are, pass "
+            f"{keyword('exclude', [*excluded, *faults])}. Name groups of rows in "
+            f"{keyword('clusters')}, and a real answer in {keyword('numeric')} or "
+            f"{keyword('categorical')}."
+        )

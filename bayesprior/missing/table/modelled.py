@@ -62,7 +62,7 @@ class CellShares:
     """The rows of a factor, which ``rows_of`` makes as the table's own are made."""
 
     def __init__(
-        self, data: CellData, rows_of: Callable[..., DirichletRows], unshrunk: str
+        self, data: CellData, rows_of: Callable[..., DirichletRows], unshrunk: str | None
     ) -> None:
         cases, rows = data.cases, len(data.codes)
         size = rows * cases.shape[-1]
@@ -92,7 +92,7 @@ class CellShares:
 class CellMeans:
     """A numeric target's mean in each row, shrunk towards a linear regression as shares are."""
 
-    def __init__(self, data: CellData, values: np.ndarray, unshrunk: str) -> None:
+    def __init__(self, data: CellData, values: np.ndarray, unshrunk: str | None) -> None:
         cases, rows = data.cases, len(data.codes)
         self._by_row = Adder(data.row % (rows + 1), rows + 1)
         answered = data.mass * data.is_answered * (data.row >= 0)
@@ -150,7 +150,7 @@ class CellMeans:
         return (self._centre + self._unit * rows)[:, None], pull
 
 
-CellModel = Callable[[CellData, str], CellShares | CellMeans]
+CellModel = Callable[[CellData, str | None], CellShares | CellMeans]
 
 
 def _cell_data(
@@ -277,7 +277,7 @@ class Poststratification:
         levels[", ".join(others)] = cases.levels[others[0]] if len(others) == 1 else labels
         own = _with_target(cases, levels, [*cases.columns(names).T, target], query)
         arrays = codes, row, completions.position(others), *sums
-        self._model = model(_cell_data(completions, own, tuple(others), *arrays), "")
+        self._model = model(_cell_data(completions, own, tuple(others), *arrays), None)
         every = np.hstack([codes.repeat(len(outcomes), 0), np.tile(outcomes, (len(codes), 1))])
         self._columns = dict(zip((*names, *others), [*every.T, 0 * every[:, 0]], strict=False))
 

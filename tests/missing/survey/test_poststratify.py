@@ -60,7 +60,8 @@ def test_raking_keeps_the_samples_odds_ratio(poll, fit):
     ("population", "message"),
     [
         (JOINT.head(3), "no count for a=1, b=v"),
-        (JOINT.assign(b=[*"uvuz"]), "Unknown level 'z'"),
+        (JOINT.assign(b=[*"uvuz"]), "no count for a=1, b=v"),
+        ({"a": {0: 1, 1: 1}, "b": {"u": 1, "z": 1}}, "Unknown level 'z'"),
         ({"a": pd.Series([3, 7]).rename_axis("y")}, "labelled by 'y'"),
         (JOINT.assign(extra=1), "just one other"),
         (JOINT.assign(people=-1), "0 or more"),
@@ -75,7 +76,7 @@ def test_a_faulty_population_is_named(poll, population, message):
         bp.IncompleteTable(poll, list("aby")).fit(draws=2).poststratify(population)
 
 
-def test_a_population_cell_with_no_case_is_named(poll):
-    fit = bp.IncompleteTable(poll.query("a == 0 or b == 'u'"), list("aby")).fit(draws=2)
+def test_a_population_cell_with_no_case_is_named_under_a_stated_prior(poll):
+    fit = bp.IncompleteTable(poll.query("a == 0 or b == 'u'"), list("aby"), prior=1).fit(draws=2)
     with pytest.raises(bp.DataError, match="No case has a=1, b=v"):
         fit.poststratify(JOINT)

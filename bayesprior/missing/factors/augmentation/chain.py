@@ -17,10 +17,10 @@ import numpy as np
 
 from ....core.deadline import check_time
 from ....core.threads import in_threads
-from .submodel import CompletedData, Submodel, Fitted
 from .hamiltonian import hamiltonian_step
 from .likelihood import Wiring
 from .moves import Blanks, draw_trailing, main_effects, move_blanks
+from .submodel import CompletedData, Fitted, Submodel
 from .thresholds import ACCEPTANCE, SHARED_ROWS, TURN
 from .urn import Urns, refill
 
@@ -67,7 +67,7 @@ class Chain:
         self.coefficients = [one.mode.copy() for one in submodels]
         self.effects, self.angles = np.zeros(self.wiring.tables[-1]), [TURN[1]] * len(submodels)
         self.urns = self._empty_urns()
-        self._tuned = 0
+        self.reach, self._tuned = 1.0, 0
 
     def _empty_urns(self) -> Urns:
         levels, codes, strengths = self.wiring.levels, self.blanks.codes, np.zeros(len(self.used))
@@ -116,13 +116,14 @@ class Chain:
     def refit(
         self,
         then: Callable[[Fitted], Submodel] | None = None,
-        is_final: bool = False,
+        is_final: Callable[[Submodel], bool] = lambda _: False,
         cores: int = 1,
     ) -> None:
         """Move to the modes, as EM would. ``then`` makes the next submodel of each fit."""
 
         def fit(each: tuple[int, CompletedData, np.ndarray]) -> Submodel:
-            found = self.submodels[each[0]].fitted(self.expansions[each[0]], *each[1:], is_final)
+            one, expansion = self.submodels[each[0]], self.expansions[each[0]]
+            found = one.fitted(expansion, *each[1:], is_final(one))
             return found.submodel if then is None else then(found)
 
         self.submodels = in_threads(fit, self._each(), cores)
@@ -137,7 +138,15 @@ class Chain:
         self._tuned += is_tuning
         for at, data, effects in self._each():
             roots, state = self.submodels[at].roots, self.coefficients[at]
-            held = self.wiring, self.expansions[at], roots, self.angles[at], state, effects
+            held = (
+                self.wiring,
+                self.expansions[at],
+                roots,
+                self.angles[at],
+                self.reach,
+                state,
+                effects,
+            )
             acceptance = hamiltonian_step(*held, *data[1:], rng.standard_normal(state.size + 2))
             if is_tuning:
                 change = math.exp((acceptance - ACCEPTANCE) / self._tuned**0.5)

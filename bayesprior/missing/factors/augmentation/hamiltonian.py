@@ -112,6 +112,7 @@ def hamiltonian_step(
     expansion: Expansion,
     roots: np.ndarray,
     angle: float,
+    reach: float,
     coefficients: np.ndarray,
     effects: np.ndarray,
     codes: np.ndarray,
@@ -121,12 +122,13 @@ def hamiltonian_step(
 ) -> float:
     """Move the coefficients and their effects, by leaps of up to an angle; return the acceptance.
 
+    It takes a share, ``reach``, of the leaps of a whole turn.
     ``roots`` are those of the covariance, and ``noise`` has two more normals than coefficients.
     """
     jitter, chance = math.erfc(noise[-1] * 0.5**0.5) / 2, math.erfc(noise[-2] * 0.5**0.5) / 2
     turn = TURN[0] + (TURN[1] - TURN[0]) * jitter
     leaps = math.ceil(turn / angle)
-    step, leaps = 2 * math.sin(turn / leaps / 2), min(leaps, MOST_LEAPS)
+    step, leaps = 2 * math.sin(turn / leaps / 2), min(math.ceil(reach * leaps), MOST_LEAPS)
     variance, nothing = 1 - step * step / 4, np.empty((0, 0, 0))
     momentum, moved = noise[:-2] * math.sqrt(variance), coefficients.copy()
     own, energy = effects, 0.0

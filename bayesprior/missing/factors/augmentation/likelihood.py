@@ -124,6 +124,7 @@ def add_cases(
     first, count = wiring.owned[variable], slopes.shape[1]
     links, choices = wiring.owned[variable + 1] - first, levels[variable + 1] - levels[variable]
     outputs, residuals, total = sums[0], sums[1], 0.0
+    free = 2 if wiring.is_numeric[variable] else choices - 1  # the last logit is always 0
     for start in range(0, len(weights), size):
         block, own = min(size, len(weights) - start), codes[start:]
         for output in range(width):
@@ -133,7 +134,7 @@ def add_cases(
             table, x = features[levels[axis] :, feature], values[at]
             for case in range(block):
                 x[case] = table[np.uint16(own[case, axis])]
-            for output in range(width):
+            for output in range(free):
                 slope, line = effects[(columns[axis] + feature) * width + output], outputs[output]
                 for case in range(block):
                     line[case] += slope * x[case]
@@ -158,7 +159,7 @@ def add_cases(
                         place[case] += np.uint64(stride * width * own[case, axis])
                     for case in range(block * (stride == 0 and axis >= 0)):
                         x[case] *= scores[np.uint16(own[case, axis])]
-            for output in range(0, width, 2):
+            for output in range(0, free, 2):
                 even, odd, table = outputs[output], outputs[output + 1], effects[output:]
                 for case in range(block):
                     even[case] += x[case] * table[place[case]]
@@ -179,12 +180,12 @@ def add_cases(
                 line[case] *= weights[np.uint64(start + case)]
                 summed += line[case]
             gradient[columns[variable] * width + output] += summed
-            for at in range(count):
+            for at in range(count * (output < free)):
                 x, summed = values[at], 0.0
                 for case in range(block):
                     summed += x[case] * line[case]
                 gradient[(columns[slopes[0, at]] + slopes[1, at]) * width + output] += summed
-        for output in range(0, width, 2):
+        for output in range(0, free, 2):
             even, odd, table = residuals[output], residuals[output + 1], gradient[output:]
             for case in range(block):  # terms within, as cases in a row would wait on one cell
                 for at in range(len(factors)):

@@ -16,7 +16,7 @@ from ...data.limits import MOST_COMPLETED_CELLS, MOST_SWEEP_WORK, require_room
 from ...data.weights import as_sample, scaled_weights
 from .chain import Chain
 from .start import Start, learnt_start, nested
-from .thresholds import MOST_GROUPS, SETTLING_SWEEPS, WARM_UP
+from .thresholds import HALF_TURN_WORK, MOST_GROUPS, SETTLING_SWEEPS, WARM_UP
 
 
 def sweep_work(cases: Cases) -> float:
@@ -201,6 +201,7 @@ class Chains:
         self.thin = self.summed = 0
         for chain, sums in zip(self._chains, self.sums, strict=True):
             chain.blanks = chain.blanks._replace(chances=sums)
+            chain.reach = 0.5 if sampler.work > HALF_TURN_WORK else 1.0
 
     def lengthen(self) -> None:
         """The draws are an even number of ``spacing``, and every second one stays."""

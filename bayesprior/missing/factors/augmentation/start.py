@@ -25,13 +25,14 @@ from ...data.impossible import NO_WAY_TO_FILL, is_ruled_out, variables_of
 from ...data.limits import MOST_STEPS
 from ...data.weights import case_weight, scaled_weights
 from ..bases import curve_of
+from ..learning import room_for_interactions
 from ..regression import Regression
 from ..tuning import MOST_BENDS
 from .chain import Chain
-from .submodel import Submodel, Fitted
 from .likelihood import Wiring
 from .moves import Blanks
 from .ordering import best_layout
+from .submodel import Fitted, Submodel
 from .thresholds import (
     FIRST_SWEEPS,
     LEARNING_ROUNDS,
@@ -95,7 +96,7 @@ def learnt_start(cases: Cases, cores: int) -> Start:
         chain.refilled()
         for _ in range(FIRST_SWEEPS):
             chain.move(rng, is_kept=False)
-    chain.refit(is_final=True, cores=cores)
+    chain.refit(is_final=lambda _: True, cores=cores)
     return Start(chain, names, pattern[rows])
 
 
@@ -103,19 +104,23 @@ def _relearnt(chain: Chain, cases: Cases, order: int | None, cores: int) -> Chai
     """After an M step for the coefficients and scales and, with an ``order``, for the priors."""
     wiring, blanks, found_cutpoints = chain.wiring, chain.blanks, {}
 
+    def is_learning(one: Submodel) -> bool:
+        """A large regression skips the rounds that screen interactions, having no room for any."""
+        return order == 0 or (order is not None and room_for_interactions(one.regression) > 0)
+
     def learnt(found: Fitted) -> Submodel:
         at, name = found.submodel.variable, found.submodel.regression.names[-1]
         if curve := curve_of(cases, name):
             old = wiring.upper[wiring.levels[at] : wiring.levels[at + 1] - 1]
             found_cutpoints[at] = found.cutpoints(old, curve.values)
-        if order is None:
+        if not is_learning(found.submodel):
             return found.submodel
         (weights, squares), is_known = blanks.mass.T, (blanks.slots[:, : at + 1] < 0).all(axis=1)
         return found.relearnt(
             order, (is_known * weights / case_weight(weights, squares))[: chain.used[at]]
         )
 
-    chain.refit(learnt, order is not None, cores)
+    chain.refit(learnt, is_learning, cores)
     for at, new in found_cutpoints.items():  # each latent value keeps its place in its band
         start, stop = wiring.levels[at : at + 2]
         old = wiring.upper[start : stop - 1]

@@ -33,10 +33,10 @@ from .thresholds import (
     FADED_FREEDOM,
     HEAPED,
     LOG_SD_RANGE,
-    MOST_WHOLE,
     MIXED_CASES,
     MOST_NEWTON_STEPS,
     MOST_SCREENED_PAIRS,
+    MOST_WHOLE,
     NEWTON_GAIN,
 )
 from .transformation import learnt_cutpoints
@@ -113,6 +113,8 @@ class Submodel(NamedTuple):
             column += width
         contrasts = np.zeros((len(self.contrasts), self.outputs))
         contrasts[:, : self.contrasts.shape[1]] = self.contrasts
+        if not regression.is_numeric:  # logits against the last level, whose own is then 0
+            contrasts[:, : self.contrasts.shape[1]] -= self.contrasts[:, -1:]
         lines = np.array(slopes, dtype=int).reshape(-1, 2).T.copy()
         arrays = (
             np.array(terms),
@@ -146,7 +148,7 @@ class Submodel(NamedTuple):
             pull[1, 0] = NUMERIC_UNITS[1] * (1 - expansion.precisions[0] * variances).sum()
         value, slope = density(mode)
         for _ in range(MOST_NEWTON_STEPS):
-            whitened = slope.reshape(self.blocks, 1, -1) @ roots
+            whitened = slope.reshape(self.blocks, 1, -1).astype(roots.dtype) @ roots
             step, promise = (whitened @ roots.mT).reshape(mode.shape), (whitened**2).sum() / 2
             if promise < NEWTON_GAIN * np.sqrt(mode.size):
                 break
@@ -298,7 +300,7 @@ class Fitted:
 
 
 def _roots(information: np.ndarray, precisions: np.ndarray) -> np.ndarray:
-    roots = np.empty(information.shape)
+    roots = np.empty(information.shape, np.float32)  # a metric need not be precise
     for root, block, own in zip(
         roots, information, precisions.reshape(len(roots), -1), strict=True
     ):

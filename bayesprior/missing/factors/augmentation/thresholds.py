@@ -21,6 +21,9 @@ BLOCK = 120
 TURN = (0.45 * np.pi, 0.62 * np.pi)
 """Of a Gaussian's orbit. Past a quarter, a draw overshoots, which offsets the pull of the blanks."""
 
+HALF_TURN_WORK = 300_000_000
+"""Dearer sweeps take half the leaps. Five of them still leave a correlation of under 0.2."""
+
 MOST_LEAPS, ACCEPTANCE = 16, 0.8
 """A longer path is cut short, and the gate then asks for more sweeps. The leaps are tuned to this."""
 
@@ -29,9 +32,6 @@ MOST_LEAPS, ACCEPTANCE = 16, 0.8
 WARM_UP = 12
 """Sweeps at least. A chain starts from EM's estimate, so they need only tune it and spread it out."""
 
-THINNINGS = (1, 2, 4, 8, 16, 32, 64)
-"""They double, so that each attempt keeps half of the draws before it."""
-
 FULL_RUN_WORK, LEAST_SHARE, FEWEST_DRAWS = 2_500_000, 0.1, 50
 """A dearer sweep than 2.5 ms gets a share of the draws that were asked for, and the gate decides if
 that was enough. An answer's draws are as many as ever, since they follow from its moments."""
@@ -39,6 +39,9 @@ that was enough. An answer's draws are as many as ever, since they follow from i
 COPYING_CHAINS, SPACING = 2, 5
 """For imputed copies, and the sweeps between them. At half missing information, successive copies
 are then correlated by under 0.03."""
+
+EFFECTIVE_SHARE = 0.75
+"""The effective draws that each copy needs, in the worst of dozens of noisy estimates."""
 
 MOST_GATED_ENTRIES = 32
 """Of one answer, evenly spaced. They share their regressions, and so mix alike."""

@@ -9,7 +9,7 @@ Rubin, D. B. (1987). Multiple Imputation for Nonresponse in Surveys. Wiley.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -17,7 +17,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ....core.convergence import Convergence, diagnose
+from ....core.convergence import LEAST_ESS, Convergence, diagnose
 from ....core.dirichlet import TINY
 from ....core.settings import MOST_VALUES, Settings
 from ...ask.naming import Naming
@@ -35,9 +35,10 @@ from ...factors.augmentation.sampler import Augmentation, Chains
 from ...factors.bases import curve_of
 from ...factors.regression import Regression
 from ...factors.sampling import SamplerRun, sample_until_converged
-from .drawn import Drawn, Draws
+from ...factors.tuning import THINNINGS
 from ..estimator import Division, TableEstimator
 from ..naming import TableNaming
+from .drawn import Drawn, Draws
 
 METHOD = "augmentation"
 _REMEDY = (
@@ -72,16 +73,23 @@ class AugmentedTable(TableEstimator):
         found._chains, found._last, self._latest[:] = None, ("", None), [found]
         return found
 
-    def _gated[T](self, attempt: Any, shape: tuple[int, int]) -> tuple[T, Convergence]:
+    def _gated[T](
+        self,
+        attempt: Callable[[int], SamplerRun[T]],
+        shape: tuple[int, int],
+        wanted: float = LEAST_ESS,
+    ) -> tuple[T, Convergence]:
         settings = replace(self._settings, chains=shape[0], draws=shape[1])
-        return sample_until_converged(attempt, settings, METHOD, _REMEDY, thresholds.THINNINGS)
+        return sample_until_converged(attempt, settings, METHOD, _REMEDY, THINNINGS, wanted)
 
     @property
     def _shape(self) -> tuple[int, int]:
         """The chains and their draws: fewer than were asked for, if a sweep is dear."""
         for run in self._runs.values():
             return run.levels.shape[:2]
-        share = np.clip(thresholds.FULL_RUN_WORK / self._sampler.work, thresholds.LEAST_SHARE, 1)
+        share = np.clip(
+            thresholds.FULL_RUN_WORK / (self._sampler.work + 1), thresholds.LEAST_SHARE, 1
+        )
         draws = max(round(share * self._settings.draws / 2) * 2, thresholds.FEWEST_DRAWS)
         return self._settings.chains, draws
 
@@ -212,7 +220,10 @@ class AugmentedTable(TableEstimator):
             run.lengthen()
             return SamplerRun(None, run.margins)
 
-        diagnostics, filler = self._gated(attempt, shape)[1], RowFiller(cases, codes, counts)
+        diagnostics, filler = (
+            self._gated(attempt, shape, thresholds.EFFECTIVE_SHARE * size)[1],
+            RowFiller(cases, codes, counts),
+        )
         kept = run.kept[:, ::-1].swapaxes(0, 1).reshape(chains * each, -1)[:size]
         completions = (filler(one, [(d, x[at]) for d, x in pairs]) for at, one in enumerate(kept))
         return Copying(completions, diagnostics, partial(_labelled_margins, cases, run.margins))
