@@ -16,12 +16,14 @@ nav:
       - Methods for priors: methods-priors.md
   - Missing data:
       - Reading data: data.md
+      - Imputing a data frame: imputing.md
       - Incomplete tables: tables.md
       - Sensitivity analysis: sensitivity.md
       - Bayesian networks: networks.md
       - Surveys: surveys.md
       - Blanks in any model: models.md
       - The model of tables and networks: methods-learnt.md
+      - Sampled completions: methods-sampled.md
       - Methods for tables: methods-tables.md
       - Methods for networks: methods-networks.md
       - Methods for models: methods-models.md
