@@ -1,4 +1,4 @@
-"""Simulated studies: cohorts with five incomplete covariates of mixed type, and a poll of states."""
+"""Simulated studies: cohorts with incomplete covariates of mixed type, and a poll of states."""
 
 import numpy as np
 import pandas as pd

@@ -26,7 +26,7 @@ def analysed(world, copy):
 
 
 def errors(world, method, copies, seeds):
-    """For each data set and coefficient: the error, the standard error, and whether it is covered."""
+    """For each data set and coefficient: the error, its se, and whether it is covered."""
     frames, true = [cohort(world, seed)[0] for seed in seeds], truth(world)
     if method == "bayesprior":
         design = {"clusters": "cluster" if world == "clusters" else None, "progressbar": False}

@@ -14,6 +14,7 @@ from benchmarks.network_problems import true_network, with_blanks
 PICTURES = {
     "README.md": ["selection", "bounds"],
     "docs/prior-classes.md": ["sweep"],
+    "docs/imputing.md": ["imputed"],
     "docs/tables.md": ["table-bounds"],
     "docs/sensitivity.md": ["table-sensitivity", "table-trial"],
 }

@@ -154,9 +154,9 @@ def impute(options: argparse.Namespace) -> None:
     shifts = _once_each("--shift", ((name, _number("--shift", x)) for name, x in options.shift))
     odds, passed = (
         _odds(options),
-        ("exclude", "numeric", "categorical", "missing", "survey_weights"),
+        ["exclude", "numeric", "categorical", "missing", "survey_weights"],
     )
-    passed += ("strata", "clusters", "encoding", "header_rows")
+    passed += ["strata", "clusters", "encoding", "header_rows"]
     copies = bp.impute(
         options.file,
         options.copies,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.dates import date2num
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -112,8 +112,8 @@ def _histograms(axes: Axes, recorded: pd.Series, imputed: Sequence[pd.Series]) -
     axes.plot(middles, shares(filled), color=COLOURS[1], linewidth=2)
     axes.locator_params(axis="x", nbins=5)
     if recorded.dtype.kind == "M":
-        axes.xaxis_date()
-        axes.tick_params(axis="x", labelrotation=30)
+        axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=5))
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))
 
 
 def _shares(axes: Axes, recorded: pd.Series, imputed: Sequence[pd.Series]) -> None:
@@ -132,4 +132,6 @@ def _shares(axes: Axes, recorded: pd.Series, imputed: Sequence[pd.Series]) -> No
     axes.hlines(values[1:].mean(axis=0), places - 0.4, places + 0.4, color=COLOURS[1], linewidth=2)
     labels = [literal(as_label(label), 14, 1) for label in table.index]
     is_crowded = max(map(len, labels)) * len(labels) > 26
-    axes.set_xticks(places, labels, **({"rotation": 45, "ha": "right"} if is_crowded else {}))
+    axes.set_xticks(
+        places, labels, rotation=45 * is_crowded, ha="right" if is_crowded else "center"
+    )

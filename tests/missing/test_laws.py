@@ -251,3 +251,64 @@ def test_law_4_a_saturated_network_is_its_table(seed):
         sampled = 4 * table["sd"] * np.sqrt(2 / 400) * (pair[0] is not None)
         room = CASES_WORTH * one.one_case("x") + sampled
         assert_array_less(abs(table["mean"] - network["mean"]), room)
+
+
+def sampled_seeds():
+    """Every setting up to 2,000 cases, as a chain's time follows the blanks."""
+    return [seed for seed in seeds(1) if SETTINGS[seed.values[0]][0] < 20_000]
+
+
+@pytest.mark.parametrize("seed", sampled_seeds())
+def test_the_laws_hold_across_the_change_to_sampled_completions(seed):
+    one = study(seed)
+    listed, drawn = (
+        one.data("table").fit(one.mechanism, method, draws=500, random_seed=1)
+        for method in ("laplace", "augmentation")
+    )
+    for given in (None, "x"):
+        expected, found = listed.summary("y", given), drawn.summary("y", given)
+        room = one.one_case(given) + 4 * expected["sd"] / np.sqrt(drawn.diagnostics.ess)
+        assert_array_less(abs(found["mean"] - expected["mean"]), room)
+        assert_array_less(
+            abs(found["sd"] - expected["sd"]), one.one_case(given) + 0.1 * expected["sd"]
+        )
+        assert_array_less(found["bound_lower"] - 1e-9, found["mean"])
+        assert_array_less(found["mean"], found["bound_upper"] + 1e-9)
+
+
+def with_numbers(one, frame=None):
+    """The table with a skewed measurement, blank for a quarter of the cases."""
+    rng, size = np.random.default_rng(0), len(one.frame)
+    scores = pd.Series(np.exp(rng.normal(pd.factorize(one.frame["x"], sort=True)[0] / 3, 0.5)))
+    frame = (one.frame if frame is None else frame).assign(v=scores.mask(rng.random(size) < 0.25))
+    return one.data("table", frame, numeric="v")
+
+
+@pytest.mark.parametrize("seed", sampled_seeds())
+def test_laws_1_2_and_4_with_a_numeric_variable(seed):
+    one = study(seed)
+    one = one._replace(design={"survey_weights": "w"} if one.design else {})
+
+    def estimates(frame=None):
+        fit = with_numbers(one, frame).fit(one.mechanism, draws=250, random_seed=1)
+        return pd.concat([fit.summary("y"), fit.mean_summary("v")])
+
+    before = estimates()
+    spans = np.append(
+        np.ones(len(one.levels["y"])), before["sd"].iloc[-1] * np.sqrt(len(one.frame))
+    )
+    room = CASES_WORTH * one.one_case() * spans + 4 * before["sd"] * np.sqrt(2 / 250)
+    shuffled = one.frame.sample(frac=1, random_state=0).iloc[:, ::-1]
+    for frame in (shuffled, *list(neighbours(one, np.random.default_rng(seed)))[1:3]):
+        assert_array_less(abs(estimates(frame)["mean"] - before["mean"]), room)
+
+    copies = with_numbers(one).impute(one.mechanism, 40, random_seed=1)
+    averages = [
+        [
+            np.average(values, weights=copy["w"])
+            for values in (*(copy["y"] == level for level in one.levels["y"]), copy["v"])
+        ]
+        for copy in copies
+    ]
+    room = one.one_case() * spans + 4 * np.std(averages, axis=0) * np.sqrt(1 / 30 + 1 / 250)
+    assert_array_less(abs(np.mean(averages, axis=0) - before["mean"]), room)

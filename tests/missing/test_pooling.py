@@ -68,3 +68,38 @@ def test_variances_are_found_by_label_or_as_plain_lists():
         assert bp.pool([pair] * 2)["se"].tolist() == [2, 3]
     with pytest.raises(bp.DataError, match=r"lacks \['b'\]"):
         bp.pool([(estimates, pd.Series([4, 9], ["a", "c"]))] * 2)
+
+
+ESTIMATES = [
+    [0.5, 0.2, -0.1],
+    [0.7, 0.1, 0],
+    [0.4, 0.35, -0.3],
+    [0.55, 0.15, 0.1],
+    [0.6, 0.3, -0.2],
+]
+COVARIANCE = np.array([[0.04, 0.01, 0], [0.01, 0.05, -0.02], [0, -0.02, 0.06]])
+
+
+@pytest.mark.parametrize(
+    ("copies", "df_complete", "expected"),
+    [
+        (5, None, [1.56643271, 134.030452, 0.27488226]),
+        (5, 40, [1.56643271, 27.2070106, 0.27488226]),
+        (2, None, [1.97780752, 33.0755556, 0.32608696]),
+    ],
+)
+def test_a_joint_test_is_that_of_rs_mitml(copies, df_complete, expected):
+    pairs = [(one, COVARIANCE * (1.1 + at / 10)) for at, one in enumerate(ESTIMATES[:copies])]
+    found = bp.pooled_test(pairs, [0, 1, 2], df_complete=df_complete)
+    assert found[["statistic", "df2", "variance_increase"]].tolist() == pytest.approx(expected)
+    assert found["p_value"] == pytest.approx(stats.f.sf(expected[0], 3, expected[1]))
+
+
+def test_with_no_blanks_a_terms_joint_test_is_the_f_test(frame):
+    fit = smf.ols("y ~ C(g) * x", frame).fit()
+    for term, expected in sm.stats.anova_lm(fit, typ=3).loc[["C(g)", "C(g):x", "x"], "F"].items():
+        assert bp.pooled_test([fit] * 5, term)["statistic"] == pytest.approx(expected)
+    with pytest.raises(bp.DataError, match="Unknown term 'g'"):
+        bp.pooled_test([fit] * 5, "g")
+    with pytest.raises(bp.DataError, match="needs the covariance"):
+        bp.pooled_test([(fit.params, fit.bse**2)] * 5, "C(g)")

@@ -136,7 +136,7 @@ class Fit(Reported, Saveable):
         Parameters
         ----------
         target : str
-            Levels that are numbers are their own scores. Other ordered ones score 1, 2, 3 and so on.
+            Levels that are numbers are their own scores. Other ordered ones score 1, 2, 3, ...
         between, adjust
             As for ``contrast``: the first group's mean less the second's.
         given, among, do, ci_prob
@@ -145,8 +145,8 @@ class Fit(Reported, Saveable):
         Returns
         -------
         DataFrame
-            The columns of ``summary``, or with ``between`` those of ``contrast_summary``. A bound is
-            infinite where blanks have no limit on that side.
+            The columns of ``summary``, or with ``between`` those of ``contrast_summary``. A bound
+            is infinite where blanks have no limit on that side.
 
         Examples
         --------
@@ -174,14 +174,14 @@ class Fit(Reported, Saveable):
         return self._draws(self._mean(target, given, between, adjust, among, do), "mean")
 
     def mode(
-        self, target: Names, given: Given = None, *, among: Among = None, do: Given = None
+        self, target: Target, given: Given = None, *, among: Among = None, do: Given = None
     ) -> pd.Series:
         """The EM estimate: the maximum likelihood estimate as a stated prior goes to 0."""
         shares = Shares.asked(self._query(target, given, among, do))
         return pd.Series(shares.of(self.posterior.mode(shares.query)), shares.index, name="mode")
 
     def probability(
-        self, target: Names, given: Given = None, *, among: Among = None, do: Given = None
+        self, target: Target, given: Given = None, *, among: Among = None, do: Given = None
     ) -> "xr.DataArray":
         """Draws of the shares, with dimensions chain, draw, the given variables and the target.
 
@@ -385,7 +385,7 @@ class Fit(Reported, Saveable):
     def _mean(self, target: str, *arguments: Any) -> Mean:
         if self.posterior.basis is None:
             self._query(target)  # which refuses a model
-        return self.data._mean(target, *arguments)
+        return self.data._mean(target, *arguments, self.population)
 
     def _counted(self, quantity: Quantity, ci_prob: float) -> pd.DataFrame:
         cases, columns = self.data.cases, self._described(quantity, ci_prob)

@@ -230,9 +230,7 @@ def _terms(result: Any, number: int, is_joint: bool) -> pd.DataFrame:
             else pd.Index(list(labels[0]), name=estimates.dimensions[0].name)
         )
     if is_joint and not is_covariance and own.size > 1:
-        raise DataError(
-            f"A joint test needs a vector of estimates and their covariance matrix; result {number} lacks one."
-        )
+        raise DataError(f"A joint test needs the covariance matrix, and result {number} lacks it.")
     diagonal = np.diag(own) if is_covariance else own.ravel()
     columns = estimates.values.ravel(), own if is_joint and is_covariance else diagonal
     frame = pd.DataFrame(np.column_stack(columns).astype(float), index)

@@ -15,7 +15,7 @@ from ...core.dirichlet import TINY
 from ..data.cases import MISSING, Cases, all_codes
 from ..data.impossible import is_ruled_out, rules_within
 from ..data.limits import MOST_CELLS, MOST_COUNTS, NEGLIGIBLE, SINGLE_ROUNDING, require_room
-from ..data.weights import case_weight
+from ..data.weights import case_weight, scaled_weights
 from .query import Query
 
 Interval = tuple[np.ndarray, np.ndarray]
@@ -54,7 +54,7 @@ class Tally:
     def mean_bounds(
         self, scores: np.ndarray, limits: tuple[float, float], sums: "Tally | None"
     ) -> Interval:
-        """Each group's. Blanks go to a limit, and loose cases join from the most extreme inwards."""
+        """Each group's. Blanks go to a limit, and loose cases join, the most extreme first."""
         totals = (
             (self.yes * scores, self.loose * scores) if sums is None else (sums.yes, sums.loose)
         )
@@ -204,6 +204,11 @@ def _group_totals(cases: Cases, query: Query, mass: np.ndarray, possible: bool) 
     if query.among is not None:
         slots = slots[:, [*query.among, *[-1] * possible]]
     return slots.sum(axis=1)
+
+
+def empty_groups(cases: Cases, query: Query) -> tuple[int, ...]:
+    """Those that no case can be in."""
+    return tuple(np.flatnonzero(_group_totals(cases, query, scaled_weights(cases)[0], True) == 0))
 
 
 def complete_cases(cases: Cases, query: Query, counts: np.ndarray | None = None) -> np.ndarray:

@@ -369,8 +369,8 @@ def _shift(amount: Amount, cases: Cases) -> Departure:
         entries = [StatedValue((label,), (), one) for label, one in pairs]
     else:
         raise DataError(
-            f"In a table, the shift of {amount.name!r} is a number, a prior, or a Series whose index "
-            "is named after a variable, as in pd.Series({'drug': 5}).rename_axis('arm')."
+            f"In a table, the shift of {amount.name!r} is a number, a prior, or a Series whose "
+            "index is named after a variable, as in pd.Series({'drug': 5}).rename_axis('arm')."
         )
     return parse_departure(cases, amount.name, "shift", by, entries)[0]
 

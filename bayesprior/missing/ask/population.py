@@ -58,8 +58,8 @@ class Population:
         margins = "; ".join(" by ".join(one.variables) for one in self.margins)
         text = f"{verb} to the population's {margins}."
         return text + self.is_modelled * (
-            f" No case is in {self.empty:,} of its cells, so the answers are modelled: they rest on "
-            "a multilevel regression (MRP)."
+            f" No case is in {self.empty:,} of its cells, so the answers are modelled: they rest "
+            "on a multilevel regression (MRP)."
         )
 
     def joint(self, query: Query) -> Query:
@@ -69,11 +69,11 @@ class Population:
                 "do= is for a network's own fit. Here, adjust= standardises a contrast."
             )
         names = tuple(dict.fromkeys((*self.variables, *query.unadjusted.variables)))
-        levels = query.levels | {name: range(len(own)) for name, own in query.merged.items()}
-        return Query.parse(levels, names)
+        unmerged = {name: tuple(range(len(own))) for name, own in query.merged.items()}
+        return Query.parse({**query.levels, **unmerged}, names)
 
     def weighted(self, cases: Cases) -> tuple[Cases, np.ndarray]:
-        """The cases, and the factor on each one's weight. An empty cell gets one that is all blank."""
+        """The cases, and the factor on each one's weight. An empty cell gets a blank case."""
         (names, shares), mass = self.margins[0], scaled_weights(cases)[0]
         if self.is_modelled:
             is_empty = shares > 0

@@ -260,12 +260,14 @@ class Contrast(Quantity):
 class Mean(Quantity):
     """Each group's mean of the levels' ``scores``, or its difference between a ``pair`` of groups.
 
-    A numeric target has its mean as its one outcome, and the ``limits`` of its values.
+    A numeric target has its mean as its one outcome, and the ``limits`` of its values. Its
+    ``empty`` groups have no mean.
     """
 
     scores: tuple[float, ...]
     limits: tuple[float, float]
     pair: tuple[int, ...] = ()
+    empty: tuple[int, ...] = ()
 
     @classmethod
     def parse(cls, query: Query, cases: Cases, between: Any, adjust: Names | None) -> Self:
@@ -273,8 +275,8 @@ class Mean(Quantity):
         (name,), pair = query.target, list[int]()
         if (ranks := cases.ranks(name)) is None:
             raise DataError(
-                f"The levels of {name!r} have no order, so it has no mean. Give them as numbers, or "
-                "as an ordered Categorical, whose levels score 1, 2, 3 and so on."
+                f"The levels of {name!r} have no order, so it has no mean. Give them as numbers, "
+                "or as an ordered Categorical, whose levels score 1, 2, 3 and so on."
             )
         if between is not None:
             query, *pair = _compared(query, between)
@@ -311,7 +313,8 @@ class Mean(Quantity):
         return first[..., own] - second[..., other]
 
     def of(self, shares: np.ndarray) -> np.ndarray:
-        means = shares[..., 0] if self.query.is_mean else shares @ self.scores
+        means = shares[..., 0].copy() if self.query.is_mean else shares @ self.scores
+        means[..., self.empty] = np.nan
         return self._differenced(means, means)
 
     def gradient(self, shares: np.ndarray, entry: int) -> np.ndarray:

@@ -96,8 +96,8 @@ class Query:
     def _require_levels(self, names: Sequence[str]) -> None:
         for name in (name for name in names if name in self.continuous):
             raise DataError(
-                f"{name!r} is numeric. Ask for its mean with mean_summary, or adjust for it. For its "
-                "shares, or to split the cases by it, cut it into bands (pandas.cut)."
+                f"{name!r} is numeric. Ask for its mean with mean_summary, or adjust for it. For "
+                "its shares, or to split the cases by it, cut it into bands (pandas.cut)."
             )
 
     def with_given(self, given: Given) -> Self:

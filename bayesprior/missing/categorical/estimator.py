@@ -215,7 +215,7 @@ class Estimator(ABC):
         elif isinstance(quantity, Mean) and (quantity.query.is_mean or cases.impossible):
             prior, sums = pseudo_case(cases, query, mass, squares), None
             if quantity.query.is_mean and cases.sums is not None:
-                own, prior = cases.sums[:, [*cases.scales].index(*query.target)], 0 * prior
+                own, prior = cases.sums[:, [*cases.scales].index(query.target[0])], 0 * prior
                 sums = tally(cases, query, prior, own * factors / overall_case_weight(cases))
             ends = quantity.sharp_bounds(found := tally(cases, query, prior, mass), sums)
         elif population is not None:

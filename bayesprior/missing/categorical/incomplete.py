@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -14,6 +15,7 @@ from ...core.settings import MOST_VALUES, RandomSeed, Settings, generator, requi
 from ..answer.fit import Fit
 from ..answer.posterior import Posterior
 from ..answer.verbs import Incomplete, Request
+from ..ask.bounds import empty_groups
 from ..ask.departures import Departure
 from ..ask.mechanisms import MNAR, Mechanism, as_mechanism, effective_departures, named_mechanisms
 from ..ask.population import Population
@@ -120,7 +122,7 @@ class IncompleteData[F: Fit](Incomplete):
         frame = pd.DataFrame({"cases": counts, "share": counts / cases.total}, index)
         return frame.iloc[np.argsort(-counts, kind="stable")]  # a variable too may be named cases
 
-    def bounds(self, target: Names, given: Given = None, *, among: Among = None) -> pd.DataFrame:
+    def bounds(self, target: Target, given: Given = None, *, among: Among = None) -> pd.DataFrame:
         """The least and greatest posterior mean over every way to fill in the missing answers.
 
         These are not credible intervals: they show what non-response alone leaves open.
@@ -235,10 +237,9 @@ class IncompleteData[F: Fit](Incomplete):
             raise ValueError(unknown_choice("method", method, known))
         if method not in ("auto", "laplace", "collapse", "complete_case"):
             if need := self._need_to_linearise(method):
-                warn(
-                    f"method={method!r} cannot serve {need}, so method={estimator.default_method!r} ran."
-                )
-                return estimator, estimator.default_method
+                own = estimator.default_method
+                warn(f"method={method!r} cannot serve {need}, so method={own!r} ran.")
+                return estimator, own
             estimator, method = self._dirichlet, method.removeprefix("weighted_")
         obstacles = estimator.obstacles() if estimator.is_exact else {}
         if isinstance(mechanism, MNAR):
@@ -391,7 +392,7 @@ class IncompleteData[F: Fit](Incomplete):
                 raise ValueError(
                     "A mean takes no level or over=, and between= gives its difference."
                 )
-            quantity = data._mean(target, given, between, adjust, among, do)
+            quantity = data._mean(target, given, between, adjust, among, do, population)
         else:
             query = data._query(target, given, among, do)
             quantity = parse_quantity(query, level, over, between, measure or "difference", adjust)
@@ -405,7 +406,14 @@ class IncompleteData[F: Fit](Incomplete):
         return self
 
     def _mean(
-        self, target: Any, given: Given, between: Any, adjust: Any, among: Among, do: Given
+        self,
+        target: Any,
+        given: Given,
+        between: Any,
+        adjust: Any,
+        among: Among,
+        do: Given,
+        population: Population | None,
     ) -> Mean:
         cases = self.cases
         if as_names(target)[:1] and as_names(target)[0] in cases.scales:
@@ -414,7 +422,12 @@ class IncompleteData[F: Fit](Incomplete):
             query = Query.parse(cases.levels, target, given, None, cases.continuous, is_mean=True)
         else:
             query = self._query(target, given, among, do)
-        return Mean.parse(query, cases, between, adjust)
+        mean = Mean.parse(query, cases, between, adjust)
+        if query.is_mean and not (population and population.is_modelled):
+            mean = replace(mean, empty=empty_groups(cases, mean.query.by_level))
+            if np.isnan(mean.of(np.zeros(mean.query.shape))).all():
+                raise DataError(f"No case is in the group, so there is no {mean.label}.")
+        return mean
 
     def _basis(self) -> list[str]:
         """The prior, without learning it, and the design, as sentences."""

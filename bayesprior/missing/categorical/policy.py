@@ -19,7 +19,7 @@ SEARCHED_LOG_ODDS = (0.4, 0.8, 1.3, 2.0, 3.0, 4.5, 7.0, 12.0, 25.0, 69.0)
 """Close together where plausible, and wide enough to fill a cell with only a tiny prior."""
 
 SEARCHED_SHIFTS = 4.0 ** np.arange(-3, 7)
-"""In ranges of the variable. Its mean is nearly linear in a shift, and few blanks need a vast one."""
+"""In the variable's ranges. A mean is nearly linear in a shift, and few blanks need a vast one."""
 
 MOST_LISTED, LISTED_A_CELL = 1_000_000, 10
 """Completions times incomplete variables: in all, or for each cell that a sampler would sweep. Up

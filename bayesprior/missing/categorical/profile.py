@@ -52,7 +52,7 @@ class CategoricalProfile(DepartureProfile):
                 )
         if [axis.kind for axis in self.axes] == ["shift"]:
             self.radii = (
-                np.ptp(self._cases.levels[quantity.query.target[0]]) * SEARCHED_SHIFTS
+                np.ptp(np.array(self._cases.levels[quantity.query.target[0]])) * SEARCHED_SHIFTS
             ).tolist()
         self.is_exhaustive = all(axis.kind == "odds" for axis in self.axes)
         self.effective_draws = estimator.effective_draws()
@@ -156,7 +156,9 @@ class CategoricalProfile(DepartureProfile):
         estimator.remarks(quantity)  # which warns of a conflict with the data
         modelled = "It is modelled: it rests on a regression." * bool(quantity.query.adjust)
         notes = estimator.describe(), self._cases.design.description, modelled
-        return tuple(filter(None, [*notes, self._population and self._population.describe()]))
+        return tuple(
+            filter(None, [*notes, self._population.describe() if self._population else ""])
+        )
 
 
 def over_values(

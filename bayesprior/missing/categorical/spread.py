@@ -36,7 +36,7 @@ class Answer(NamedTuple):
     ``influence`` takes gradients (group, outcome, point, entry). ``width`` is the length of its
     longest array, for one entry at one point. Any ``response`` is its transpose at one point: from
     changes in the patterns' masses and MAR's log cells, to that in the shares. Where completions
-    are sampled, ``noise`` gives the responses to every source from a design's root and an influence.
+    are sampled, ``noise`` gives every source's responses, from a design's root and an influence.
     """
 
     shares: np.ndarray

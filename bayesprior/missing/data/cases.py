@@ -273,7 +273,9 @@ class Cases:
             notes=tuple(header["notes"]),
             stated_missing=header.get("stated_missing"),
             ordered=tuple(header.get("ordered", ())),
-            scales={n: Scale(*x[:-1], tuple(x[-1])) for n, x in header.get("scales", {}).items()},
+            scales={
+                n: Scale._make([*x[:3], (*x[3],)]) for n, x in header.get("scales", {}).items()
+            },
             impossible=tuple(header.get("impossible", ())),
             grouping=tuple(header.get("grouping", ())),
             **own,
@@ -283,8 +285,8 @@ class Cases:
 def distinct_rows(codes: Any, shape: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
     """Return one row for each distinct pattern, in sorted order, and each row's pattern number.
 
-    Rows are packed into integers, which is far faster than ``np.unique(axis=0)``. ``codes`` may also
-    be a list of the columns.
+    Rows are packed into integers, which is far faster than ``np.unique(axis=0)``. ``codes`` may
+    also be a list of the columns.
     """
     columns, rows = (codes, len(codes[0])) if isinstance(codes, list) else (codes.T, len(codes))
     key = np.zeros(rows, dtype=np.int64)

@@ -12,7 +12,7 @@ from ...core.display import Report
 from ..answer.fit import Fit
 from ..answer.posterior import MixturePosterior
 from ..ask.quantities import Shares
-from ..ask.query import Among, Given, Names, Query
+from ..ask.query import Among, Given, Names, Query, Target
 from ..data.read import as_source
 from .bounds.tuning import QUERY_EFFORT
 from .latent import unnamed_nodes
@@ -53,7 +53,7 @@ class NetworkFit(Fit):
 
     def summary(
         self,
-        target: Names | None = None,
+        target: Target | None = None,
         given: Given = None,
         *,
         among: Among = None,

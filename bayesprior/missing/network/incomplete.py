@@ -15,7 +15,7 @@ from ...core.settings import RandomSeed, Settings, generator, require_count
 from ..answer.posterior import Posterior
 from ..ask.departures import Departure
 from ..ask.mechanisms import Mechanism, as_mechanism
-from ..ask.query import Among, Given, Names, Query
+from ..ask.query import Among, Given, Query, Target
 from ..categorical.estimator import Plan
 from ..categorical.incomplete import METHODS, IncompleteData
 from ..data.cases import MISSING, Cases
@@ -191,7 +191,7 @@ class IncompleteNetwork(IncompleteData[NetworkFit]):
         return self.structure.edges
 
     def bounds(
-        self, target: Names | None = None, given: Given = None, *, among: Among = None
+        self, target: Target | None = None, given: Given = None, *, among: Among = None
     ) -> pd.DataFrame:
         """The least and greatest posterior mean over every way to fill in the missing answers.
 
@@ -330,7 +330,7 @@ class IncompleteNetwork(IncompleteData[NetworkFit]):
         return build_model(counts, estimator.kernel.tree, as_mechanism(mechanism), learnt)
 
     def _query(
-        self, target: Names, given: Given = None, among: Among = None, do: Given = None
+        self, target: Target, given: Given = None, among: Among = None, do: Given = None
     ) -> Query:
         return parse_query(self.structure, target, given, among, do)
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ...core.dirichlet import TINY
 from ...core.errors import DataError
-from ..ask.query import ASK_LESS, Among, Given, Names, Query, as_names
+from ..ask.query import ASK_LESS, Among, Given, Names, Query, Target, as_names
 from ..data.cases import CODE, MISSING, distinct_rows
 from ..data.labels import Label, loose_key
 from ..data.limits import MOST_NUMBERS, chunks, require_room
@@ -19,7 +19,7 @@ from .structure import Structure
 
 
 def parse_query(
-    structure: Structure, target: Names, given: Given, among: Among, do: Given = None
+    structure: Structure, target: Target, given: Given, among: Among, do: Given = None
 ) -> Query:
     """A blank in the evidence is no evidence, so that a row of a frame can be given as it is."""
     if isinstance(given, Mapping | pd.Series):

@@ -71,7 +71,7 @@ class TableEstimator(Estimator):
     def _regressions(self) -> list[Regression]: ...
 
     def _rows(
-        self, cases: Cases, names: Sequence[str], codes: np.ndarray, units: np.ndarray, **own: str
+        self, cases: Cases, names: Sequence[str], codes: np.ndarray, units: np.ndarray, **own: Any
     ) -> DirichletRows:
         """The factor of the last of these variables, in some rows of the others."""
         if has_regression(shape := cases.sizes(names)):
@@ -136,7 +136,8 @@ class TableEstimator(Estimator):
         if (last := self._last)[0] != key:
             division = self._division(query, population, names)
             last = self._last = key, (division, self._tabulator(division, query, population))
-        return self._answer(*last[1], query, departures, values, population)
+        division, tabulate = last[1]
+        return self._answer(division, tabulate, query, departures, values, population)
 
     def _answer(
         self,
@@ -152,7 +153,9 @@ class TableEstimator(Estimator):
         within, shares = tilt.shares(division.shares[:, None], padded := tilt.padded(values))
         mass = self.mass[completions.pattern, None] * shares
         if query.is_mean:
-            numbers = self._values(completions, query)[:, None] + tilt.shifts(*query.target, padded)
+            numbers = self._values(completions, query)[:, None] + tilt.shifts(
+                query.target[0], padded
+            )
             numbers = np.broadcast_to(
                 numbers.clip(*self.cases.scales[query.target[0]][:2]), mass.shape
             )

@@ -18,12 +18,16 @@ from ..data.limits import MOST_COMPLETED_CELLS, MOST_NAMED, MOST_VARIABLES, requ
 from ..data.read import Files, as_source, read_frame
 from ..data.read.levels import LOOKS_MISSING
 from ..data.read.measurements import is_ranked, stated_limits
+from ..data.read.tally import find_columns
 from ..data.read.thresholds import FEWEST_IDS, FEWEST_LABELS, MOST_LEVELS
 from ..factors.tuning import FEW_LEVELS
 from .incomplete import IncompleteTable
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])id|^row_?(name|num)\w*|^index|^unnamed: 0)$|[a-z]I[Dd]$")
 _NUMBER = r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?"
+_FEWEST_AGREEMENTS = (
+    15  # pairs in a cluster that by chance would differ: none does, once in millions
+)
 _MOSTLY = 0.9  # of a column's distinct cells: the others are then slips, and not its type
 
 
@@ -78,7 +82,7 @@ def impute(
     --------
     >>> import bayesprior as bp
     >>> import pandas as pd
-    >>> frame = pd.DataFrame({"age": [30, 41, None, 25, 62, 58, 47] * 5, "ill": [*"nnynyy", None] * 5})
+    >>> frame = pd.DataFrame({"age": [30, 41, None, 25, 62, 58] * 5, "ill": [*"nnyny", None] * 5})
     >>> copies = bp.impute(frame, copies=5, random_seed=1)
     >>> print(len(copies), copies[0].isna().sum().sum(), copies.variables["type"].tolist())
     5 0 ['numeric', 'categorical']
@@ -120,7 +124,27 @@ def impute(
             numeric=limits,
             impossible=impossible,
         )
-        return table.impute(mechanism, copies, random_seed=random_seed)
+        found = table.impute(mechanism, copies, random_seed=random_seed)
+    if clusters is not None:
+        _share_within_clusters(found, groups)
+    return found
+
+
+def _share_within_clusters(copies: Copies, groups: Sequence[str]) -> None:
+    """Give each cluster one value of a column that describes clusters, such as a school's size."""
+    frame = copies.with_blanks().reset_index(drop=True)
+    keys = [frame.iloc[:, at] for at in find_columns(list(frame), groups)]
+    cluster = frame.groupby(keys, observed=True).ngroup().to_numpy()
+    for name in copies.variables.index[copies.variables["blanks"] > 0]:
+        column = frame.iloc[:, (at := find_columns(list(frame), [name])[0])]
+        own, shares = column.groupby(cluster), column.value_counts(normalize=True)
+        chances = (own.count() - 1).clip(0).sum() * (1 - (shares**2).sum())
+        if own.nunique().max() == 1 and chances >= _FEWEST_AGREEMENTS:
+            order = np.lexsort((column.isna(), cluster))  # a recorded case speaks, if there is one
+            sources = order[np.searchsorted(cluster[order], cluster)]
+            for copy in copies:
+                copy.isetitem(at, copy.iloc[:, at].array.take(sources))
+            copies.variables.loc[name, "values"] += ", one a cluster"
 
 
 def _answers(column: pd.Series, missing: Any, from_file: bool) -> Any:

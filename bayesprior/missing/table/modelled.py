@@ -128,7 +128,7 @@ class CellMeans:
         inverse = covariance((design * weights) @ design.T, self._regression.precisions[0])
         return design, weights, inverse @ (design @ (weights * means)), inverse, means
 
-    def __call__(self, mass: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, Pull]:
+    def __call__(self, mass: np.ndarray, values: Any) -> tuple[np.ndarray, Pull]:
         scaled, regression = (values - self._centre) / self._unit, self._regression
         design, _, coefficients, inverse, means = self._solved(mass, scaled)
         shrinkage = self._shrinkage(cases := self._by_row(mass)[:-1])

@@ -122,6 +122,19 @@ def test_pooled_coefficients_are_those_of_the_whole_cohort(world):
     assert (abs(gaps) < 3.3 * pooled["se"] * np.sqrt(pooled["missing_information"])).all()
 
 
+def test_a_column_that_describes_clusters_has_one_value_in_each():
+    rng, school = np.random.default_rng(0), np.arange(200) % 40
+    whole = pd.DataFrame(
+        {"school": school, "size": rng.integers(200, 900, 40)[school], "y": rng.normal(size=200)}
+    )
+    frame = whole.assign(size=whole["size"].mask((school < 3) | (whole.index < 20)))
+    copies = bp.impute(frame, 6, clusters="school", random_seed=1)
+    for copy in copies:
+        assert (copy.groupby("school")["size"].nunique() == 1).all()
+        assert (copy["size"] == whole["size"])[school >= 3].all()
+    assert len({copy["size"][0] for copy in copies}) > 2
+
+
 def test_a_small_samples_copies_have_students_spread():
     """With a flat prior, the mean's posterior variance is s^2 / n times (n - 1) / (n - 3)."""
     from scipy.special import ndtri

@@ -188,3 +188,12 @@ def test_a_question_that_numbers_cannot_answer_is_refused(table, call, message):
 def test_a_faulty_column_is_named(values, numeric, message):
     with pytest.raises(bp.DataError, match=message):
         bp.IncompleteTable(pd.DataFrame({"v": values}), "v", numeric=numeric)
+
+
+def test_a_group_with_no_case_has_no_mean(frame):
+    table = bp.IncompleteTable(
+        frame, ["arm"], numeric="x", levels={"arm": ["drug", "placebo", "diet"]}
+    )
+    assert table.fit().mean_summary("x", "arm")["mean"].isna().tolist() == [False, False, True]
+    with pytest.raises(bp.DataError, match="No case is in the group"):
+        table.fit().mean_summary("x", between={"arm": ("drug", "diet")})

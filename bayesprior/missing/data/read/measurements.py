@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ....core.errors import DataError, keyword
-from ..labels import as_label, as_tuple, loose_key
+from ..labels import as_label, as_tuple
 from ..scales import Scale, banded
 from .levels import CodedColumn, ColumnRules, missing_positions, refuse_unexplained_tokens
 
@@ -24,7 +24,7 @@ def stated_limits(numeric: Any) -> dict[str, Limits]:
     for name, pair in numeric.items():
         if pair is not None:
             pairs = zip(as_tuple(pair), (-np.inf, np.inf, None), strict=False)
-            ends = [open_end if end is None else end for end, open_end in pairs]
+            ends: Any = [open_end if end is None else end for end, open_end in pairs]
             if len(ends) != 2 or not all(isinstance(x, Real) for x in ends) or not np.less(*ends):
                 raise DataError(
                     f"The limits of {name!r} must be a least and a greater value, as in "
@@ -67,7 +67,7 @@ def numbers_in(column: pd.Series, rules: ColumnRules) -> tuple[np.ndarray, dict[
         values, no_answer = column.to_numpy(float, copy=True, na_value=np.nan), {}
         for label in map(as_label, rules.missing or ()):
             code = np.float32(pd.to_numeric(label, errors="coerce"))  # as files may hold it
-            no_answer[str(label)] = is_code = np.isin(values, [code, float(str(code))])
+            no_answer[str(label)] = is_code = np.isin(values, np.array([code, float(str(code))]))
             values[is_code] = np.nan
     else:
         values, no_answer = _parsed(column, rules)
@@ -98,7 +98,7 @@ def _parsed(column: pd.Series, rules: ColumnRules) -> tuple[np.ndarray, dict[str
     elif words:
         refuse_unexplained_tokens(words, rules)
         raise DataError(
-            f"{rules.name!r} is numeric, but holds {min(words, key=loose_key)!r}. Write it as a "
+            f"{rules.name!r} is numeric, but holds {min(words, key=str)!r}. Write it as a "
             f"plain number or, if it means no answer, list it in {keyword('missing')}."
         )
     elif (doubt := reader.doubt()) and any("," in text for text in texts):

@@ -95,8 +95,8 @@ def read_cases(
         rules = ColumnRules(name, tally.missing[name], *own)
         if name in limits:
             column, values, scales[name] = read_measurement(answers, counts, rules, limits[name])
-            weights = counts if survey_weights is None else tally.totals[:, 1]
-            sums[:, len(scales) - 1] = np.nan_to_num(values) * weights
+            weighted = tally.totals[:, int(survey_weights is not None)]
+            sums[:, len(scales) - 1] = np.nan_to_num(values) * weighted
         else:
             column = read_column(answers, counts, rules)
         ordered += [name] if getattr(answers.dtype, "ordered", False) else []

@@ -15,8 +15,8 @@ from scipy.special import erfcx
 from ....core.jit import compiled_sums, inlined
 from .thresholds import LOG_SD_RANGE, NARROW_BAND
 
-# Mills' ratio as t times a polynomial in t = 1 / (1 + x / 4), right to 8 digits. It spares two calls
-# of erfc for each answer to a rating scale, which were half of a sweep.
+# Mills' ratio as t times a polynomial in t = 1 / (1 + x / 4), right to 7 digits. It spares two
+# calls of erfc for each answer to a rating scale, which would be half of a sweep.
 _T = (1.02 + 0.98 * np.cos(np.linspace(0, np.pi, 60))) / 2
 _MILLS = np.polyfit(_T, erfcx((4 / _T - 4) / 2**0.5) * (np.pi / 2) ** 0.5 / _T, 10).round(10)
 

@@ -172,7 +172,7 @@ def _log_chance(
     outputs: np.ndarray,
     powers: np.ndarray,
 ) -> float:
-    """That of a span of a case's variables. Those with ``slots``, if any are given, are left out."""
+    """That of a span of a case's variables, without those that have any ``slots``."""
     (first, last), levels, starts = span, wiring.levels, wiring.outputs
     total, product, key = 0.0, 1.0, urns.salts[-1]
     exponentials(outputs[starts[first] : starts[last + 1]], powers[starts[first] :])

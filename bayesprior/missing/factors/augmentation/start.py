@@ -113,7 +113,7 @@ def _relearnt(chain: Chain, cases: Cases, order: int | None, cores: int) -> Chai
         if curve := curve_of(cases, name):
             old = wiring.upper[wiring.levels[at] : wiring.levels[at + 1] - 1]
             found_cutpoints[at] = found.cutpoints(old, curve.values)
-        if not is_learning(found.submodel):
+        if order is None or not is_learning(found.submodel):
             return found.submodel
         (weights, squares), is_known = blanks.mass.T, (blanks.slots[:, : at + 1] < 0).all(axis=1)
         return found.relearnt(

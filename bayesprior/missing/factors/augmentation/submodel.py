@@ -268,7 +268,7 @@ class Fitted:
         for term in own.dormant:
             if woken := self._woken(term, residuals):
                 terms.append(woken)
-                modes.append(np.zeros((len(own.mode), term.basis.shape[1])))
+                modes.append(np.zeros((len(own.mode), np.asarray(term.basis).shape[1])))
             else:
                 dormant.append(term)
         found = replace(found, codes=own.regression.codes, terms=tuple(terms))
@@ -280,7 +280,7 @@ class Fitted:
 
     def _woken(self, term: Term, residuals: Residuals) -> Term | None:
         """A bow or bends, with the variance that the residuals show for them, if they show any."""
-        basis, level = term.basis, self.codes[:, term.axes[0]].astype(np.intp)
+        basis, level = np.asarray(term.basis), self.codes[:, term.axes[0]].astype(np.intp)
         slopes, curvatures = (
             np.array([np.bincount(level, x, len(basis)) for x in one]) for one in residuals[:2]
         )
@@ -318,12 +318,12 @@ def _likeliest_pairs(
     small = [pair for pair in pairs if sizes[list(pair)].max() <= FEW_LEVELS**2]
     if len(small) <= MOST_SCREENED_PAIRS:
         return pairs
-    axes = np.flatnonzero(sizes <= FEW_LEVELS**2)
+    axes = np.flatnonzero(sizes <= FEW_LEVELS**2).tolist()
     slots = np.vstack(
         [(rows.position([at]) == np.c_[: sizes[at]]) * rows.product([at]) for at in axes],
         dtype=np.float32,
     )
-    squares, excess = slots**2, 0
+    squares, excess = slots**2, np.zeros((len(slots), len(slots)))
     for slopes, curvatures in zip(*(one.astype(np.float32) for one in residuals[:2]), strict=True):
         information = (squares * curvatures) @ squares.T
         excess += (((slots * slopes) @ slots.T) ** 2 - information) / (information + 1)

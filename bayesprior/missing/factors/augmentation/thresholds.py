@@ -19,18 +19,18 @@ BLOCK = 120
 """Cases at a time, whose terms then stay in the processor's nearest caches."""
 
 TURN = (0.45 * np.pi, 0.62 * np.pi)
-"""Of a Gaussian's orbit. Past a quarter, a draw overshoots, which offsets the pull of the blanks."""
+"""Of a Gaussian's orbit. Past a quarter a draw overshoots, which offsets the blanks' pull."""
 
 HALF_TURN_WORK = 300_000_000
 """Dearer sweeps take half the leaps. Five of them still leave a correlation of under 0.2."""
 
 MOST_LEAPS, ACCEPTANCE = 16, 0.8
-"""A longer path is cut short, and the gate then asks for more sweeps. The leaps are tuned to this."""
+"""A longer path is cut short, and the gate asks for more sweeps. Leaps are tuned to the rate."""
 
 # Chains.
 
 WARM_UP = 12
-"""Sweeps at least. A chain starts from EM's estimate, so they need only tune it and spread it out."""
+"""Sweeps at least. A chain starts from EM's estimate, so they only tune and scatter it."""
 
 FULL_RUN_WORK, LEAST_SHARE, FEWEST_DRAWS = 2_500_000, 0.1, 50
 """A dearer sweep than 2.5 ms gets a share of the draws that were asked for, and the gate decides if
@@ -59,7 +59,7 @@ FIRST_SWEEPS, LEARNING_ROUNDS = 4, ((0, 1), (2, 3), (3, 3), (0, 3))
 that it screens, and the sweeps that go before it."""
 
 SKEW_WEIGHT = 0.5
-"""The chance that a relation is a line in a skewed variable's values. Blanks in its tail hide that."""
+"""The chance that a relation is straight in a skewed variable. Blanks in its tail hide that."""
 
 BLENDS = np.linspace(0, 0.98, 50)
 """The weights of the values, against the normal scores, that are tried for a variable's scale."""
@@ -71,22 +71,22 @@ MOST_LEARNT_FROM = 30_000
 """Cases. More would only add terms too weak to matter, and make every sweep dearer."""
 
 LATENT_GRID, MIXED_CASES = np.linspace(-12, 12, 41), 200
-"""The latent values at which a regression's shares are found, whose normal scores are nearly linear
-in them, and the cases whose Gaussians are mixed."""
+"""The latent values at which a regression's shares are found, whose normal scores are nearly
+linear in them, and the cases whose Gaussians are mixed."""
 
 BOWS = np.outer([-1, 1], 1 - np.geomspace(0.99, 1e-3, 25)).ravel()
 """How near an end of the values the shifted logarithm's pole lies: at 1 it is there."""
 
 CHANCE_MISFIT, MOST_SCALE_GAP = 1.0, 1.5
-"""Anderson and Darling's statistic seldom passes the first on the true scale. It would miss one wild
-value, so no cutpoint strays further than the second from where the data put it."""
+"""Anderson and Darling's statistic seldom passes the first on the true scale. It would miss one
+wild value, so no cutpoint strays further than the second from where the data put it."""
 
 MOST_WHOLE, HEAPED = 300, 0.35
-"""The information has a block for each contrast, unless the coefficients are so few. Those of a mean
-and an sd are apart anyway, unless one value holds this share of the cases."""
+"""The information has a block for each contrast, unless the coefficients are so few. Those of a
+mean and an sd are apart anyway, unless one value holds this share of the cases."""
 
 FADED_FREEDOM = 0.03
-"""A bend or interaction with fewer degrees of freedom is left out until the residuals call for it."""
+"""A bend or interaction with fewer degrees of freedom is left out until residuals call for it."""
 
 MOST_SCREENED_PAIRS = 40
 """Of more, only those whose residuals are largest get the full test."""
@@ -95,7 +95,7 @@ MOST_NEWTON_STEPS, NEWTON_GAIN = 30, 0.05
 """A fit stops once a step promises less log density, since the data are about to change."""
 
 MOST_BLOCK_ENTRIES, MOST_COLUMNS = 12_500_000, 2_500
-"""Of a regression's information, which has a block for each contrast: 100 MB, inverted in seconds."""
+"""Of a regression's information, with a block for each contrast: 100 MB, inverted in seconds."""
 
 MOST_GROUPS = 2_000
 """Strata or clusters as predictors, which leaves room for the other columns."""
@@ -104,4 +104,4 @@ THREADED_ENTRIES = 30_000
 """Cases times variables. With fewer, threads that learn would mostly wait for the interpreter."""
 
 SHARED_ROWS = 0.02
-"""If fewer cases share a row, its urn moves no share by a thousandth of the blanks, and is left out."""
+"""If fewer cases share a row, urns would move a thousandth of the blanks, and are left out."""

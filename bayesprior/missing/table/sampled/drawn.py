@@ -88,8 +88,8 @@ class Drawn:
         varying = [at for at, name in enumerate(names) if name in cases.incomplete]
         shape = [len(codes), *(sizes[names[at]] for at in varying)]
         rows, place = distinct_rows([patterns, *(columns[at] for at in varying)], shape)
-        own = {names[at]: columns[at][rows] for at in varying}
-        found = Completions(sizes, codes, cases.counts, listed=(patterns[rows], own))
+        drawn = {names[at]: columns[at][rows] for at in varying}
+        found = Completions(sizes, codes, cases.counts, listed=(patterns[rows], drawn))
         self.completions = found
         self._place = place[len(every) :].reshape(self._size, -1)
         self._frequency = np.bincount(self._place.ravel(), minlength=len(found)) / self._size

@@ -65,9 +65,9 @@ class AugmentedTable(TableEstimator):
     def seeded(self, settings: Settings, is_arbitrary: bool) -> Self:
         seed, shape = settings.seed(), (settings.chains, settings.draws)
         for one in self._latest:
-            if (one._settings.chains, one._settings.draws) == shape:
-                if is_arbitrary or one._seed == seed:
-                    return one
+            is_alike = (one._settings.chains, one._settings.draws) == shape
+            if is_alike and (is_arbitrary or one._seed == seed):
+                return one
         found = copy(self)
         found._settings, found._seed, found._runs, found._latest = settings, seed, {}, []
         found._chains, found._last, self._latest[:] = None, ("", None), [found]
@@ -177,8 +177,8 @@ class AugmentedTable(TableEstimator):
         for name in (name for name in completions.sizes if name in cases.incomplete):
             level = completions.column(name)
             outputs = np.eye(len(cases.levels[name]))
-            if name in cases.scales:
-                outputs = np.outer(curve_of(cases, name).scores, [1, 0])
+            if curve := curve_of(cases, name):
+                outputs = np.outer(curve.scores, [1, 0])
             outputs = outputs[level] * completions.is_blank(name)[:, None]
             by_output = completions.by_pattern(outputs[..., None] * pulls[:, None])
             through += self._sampler.influence(name, by_output)
