@@ -152,10 +152,8 @@ def tipping_point(options: argparse.Namespace) -> None:
 
 def impute(options: argparse.Namespace) -> None:
     shifts = _once_each("--shift", ((name, _number("--shift", x)) for name, x in options.shift))
-    odds, passed = (
-        _odds(options),
-        ["exclude", "numeric", "categorical", "missing", "survey_weights"],
-    )
+    odds = _odds(options)
+    passed = ["exclude", "numeric", "categorical", "missing", "survey_weights"]
     passed += ["strata", "clusters", "encoding", "header_rows"]
     copies = bp.impute(
         options.file,
@@ -171,8 +169,13 @@ def impute(options: argparse.Namespace) -> None:
         with replacing(options.out) as path:
             rows.to_parquet(path, index=False)
     else:
-        _write_csv(rows, options.out)
+        _write_csv(rows.apply(_without_point), options.out)
     _write_plot(options, lambda: bp.plot_imputed(copies.with_blanks(), copies))
+
+
+def _without_point(column: pd.Series) -> pd.Series:
+    """Whole numbers that were floats only for their blanks."""
+    return column.convert_dtypes() if column.dtype.kind == "f" else column
 
 
 def _number(flag: str, text: str) -> float:

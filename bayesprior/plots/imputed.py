@@ -111,6 +111,8 @@ def _histograms(axes: Axes, recorded: pd.Series, imputed: Sequence[pd.Series]) -
         axes.plot(middles, shares(one), color=COLOURS[1], alpha=0.15, linewidth=0.8)
     axes.plot(middles, shares(filled), color=COLOURS[1], linewidth=2)
     axes.locator_params(axis="x", nbins=5)
+    if recorded.dtype.kind == "m":
+        axes.set_xlabel("Days")
     if recorded.dtype.kind == "M":
         axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=5))
         axes.xaxis.set_major_formatter(ConciseDateFormatter(locator))

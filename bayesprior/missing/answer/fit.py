@@ -427,6 +427,9 @@ class Fit(Reported, Saveable):
         is_exact = posterior.basis is None or posterior.basis.is_exact
         matched = Matched(mean, variance, quantity.support, is_exact)
         columns["ci_lower"], columns["ci_upper"] = matched.interval(ci_prob, interval)
+        if is_mean and not is_comparison:
+            for name in ("ci_lower", "ci_upper"):
+                columns[name] = columns[name].clip(*quantity.limits)
         if is_comparison:
             columns["p_above"] = (draws > quantity.neutral + ROUNDING).mean(axis=0)
         if is_comparison and quantity.is_ratio:

@@ -116,7 +116,11 @@ def pooled_test(
     frames, df_complete = _aligned(results, df_complete, True)
     names, chosen = list(frames[0].index), list[int]()
     for term in [terms] if isinstance(terms, tuple) and terms in names else as_tuple(terms):
-        found = [at for at, name in enumerate(names) if term in (name, _LEVEL.sub("", str(name)))]
+        found = [
+            at
+            for at, name in enumerate(names)
+            if term == name or _factors(name) == {*str(term).split(":")}
+        ]
         if not found:
             raise DataError(unknown_choice("term", term, names))
         chosen += [
@@ -137,6 +141,11 @@ def pooled_test(
     df = _denominator_freedom(size, copies, max(increase, NEGLIGIBLE), df_complete)
     values = statistic, size, df, fdtrc(size, df, statistic), increase
     return pd.Series(values, ["statistic", "df1", "df2", "p_value", "variance_increase"], name="D1")
+
+
+def _factors(name: Any) -> set[str]:
+    """Those of the formula's term that a coefficient belongs to."""
+    return {*_LEVEL.sub("", str(name)).split(":")}
 
 
 def _denominator_freedom(size: int, copies: int, r: float, df_complete: float) -> float:

@@ -207,6 +207,9 @@ class MNAR(Mechanism):
                 f"{name!r} as a dict by level, as in odds={{'vote': {{'N': 3}}}}, or a shift if it "
                 "is numeric."
             )
+        for rule in cases.impossible:
+            if len(both := [one.name for one in self.amounts if one.name in rule]) > 1:
+                raise DataError(f"impossible= ties {both} together, so only one can have a shift.")
         found = (_resolve(statement, self.strength, cases) for statement in self.statements)
         return (*found, *(_shift(amount, cases) for amount in self.amounts))
 

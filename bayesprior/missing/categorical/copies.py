@@ -11,6 +11,8 @@ from ...core.errors import DataError
 from ..ask.mechanisms import MNAR, Mechanism
 from ..ask.naming import as_dataset
 from ..data.cases import MISSING, Cases
+from ..data.read.measurements import is_ranked
+from ..data.read.tally import find_columns
 from ..factors.tuning import FEW_LEVELS
 from .estimator import Copying
 
@@ -41,7 +43,8 @@ class Copies(Reported, list[pd.DataFrame]):
         super().__init__(frames)
         self.diagnostics, self._chains = copying[1:]
         index = pd.Index(cases.variables, name="variable")
-        rows = [_treatment(cases, name) for name in index]
+        columns = (self[0].iloc[:, at] for at in find_columns(list(self[0]), cases.variables))
+        rows = [_treatment(cases, name, one) for name, one in zip(index, columns, strict=True)]
         self.variables = pd.DataFrame(rows, index, ["type", "values"])
         self.variables["blanks"] = (cases.counts @ (cases.codes == MISSING)).astype(np.int64)
         self._blanks = blanks
@@ -73,13 +76,15 @@ class Copies(Reported, list[pd.DataFrame]):
         return Report(f"{len(self):,} {self._title}", self.variables, [*filter(None, self._notes)])
 
 
-def _treatment(cases: Cases, name: str) -> tuple[str, str]:
+def _treatment(cases: Cases, name: str, column: pd.Series) -> tuple[str, str]:
     levels = cases.levels[name]
     if name not in cases.scales:
         is_ordered = cases.ranks(name) is not None and len(levels) > FEW_LEVELS
         kind = "groups" if name in cases.grouping else "ordered" if is_ordered else "categorical"
         return kind, f"{len(levels):,} level{'s' * (len(levels) > 1)}"
-    low, high, decimals, _ = cases.scales[name]
+    if is_ranked(column):
+        return "numeric", "those recorded"
+    low, high, *_ = scale = cases.scales[name]
     ends = f"{low:g} to {high:g}" if high < np.inf else f"{low:g} or more"
     ends = ends if low > -np.inf else f"up to {high:g}" if high < np.inf else "any"
-    return "numeric", ends + ", whole" * (decimals == 0)
+    return "numeric", ends + ", whole" * scale.is_whole

@@ -211,10 +211,8 @@ class Reweighted(Posterior):
         return query.shares(table.reshape(*joint.shape[:-2], *cases.sizes(names)), names)
 
     def draws(self, query: Query) -> np.ndarray:
-        joint, what = (
-            self.population.joint(query),
-            "With the population's variables this needs {} numbers",
-        )
+        joint = self.population.joint(query)
+        what = "With the population's variables this needs {} numbers"
         remedy = "Ask about fewer variables, or fit with fewer draws."
         require_room(joint.shape[1] * math.prod(self.base.sample), MOST_NUMBERS, what, remedy)
         return self._reweighted(query, self.base.draws(joint))

@@ -1,7 +1,7 @@
 """Incomplete cases, held as distinct patterns of answers with their counts."""
 
 import math
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -186,6 +186,20 @@ class Cases:
                     f"{list(rule)}. Mend those answers or blank them, or drop the rule."
                 )
         return replace(self, impossible=rules)
+
+    def limits_of(self, name: str, columns: Callable[[str], np.ndarray]) -> tuple[Any, Any]:
+        """How far down and up a numeric variable can move in completed cases, under the rules."""
+        low, high = map(np.array, self.scales[name][:2])
+        values, own = np.array(self.levels[name]), columns(name)
+        for rule in (rule for rule in self.impossible if rule.get(name)):
+            binds = is_ruled_out([{n: x for n, x in rule.items() if n != name}], columns)
+            barred = np.unique(rule[name])
+            above = np.searchsorted(barred, own)
+            ceiling = np.append(values[barred - 1], np.inf)[above]
+            floor = np.append(-np.inf, values[(barred + 1) % len(values)])[above]
+            low = np.maximum(low, np.where(binds, floor, -np.inf))
+            high = np.minimum(high, np.where(binds, ceiling, np.inf))
+        return low, high
 
     def merged(self) -> Self:
         """The same cases, with equal patterns joined."""

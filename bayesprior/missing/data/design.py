@@ -190,12 +190,14 @@ class Replicates(Design):
     scale: np.ndarray | None = None
 
     def root(self, sample: Sample) -> Any:
-        """A subgroup's shares are ratios, so each replicate's are divided by its own total."""
+        """Shares are ratios, so each replicate's are divided by its own total of the group."""
         from scipy.sparse import csr_array, vstack
 
         changes = self.changes * np.sqrt(self.inflation)
-        if self.scale is None or sample.group.max() < 0:
+        if self.scale is None:
             return changes
+        if sample.group.max() < 0:
+            sample = sample._replace(group=0 * sample.group)
         whole = sample.by_group(sample.weights)
         own = whole + np.array([*map(sample.by_group, self.changes)]) / np.sqrt(self.scale)[:, None]
         is_held = own > 1e-9 * whole

@@ -9,13 +9,13 @@ import pandas as pd
 
 from ...core.errors import DataError
 from .cases import CODE, MISSING, Cases
-from .labels import Label, find_level
+from .labels import Label, as_label, find_level
 from .read import Files, encode, read_frame
 from .read.levels import LOOKS_MISSING, ColumnRules
 from .read.measurements import is_ranked, numbers_in
 from .read.paths import LABELLED, PARQUET, format_suffix
 from .read.tally import find_columns
-from .scales import Scale, banded
+from .scales import Scale, banded, rounded
 
 # Text such as 007 or a long id is left out: as a number it would lose digits.
 _PLAIN_NUMBER = r"\s*(-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d{1,3})?)?\s*"
@@ -24,7 +24,7 @@ _PLAIN_NUMBER = r"\s*(-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d{1,3})?)?\s*"
 class Completion(NamedTuple):
     """Completed cases: the source row of each, in order, its full codes and its count.
 
-    ``shifts`` are added to the blanks of numeric variables.
+    ``shifts`` holds what is added to a numeric variable's blanks, and the limits that they stop at.
     """
 
     rows: np.ndarray
@@ -52,18 +52,23 @@ class Measured:
         donor = (self._starts[band] + (sizes * rng.random(len(band))).astype(int)) % len(known)
         new = np.where(sizes > 0, known[donor], self._levels[band])
         if shift is not None:
-            shift = np.broadcast_to(shift, gaps.shape)[gaps]
-            if scale.decimals is not None:  # rounded up or down at random, which keeps its mean
-                steps = np.floor(shift * 10**scale.decimals + rng.random(len(new)))
-                new = (new + steps / 10**scale.decimals).round(scale.decimals)
-            new = (new + shift * (scale.decimals is None)).clip(scale.low, scale.high)
-        if is_ranked(column):
+            amount, low, high = (np.broadcast_to(one, gaps.shape)[gaps] for one in shift)
+            if scale.step:  # rounded up or down at random, which keeps its mean
+                amount = np.floor(amount / scale.step + rng.random(len(new))) * scale.step
+            low, high = (rounded(one, scale.step) for one in (low, high))
+            new = rounded(new + amount, scale.step).clip(low, high)
+        if is_ranked(column) or column.dtype.kind not in "iufb":
             sources = completion.rows.copy()
-            sources[gaps] = self._donors[np.searchsorted(known, new).clip(0, len(known) - 1)]
-            return column.array.take(sources)
-        if column.dtype.kind not in "iufb":
-            values[gaps] = new
-            return values.astype(np.int64) if scale.decimals == 0 else values
+            nearest = np.searchsorted(known, new).clip(0, len(known) - 1)
+            sources[gaps] = self._donors[nearest]  # which keeps the column's own spelling
+            found, is_new = column.array.take(sources), known[nearest] != new
+            if is_new.any() and not is_ranked(column):
+                labels = [*map(as_label, new[is_new].tolist())]
+                labels = [*map(str, labels)] if isinstance(found[0], str) else labels
+                if isinstance(found, pd.Categorical):
+                    found = found.add_categories(sorted(set(labels) - set(found.categories)))
+                found[np.flatnonzero(gaps)[is_new]] = labels
+            return found
         found = column.array.take(completion.rows)
         if column.dtype.kind in "iu":
             whole = np.iinfo(getattr(column.dtype, "numpy_dtype", column.dtype))
@@ -158,8 +163,9 @@ class Source:
             values, _ = numbers_in(column, ColumnRules(name, self.missing[name], None, from_file))
             _, own, _ = banded(name, values, counts, scale[:2])
             if column.dtype.kind not in "iufb" and from_file and not is_ranked(column):
-                is_whole = scale.decimals == 0 and not np.isnan(values).any()
-                frame.isetitem(columns[axis], values.astype(np.int64 if is_whole else float))
+                is_whole = scale.is_whole and not np.isnan(values).any()
+                column = pd.Series(values, frame.index, np.int64 if is_whole else float)
+                frame.isetitem(columns[axis], column)
             codes[:, axis] = own
             measured[name] = Measured(column, values, own, cases.levels[name], scale)
         if isinstance(self.data, Files):  # a file may vary its spelling of a level

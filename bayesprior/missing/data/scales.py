@@ -27,6 +27,10 @@ WHOLES, NEAR_WHOLE = (1, 100), 0.9
 BEYOND = np.array([0.1, 0.2, 0.35, 0.5, 0.7, 0.9, 1.15, 1.4, 1.7, 2.0, 2.4, 2.9])
 """The levels past an open end, in normal scores. Blanks can be more extreme than any answer."""
 
+MOST_BEYOND = 2.5
+"""Times the way from the median to the last value. A blank further out would be so alone that it
+set the very slopes that put it there."""
+
 TAIL_CASES, WIDE_GAP, FILLERS = 8, 0.3, 8
 """Among so many last cases, a gap of this many sds gets up to so many levels that no case has."""
 
@@ -38,15 +42,24 @@ MOST_DECIMALS = 6
 
 
 class Scale(NamedTuple):
-    """The limits of a variable's values, the decimals that they have, and its levels' scores.
+    """The limits of a variable's values, the step that they come in, and its levels' scores.
 
-    ``cutpoints`` lie between the levels: normal scores of the recorded share below each.
+    A ``step`` of 0 is none. ``cutpoints`` lie between the levels: normal scores of the recorded
+    share below each.
     """
 
     low: float
     high: float
-    decimals: int | None
+    step: float
     cutpoints: tuple[float, ...]
+
+    @property
+    def is_whole(self) -> bool:
+        return self.step >= 1 and self.step.is_integer()
+
+
+def rounded(values: np.ndarray, step: float) -> np.ndarray:
+    return ((values / step).round() * step).round(MOST_DECIMALS) if step else values
 
 
 def banded(
@@ -67,9 +80,9 @@ def banded(
             f"{name!r} runs from {distinct[0]:g} to {distinct[-1]:g}, beyond its limits of {low:g} "
             f"and {high:g}. If a value is a code for no answer, list it as missing."
         )
-    decimals, recorded = _decimals(distinct), distinct
+    step, recorded = _step(distinct), distinct
     if len(distinct) > FEW_VALUES:
-        distinct = np.union1d(recorded, _between(recorded, cases, decimals))
+        distinct = np.union1d(recorded, _between(recorded, cases, step))
         place = np.searchsorted(distinct, recorded)[place]
         cases = np.maximum(np.bincount(place, counts[is_known]), 1 / FILLERS)
     total = cases.sum()
@@ -84,13 +97,13 @@ def banded(
         starts = distinct[is_first]  # so that a band of one value is exactly that
         excess = np.bincount(band, cases * (distinct - starts[band]))
         levels = starts + excess / np.bincount(band, cases)
-    below, lower = _beyond(-distinct[::-1], -scores[::-1], -cutpoints[0], -low, decimals)
-    above, upper = _beyond(distinct, scores, cutpoints[-1], high, decimals)
+    below, lower = _beyond(-distinct[::-1], -scores[::-1], -cutpoints[0], -low, step)
+    above, upper = _beyond(distinct, scores, cutpoints[-1], high, step)
     codes = np.full(len(values), -1)
     codes[is_known] = len(below) + (is_first.cumsum() - 1)[place]
     cutpoints = np.concatenate([-lower[::-1], cutpoints[1:-1][is_first[1:]], upper])
     levels = np.concatenate([-below[::-1], levels, above])
-    return tuple(levels.tolist()), codes, Scale(low, high, decimals, tuple(cutpoints.tolist()))
+    return tuple(levels.tolist()), codes, Scale(low, high, step, tuple(cutpoints.tolist()))
 
 
 def _limits(values: np.ndarray, cases: np.ndarray) -> tuple[float, float]:
@@ -102,15 +115,17 @@ def _limits(values: np.ndarray, cases: np.ndarray) -> tuple[float, float]:
     return low, most if is_end[1] else next(wholes, 0.0 if most <= 0 else np.inf)
 
 
-def _decimals(values: np.ndarray) -> int | None:
+def _step(values: np.ndarray) -> float:
+    """Such as 0.1, 0.5 or 5. A few values may share a factor by chance, and it is not sought."""
     for decimals in range(MOST_DECIMALS + 1):
         gaps = np.abs(values - values.round(decimals))
         if (gaps <= np.minimum(SINGLE_ROUNDING * np.abs(values), 0.1 ** (decimals + 2))).all():
-            return decimals
-    return None
+            whole = (values * 10**decimals).round().clip(-(2**62), 2**62).astype(np.int64)
+            return float(np.gcd.reduce(whole) if len(values) > FEW_VALUES / 2 else 1) / 10**decimals
+    return 0.0
 
 
-def _between(values: np.ndarray, cases: np.ndarray, decimals: int | None) -> np.ndarray:
+def _between(values: np.ndarray, cases: np.ndarray, step: float) -> np.ndarray:
     """Levels in the tails' wide gaps, so that a lone value's band still says where it lies."""
     below, gaps = cases.cumsum()[:-1], np.diff(values)
     is_tail = np.minimum(below, cases.sum() - below) <= TAIL_CASES
@@ -119,11 +134,11 @@ def _between(values: np.ndarray, cases: np.ndarray, decimals: int | None) -> np.
     for at in np.flatnonzero(is_tail & (gaps > width)) if width else ():
         parts = min(int(gaps[at] / width), FILLERS) + 2
         found.append(np.linspace(values[at], values[at + 1], parts)[1:-1])
-    return np.concatenate(found) if decimals is None else np.concatenate(found).round(decimals)
+    return rounded(np.concatenate(found), step)
 
 
 def _beyond(
-    values: np.ndarray, scores: np.ndarray, edge: float, limit: float, decimals: int | None
+    values: np.ndarray, scores: np.ndarray, edge: float, limit: float, step: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Levels between the greatest value and the limit, and the cutpoint below each.
 
@@ -132,7 +147,8 @@ def _beyond(
     inner, outer = np.diff(np.interp(scores[-1] - np.array([2.5, 1.5, 0.5]), scores, values))
     growth = np.clip(outer / (inner + 1e-300), 1 + 1e-6, MOST_TAIL_GROWTH)
     found = values[-1] + outer * growth * (growth**BEYOND - 1) / np.log(growth)
-    found, first = np.unique(found if decimals is None else found.round(decimals), True)
-    kept = (values[-1] < found) & (found < limit)
+    found, first = np.unique(rounded(found, step), True)
+    farthest = values[-1] + MOST_BEYOND * (values[-1] - np.interp(0, scores, values))
+    kept = (values[-1] < found) & (found < min(limit, farthest))
     reached = BEYOND[first[kept]]
     return found[kept], (edge + np.append(0, reached[1:] + reached[:-1]) / 2)[: kept.sum()]

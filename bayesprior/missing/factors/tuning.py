@@ -26,7 +26,7 @@ TYPICAL_SPREAD_VARIANCE = 0.03
 KNOTS, MOST_BENDS, BEND_SCALE = 7, 4, 1.0
 """Of a numeric predictor's spline, and the sd of its smoothest bend beside that of its line."""
 
-CURVE_PRICE = 2.0
+CURVE_PRICE = 4.0
 """A bend, or an effect on an sd, fades unless it fits this many times as well as chance would. It
 decides the blanks far out, where a chance one does harm."""
 

@@ -185,10 +185,8 @@ class NetworkEstimator(Estimator):
         self, query: Query, departures: Sequence[Departure], values: Values, population: Population
     ) -> Answer:
         joint = population.joint(query)
-        found, codes = (
-            self.answer(joint, departures, values),
-            all_codes(self.cases.sizes(joint.target)),
-        )
+        found = self.answer(joint, departures, values)
+        codes = all_codes(self.cases.sizes(joint.target))
         mass, own = found.shares[0, 0], codes[:, : len(population.variables)]
         factors = population.factors(own, mass[:, None])
         columns = dict(zip(joint.target, codes.T, strict=True))

@@ -18,6 +18,7 @@ from ..categorical.estimator import DirichletEstimator, Estimator, Plan
 from ..categorical.posterior import margins
 from ..categorical.spread import Answer, Influence
 from ..data.cases import Cases
+from ..data.impossible import variables_of
 from ..data.limits import NUMBERS_AT_ONCE, SINGLE_ROUNDING
 from ..data.weights import overall_case_weight, scaled_weights
 from ..factors.regression import Regression
@@ -132,6 +133,8 @@ class TableEstimator(Estimator):
         population: Population | None = None,
     ) -> Answer:
         names = [name for one in departures for name in (*one.by, one.variable)]
+        shifted = {one.variable for one in departures if one.kind == "shift"}
+        names += variables_of([rule for rule in self.cases.impossible if shifted & set(rule)])
         key = repr((query, names, population and population.to_saved()))
         if (last := self._last)[0] != key:
             division = self._division(query, population, names)
@@ -153,12 +156,12 @@ class TableEstimator(Estimator):
         within, shares = tilt.shares(division.shares[:, None], padded := tilt.padded(values))
         mass = self.mass[completions.pattern, None] * shares
         if query.is_mean:
-            numbers = self._values(completions, query)[:, None] + tilt.shifts(
-                query.target[0], padded
-            )
-            numbers = np.broadcast_to(
-                numbers.clip(*self.cases.scales[query.target[0]][:2]), mass.shape
-            )
+            (name,), numbers = query.target, self._values(completions, query)[:, None]
+            if any(one.variable == name for one in departures):
+                low, high = (np.c_[end] for end in self.cases.limits_of(name, completions.column))
+                moved = (numbers + tilt.shifts(name, padded)).clip(low, high)
+                numbers = np.where(completions.is_blank(name)[:, None], moved, numbers)
+            numbers = np.broadcast_to(numbers, mass.shape)
         found, is_learnt = tabulate(mass, numbers), not isinstance(self, DirichletEstimator)
 
         def influence(gradients: np.ndarray) -> Influence:

@@ -19,16 +19,12 @@ from ..data.read import Files, as_source, read_frame
 from ..data.read.levels import LOOKS_MISSING
 from ..data.read.measurements import is_ranked, stated_limits
 from ..data.read.tally import find_columns
-from ..data.read.thresholds import FEWEST_IDS, FEWEST_LABELS, MOST_LEVELS
+from ..data.read.thresholds import FEWEST_AGREEMENTS, FEWEST_IDS, FEWEST_LABELS, MOST_LEVELS, MOSTLY
 from ..factors.tuning import FEW_LEVELS
 from .incomplete import IncompleteTable
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])id|^row_?(name|num)\w*|^index|^unnamed: 0)$|[a-z]I[Dd]$")
 _NUMBER = r"[-+]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?"
-_FEWEST_AGREEMENTS = (
-    15  # pairs in a cluster that by chance would differ: none does, once in millions
-)
-_MOSTLY = 0.9  # of a column's distinct cells: the others are then slips, and not its type
 
 
 def impute(
@@ -139,7 +135,7 @@ def _share_within_clusters(copies: Copies, groups: Sequence[str]) -> None:
         column = frame.iloc[:, (at := find_columns(list(frame), [name])[0])]
         own, shares = column.groupby(cluster), column.value_counts(normalize=True)
         chances = (own.count() - 1).clip(0).sum() * (1 - (shares**2).sum())
-        if own.nunique().max() == 1 and chances >= _FEWEST_AGREEMENTS:
+        if own.nunique().max() == 1 and chances >= FEWEST_AGREEMENTS:
             order = np.lexsort((column.isna(), cluster))  # a recorded case speaks, if there is one
             sources = order[np.searchsorted(cluster[order], cluster)]
             for copy in copies:
@@ -163,7 +159,7 @@ def _answers(column: pd.Series, missing: Any, from_file: bool) -> Any:
     counts = counts[[loose_key(label) not in absent for label in counts.index]]
     text = counts.index.astype(str).str.strip()
     are_numbers = text.str.fullmatch(_NUMBER) & ~text.str.match(r"0\d")  # 007 is a code
-    if len(text) and are_numbers.mean() >= _MOSTLY and column.dtype != "category":
+    if len(text) and are_numbers.mean() >= MOSTLY and column.dtype != "category":
         numbers = pd.to_numeric(text.str.replace(",", "."), errors="coerce")
         return counts.groupby(numbers).sum()
     return counts
@@ -189,7 +185,7 @@ def _fault(name: str, answers: pd.Series | None, rows: int, is_categorical: bool
     if not _has_numbers(answers):
         is_many = size > min(cases / 2, MOST_LEVELS) and size >= FEWEST_IDS
         text = f"has {size:,} different labels in {cases:,} rows, like an id or free text"
-        return text * bool(is_many or size >= _MOSTLY * cases)
+        return text * bool(is_many or size >= MOSTLY * cases)
     if values.dtype.kind not in "iuf" or not np.isfinite(values).all() or (values % 1).any():
         return ""
     is_serial = size == rows and values.max() - values.min() < 2 * rows

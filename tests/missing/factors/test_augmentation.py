@@ -68,11 +68,9 @@ def test_each_density_and_its_gradient(start):
 
 def test_the_blanks_of_one_case_follow_their_joint_conditional(start):
     """With the regressions held, against a sum over every band of u and level of k."""
-    chain, rng, (u, k) = (
-        start.chain.branched(),
-        np.random.default_rng(2),
-        map(start.names.index, "uk"),
-    )
+    chain = start.chain.branched()
+    rng = np.random.default_rng(2)
+    (u, k) = map(start.names.index, "uk")
     blanks, wiring = chain.blanks, chain.wiring
     chain.urns = chain.urns._replace(strengths=0 * chain.urns.strengths)  # the regressions alone
     case = np.flatnonzero((blanks.slots[:, [u, k]] >= 0).all(axis=1))[0]

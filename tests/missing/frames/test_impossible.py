@@ -98,3 +98,18 @@ def test_a_case_that_no_filling_suits_is_refused(method):
     )
     with pytest.raises(bp.DataError, match="no way to fill"):
         table.fit(method=method)
+
+
+@pytest.mark.parametrize("shift", [5, -100])
+def test_a_shift_stops_where_a_rule_does(shift):
+    frame = pd.DataFrame({"s": ["no"] * 60 + ["yes"] * 40, "daily": [0.0] * 60 + [*range(1, 41)]})
+    frame.loc[::5, "daily"], mechanism = np.nan, bp.MNAR(shift={"daily": shift})
+    rules = [{"s": "no", "daily": slice(1, None)}, {"s": "yes", "daily": 0}]
+    table = bp.IncompleteTable(frame, "s", numeric="daily", impossible=rules)
+    every = pd.concat(table.impute(mechanism, 20, random_seed=1))
+    fit = table.fit(mechanism, random_seed=1)
+    assert ((every["s"] == "yes") == (every["daily"] > 0)).all()
+    assert fit.mean_summary("daily", "s").loc["no", ["mean", "ci_lower"]].tolist() == [0, 0]
+    assert fit.mean_summary("daily")["mean"].iloc[0] == pytest.approx(
+        every["daily"].mean(), abs=0.4
+    )

@@ -135,6 +135,18 @@ def test_a_column_that_describes_clusters_has_one_value_in_each():
     assert len({copy["size"][0] for copy in copies}) > 2
 
 
+@pytest.mark.parametrize("dtype", [float, object, "str"])
+def test_a_column_keeps_its_step_and_its_spelling(dtype):
+    x = np.random.default_rng(0).normal(size=300)
+    halves = pd.Series((8 * x).round() / 2 + 0.5).astype(dtype).mask(x > 1)
+    copy = bp.impute(
+        pd.DataFrame({"x": x, "v": halves}), 1, mechanism=bp.MNAR(shift={"v": 0.2}), random_seed=1
+    )[0]
+    pd.testing.assert_series_equal(copy["v"].mask(x > 1), halves, check_names=False)
+    assert not (copy["v"].astype(float) % 0.5).any()
+    assert copy["v"].astype(float).max() > 6  # beyond all that were recorded
+
+
 def test_a_small_samples_copies_have_students_spread():
     """With a flat prior, the mean's posterior variance is s^2 / n times (n - 1) / (n - 3)."""
     from scipy.special import ndtri

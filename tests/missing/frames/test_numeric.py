@@ -29,10 +29,8 @@ def table(frame):
 
 def test_a_mean_is_the_regression_estimate_even_where_the_top_is_all_blank(frame, table):
     model = smf.ols("y ~ x + arm", frame).fit()
-    predicted, centre = (
-        model.predict(frame),
-        [1, (frame["arm"] == "placebo").mean(), frame.x.mean()],
-    )
+    predicted = model.predict(frame)
+    centre = [1, (frame["arm"] == "placebo").mean(), frame.x.mean()]
     sd = np.sqrt(predicted.var() / len(frame) + centre @ model.cov_params() @ centre)
     found = table.fit(**SEEDED).mean_summary("y").iloc[0]
     assert found["mean"] == pytest.approx(predicted.mean(), abs=0.4 * sd)
@@ -68,10 +66,8 @@ def test_under_a_design_it_has_the_linearised_variance(frame):
 
 
 def test_a_shift_moves_the_mean_by_its_share_of_the_blanks(frame, table):
-    mar, blank = (
-        table.fit(**SEEDED).mean_summary("y", "arm"),
-        frame.y.isna().groupby(frame.arm).mean(),
-    )
+    mar = table.fit(**SEEDED).mean_summary("y", "arm")
+    blank = frame.y.isna().groupby(frame.arm).mean()
     for stated, amounts in [(-3, -3), (pd.Series({"drug": 2.0}).rename_axis("arm"), [2, 0])]:
         found = table.fit(bp.MNAR(shift={"y": stated}), **SEEDED).mean_summary("y", "arm")
         assert_allclose(found["mean"] - mar["mean"], blank * amounts, atol=1e-9)
@@ -131,7 +127,8 @@ def test_merged_levels_and_the_mean_score_of_ordered_ones(kind):
     top = fit.summary({"trust": ["much", "all"]})
     assert top.index.tolist() == ["much or all"]
     assert_allclose(top[["mean", "sd"]].iloc[0], [0.7, np.sqrt(0.21 / 800)], atol=0.002)
-    assert_allclose(top[["n", "bound_lower", "bound_upper"]].iloc[0], [800, 0.56, 0.76], atol=0.002)
+    assert_allclose(top[["n", "bound_lower"]].iloc[0], [800, 0.56], atol=0.002)
+    assert 0.758 < top["bound_upper"].iloc[0] < (0.762 if top.attrs["sharp"] else 1)
     assert fit.summary({"trust": "all"}, "sex").index.tolist() == [("F", "all"), ("M", "all")]
     score = fit.mean_summary("trust").select_dtypes("number").iloc[0]
     assert_allclose(score[["mean", "sd"]], [3, np.sqrt(1 / 800)], atol=0.005)

@@ -10,6 +10,10 @@ MOST_DECLARED_LEVELS = 30_000
 SPELLINGS_PER_LEVEL = 10
 # With fewer levels, a column whose values seldom repeat may just be a small sample.
 FEWEST_IDS = 100
+# If this share of a column's labels are numbers, or come once, the others are slips.
+MOSTLY = 0.9
+# So many cases agree with their clusters, beyond what chance gives, once in millions of columns.
+FEWEST_AGREEMENTS = 15
 
 # Lines searched for the header: more than any title block, and few enough to try each separator.
 HEADER_WITHIN = 100

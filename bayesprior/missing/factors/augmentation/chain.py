@@ -137,13 +137,12 @@ class Chain:
     def sweep(self, rng: np.random.Generator, is_kept: bool, is_tuning: bool = False) -> None:
         self._tuned += is_tuning
         for at, data, effects in self._each():
-            roots, state = self.submodels[at].roots, self.coefficients[at]
+            state, leaps = self.coefficients[at], (self.angles[at], self.reach)
             held = (
                 self.wiring,
                 self.expansions[at],
-                roots,
-                self.angles[at],
-                self.reach,
+                self.submodels[at].roots,
+                *leaps,
                 state,
                 effects,
             )

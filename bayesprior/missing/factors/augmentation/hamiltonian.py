@@ -75,10 +75,8 @@ def log_posterior(
     expand(terms, bases, by_output, effects.reshape(-1, width), True)
     factors, pulls = np.flatnonzero(~wiring.is_numeric[:variable]), np.zeros(len(effects))
     links = wiring.owned[variable + 1] - wiring.owned[variable]
-    values, cells = (
-        np.zeros((slopes.shape[1] + 1 + links, BLOCK)),
-        np.zeros((len(factors) + links, BLOCK), np.uint64),
-    )
+    values = np.zeros((slopes.shape[1] + 1 + links, BLOCK))
+    cells = np.zeros((len(factors) + links, BLOCK), np.uint64)
     data, scratch = (codes, latent, weights), (values, cells, np.zeros((3, width, BLOCK)))
     value = add_cases(wiring, variable, (factors, slopes), data, effects, pulls, kept, scratch)
     by_output[:] = 0

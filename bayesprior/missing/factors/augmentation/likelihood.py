@@ -142,19 +142,15 @@ def add_cases(
             place, x = cells[at], values[count + max(at - len(factors) + 1, 0)]
             if at < len(factors):
                 for case in range(block):
-                    place[case], x[case] = (
-                        (columns[factors[at]] + own[case, factors[at]]) * width,
-                        1,
-                    )
+                    place[case] = (columns[factors[at]] + own[case, factors[at]]) * width
+                    x[case] = 1
             else:
                 link = wiring.interactions[first + at - len(factors)]
                 place[:], x[:] = link[1] * width, 1
                 for slot in range(2, 8, 2):
-                    axis, stride, scores = (
-                        link[slot],
-                        link[slot + 1],
-                        wiring.scores[levels[link[slot]] :],
-                    )
+                    axis = link[slot]
+                    stride = link[slot + 1]
+                    scores = wiring.scores[levels[link[slot]] :]
                     for case in range(block * (stride > 0)):
                         place[case] += np.uint64(stride * width * own[case, axis])
                     for case in range(block * (stride == 0 and axis >= 0)):

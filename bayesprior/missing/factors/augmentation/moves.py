@@ -310,11 +310,9 @@ def _move_singly(
     _add_effects(wiring, model, blank, row, -1.0, outputs)
     if is_numeric:
         mean, sd = outputs[start], math.exp(latent_scale(outputs[start + 1]))
-        now, other, angle = (
-            latent[blank] - mean,
-            sd * rng.standard_normal(),
-            2 * math.pi * rng.random(),
-        )
+        now = latent[blank] - mean
+        other = sd * rng.standard_normal()
+        angle = 2 * math.pi * rng.random()
         left, right = angle - 2 * math.pi, angle
         for _ in range(MOST_SHRINKS):
             value = mean + now * math.cos(angle) + other * math.sin(angle)

@@ -60,10 +60,8 @@ def learnt_start(cases: Cases, cores: int) -> Start:
     pattern = np.arange(len(cases.codes)).repeat(
         np.where(cases.is_complete, 1, cases.counts).astype(int)
     )
-    codes, is_some = (
-        _first_codes(cases, pattern, rng),
-        rng.random(len(pattern)) < MOST_LEARNT_FROM / len(pattern),
-    )
+    codes = _first_codes(cases, pattern, rng)
+    is_some = rng.random(len(pattern)) < MOST_LEARNT_FROM / len(pattern)
     cores = cores if is_some.sum() * len(names) > THREADED_ENTRIES else 1
     report("learning the regressions")
     model = _wiring(cases, names, {}), _first_fits(cases, names, len(cases.always_observed))
@@ -110,9 +108,9 @@ def _relearnt(chain: Chain, cases: Cases, order: int | None, cores: int) -> Chai
 
     def learnt(found: Fitted) -> Submodel:
         at, name = found.submodel.variable, found.submodel.regression.names[-1]
-        if curve := curve_of(cases, name):
+        if name in cases.scales:
             old = wiring.upper[wiring.levels[at] : wiring.levels[at + 1] - 1]
-            found_cutpoints[at] = found.cutpoints(old, curve.values)
+            found_cutpoints[at] = found.cutpoints(old, np.array(cases.levels[name], float))
         if order is None or not is_learning(found.submodel):
             return found.submodel
         (weights, squares), is_known = blanks.mass.T, (blanks.slots[:, : at + 1] < 0).all(axis=1)

@@ -58,8 +58,8 @@ FIRST_SWEEPS, LEARNING_ROUNDS = 4, ((0, 1), (2, 3), (3, 3), (0, 3))
 """Sweeps before the order is chosen. Then for each round, the most variables in the interactions
 that it screens, and the sweeps that go before it."""
 
-SKEW_WEIGHT = 0.5
-"""The chance that a relation is straight in a skewed variable. Blanks in its tail hide that."""
+SKEW_WEIGHT = 1.0
+"""The credit for being straight in a skewed variable, since blanks in its tail would hide that."""
 
 BLENDS = np.linspace(0, 0.98, 50)
 """The weights of the values, against the normal scores, that are tried for a variable's scale."""
@@ -77,7 +77,10 @@ linear in them, and the cases whose Gaussians are mixed."""
 BOWS = np.outer([-1, 1], 1 - np.geomspace(0.99, 1e-3, 25)).ravel()
 """How near an end of the values the shifted logarithm's pole lies: at 1 it is there."""
 
-CHANCE_MISFIT, MOST_SCALE_GAP = 1.0, 1.5
+SHIFT_PRICE = 0.7
+"""The misfit that a shift must save, to be chosen over the plain values or their plain log."""
+
+CHANCE_MISFIT, MOST_SCALE_GAP = 1.5, 2.0
 """Anderson and Darling's statistic seldom passes the first on the true scale. It would miss one
 wild value, so no cutpoint strays further than the second from where the data put it."""
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ....core.dirichlet import TINY
-from .thresholds import BOWS, CHANCE_MISFIT, LATENT_GRID, MOST_SCALE_GAP
+from .thresholds import BOWS, CHANCE_MISFIT, LATENT_GRID, MOST_SCALE_GAP, SHIFT_PRICE
 
 
 def learnt_cutpoints(
@@ -38,18 +38,20 @@ def learnt_cutpoints(
         counts.sum() * spans * slopes**2 * np.exp(-(scores**2)) / (2 * np.pi * below * (1 - below))
     )
     edges = (values[1:] + values[:-1]) / 2
+    simple = [edges, np.log(edges)] if edges[0] > 0 else [edges]
     edges = edges - np.average(edges[inner], weights=weights + TINY)
     bows = (BOWS / np.where(BOWS > 0, -edges[0], edges[-1]))[:, None]
-    curves = np.log1p(bows * edges) / bows
+    curves = np.vstack([*simple, np.log1p(bows * edges) / bows])
     curves -= np.average(curves[:, inner], axis=1, weights=weights + TINY)[:, None]
     centre = np.average(wanted, weights=weights + TINY)
     factors = curves[:, inner] @ (weights * wanted) / (curves[:, inner] ** 2 @ weights + TINY)
     curves = centre + factors[:, None] * curves
     misfits = (curves[:, inner] - wanted) ** 2 @ weights
-    smooth = curves[misfits.argmin()]
+    best = (misfits + SHIFT_PRICE * (np.arange(len(curves)) >= len(simple))).argmin()
+    smooth = curves[best]
 
     gaps = wanted - smooth[inner]
-    share = max(1 - CHANCE_MISFIT / (misfits.min() + TINY), 0)
+    share = max(1 - CHANCE_MISFIT / (misfits[best] + TINY), 0)
     knots = wanted - ((1 - share) * gaps).clip(-MOST_SCALE_GAP, MOST_SCALE_GAP)
     found = np.interp(smooth, smooth[inner], knots) + smooth - smooth.clip(*smooth[inner[[0, -1]]])
     return found.clip(*2 * LATENT_GRID[[0, -1]]) + 1e-9 * np.arange(len(old))

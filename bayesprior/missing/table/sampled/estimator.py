@@ -26,7 +26,7 @@ from ...ask.query import Query
 from ...categorical.estimator import Copying, Plan
 from ...categorical.posterior import margins
 from ...categorical.spread import Influence
-from ...data.cases import MISSING, Cases, distinct_rows
+from ...data.cases import MISSING, Cases
 from ...data.imputing import Completion
 from ...data.limits import require_room
 from ...factors.augmentation import thresholds
@@ -39,6 +39,7 @@ from ...factors.tuning import THINNINGS
 from ..estimator import Division, TableEstimator
 from ..naming import TableNaming
 from .drawn import Drawn, Draws
+from .rows import RowFiller
 
 METHOD = "augmentation"
 _REMEDY = (
@@ -56,6 +57,7 @@ class AugmentedTable(TableEstimator):
         self._settings, self._seed = Settings.parse(random_seed=0), 0
         self._runs: dict[int, Draws] = {}  # by thinning
         self._chains: Chains | None = None
+        self._described = ""  # in a saved fit, which need not learn its regressions again
         self._latest: list[Self] = []
 
     @property
@@ -99,16 +101,12 @@ class AugmentedTable(TableEstimator):
         if not cases.incomplete:
             nothing = np.zeros((*shape, 0), cases.codes.dtype)
             return Draws(nothing, np.empty(0), np.zeros((*shape, 1)), Convergence(1, math.inf))
-        blanks, what = (
-            (cases.counts @ (cases.codes == MISSING)).sum(),
-            "The chains would hold {} values",
-        )
+        blanks = (cases.counts @ (cases.codes == MISSING)).sum()
+        what = "The chains would hold {} values"
         require_room(blanks * math.prod(shape), MOST_VALUES, what, "Lower draws= or chains=.")
         while thin not in self._runs:
-            chains, self._chains = (
-                self._chains or Chains(self._sampler, shape, self._seed, cores),
-                None,
-            )
+            chains = self._chains or Chains(self._sampler, shape, self._seed, cores)
+            self._chains = None
             chains.lengthen()  # and if that is interrupted, they start again
             chances = self._sampler.chances(chains.sums.sum(axis=0) / chains.summed)
             own = chains.kept.copy(), chances, chains.margins.copy(), diagnose(chains.margins)
@@ -199,6 +197,9 @@ class AugmentedTable(TableEstimator):
             return []
         return [one.regression for one in self._sampler.start(self._settings.cores)[0].submodels]
 
+    def describe(self) -> str:
+        return self._described or super().describe()
+
     def copies(
         self, plan: Plan, codes: np.ndarray, counts: np.ndarray, size: int, rng: Any
     ) -> Copying:
@@ -220,10 +221,8 @@ class AugmentedTable(TableEstimator):
             run.lengthen()
             return SamplerRun(None, run.margins)
 
-        diagnostics, filler = (
-            self._gated(attempt, shape, thresholds.EFFECTIVE_SHARE * size)[1],
-            RowFiller(cases, codes, counts),
-        )
+        diagnostics = self._gated(attempt, shape, thresholds.EFFECTIVE_SHARE * size)[1]
+        filler = RowFiller(cases, codes, counts)
         kept = run.kept[:, ::-1].swapaxes(0, 1).reshape(chains * each, -1)[:size]
         completions = (filler(one, [(d, x[at]) for d, x in pairs]) for at, one in enumerate(kept))
         return Copying(completions, diagnostics, partial(_labelled_margins, cases, run.margins))
@@ -242,12 +241,12 @@ class AugmentedTable(TableEstimator):
     def to_saved(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         thin = self._first_thinning()
         run = self._run(thin)
-        header = {"class": "table", "chains": [self._seed, thin]}
+        header = {"class": "table", "chains": [self._seed, thin], "described": self.describe()}
         return header, {"blanks": run.levels, "chances": run.chances, "margins": run.margins}
 
     def restored(self, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
         """With a saved fit's draws."""
-        self._seed, thin = header["chains"]
+        (self._seed, thin), self._described = header["chains"], header["described"]
         own = arrays["blanks"], arrays["chances"], arrays["margins"]
         self._runs[thin] = Draws(*own, diagnose(own[-1]))
         return self
@@ -259,32 +258,3 @@ def _labelled_margins(cases: Cases, draws: np.ndarray) -> dict[str, Any]:
     return Naming(cases.levels).margins(
         dict(zip(cases.blank_order, parts, strict=False)), cases.scales
     )
-
-
-class RowFiller:
-    """From the levels of the sampler's blanks to the user's rows, each of ``counts`` cases."""
-
-    def __init__(self, cases: Cases, codes: np.ndarray, counts: np.ndarray) -> None:
-        is_split = (codes == MISSING).any(axis=1) & (counts > 0)
-        self._rows = np.arange(len(codes)).repeat(np.where(is_split, counts, 1))
-        self._cases, self._codes = cases, codes[self._rows]
-        self._counts = np.where(is_split, 1, counts)[self._rows]
-        (split,) = is_split[self._rows].nonzero()
-        split = split[np.argsort(distinct_rows(self._codes[split], cases.shape)[1], kind="stable")]
-        order = np.array([*map(cases.axis, cases.blank_order)])
-        axes, rows = np.nonzero(self._codes[split][:, order].T == MISSING)
-        self._blanks = split[rows], order[axes]
-
-    def __call__(self, levels: np.ndarray, departures: Sequence[Any]) -> Completion:
-        # A row of count 0 stands for no case, so any levels will do.
-        rows, codes, counts = self._rows, self._codes.clip(0), self._counts
-        codes[self._blanks] = levels
-        if rows[-1] < len(rows) - 1:  # a row's cases that were completed alike are joined again
-            first, place = distinct_rows([rows, *codes.T], (len(rows), *self._cases.shape))
-            rows, codes, counts = rows[first], codes[first], np.bincount(place, counts).astype(int)
-        shifts = {
-            one.variable: values[(*codes[:, [*map(self._cases.axis, one.by)]].T, 0)]
-            for one, values in departures
-            if one.kind == "shift"
-        }
-        return Completion(rows, codes, counts, shifts)
