@@ -449,10 +449,8 @@ class Fit(Reported, Saveable):
         basis, bounds = self.posterior.basis, self._bounds(quantity)
         basis.check_support(quantity.query)
         columns |= {f"bound_{name}": column.to_numpy() for name, column in bounds.items()}
-        if basis.cases.impossible and quantity.support == (
-            0,
-            1,
-        ):  # which leaves such a share no room
+        # A share that the rules leave no room has no interval, unlike one that is merely rare.
+        if basis.cases.impossible and quantity.support == (0, 1):
             for end, edge in ((0, "bound_upper"), (1, "bound_lower")):
                 is_fixed = np.abs(columns[edge] - end) < NEGLIGIBLE
                 for name in ("mean", "ci_lower", "ci_upper", "bound_lower", "bound_upper"):
