@@ -120,9 +120,7 @@ class Calibration:
         return found._replace(influence=influence)
 
 
-def possible_tally(
-    found: Tally, cases: Cases, query: Query, prior: np.ndarray, mass: np.ndarray
-) -> Tally:
+def possible_tally(cases: Cases, query: Query, prior: np.ndarray, mass: np.ndarray) -> Tally:
     """A tally in which a blank can only take the levels that its case's answers leave possible."""
     names = query.variables
     codes = np.where(np.isin(cases.variables, names), cases.codes, cases.codes.clip(0))
@@ -150,7 +148,7 @@ def possible_tally(
     down = total(1 / in_group).sum(axis=1, keepdims=True) - alone - no
     rest = prior.sum(axis=1, keepdims=True) - prior
     counts = prior + yes, rest + no.clip(0), maybe - yes, down.clip(0), maybe - yes
-    return Tally(*counts, 0 * found.unplaced, found.whole)
+    return Tally(*counts, np.zeros(prior.shape), cases.weights is None)
 
 
 def padded(values: np.ndarray) -> np.ndarray:

@@ -233,8 +233,8 @@ class TableEstimator(Estimator):
         return self._counted(self.cases, query, pseudo_case(self.cases, query, *sums), sums[0])
 
     def _counted(self, cases: Cases, query: Query, prior: np.ndarray, mass: np.ndarray) -> Tally:
-        found = super()._counted(cases, query, prior, mass)
-        return possible_tally(found, cases, query, prior, mass) if cases.impossible else found
+        count = possible_tally if cases.impossible else super()._counted
+        return count(cases, query, prior, mass)
 
     def identified(self, query: Query, plan: Plan) -> np.ndarray:
         return np.broadcast_to(complete_cases(self.cases, query)[:, None] > 0, query.shape)
