@@ -24,10 +24,11 @@ HEAP_CASES, HEAP_SHARE = 3, 0.005
 WHOLES, NEAR_WHOLE = (1, 100), 0.9
 """Values that come so near 1 or 100, from 0 or above, and stop there, are shares or percentages."""
 
-BEYOND = np.array([0.1, 0.2, 0.35, 0.5, 0.7, 0.9, 1.15, 1.4, 1.7, 2.0, 2.4, 2.9])
-"""The levels past an open end, in normal scores. Blanks can be more extreme than any answer."""
+BEYOND = np.linspace(0.08, 3.2, 40)
+"""The levels past an open end, in normal scores. Blanks can be more extreme than any answer. On a
+coarser grid, such a blank could not follow the slopes that it bears on, and would hold them still."""
 
-MOST_BEYOND = 2.5
+MOST_BEYOND = 4.0
 """Times the way from the median to the last value. A blank further out would be so alone that it
 set the very slopes that put it there."""
 

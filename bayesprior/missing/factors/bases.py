@@ -20,7 +20,6 @@ from ..data.cases import MISSING, Cases
 from ..data.limits import MOST_VARIABLES, chunks
 from ..data.weights import scaled_weights
 from .tuning import (
-    BEND_SCALE,
     FEW_LEVELS,
     KNOTS,
     MEAN_SCALE,
@@ -70,9 +69,7 @@ def _curve(levels: tuple[float, ...], cutpoints: tuple[float, ...]) -> Curve:
     heap = (np.arange(len(shares)) == shares.argmax()) * np.sqrt(shares.max())
     bends, straight = np.column_stack([ramps, heap]), np.column_stack([scores**0, scores])
     bends -= straight @ (straight.T @ (shares[:, None] * bends))
-    return Curve(
-        scores, values, bow, BEND_SCALE * principal(bends, min(MOST_BENDS, len(shares) - 2))
-    )
+    return Curve(scores, values, bow, principal(bends, min(MOST_BENDS, len(shares) - 2)))
 
 
 def left_factor(width: int, filled: int) -> Any:

@@ -23,8 +23,8 @@ that the same priors serve. By the second, a typical effect changes the sd by a 
 TYPICAL_SPREAD_VARIANCE = 0.03
 """Where the variance of an effect on a log sd starts."""
 
-KNOTS, MOST_BENDS, BEND_SCALE = 7, 4, 1.0
-"""Of a numeric predictor's spline, and the sd of its smoothest bend beside that of its line."""
+KNOTS, MOST_BENDS = 7, 4
+"""Of a numeric predictor's spline: enough for an S or a U, at little cost to a sweep."""
 
 CURVE_PRICE = 4.0
 """A bend, or an effect on an sd, fades unless it fits this many times as well as chance would. It

@@ -95,3 +95,15 @@ def test_the_blanks_of_one_case_follow_their_joint_conditional(start):
     expected = (values := features(latent[:, u], codes[:, k])) @ chances
     error = np.maximum(error, np.sqrt((values**2 @ chances - expected**2) / len(draws)))
     assert_allclose((np.mean(draws, axis=0) - expected) / error, 0, atol=4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_outcome_follows_a_skewed_predictor_whose_tail_is_blank(seed):
+    rng, size = np.random.default_rng(seed), 1500
+    level, other = rng.lognormal(0, 0.8, size), rng.normal(size=size)
+    outcome = rng.normal(0.5 * (level + other))  # which is skewed too, but Gaussian given them
+    frame = pd.DataFrame({"level": level, "other": other, "outcome": outcome})
+    for name in ("level", "other"):
+        frame[name] = frame[name].mask(rng.logistic(size=size) < 0.6 * outcome - 1.5)
+    names = learnt_start(read_cases(frame, [*frame], numeric=[*frame]), 1).names
+    assert names.index("level") < names.index("outcome")

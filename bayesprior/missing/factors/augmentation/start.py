@@ -71,7 +71,7 @@ def learnt_start(cases: Cases, cores: int) -> Start:
         chain.move(rng, is_kept=True)
     if cases.scales:
         codes[np.ix_(rows, [*map(cases.axis, names)])] = chain.blanks.codes
-        better, cutpoints = best_layout(cases, names, chain.blanks.codes, chain.blanks.mass[:, 0])
+        better, cutpoints = best_layout(cases, names, chain.blanks)
         kept = [
             one for one in chain.submodels if one.regression.names == (*better[: one.variable + 1],)
         ]

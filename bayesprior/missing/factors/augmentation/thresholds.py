@@ -36,9 +36,9 @@ FULL_RUN_WORK, LEAST_SHARE, FEWEST_DRAWS = 2_500_000, 0.1, 50
 """A dearer sweep than 2.5 ms gets a share of the draws that were asked for, and the gate decides if
 that was enough. An answer's draws are as many as ever, since they follow from its moments."""
 
-COPYING_CHAINS, SPACING = 2, 5
+COPYING_CHAINS, SPACING = 2, 6
 """For imputed copies, and the sweeps between them. At half missing information, successive copies
-are then correlated by under 0.03."""
+are then correlated by under 0.02."""
 
 EFFECTIVE_SHARE = 0.75
 """The effective draws that each copy needs, in the worst of dozens of noisy estimates."""
@@ -57,9 +57,6 @@ SETTLING_SWEEPS = 8
 FIRST_SWEEPS, LEARNING_ROUNDS = 4, ((0, 1), (2, 3), (3, 3), (0, 3))
 """Sweeps before the order is chosen. Then for each round, the most variables in the interactions
 that it screens, and the sweeps that go before it."""
-
-SKEW_WEIGHT = 1.0
-"""The credit for being straight in a skewed variable, since blanks in its tail would hide that."""
 
 BLENDS = np.linspace(0, 0.98, 50)
 """The weights of the values, against the normal scores, that are tried for a variable's scale."""
