@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from ...core.convergence import Convergence
-from ...core.dirichlet import tails
 from ...core.display import Report, Reported
 from ...core.errors import DataError
 from ...core.resampling import systematic
@@ -19,9 +18,9 @@ from ..ask.mechanisms import MNAR, Mechanism
 from ..ask.population import Population
 from ..ask.quantities import Contrast, Lead, Mean, Quantity, Shares
 from ..ask.query import Among, Given, Names, Query, Target, label_array, unused_name
-from ..data.limits import MOST_NAMED, NEGLIGIBLE, ROUNDING
-from .intervals import Matched
+from ..data.limits import MOST_NAMED
 from .posterior import MixturePosterior, Posterior
+from .summary import described, with_bounds
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -388,11 +387,11 @@ class Fit(Reported, Saveable):
         return self.data._mean(target, *arguments, self.population)
 
     def _counted(self, quantity: Quantity, ci_prob: float) -> pd.DataFrame:
-        cases, columns = self.data.cases, self._described(quantity, ci_prob)
+        cases, columns = self.data.cases, described(self.posterior, quantity, ci_prob)
         used = cases.counts * (cases.is_complete if self.method == "complete_case" else 1)
         counts = complete_cases(cases, quantity.query.by_level, used).astype(np.int64)
         columns["n"] = counts.repeat(len(columns["mean"]) // len(counts))
-        return self._with_bounds(columns, quantity, ci_prob)
+        return with_bounds(self.posterior, columns, quantity, ci_prob)
 
     def _poststratified(self, population: Population) -> Self:
         if isinstance(self.posterior, MixturePosterior):
@@ -405,66 +404,12 @@ class Fit(Reported, Saveable):
     ) -> Query:
         return self.data._query(target, given, among, do)
 
-    def _described(self, quantity: Any, ci_prob: float) -> dict[str, np.ndarray]:
-        """The columns that describe the posterior, for a ``Quantity`` or a model's targets."""
-        posterior, ends, interval = self.posterior, tails(ci_prob), None
-        is_mean = isinstance(quantity, Mean)
-        is_comparison = isinstance(quantity, Lead | Contrast) or (is_mean and bool(quantity.pair))
-        moments = None if is_comparison or is_mean else posterior.moments(quantity.query)
-        if moments is None or not moments.is_beta:
-            draws = quantity.of(shares := np.concatenate(posterior.draws(quantity.query)))
-            interval, mean, variance = np.quantile(draws, ends, 0), draws.mean(0), draws.var(0)
-        if is_mean and (known := posterior.moments(quantity.query)):
-            mean = quantity.of(known.mean)
-        if moments is not None:
-            mean, variance = quantity.of(moments.mean), quantity.of(moments.variance)
-        columns = {"mean": mean, "sd": np.sqrt(variance)}
-        if moments is not None and self.method in ("collapse", "family_collapse"):
-            columns["sampling_variance"] = quantity.of(moments.sampling_variance)
-            columns["nonresponse_variance"] = quantity.of(
-                moments.nonresponse_variance + 0 * moments.mean
-            )
-        is_exact = posterior.basis is None or posterior.basis.is_exact
-        matched = Matched(mean, variance, quantity.support, is_exact)
-        columns["ci_lower"], columns["ci_upper"] = matched.interval(ci_prob, interval)
-        if is_mean and not is_comparison:
-            for name in ("ci_lower", "ci_upper"):
-                columns[name] = columns[name].clip(*quantity.limits)
-        if is_comparison:
-            columns["p_above"] = (draws > quantity.neutral + ROUNDING).mean(axis=0)
-        if is_comparison and quantity.is_ratio:
-            order, columns["median"] = quantity.finite_moments(shares), np.median(draws, axis=0)
-            columns["mean"][order <= 1], columns["sd"][order <= 2] = np.inf, np.inf
-        return columns
-
     def _summarised(self, quantity: Quantity, ci_prob: float) -> pd.DataFrame:
-        return self._with_bounds(self._described(quantity, ci_prob), quantity, ci_prob)
+        columns = described(self.posterior, quantity, ci_prob)
+        return with_bounds(self.posterior, columns, quantity, ci_prob)
 
     def _bounds(self, quantity: Quantity) -> pd.DataFrame:
         return self.posterior.basis.bounds(quantity, self.population)
-
-    def _with_bounds(
-        self, columns: dict[str, np.ndarray], quantity: Quantity, ci_prob: float
-    ) -> pd.DataFrame:
-        basis, bounds = self.posterior.basis, self._bounds(quantity)
-        basis.check_support(quantity.query)
-        columns |= {f"bound_{name}": column.to_numpy() for name, column in bounds.items()}
-        # A share that the rules leave no room has no interval, unlike one that is merely rare.
-        if basis.cases.impossible and quantity.support == (0, 1):
-            for end, edge in ((0, "bound_upper"), (1, "bound_lower")):
-                is_fixed = np.abs(columns[edge] - end) < NEGLIGIBLE
-                for name in ("mean", "ci_lower", "ci_upper", "bound_lower", "bound_upper"):
-                    columns[name] = np.where(is_fixed, end, columns[name])
-                columns["sd"] = columns["sd"] * ~is_fixed
-        if self.population is None:
-            columns |= basis.remarks(quantity, columns.get("median", columns["mean"]))
-        if quantity.query.adjust or (self.population and self.population.is_modelled):
-            columns["modelled"] = np.ones(len(bounds), dtype=bool)
-        is_modelled = basis.is_modelled(quantity.query, self.population)
-        frame = pd.DataFrame(columns, bounds.index)
-        frame.attrs = {"ci_prob": ci_prob, "prior": self.prior, "modelled": is_modelled}
-        frame.attrs |= bounds.attrs
-        return frame
 
     def _draws(self, quantity: Quantity, name: str) -> "xr.DataArray":
         import xarray as xr

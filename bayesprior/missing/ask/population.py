@@ -226,6 +226,5 @@ def _margin(counts: pd.Series, cases: Cases, can_model: bool) -> tuple[Margin, i
     if (unstated := sampled & ~stated).any():
         raise DataError(f"The population has no count for {cells(unstated)}, which cases have.")
     # A group whose count is 0 still needs its own shares.
-    return Margin(variables, np.maximum(shares / shares.sum(), NEGLIGIBLE * sampled)), int(
-        unsampled.sum()
-    )
+    shares = np.maximum(shares / shares.sum(), NEGLIGIBLE * sampled)
+    return Margin(variables, shares), int(unsampled.sum())

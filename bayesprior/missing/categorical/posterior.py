@@ -234,12 +234,10 @@ class Reweighted(Posterior):
 
 def margins(posterior: Posterior, cases: Cases) -> dict[str, Any]:
     """Each incomplete variable's shares or mean, for ``idata`` where it holds no joint table."""
-    draws = {
-        name: posterior.draws(Query.parse(cases.levels, name, is_mean=name in cases.scales))[
-            :, :, 0
-        ]
-        for name in cases.incomplete or cases.variables[-1:]
-    }
+    draws = {}
+    for name in cases.incomplete or cases.variables[-1:]:
+        query = Query.parse(cases.levels, name, is_mean=name in cases.scales)
+        draws[name] = posterior.draws(query)[:, :, 0]
     return Naming(cases.levels).margins(draws, cases.scales)
 
 

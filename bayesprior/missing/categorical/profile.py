@@ -51,9 +51,8 @@ class CategoricalProfile(DepartureProfile):
                     f"A shift of {variable!r} moves only its own mean, not the {self.label}."
                 )
         if [axis.kind for axis in self.axes] == ["shift"]:
-            self.radii = (
-                np.ptp(np.array(self._cases.levels[quantity.query.target[0]])) * SEARCHED_SHIFTS
-            ).tolist()
+            values = np.array(self._cases.levels[quantity.query.target[0]])
+            self.radii = (np.ptp(values) * SEARCHED_SHIFTS).tolist()
         self.is_exhaustive = all(axis.kind == "odds" for axis in self.axes)
         self.effective_draws = estimator.effective_draws()
 
@@ -146,9 +145,8 @@ class CategoricalProfile(DepartureProfile):
         return f"the {self.label}", f"{self.axes[0].name} among the blanks, against MAR's,"
 
     def bounds(self) -> np.ndarray:
-        return self._estimator.bounds(self._quantity, self._population)[
-            ["lower", "upper"]
-        ].to_numpy()
+        frame = self._estimator.bounds(self._quantity, self._population)
+        return frame[["lower", "upper"]].to_numpy()
 
     def notes(self) -> tuple[str, ...]:
         estimator, quantity = self._estimator, self._quantity

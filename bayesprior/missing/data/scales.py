@@ -26,7 +26,7 @@ WHOLES, NEAR_WHOLE = (1, 100), 0.9
 
 BEYOND = np.linspace(0.08, 3.2, 40)
 """The levels past an open end, in normal scores. Blanks can be more extreme than any answer. On a
-coarser grid, such a blank could not follow the slopes that it bears on, and would hold them still."""
+coarser grid, such a blank could not follow the slopes that it bears on, and would pin them."""
 
 MOST_BEYOND = 4.0
 """Times the way from the median to the last value. A blank further out would be so alone that it

@@ -220,9 +220,8 @@ class Regression:
         found, rows = np.zeros((self.widths.sum(), len(self.codes))), np.arange(len(self.codes))
         for term, end in zip(self.terms, self.widths.cumsum().tolist(), strict=True):
             if term.basis is None:
-                found[end - self.size(term.axes) + self.position(term.axes), rows] = self.product(
-                    term.axes
-                )
+                columns = end - self.size(term.axes) + self.position(term.axes)
+                found[columns, rows] = self.product(term.axes)
             else:
                 own = found[end - term.basis.shape[1] : end]
                 term.basis.T.take(self.codes[:, term.axes[0]], axis=1, out=own, mode="clip")

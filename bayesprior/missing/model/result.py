@@ -12,6 +12,7 @@ from ...core.convergence import Convergence
 from ...core.display import Report
 from ..answer.fit import Fit, weights_note
 from ..answer.posterior import MixturePosterior, Posterior
+from ..answer.summary import described
 from ..ask.mechanisms import mechanism_from_saved
 from ..ask.query import Among, Given, Names
 from . import policy
@@ -81,7 +82,7 @@ class ModelFit(Fit):
         """
         entries = self._entries(target, given, among)
         index = pd.Index([label for one in entries for label in one.labels], name="entry")
-        frame = pd.DataFrame(self._described(Targets(entries), ci_prob), index)
+        frame = pd.DataFrame(described(self.posterior, Targets(entries), ci_prob), index)
         frame.attrs = {"ci_prob": ci_prob}
         return frame
 

@@ -11,6 +11,7 @@ import pandas as pd
 from ...core.display import Report
 from ..answer.fit import Fit
 from ..answer.posterior import MixturePosterior
+from ..answer.summary import described
 from ..ask.quantities import Shares
 from ..ask.query import Among, Given, Names, Query, Target
 from ..data.read import as_source
@@ -69,7 +70,7 @@ class NetworkFit(Fit):
             return super().summary(target or (), given, among=among, do=do, ci_prob=ci_prob)
         structure, cases, counts = self.data.structure, self.data.cases, self.posterior.basis.counts
         queries = (Query.parse(structure.levels, *family) for family in structure.parents.items())
-        tables = [self._described(Shares(query), ci_prob) for query in queries]
+        tables = [described(self.posterior, Shares(query), ci_prob) for query in queries]
         columns = {
             name: np.concatenate([table[name] for table in tables])
             for name in ("mean", "sd", "ci_lower", "ci_upper")

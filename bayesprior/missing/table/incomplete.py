@@ -143,14 +143,9 @@ class IncompleteTable(IncompleteData[Fit]):
 
     @property
     def _needs_regressions(self) -> str | None:
-        cases = self.cases
-        return (
-            "numeric="
-            if cases.scales or cases.grouping
-            else "impossible="
-            if cases.impossible
-            else None
-        )
+        if self.cases.scales or self.cases.grouping:
+            return "numeric="
+        return "impossible=" if self.cases.impossible else None
 
     def _require_dense(self) -> None:
         if need := self._needs_regressions:

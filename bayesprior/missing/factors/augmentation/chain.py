@@ -19,7 +19,8 @@ from ....core.deadline import check_time
 from ....core.threads import in_threads
 from .hamiltonian import hamiltonian_step
 from .likelihood import Wiring
-from .moves import Blanks, draw_trailing, main_effects, move_blanks
+from .moves import Blanks, draw_trailing, move_blanks
+from .prediction import main_effects
 from .submodel import CompletedData, Fitted, Submodel
 from .thresholds import ACCEPTANCE, SHARED_ROWS, TURN
 from .urn import Urns, refill
@@ -137,16 +138,10 @@ class Chain:
     def sweep(self, rng: np.random.Generator, is_kept: bool, is_tuning: bool = False) -> None:
         self._tuned += is_tuning
         for at, data, effects in self._each():
+            model = self.wiring, self.expansions[at], self.submodels[at].roots
             state, leaps = self.coefficients[at], (self.angles[at], self.reach)
-            held = (
-                self.wiring,
-                self.expansions[at],
-                self.submodels[at].roots,
-                *leaps,
-                state,
-                effects,
-            )
-            acceptance = hamiltonian_step(*held, *data[1:], rng.standard_normal(state.size + 2))
+            noise = rng.standard_normal(state.size + 2)
+            acceptance = hamiltonian_step(*model, *leaps, state, effects, *data[1:], noise)
             if is_tuning:
                 change = math.exp((acceptance - ACCEPTANCE) / self._tuned**0.5)
                 self.angles[at] = min(self.angles[at] * change, TURN[1])

@@ -15,13 +15,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....core.jit import compiled, compiled_sums, inlined
-from .likelihood import Wiring, exponentials, gaussian, latent_scale
+from ....core.jit import compiled_sums, inlined
+from .likelihood import Wiring, latent_scale
+from .prediction import Model, add_effects, copy_into, log_chance, own_chances, predict
 from .thresholds import MOST_SHRINKS
-from .urn import Urns, count, shrunk
-
-Model = tuple[np.ndarray, np.ndarray]
-"""The regressions' flat effects, and their ``main_effects``."""
+from .urn import Urns, count
 
 
 class Blanks(NamedTuple):
@@ -69,167 +67,6 @@ def _is_ruled_out(rules: np.ndarray, ruled: np.ndarray, at: np.ndarray, row: np.
     return is_found
 
 
-@compiled
-def main_effects(wiring: Wiring, effects: np.ndarray) -> np.ndarray:
-    """All the regressions' (column, output), so that one answer's lie together. Intercepts last."""
-    columns, starts = wiring.columns, wiring.outputs
-    found = np.zeros((columns[-1] + 1, starts[-1]))
-    for variable in range(len(columns) - 1):
-        start, width = starts[variable], starts[variable + 1] - starts[variable]
-        for column in range(columns[variable] + 1):
-            own = column if column < columns[variable] else columns[-1]
-            for output in range(width):
-                found[own, start + output] = effects[
-                    wiring.tables[variable] + column * width + output
-                ]
-    return found
-
-
-@inlined
-def _add(outputs: np.ndarray, line: np.ndarray, factor: float) -> None:
-    for at in range(len(outputs)):
-        outputs[at] += factor * line[at]
-
-
-@inlined
-def _copy(target: np.ndarray, source: np.ndarray) -> None:
-    for at in range(len(target)):
-        target[at] = source[at]
-
-
-@inlined
-def _add_main(
-    wiring: Wiring, mains: np.ndarray, at: int, level: int, by: float, outputs: Any
-) -> None:
-    """To the outputs of the later variables."""
-    start, column = wiring.outputs[at + 1], wiring.columns[at]
-    if wiring.is_numeric[at]:
-        for own in range(wiring.columns[at + 1] - column):
-            factor = by * wiring.features[wiring.levels[at] + level, own]
-            _add(outputs[start:], mains[column + own, start:], factor)
-    else:
-        _add(outputs[start:], mains[column + level, start:], by)
-
-
-@inlined
-def interaction_cell(
-    interactions: np.ndarray, at: int, row: np.ndarray, levels: np.ndarray, scores: np.ndarray
-) -> tuple[int, float]:
-    """A case's cell, and what multiplies its effects."""
-    cell, value = interactions[at, 1], 1.0
-    for slot in range(2, 8, 2):
-        axis, stride = interactions[at, slot], interactions[at, slot + 1]
-        if stride:
-            cell += stride * row[axis]
-        elif axis >= 0:
-            value *= scores[levels[axis] + row[axis]]
-    return cell, value
-
-
-@inlined
-def _add_interaction(
-    wiring: Wiring, effects: Any, at: int, row: Any, by: float, outputs: Any
-) -> None:
-    cell, value = interaction_cell(wiring.interactions, at, row, wiring.levels, wiring.scores)
-    variable = wiring.interactions[at, 0]
-    start, width = wiring.outputs[variable], wiring.outputs[variable + 1] - wiring.outputs[variable]
-    for output in range(width):
-        outputs[start + output] += (
-            by * value * effects[wiring.tables[variable] + cell * width + output]
-        )
-
-
-@compiled_sums
-def _predict(
-    wiring: Wiring, model: Model, first: int, row: np.ndarray, outputs: np.ndarray
-) -> None:
-    """A case's outputs, for the variables from ``first`` on."""
-    _copy(outputs, model[1][-1])
-    for at in range(len(row) - 1):
-        _add_main(wiring, model[1], at, row[at], 1.0, outputs)
-    for at in range(wiring.owned[first], wiring.owned[-1]):
-        _add_interaction(wiring, model[0], at, row, 1.0, outputs)
-
-
-@compiled_sums
-def _add_effects(
-    wiring: Wiring, model: Model, blank: int, row: np.ndarray, sign: float, outputs: np.ndarray
-) -> None:
-    """Add what one answer gives to the later variables' outputs, or take it away."""
-    _add_main(wiring, model[1], blank, row[blank], sign, outputs)
-    for link in range(wiring.linked[blank], wiring.linked[blank + 1]):
-        _add_interaction(wiring, model[0], wiring.links[link], row, sign, outputs)
-
-
-@compiled_sums
-def _log_chance(
-    wiring: Wiring,
-    urns: Urns,
-    span: tuple[int, int],
-    row: np.ndarray,
-    latent: np.ndarray,
-    slots: np.ndarray,
-    outputs: np.ndarray,
-    powers: np.ndarray,
-) -> float:
-    """That of a span of a case's variables, without those that have any ``slots``."""
-    (first, last), levels, starts = span, wiring.levels, wiring.outputs
-    total, product, key = 0.0, 1.0, urns.salts[-1]
-    exponentials(outputs[starts[first] : starts[last + 1]], powers[starts[first] :])
-    for variable in range(0 if len(urns.keys) > 1 else first, last + 1):
-        level, start = levels[variable] + row[variable], starts[variable]
-        own, key = key, key + (urns.salts[level] if len(urns.keys) > 1 else 0)
-        if variable < first or (len(slots) and slots[variable] >= 0):
-            continue
-        if wiring.is_numeric[variable]:
-            low = high = latent[variable]
-            if math.isnan(low):
-                low, high = wiring.lower[level], wiring.upper[level]
-            held = latent_scale(outputs[start + 1])
-            sd = powers[start + 1] if held == outputs[start + 1] else math.exp(held)
-            log, chance, _, _ = gaussian(outputs[start], held, 1 / sd, low, high)
-            total += log
-        else:
-            chance, strength = 0.0, urns.strengths[variable]
-            for other in range(start, start + levels[variable + 1] - levels[variable]):
-                chance += powers[np.uint64(other)]
-            chance = powers[start + row[variable]] / chance
-            if strength:
-                chance = shrunk(urns.keys, urns.sums, own, key, strength, chance)
-        product *= chance
-        if product < 1e-200:  # logarithms are dear, so few are taken
-            total, product = total + math.log(product), 1.0
-    return total + math.log(product)
-
-
-@compiled_sums
-def _own_chances(
-    wiring: Wiring,
-    urns: Urns,
-    variable: int,
-    row: np.ndarray,
-    outputs: np.ndarray,
-    odds: np.ndarray,
-    chances: np.ndarray,
-) -> None:
-    """Of a categorical variable's levels given the earlier answers, times any odds."""
-    levels, strength = wiring.levels, urns.strengths[variable]
-    size, key = levels[variable + 1] - levels[variable], urns.salts[-1]
-    exponentials(outputs[wiring.outputs[variable] :][:size], chances)
-    total = 0.0
-    for level in range(size):
-        total += chances[level]
-    for at in range(variable * (strength > 0)):
-        key += urns.salts[levels[at] + row[at]]
-    for level in range(size):
-        chances[level] /= total
-        if strength:
-            cell = key + urns.salts[levels[variable] + level]
-            chances[level] = shrunk(urns.keys, urns.sums, key, cell, strength, chances[level])
-        if len(odds):
-            chances[level] *= odds[level]
-
-
 @compiled_sums
 def _chosen(chances: np.ndarray, uniform: float, sums: np.ndarray) -> int:
     """A level in proportion to its chance. The chances are also added to any ``sums``."""
@@ -275,15 +112,15 @@ def _draw_forward(
         if slots[variable] < 0:
             continue
         low, high, start = levels[variable], levels[variable + 1], wiring.outputs[variable]
-        _add_effects(wiring, model, variable, row, -1.0, outputs)
+        add_effects(wiring, model, variable, row, -1.0, outputs)
         if wiring.is_numeric[variable]:
             sd = math.exp(latent_scale(outputs[start + 1]))
             latent[variable] = outputs[start] + sd * rng.standard_normal()
             row[variable] = _band(wiring.upper, low, high, latent[variable])
         else:
-            _own_chances(wiring, urns, variable, row, outputs, chances[:0], chances)
+            own_chances(wiring, urns, variable, row, outputs, chances[:0], chances)
             row[variable] = _chosen(chances[: high - low], rng.random(), sums[slots[variable] :])
-        _add_effects(wiring, model, variable, row, 1.0, outputs)
+        add_effects(wiring, model, variable, row, 1.0, outputs)
 
 
 @compiled_sums
@@ -305,9 +142,9 @@ def _move_singly(
     later, chances, logs = (blank + 1, blanks.reach[case]), scratch[3], scratch[4]
     is_numeric, was, least = wiring.is_numeric[blank], row[blank], -np.inf
     if is_numeric:
-        least = _log_chance(wiring, urns, later, row, latent, every, outputs, powers)
+        least = log_chance(wiring, urns, later, row, latent, every, outputs, powers)
         least += math.log(rng.random())
-    _add_effects(wiring, model, blank, row, -1.0, outputs)
+    add_effects(wiring, model, blank, row, -1.0, outputs)
     if is_numeric:
         mean, sd = outputs[start], math.exp(latent_scale(outputs[start + 1]))
         now = latent[blank] - mean
@@ -319,10 +156,10 @@ def _move_singly(
             row[blank] = _band(wiring.upper, low, high, value)
             is_inside = row[blank] == was
             if not is_inside and not _is_ruled_out(blanks.rules, blanks.ruled, levels, row):
-                _copy(trial[start:], outputs[start:])
-                _add_effects(wiring, model, blank, row, 1.0, trial)
+                copy_into(trial[start:], outputs[start:])
+                add_effects(wiring, model, blank, row, 1.0, trial)
                 is_inside = (
-                    _log_chance(wiring, urns, later, row, latent, every, trial, powers) > least
+                    log_chance(wiring, urns, later, row, latent, every, trial, powers) > least
                 )
             if is_inside:
                 latent[blank] = value
@@ -330,18 +167,18 @@ def _move_singly(
             left, right = (angle, right) if angle < 0 else (left, angle)
             angle, row[blank] = left + (right - left) * rng.random(), was
     else:
-        _own_chances(wiring, urns, blank, row, outputs, blanks.odds[slot:], chances)
+        own_chances(wiring, urns, blank, row, outputs, blanks.odds[slot:], chances)
         for level in range(high - low):
             row[blank], logs[level] = level, -np.inf
             if not _is_ruled_out(blanks.rules, blanks.ruled, levels, row):
-                _copy(trial[start:], outputs[start:])
-                _add_effects(wiring, model, blank, row, 1.0, trial)
-                logs[level] = _log_chance(wiring, urns, later, row, latent, every, trial, powers)
+                copy_into(trial[start:], outputs[start:])
+                add_effects(wiring, model, blank, row, 1.0, trial)
+                logs[level] = log_chance(wiring, urns, later, row, latent, every, trial, powers)
                 least = max(least, logs[level])
         for level in range(high - low):
             chances[level] *= math.exp(logs[level] - least)
         row[blank] = _chosen(chances[: high - low], rng.random(), blanks.chances[slot:])
-    _add_effects(wiring, model, blank, row, 1.0, outputs)
+    add_effects(wiring, model, blank, row, 1.0, outputs)
 
 
 @compiled_sums
@@ -369,23 +206,23 @@ def move_blanks(
             continue
         if is_counted:
             count(urns, levels, row, first, last, -weight, -square)
-        _predict(wiring, model, first, row, outputs)
+        predict(wiring, model, first, row, outputs)
         if gaps > 1:
-            _copy(proposal, row)
-            _copy(proposed_latent, latent)
-            _copy(trial, outputs)
+            copy_into(proposal, row)
+            copy_into(proposed_latent, latent)
+            copy_into(trial, outputs)
             span, drawn = (first, last), (proposal, proposed_latent, slots)
             _draw_forward(wiring, urns, model, span, drawn, trial, chances, chances[:0], rng)
-            gain = _log_chance(wiring, urns, span, proposal, latent, slots, trial, powers)
-            gain -= _log_chance(wiring, urns, span, row, latent, slots, outputs, powers)
+            gain = log_chance(wiring, urns, span, proposal, latent, slots, trial, powers)
+            gain -= log_chance(wiring, urns, span, row, latent, slots, outputs, powers)
             for at in range(first, (last + 1) * (len(odds) > 0)):
                 if slots[at] >= 0 and not wiring.is_numeric[at]:
                     gain += math.log(odds[slots[at] + proposal[at]] / odds[slots[at] + row[at]])
             is_possible = not _is_ruled_out(blanks.rules, blanks.ruled, levels, proposal)
             if math.log(rng.random()) < gain and is_possible:
-                _copy(row, proposal)
-                _copy(latent, proposed_latent)
-                _copy(outputs, trial)
+                copy_into(row, proposal)
+                copy_into(latent, proposed_latent)
+                copy_into(outputs, trial)
         for blank in range(first, last + 1):
             if slots[blank] >= 0:
                 _move_singly(wiring, urns, blanks, model, case, blank, scratch, rng)
@@ -409,17 +246,10 @@ def draw_trailing(
         row, first, last = blanks.codes[case], blanks.reach[case] + 1, len(wiring.is_numeric) - 1
         if first <= last:
             own = row, blanks.latent[case], blanks.slots[case]
-            _predict(wiring, model, first, row, outputs)
+            predict(wiring, model, first, row, outputs)
             _draw_forward(
                 wiring, urns, model, (first, last), own, outputs, chances, blanks.chances, rng
             )
             if len(urns.keys) > 1:
-                count(
-                    urns,
-                    wiring.levels,
-                    row,
-                    first,
-                    last,
-                    blanks.mass[case, 0],
-                    blanks.mass[case, 1],
-                )
+                weight, square = blanks.mass[case, 0], blanks.mass[case, 1]
+                count(urns, wiring.levels, row, first, last, weight, square)

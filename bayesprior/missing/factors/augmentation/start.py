@@ -215,9 +215,8 @@ def _chain(
     blanks = Blanks(
         codes, latent, slots, reach[pattern], mass, np.empty(0), np.empty(0), rules, ruled
     )
-    return Chain(
-        wiring, submodels, blanks, _stabilised(cases, names, pattern, mass)[submodels[0].variable :]
-    ), rows
+    weights = _stabilised(cases, names, pattern, mass)[submodels[0].variable :]
+    return Chain(wiring, submodels, blanks, weights), rows
 
 
 def _obey_rules(

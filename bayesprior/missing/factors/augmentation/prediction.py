@@ -1,0 +1,172 @@
+"""One case's outputs under all the regressions, kept in step as its answers change."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ....core.jit import compiled, compiled_sums, inlined
+from .likelihood import Wiring, exponentials, gaussian, latent_scale
+from .urn import Urns, shrunk
+
+Model = tuple[np.ndarray, np.ndarray]
+"""The regressions' flat effects, and their ``main_effects``."""
+
+
+@compiled
+def main_effects(wiring: Wiring, effects: np.ndarray) -> np.ndarray:
+    """All the regressions' (column, output), so that one answer's lie together. Intercepts last."""
+    columns, starts = wiring.columns, wiring.outputs
+    found = np.zeros((columns[-1] + 1, starts[-1]))
+    for variable in range(len(columns) - 1):
+        start, width = starts[variable], starts[variable + 1] - starts[variable]
+        for column in range(columns[variable] + 1):
+            own = column if column < columns[variable] else columns[-1]
+            for output in range(width):
+                found[own, start + output] = effects[
+                    wiring.tables[variable] + column * width + output
+                ]
+    return found
+
+
+@inlined
+def _add(outputs: np.ndarray, line: np.ndarray, factor: float) -> None:
+    for at in range(len(outputs)):
+        outputs[at] += factor * line[at]
+
+
+@inlined
+def copy_into(target: np.ndarray, source: np.ndarray) -> None:
+    for at in range(len(target)):
+        target[at] = source[at]
+
+
+@inlined
+def _add_main(
+    wiring: Wiring, mains: np.ndarray, at: int, level: int, by: float, outputs: Any
+) -> None:
+    """To the outputs of the later variables."""
+    start, column = wiring.outputs[at + 1], wiring.columns[at]
+    if wiring.is_numeric[at]:
+        for own in range(wiring.columns[at + 1] - column):
+            factor = by * wiring.features[wiring.levels[at] + level, own]
+            _add(outputs[start:], mains[column + own, start:], factor)
+    else:
+        _add(outputs[start:], mains[column + level, start:], by)
+
+
+@inlined
+def _interaction_cell(
+    interactions: np.ndarray, at: int, row: np.ndarray, levels: np.ndarray, scores: np.ndarray
+) -> tuple[int, float]:
+    """A case's cell, and what multiplies its effects."""
+    cell, value = interactions[at, 1], 1.0
+    for slot in range(2, 8, 2):
+        axis, stride = interactions[at, slot], interactions[at, slot + 1]
+        if stride:
+            cell += stride * row[axis]
+        elif axis >= 0:
+            value *= scores[levels[axis] + row[axis]]
+    return cell, value
+
+
+@inlined
+def _add_interaction(
+    wiring: Wiring, effects: Any, at: int, row: Any, by: float, outputs: Any
+) -> None:
+    cell, value = _interaction_cell(wiring.interactions, at, row, wiring.levels, wiring.scores)
+    variable = wiring.interactions[at, 0]
+    start, width = wiring.outputs[variable], wiring.outputs[variable + 1] - wiring.outputs[variable]
+    for output in range(width):
+        outputs[start + output] += (
+            by * value * effects[wiring.tables[variable] + cell * width + output]
+        )
+
+
+@compiled_sums
+def predict(wiring: Wiring, model: Model, first: int, row: np.ndarray, outputs: np.ndarray) -> None:
+    """A case's outputs, for the variables from ``first`` on."""
+    copy_into(outputs, model[1][-1])
+    for at in range(len(row) - 1):
+        _add_main(wiring, model[1], at, row[at], 1.0, outputs)
+    for at in range(wiring.owned[first], wiring.owned[-1]):
+        _add_interaction(wiring, model[0], at, row, 1.0, outputs)
+
+
+@compiled_sums
+def add_effects(
+    wiring: Wiring, model: Model, blank: int, row: np.ndarray, sign: float, outputs: np.ndarray
+) -> None:
+    """Add what one answer gives to the later variables' outputs, or take it away."""
+    _add_main(wiring, model[1], blank, row[blank], sign, outputs)
+    for link in range(wiring.linked[blank], wiring.linked[blank + 1]):
+        _add_interaction(wiring, model[0], wiring.links[link], row, sign, outputs)
+
+
+@compiled_sums
+def log_chance(
+    wiring: Wiring,
+    urns: Urns,
+    span: tuple[int, int],
+    row: np.ndarray,
+    latent: np.ndarray,
+    slots: np.ndarray,
+    outputs: np.ndarray,
+    powers: np.ndarray,
+) -> float:
+    """That of a span of a case's variables, without those that have any ``slots``."""
+    (first, last), levels, starts = span, wiring.levels, wiring.outputs
+    total, product, key = 0.0, 1.0, urns.salts[-1]
+    exponentials(outputs[starts[first] : starts[last + 1]], powers[starts[first] :])
+    for variable in range(0 if len(urns.keys) > 1 else first, last + 1):
+        level, start = levels[variable] + row[variable], starts[variable]
+        own, key = key, key + (urns.salts[level] if len(urns.keys) > 1 else 0)
+        if variable < first or (len(slots) and slots[variable] >= 0):
+            continue
+        if wiring.is_numeric[variable]:
+            low = high = latent[variable]
+            if math.isnan(low):
+                low, high = wiring.lower[level], wiring.upper[level]
+            held = latent_scale(outputs[start + 1])
+            sd = powers[start + 1] if held == outputs[start + 1] else math.exp(held)
+            log, chance, _, _ = gaussian(outputs[start], held, 1 / sd, low, high)
+            total += log
+        else:
+            chance, strength = 0.0, urns.strengths[variable]
+            for other in range(start, start + levels[variable + 1] - levels[variable]):
+                chance += powers[np.uint64(other)]
+            chance = powers[start + row[variable]] / chance
+            if strength:
+                chance = shrunk(urns.keys, urns.sums, own, key, strength, chance)
+        product *= chance
+        if product < 1e-200:  # logarithms are dear, so few are taken
+            total, product = total + math.log(product), 1.0
+    return total + math.log(product)
+
+
+@compiled_sums
+def own_chances(
+    wiring: Wiring,
+    urns: Urns,
+    variable: int,
+    row: np.ndarray,
+    outputs: np.ndarray,
+    odds: np.ndarray,
+    chances: np.ndarray,
+) -> None:
+    """Of a categorical variable's levels given the earlier answers, times any odds."""
+    levels, strength = wiring.levels, urns.strengths[variable]
+    size, key = levels[variable + 1] - levels[variable], urns.salts[-1]
+    exponentials(outputs[wiring.outputs[variable] :][:size], chances)
+    total = 0.0
+    for level in range(size):
+        total += chances[level]
+    for at in range(variable * (strength > 0)):
+        key += urns.salts[levels[at] + row[at]]
+    for level in range(size):
+        chances[level] /= total
+        if strength:
+            cell = key + urns.salts[levels[variable] + level]
+            chances[level] = shrunk(urns.keys, urns.sums, key, cell, strength, chances[level])
+        if len(odds):
+            chances[level] *= odds[level]
