@@ -288,7 +288,8 @@ class Cases:
             stated_missing=header.get("stated_missing"),
             ordered=tuple(header.get("ordered", ())),
             scales={
-                n: Scale._make([*x[:3], (*x[3],)]) for n, x in header.get("scales", {}).items()
+                n: Scale._make([*x[:3], *map(tuple, x[3:])])
+                for n, x in header.get("scales", {}).items()
             },
             impossible=tuple(header.get("impossible", ())),
             grouping=tuple(header.get("grouping", ())),

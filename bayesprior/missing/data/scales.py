@@ -46,13 +46,14 @@ class Scale(NamedTuple):
     """The limits of a variable's values, the step that they come in, and its levels' scores.
 
     A ``step`` of 0 is none. ``cutpoints`` lie between the levels: normal scores of the recorded
-    share below each.
+    share below each. No band reaches across one of the ``breaks``.
     """
 
     low: float
     high: float
     step: float
     cutpoints: tuple[float, ...]
+    breaks: tuple[float, ...]
 
     @property
     def is_whole(self) -> bool:
@@ -64,7 +65,11 @@ def rounded(values: np.ndarray, step: float) -> np.ndarray:
 
 
 def banded(
-    name: str, values: np.ndarray, counts: np.ndarray, limits: tuple[float, float] | None
+    name: str,
+    values: np.ndarray,
+    counts: np.ndarray,
+    limits: tuple[float, float] | None,
+    breaks: tuple[float, ...],
 ) -> tuple[tuple[float, ...], np.ndarray, Scale]:
     """The levels, each value's code or -1 for NaN, and the scale. Limits are found if not given."""
     from scipy.special import ndtri
@@ -93,7 +98,7 @@ def banded(
     if len(distinct) > MOST_UNBANDED:
         sd = np.sqrt(np.cov(distinct, aweights=cases, ddof=0))
         places = np.array([scores, distinct / (4 * sd)]) // BAND_WIDTH
-        is_first[1:] = np.diff(places).any(axis=0)
+        is_first[1:] = np.diff([*places, np.searchsorted(breaks, distinct, "right")]).any(axis=0)
         band = is_first.cumsum() - 1
         starts = distinct[is_first]  # so that a band of one value is exactly that
         excess = np.bincount(band, cases * (distinct - starts[band]))
@@ -104,7 +109,7 @@ def banded(
     codes[is_known] = len(below) + (is_first.cumsum() - 1)[place]
     cutpoints = np.concatenate([-lower[::-1], cutpoints[1:-1][is_first[1:]], upper])
     levels = np.concatenate([-below[::-1], levels, above])
-    return tuple(levels.tolist()), codes, Scale(low, high, step, tuple(cutpoints.tolist()))
+    return tuple(levels.tolist()), codes, Scale(low, high, step, (*cutpoints.tolist(),), breaks)
 
 
 def _limits(values: np.ndarray, cases: np.ndarray) -> tuple[float, float]:

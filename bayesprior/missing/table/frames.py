@@ -13,6 +13,7 @@ from ...core.settings import RandomSeed, require_count
 from ..ask.mechanisms import MNAR, Mechanism, as_mechanism
 from ..ask.query import Names, as_names
 from ..categorical.copies import Copies
+from ..data.impossible import stated_rules, variables_of
 from ..data.labels import as_label, as_tuple, loose_key
 from ..data.limits import MOST_COMPLETED_CELLS, MOST_NAMED, MOST_VARIABLES, require_room
 from ..data.read import Files, as_source, read_frame
@@ -101,11 +102,13 @@ def impute(
         require_room(len(kept), MOST_VARIABLES, "The frame has {} columns to impute", remedy)
         what, remedy = "The frame has {} cells", f"Impute it in parts. {remedy}"
         require_room(len(kept) * len(frame), MOST_COMPLETED_CELLS, what, remedy)
-        faults = {}
+        faults, ruled = {}, variables_of(stated_rules(impossible))
         for at in (at for at in kept if header[at] not in (*limits, *groups)):
             name = header[at]
             own = missing.get(name) if isinstance(missing, Mapping) else missing
             answers = _answers(frame.iloc[:, at], own, isinstance(data, Files))
+            if name in ruled and any(isinstance(one, str) for one in getattr(answers, "index", ())):
+                by_level.add(name)  # a rule names ordered words by their labels
             if fault := _fault(name, answers, len(frame), name in by_level):
                 faults[name] = fault
             elif _has_numbers(answers) and len(answers) > FEW_LEVELS and name not in by_level:

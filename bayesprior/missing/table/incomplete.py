@@ -125,8 +125,9 @@ class IncompleteTable(IncompleteData[Fit]):
         data = as_source(data, encoding, header_rows)
         design = strata, clusters, replicate_weights, replicate_scale, degrees_of_freedom, fpc
         survey = DesignColumns(*design)
-        cases = read_cases(data, variables, count, survey_weights, missing, levels, survey, numeric)
-        cases = cases.ruling_out(impossible)
+        cases = read_cases(
+            data, variables, count, survey_weights, missing, levels, survey, numeric, impossible
+        )
         cases.require_alternatives(declared=set(map(str, levels or ())))
         remedy = "Use fewer, or an IncompleteNetwork."
         require_room(len(cases.levels), MOST_VARIABLES, "The table would have {} variables", remedy)

@@ -113,3 +113,26 @@ def test_a_shift_stops_where_a_rule_does(shift):
     assert fit.mean_summary("daily")["mean"].iloc[0] == pytest.approx(
         every["daily"].mean(), abs=0.4
     )
+
+
+@pytest.mark.parametrize("end", [17.999, 24.3])
+def test_a_rule_holds_exactly_for_a_number_with_more_values_than_bands(end):
+    rng = np.random.default_rng(0)
+    age = rng.uniform(10, 60, 8000)
+    frame = pd.DataFrame({"age": age, "voted": (age > end) & (rng.random(len(age)) < 0.9)})
+    frame = frame.astype(float).mask(rng.random(frame.shape) < 0.3)
+    rule = {"age": slice(None, end), "voted": 1}
+    for copy in bp.impute(frame, 4, impossible=[rule], random_seed=1, progressbar=False):
+        assert not copy["voted"][copy["age"] <= end].any()
+
+
+def test_a_rule_names_ordered_words_by_their_labels():
+    rng, words = np.random.default_rng(0), ["never", "rarely", "monthly", "weekly", "daily"]
+    often = rng.integers(5, size=300)
+    frame = pd.DataFrame({"drinks": pd.Categorical.from_codes(often, words, ordered=True)})
+    frame = frame.assign(units=rng.poisson(3 * often)).mask(rng.random((300, 2)) < 0.3)
+    rule = {"drinks": "never", "units": slice(1, None)}
+    for copy in bp.impute(frame, 4, impossible=[rule], random_seed=1, progressbar=False):
+        assert copy["units"][copy["drinks"] == "never"].max() == 0
+    with pytest.raises(bp.DataError, match="a slice is for numbers"):
+        bp.impute(frame, impossible=[rule | {"units": slice("1", None)}])

@@ -35,7 +35,11 @@ def stated_limits(numeric: Any) -> dict[str, Limits]:
 
 
 def read_measurement(
-    column: pd.Series, counts: np.ndarray, rules: ColumnRules, limits: Limits
+    column: pd.Series,
+    counts: np.ndarray,
+    rules: ColumnRules,
+    limits: Limits,
+    breaks: tuple[float, ...],
 ) -> tuple[CodedColumn, np.ndarray, Scale]:
     """The coded column, its numbers, and its scale."""
     values, no_answer = numbers_in(column, rules)
@@ -45,7 +49,7 @@ def read_measurement(
         missing_labels[""] -= int(counts[is_found].sum())
     if is_ranked(column) and not np.isnan(values).all():  # nothing lies beyond its own values
         limits = np.nanmin(values), np.nanmax(values)
-    levels, codes, scale = banded(rules.name, values, counts, limits)
+    levels, codes, scale = banded(rules.name, values, counts, limits, breaks)
     labels = tuple(int(one) if one.is_integer() else one for one in levels)
     return CodedColumn(labels, codes, dict(+missing_labels), []), values, scale
 

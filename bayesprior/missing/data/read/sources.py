@@ -11,6 +11,7 @@ import pandas as pd
 
 from ....core.errors import DataError, keyword, unknown_choice
 from ..cases import CODE, Cases, distinct_rows
+from ..impossible import breaks_of
 from ..labels import as_label, as_tuple, loose_key
 from .frames import library_of, tally_frame, to_pandas
 from .levels import ColumnRules, read_column
@@ -48,6 +49,7 @@ def read_cases(
     levels: Mapping[str, Sequence[Any]] | None = None,
     survey: DesignColumns | None = None,
     numeric: Any = None,
+    impossible: Any = None,
 ) -> Cases:
     """Count the distinct patterns of answers in a frame, a file or a glob of files.
 
@@ -94,7 +96,8 @@ def read_cases(
         answers, own = tally.answers[name], (declared.get(name), from_file, name in grouping)
         rules = ColumnRules(name, tally.missing[name], *own)
         if name in limits:
-            column, values, scales[name] = read_measurement(answers, counts, rules, limits[name])
+            edges = limits[name], breaks_of(impossible, name)
+            column, values, scales[name] = read_measurement(answers, counts, rules, *edges)
             weighted = tally.totals[:, int(survey_weights is not None)]
             sums[:, len(scales) - 1] = np.nan_to_num(values) * weighted
         else:
@@ -114,6 +117,7 @@ def read_cases(
     described = missing_labels, tuple(notes), stated, None, tuple(ordered)
     measured = scales, sums if scales else None, (), grouping
     cases = Cases(found, codes, totals[:, 0], weights, squared, *described, *measured).merged()
+    cases = cases.ruling_out(impossible)
     if not survey.ids and not survey.replicates:
         return cases
     pattern = np.full(len(counts), -1)
