@@ -51,7 +51,7 @@ def learnt_cutpoints(
     smooth = curves[best]
 
     gaps = wanted - smooth[inner]
-    share = max(1 - CHANCE_MISFIT / (misfits[best] + TINY), 0)
-    knots = wanted - ((1 - share) * gaps).clip(-MOST_SCALE_GAP, MOST_SCALE_GAP)
+    shrinkage = (CHANCE_MISFIT / max(misfits[best], CHANCE_MISFIT)) ** 3  # gone soon after it
+    knots = wanted - (shrinkage * gaps).clip(-MOST_SCALE_GAP, MOST_SCALE_GAP)
     found = np.interp(smooth, smooth[inner], knots) + smooth - smooth.clip(*smooth[inner[[0, -1]]])
     return found.clip(*2 * LATENT_GRID[[0, -1]]) + 1e-9 * np.arange(len(old))
