@@ -19,6 +19,7 @@ from .missing.ask.mechanisms import MCAR as MCAR
 from .missing.ask.mechanisms import MNAR as MNAR
 from .missing.categorical.copies import Copies as Copies
 from .missing.categorical.indicators import MCARTest as MCARTest
+from .missing.frames.impute import impute as impute
 from .missing.model.incomplete import IncompleteModel as IncompleteModel
 from .missing.model.result import ModelFit as ModelFit
 from .missing.network.bif.reader import read_bif as read_bif
@@ -26,7 +27,6 @@ from .missing.network.fit import NetworkFit as NetworkFit
 from .missing.network.incomplete import IncompleteNetwork as IncompleteNetwork
 from .missing.network.network import EMNetwork as EMNetwork
 from .missing.network.network import Network as Network
-from .missing.table.frames import impute as impute
 from .missing.table.incomplete import IncompleteTable as IncompleteTable
 from .plots.bounds import plot_bounds as plot_bounds
 from .plots.conclusion import plot_conclusion as plot_conclusion

@@ -56,7 +56,7 @@ def test_no_part_imports_from_above_and_the_halves_keep_apart():
 
 def test_the_folders_of_missing_import_one_way():
     ranks = [{"data"}, {"ask"}, {"factors"}, {"answer"}, {"categorical"}]
-    ranks += [{"table", "network", "model"}, {"restore", "__init__"}]
+    ranks += [{"table", "network", "model"}, {"frames", "restore", "__init__"}]
     rank = {part: level for level, parts in enumerate(ranks) for part in parts}
     inside = [edge for edge in IMPORTS.edges if all(".missing." in name for name in edge)]
     pairs = {(own.split(".")[2], other.split(".")[2]) for own, other in inside}

@@ -117,6 +117,14 @@ def _add_file(command: argparse.ArgumentParser) -> None:
         metavar="LABEL",
         help="labels that mean no answer, besides blanks",
     )
+    add(
+        "--levels",
+        nargs="+",
+        action="append",
+        default=[],
+        metavar=("COLUMN", "LEVEL"),
+        help="declare a column's levels; may be repeated",
+    )
     add("--encoding", help="of a text file, such as cp1252 (default UTF-8)")
     add(
         "--header-rows",
@@ -150,14 +158,6 @@ def _add_data(command: argparse.ArgumentParser) -> None:
     add("--given", help="to split the cases by", **_COLUMNS)
     add("--using", help="auxiliary, to inform the estimate", **_COLUMNS)
     add("--count", metavar="COLUMN", help="frequencies")
-    add(
-        "--levels",
-        nargs="+",
-        action="append",
-        default=[],
-        metavar=("COLUMN", "LEVEL"),
-        help="declare a column's levels; may be repeated",
-    )
     add(
         "--prior", type=float, help="total Dirichlet pseudo-counts (by default the prior is learnt)"
     )

@@ -159,6 +159,7 @@ def impute(options: argparse.Namespace) -> None:
         options.file,
         options.copies,
         mechanism=bp.MNAR(odds=odds, shift=shifts) if odds or shifts else None,
+        levels=_levels(options),
         random_seed=options.seed,
         **{name: getattr(options, name) for name in passed},
     )
@@ -176,6 +177,10 @@ def impute(options: argparse.Namespace) -> None:
 def _without_point(column: pd.Series) -> pd.Series:
     """Whole numbers that were floats only for their blanks."""
     return column.convert_dtypes() if column.dtype.kind == "f" else column
+
+
+def _levels(options: argparse.Namespace) -> dict[str, list[str]]:
+    return _once_each("--levels", ((column, own) for column, *own in options.levels))
 
 
 def _number(flag: str, text: str) -> float:
@@ -219,7 +224,7 @@ def _read_table(options: argparse.Namespace, others: Sequence[str] = ()) -> Any:
         replicate_weights=options.replicate_weights or None,
         replicate_scale=options.replicate_scale,
         degrees_of_freedom=options.degrees_of_freedom,
-        levels=_once_each("--levels", ((column, own) for column, *own in options.levels)),
+        levels=_levels(options),
         numeric=options.numeric or None,
         encoding=options.encoding,
         header_rows=options.header_rows,

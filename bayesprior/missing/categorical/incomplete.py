@@ -354,9 +354,8 @@ class IncompleteData[F: Fit](Incomplete):
                 found.append(rows.filled(completion, rng))
                 report(f"{len(found):,} of {copies:,} copies")
         self._estimator.check_prior()
-        blanks = np.zeros(rows.frame.shape, dtype=bool)
-        blanks[:, rows.columns] = rows.codes == MISSING
-        return Copies(found, self.cases, mechanism, self._estimator.describe(), copying, blanks)
+        prior = self._estimator.describe()
+        return Copies(found, self.cases, mechanism, prior, copying, rows.blanks)
 
     def mcar_test(self, on: Names | None = None) -> MCARTest:
         """The Bayes factor of MAR against MCAR, in closed form. It needs no prior for the answers.

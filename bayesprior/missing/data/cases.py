@@ -17,6 +17,8 @@ from .scales import FEW_VALUES, Scale
 
 MISSING = -1
 CODE = np.int16
+# So many cases agree with their clusters, beyond what chance gives, once in millions of columns.
+_FEWEST_AGREEMENTS = 15
 _ARRAYS = ("codes", "counts", "weights", "squared_weights", "sums")
 
 
@@ -96,6 +98,23 @@ class Cases:
     def continuous(self) -> tuple[str, ...]:
         """The numeric variables whose levels are bands, or too many to tabulate."""
         return tuple(name for name in self.scales if len(self.levels[name]) > FEW_VALUES)
+
+    @cached_property
+    def cluster_level(self) -> dict[str, bool]:
+        """The variables with one value a cluster, and whether some cluster lacks each."""
+        found: dict[str, bool] = {}
+        if not self.grouping:
+            return found
+        first, cluster = distinct_rows(self.columns(self.grouping), self.sizes(self.grouping))
+        for name in (name for name in self.variables if name not in self.grouping):
+            known = self.column(name) > MISSING
+            own, level, counts = cluster[known], self.column(name)[known], self.counts[known]
+            seen, shares = len(np.unique(own)), np.bincount(level, counts) / counts.sum()
+            agreements = (counts.sum() - seen) * (1 - shares @ shares)
+            pairs = len(np.unique(level + own * len(shares)))
+            if pairs == seen and agreements >= _FEWEST_AGREEMENTS:
+                found[name] = seen < len(first)
+        return found
 
     @cached_property
     def blank_order(self) -> tuple[str, ...]:

@@ -89,6 +89,13 @@ class Rows:
     count_column: int | None
     measured: Mapping[str, Measured]
 
+    @property
+    def blanks(self) -> np.ndarray:
+        """Which cells of the frame are to be filled."""
+        found = np.zeros(self.frame.shape, dtype=bool)
+        found[:, self.columns] = self.codes == MISSING
+        return found
+
     def filled(self, completion: Completion, rng: np.random.Generator) -> pd.DataFrame:
         """A copy of the frame with every missing answer filled in."""
         frame, filled = self.frame, self.frame.iloc[completion.rows].copy()

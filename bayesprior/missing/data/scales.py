@@ -28,9 +28,9 @@ BEYOND = np.linspace(0.08, 3.2, 40)
 """The levels past an open end, in normal scores. Blanks can be more extreme than any answer. On a
 coarser grid, such a blank could not follow the slopes that it bears on, and would pin them."""
 
-MOST_BEYOND = 4.0
-"""Times the way from the median to the last value. A blank further out would be so alone that it
-set the very slopes that put it there."""
+MOST_BEYOND, CASES_FOR_A_SPAN = 4.0, 50
+"""Spans from the median to the last value: one with so many cases, and more by their square root,
+as they show more of the tail. A blank further out would set the very slopes that put it there."""
 
 TAIL_CASES, WIDE_GAP, FILLERS = 8, 0.3, 8
 """Among so many last cases, a gap of this many sds gets up to so many levels that no case has."""
@@ -103,8 +103,9 @@ def banded(
         starts = distinct[is_first]  # so that a band of one value is exactly that
         excess = np.bincount(band, cases * (distinct - starts[band]))
         levels = starts + excess / np.bincount(band, cases)
-    below, lower = _beyond(-distinct[::-1], -scores[::-1], -cutpoints[0], -low, step)
-    above, upper = _beyond(distinct, scores, cutpoints[-1], high, step)
+    spans = min(np.sqrt(total / CASES_FOR_A_SPAN), MOST_BEYOND)
+    below, lower = _beyond(-distinct[::-1], -scores[::-1], -cutpoints[0], -low, step, spans)
+    above, upper = _beyond(distinct, scores, cutpoints[-1], high, step, spans)
     codes = np.full(len(values), -1)
     codes[is_known] = len(below) + (is_first.cumsum() - 1)[place]
     cutpoints = np.concatenate([-lower[::-1], cutpoints[1:-1][is_first[1:]], upper])
@@ -144,7 +145,7 @@ def _between(values: np.ndarray, cases: np.ndarray, step: float) -> np.ndarray:
 
 
 def _beyond(
-    values: np.ndarray, scores: np.ndarray, edge: float, limit: float, step: float
+    values: np.ndarray, scores: np.ndarray, edge: float, limit: float, step: float, spans: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Levels between the greatest value and the limit, and the cutpoint below each.
 
@@ -154,7 +155,7 @@ def _beyond(
     growth = np.clip(outer / (inner + 1e-300), 1 + 1e-6, MOST_TAIL_GROWTH)
     found = values[-1] + outer * growth * (growth**BEYOND - 1) / np.log(growth)
     found, first = np.unique(rounded(found, step), True)
-    farthest = values[-1] + MOST_BEYOND * (values[-1] - np.interp(0, scores, values))
+    farthest = values[-1] + spans * (values[-1] - np.interp(0, scores, values))
     kept = (values[-1] < found) & (found < min(limit, farthest))
     reached = BEYOND[first[kept]]
     return found[kept], (edge + np.append(0, reached[1:] + reached[:-1]) / 2)[: kept.sum()]

@@ -40,6 +40,7 @@ class Curve(NamedTuple):
     values: np.ndarray
     bow: np.ndarray
     bends: np.ndarray
+    kurtosis: float
 
 
 def curve_of(cases: Cases, name: str) -> Curve | None:
@@ -69,7 +70,8 @@ def _curve(levels: tuple[float, ...], cutpoints: tuple[float, ...]) -> Curve:
     heap = (np.arange(len(shares)) == shares.argmax()) * np.sqrt(shares.max())
     bends, straight = np.column_stack([ramps, heap]), np.column_stack([scores**0, scores])
     bends -= straight @ (straight.T @ (shares[:, None] * bends))
-    return Curve(scores, values, bow, principal(bends, min(MOST_BENDS, len(shares) - 2)))
+    bends = principal(bends, min(MOST_BENDS, len(shares) - 2))
+    return Curve(scores, values, bow, bends, float(shares @ values**4))
 
 
 def left_factor(width: int, filled: int) -> Any:
@@ -133,6 +135,8 @@ class LevelMeans:
         blanks, totals = (
             np.bincount(level + 1, one, size + 1)[1:, None] for one in (mass * self._is_blank, mass)
         )
+        # A level with no answer shows nothing of what its rate of blanks means.
+        blanks, totals = np.array([blanks, totals]) * (totals - blanks).clip(0, 1)
         columns = [trend, _about_trend(blanks, totals, blanks.sum(axis=0), trend)[1]]
         table = self._crossed[self._starts[axis] : self._starts[axis + 1]]
         totals, is_numeric = table @ counted, np.array([*map(bool, self._curves)])[owner]

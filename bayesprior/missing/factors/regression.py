@@ -14,12 +14,14 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import linalg
 
-from ..data.cases import Cases
+from ..data.cases import MISSING, Cases
 from ..data.limits import chunks
 from ..data.weights import level_case_weights
 from .bases import LevelMeans, curve_of, left_factor, trend_of, wideness
 from .tuning import (
+    CASES_A_SLOPE,
     FEW_LEVELS,
+    HEAVY_TAILS,
     INTERCEPT_VARIANCE,
     MOST_COEFFICIENTS,
     NUMERIC_UNITS,
@@ -112,13 +114,15 @@ class Regression:
         if curves[-1]:
             wide[1], typical[1] = 0, TYPICAL_SPREAD_VARIANCE
         candidates, known = [], LevelMeans(cases, names, curves)
+        plenty = cases.counts @ (cases.column(names[-1]) > MISSING) / (CASES_A_SLOPE * len(names))
 
         def add(axis: int, least: np.ndarray, basis: Any = None, *more: Any) -> None:
             candidates.append(Term((axis,), np.maximum(least, typical), least, basis, *more))
 
         for axis, (name, size, curve) in enumerate(zip(names, shape, curves, strict=False)):
             if curve:
-                add(axis, shared, curve.values[:, None], False, 0)
+                least = shared * min(HEAVY_TAILS / curve.kurtosis, 1) * min(plenty, 1) ** 3
+                add(axis, least, curve.values[:, None], False, 0)
                 add(axis, np.zeros(2), curve.bow, True, 1)
                 add(axis, np.zeros(2), curve.bends, True, 2)
             elif size > FEW_LEVELS and name != unshrunk:

@@ -36,7 +36,7 @@ def sample_until_converged[T](
     run: Callable[[int], SamplerRun[T]],
     settings: Settings,
     method: str,
-    remedy: str,
+    remedy: str | Callable[[Convergence], str],
     efforts: Sequence[int] = (1, 4, 16, 64),
     wanted: float = LEAST_ESS,
 ) -> tuple[T, Convergence]:
@@ -58,6 +58,7 @@ def sample_until_converged[T](
             break  # the steps that remain cannot make up the shortfall
         del result, monitored  # so that two attempts are never held at once
         report(f"{diagnostics}; drawing more")
+    remedy = remedy if isinstance(remedy, str) else remedy(diagnostics)
     raise ConvergenceError(
         f"method={method!r} did not converge in {effort * settings.draws:,} steps a chain: "
         f"{diagnostics} (needed: R-hat up to {MOST_R_HAT}, effective sample size {wanted:.0f}, "

@@ -26,6 +26,13 @@ TYPICAL_SPREAD_VARIANCE = 0.03
 KNOTS, MOST_BENDS = 7, 4
 """Of a numeric predictor's spline: enough for an S or a U, at little cost to a sweep."""
 
+HEAVY_TAILS = 6.0
+"""Past this kurtosis, a slope's least variance falls in proportion. It is stated for each sd, and
+would otherwise send the blanks of a case that lies many sds out to the ends of their range."""
+
+CASES_A_SLOPE = 4
+"""With fewer answers, it soon falls too: so many wide slopes would fit them all exactly."""
+
 CURVE_PRICE = 4.0
 """A bend, or an effect on an sd, fades unless it fits this many times as well as chance would. It
 decides the blanks far out, where a chance one does harm."""

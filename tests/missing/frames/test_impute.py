@@ -135,6 +135,60 @@ def test_a_column_that_describes_clusters_has_one_value_in_each():
     assert len({copy["size"][0] for copy in copies}) > 2
 
 
+def test_such_a_column_is_predicted_by_its_members_where_whole_clusters_lack_it():
+    rng, school = np.random.default_rng(0), np.arange(1500) % 100
+    size, noise = rng.normal(size=(2, 100))
+    y = (size + 0.5 * noise)[school] + rng.normal(size=1500)
+    whole = pd.DataFrame({"school": school, "size": size[school], "y": y})
+    whole["rich"] = np.where(whole["size"] > 0, "yes", "no")
+    frame = whole.assign(
+        size=whole["size"].mask(school < 30),
+        rich=whole["rich"].mask(school % 5 == 0),
+        y=whole["y"].mask(rng.random(1500) < 0.3),
+    )
+    copies = bp.impute(frame, clusters="school", random_seed=1)
+    assert all(copy.mask(frame.isna()).equals(frame) for copy in copies)
+    assert copies.with_blanks().equals(frame)
+    # The members' means alone allow a correlation of 0.87, with a standard error of 0.05.
+    means = np.mean([copy["size"][:30] for copy in copies], axis=0)
+    assert np.corrcoef(means, size[:30])[0, 1] > 0.72
+    assert np.mean([copy["rich"] == whole["rich"] for copy in copies]) > 0.94  # 0.9 by guessing
+
+    with pytest.raises(bp.DataError, match="no departure or rule"):
+        bp.impute(frame, clusters="school", mechanism=bp.MNAR(shift={"size": 1}))
+    with pytest.raises(bp.DataError, match="some clusters lack it"):
+        bp.IncompleteTable(frame, [], numeric=["size", "y"], clusters="school").fit()
+
+
+def test_many_clusters_leave_the_spread_of_a_small_group_and_of_blank_clusters_right():
+    rng, school = np.random.default_rng(0), np.arange(3000) % 200
+    frame = pd.DataFrame({"school": school, "rare": rng.random(3000) < 0.01})
+    frame["before"] = rng.normal(rng.normal(size=200)[school])
+    frame["after"] = rng.normal(frame["before"] + rng.normal(size=200)[school])
+    gaps = pd.DataFrame({"before": school < 12, "after": frame["rare"] & (school > 30)})
+    blanked = frame.assign(**{name: frame[name].mask(gaps[name]) for name in gaps})
+    copies = bp.impute(blanked, 10, clusters="school", random_seed=1)
+    for name in gaps:  # a draw and the truth each have a residual sd of 1, so they differ by 1.5
+        errors = np.array([(copy[name] - frame[name])[gaps[name]] for copy in copies])
+        assert np.sqrt((errors**2).mean()) == pytest.approx(1.5, abs=0.6)  # 3 se of 25 cases
+
+
+def test_a_flat_column_is_not_imputed_as_a_bell():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"u": rng.uniform(20, 70, 600), "x": rng.normal(size=600)})
+    frame.loc[:149, "u"] = np.nan
+    values = pd.concat(copy["u"][:150] for copy in bp.impute(frame, random_seed=1))
+    assert values.between(20, 70).mean() > 0.98  # a Gaussian would leave out 8%
+
+
+def test_declared_levels_keep_codes_that_are_one_number_apart(tmp_path):
+    rng, codes = np.random.default_rng(0), ["250.0", "250.00", "250.1", "250.10", "401.9"]
+    frame = pd.DataFrame({"code": rng.choice([*codes, ""], 100), "x": rng.normal(size=100)})
+    frame.to_csv(tmp_path / "in.csv", index=False)
+    (copy,) = bp.impute(tmp_path / "in.csv", 1, levels={"code": codes}, random_seed=1)
+    assert (copy["code"].astype(str) == frame["code"])[frame["code"] != ""].all()
+
+
 @pytest.mark.parametrize("dtype", [float, object, "str"])
 def test_a_column_keeps_its_step_and_its_spelling(dtype):
     x = np.random.default_rng(0).normal(size=300)

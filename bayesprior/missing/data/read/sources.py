@@ -56,7 +56,7 @@ def read_cases(
     If ``numeric`` is given, the strata and clusters are variables too.
     """
     names, levels = tuple(map(str, as_tuple(variables))), {} if levels is None else levels
-    if not names:
+    if not names and not stated_limits(numeric):
         raise DataError("Name at least one variable.")
     if not isinstance(levels, Mapping):
         raise DataError(

@@ -12,9 +12,6 @@ SPELLINGS_PER_LEVEL = 10
 FEWEST_IDS = 100
 # If this share of a column's labels are numbers, or come once, the others are slips.
 MOSTLY = 0.9
-# So many cases agree with their clusters, beyond what chance gives, once in millions of columns.
-FEWEST_AGREEMENTS = 15
-
 # Lines searched for the header: more than any title block, and few enough to try each separator.
 HEADER_WITHIN = 100
 # The first and last rows are compared with so many others, in so many columns: enough to show

@@ -44,6 +44,7 @@ def best_layout(
     columns = np.searchsorted(owner, range(len(names)))[:, None] + np.arange(_WIDTH)
     jacobians = {at: _log_jacobians(curve) for at, curve in curves.items()}
     blends, is_whole = np.tile(_BLENDS[0], (len(names), 1)), np.isin(names, cases.always_observed)
+    held = [*map(names.index, cases.cluster_level)]  # whose regressions would leave no residual
     left, last, products = list(range(len(names))), list[int](), None
     while movable := [at for at in left if at in curves]:
         own = columns[movable]
@@ -60,6 +61,7 @@ def best_layout(
         )
         gains[np.ix_(is_whole, is_whole)] = 0  # no blank depends on these
         net = (gains - gains.T)[np.ix_(left, movable)].sum(axis=0)
+        net[np.isin(movable, held)] = 0
         if net.max() < LEAST_ORDER_GAIN:
             break
         left.remove(moved := movable[net.argmax()])
@@ -68,7 +70,7 @@ def best_layout(
         inverse = inverse - rows.T @ np.linalg.solve(rows[:, columns[moved]], rows)
     cutpoints = {
         names[at]: blends[at, :2] @ [cases.scales[names[at]].cutpoints, (x[1:] + x[:-1]) / 2]
-        for at, (_, x, _, _) in curves.items()
+        for at, (_, x, *_) in curves.items()
     }
     return [names[at] for at in left + last], cutpoints
 

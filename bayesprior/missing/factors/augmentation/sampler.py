@@ -214,11 +214,12 @@ class Chains:
 
     def _advance(self, first: int, at: int) -> None:
         chain, rng, draws = self._chains[at], self._rngs[at], self.margins.shape[1]
+        again = f", in a run {self.thin} times as long" * bool(first)
         for _ in range(0 if first else max(WARM_UP, draws // 10)):
             report("warming up")
             chain.sweep(rng, is_kept=False, is_tuning=True)
         for draw in range(first, draws):
-            report(f"chain {at + 1} of {len(self._chains)}, draw {draw + 1:,} of {draws:,}")
+            report(f"chain {at + 1} of {len(self._chains)}, draw {draw + 1:,} of {draws:,}{again}")
             for sweep in range(1, self.thin + 1):  # a chain that failed may need tuning again
                 chain.sweep(rng, sweep == self.thin, is_tuning=first > 0 and draw < first + WARM_UP)
             self.margins[at, draw] = self._sampler.margins(chain, rng)

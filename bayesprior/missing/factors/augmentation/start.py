@@ -55,6 +55,11 @@ class Start(NamedTuple):
 
 def learnt_start(cases: Cases, cores: int) -> Start:
     """Only complete patterns stay merged. The others have a case for each of theirs."""
+    for name in (name for name, is_lacking in cases.cluster_level.items() if is_lacking):
+        raise DataError(
+            f"{name!r} has one value in each cluster, and some clusters lack it. A table's "
+            "regressions are of cases, so leave it out, or analyse the copies of bp.impute."
+        )
     rng, cases = np.random.default_rng(0), nested(cases)
     names = [*cases.always_observed, *cases.blank_order]
     pattern = np.arange(len(cases.codes)).repeat(
@@ -145,7 +150,7 @@ def _wiring(cases: Cases, names: Sequence[str], cutpoints: Mapping[str, np.ndarr
     scores, lower, upper = np.zeros((3, levels[-1]))
     for at, (name, curve) in enumerate(zip(names, curves, strict=True)):
         if curve:
-            own, columns = slice(*levels[at : at + 2]), np.column_stack(curve[1:])
+            own, columns = slice(*levels[at : at + 2]), np.column_stack(curve[1:4])
             edges = [-_ENDLESS, *cutpoints.get(name, cases.scales[name].cutpoints), _ENDLESS]
             scores[own], lower[own], upper[own] = curve.scores, edges[:-1], edges[1:]
             widths[at], features[own, : columns.shape[1]] = columns.shape[1], columns

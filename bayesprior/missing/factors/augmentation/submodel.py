@@ -144,8 +144,7 @@ class Submodel(NamedTuple):
             density(mode)
             roots = found.roots()
         if self.regression.is_numeric:  # the mean's coefficients use up cases, as in REML
-            variances = (roots[0] ** 2).sum(axis=1)[: mode.shape[1]]
-            pull[1, 0] = NUMERIC_UNITS[1] * (1 - expansion.precisions[0] * variances).sum()
+            pull[1] = NUMERIC_UNITS[1] * _used_cases(roots[0], expansion.precisions[0])
         value, slope = density(mode)
         for _ in range(MOST_NEWTON_STEPS):
             whitened = slope.reshape(self.blocks, 1, -1).astype(roots.dtype) @ roots
@@ -297,6 +296,17 @@ class Fitted:
         """With axes (column, case)."""
         own = np.asfortranarray(codes[:, : self.submodel.variable])
         return replace(self.submodel.regression, codes=own).design()
+
+
+def _used_cases(root: np.ndarray, precisions: np.ndarray) -> np.ndarray:
+    """The mean's degrees of freedom, times each column's mean, so that all cases share the loss.
+
+    On the intercept alone, any factor's effects could offset it, and they would grow without end.
+    """
+    root, width = root.astype(float), len(precisions)
+    totals = linalg.cho_solve((root, True), np.eye(len(root), 1), check_finite=False)[:width, 0]
+    totals[0] -= precisions[0]  # which leaves the information's first column
+    return (1 - precisions * (root[:width] ** 2).sum(axis=1)).sum() * totals / (totals[0] + TINY)
 
 
 def _roots(information: np.ndarray, precisions: np.ndarray) -> np.ndarray:

@@ -42,10 +42,6 @@ from .drawn import Drawn, Draws
 from .rows import RowFiller
 
 METHOD = "augmentation"
-_REMEDY = (
-    "The recorded answers say little about some blanks. Leave out a column that is nearly all "
-    "blank, or that others determine."
-)
 
 
 class AugmentedTable(TableEstimator):
@@ -80,9 +76,20 @@ class AugmentedTable(TableEstimator):
         attempt: Callable[[int], SamplerRun[T]],
         shape: tuple[int, int],
         wanted: float = LEAST_ESS,
+        subject: str = "",
     ) -> tuple[T, Convergence]:
+        """With no ``subject``, what is watched are the margins."""
+
+        def remedy(found: Convergence) -> str:
+            owners = np.repeat(self.cases.blank_order, _margin_sizes(self.cases))
+            worst = subject or f"the blanks of {owners[found.ess_at].item()!r}"
+            return (
+                f"The recorded answers say little about {worst}. Leave out a column that is mostly "
+                "blank, that a whole group lacks, or that others determine."
+            )
+
         settings = replace(self._settings, chains=shape[0], draws=shape[1])
-        return sample_until_converged(attempt, settings, METHOD, _REMEDY, THINNINGS, wanted)
+        return sample_until_converged(attempt, settings, METHOD, remedy, THINNINGS, wanted)
 
     @property
     def _shape(self) -> tuple[int, int]:
@@ -153,7 +160,7 @@ class AugmentedTable(TableEstimator):
             moves += np.sqrt(completed + alone.clip(0)) * rng.standard_normal(moves.shape)
             return SamplerRun(division, moves.reshape(*self._shape, -1))
 
-        return self._gated(attempt, self._shape)[0]
+        return self._gated(attempt, self._shape, subject="this question")[0]
 
     def _noise_of(
         self, drawn: Drawn, shares: np.ndarray, root: Any, found: Influence
@@ -252,9 +259,12 @@ class AugmentedTable(TableEstimator):
         return self
 
 
+def _margin_sizes(cases: Cases) -> list[int]:
+    return [1 if name in cases.scales else len(cases.levels[name]) for name in cases.blank_order]
+
+
 def _labelled_margins(cases: Cases, draws: np.ndarray) -> dict[str, Any]:
-    sizes = [1 if name in cases.scales else len(cases.levels[name]) for name in cases.blank_order]
-    parts = np.split(draws, np.cumsum(sizes, dtype=int), axis=-1)
+    parts = np.split(draws, np.cumsum(_margin_sizes(cases), dtype=int), axis=-1)
     return Naming(cases.levels).margins(
         dict(zip(cases.blank_order, parts, strict=False)), cases.scales
     )

@@ -1,0 +1,1 @@
+"""Imputing a whole data frame, as a table of all its columns."""
