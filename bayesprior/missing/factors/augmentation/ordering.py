@@ -21,7 +21,7 @@ from ...data.cases import Cases
 from ..bases import Curve, curve_of
 from ..tuning import FEW_LEVELS, MOST_BENDS
 from .moves import Blanks
-from .thresholds import BLENDS, GAIN_A_TERM, LEAST_ORDER_GAIN
+from .thresholds import BLENDS, GAIN_A_TERM, LEAST_ORDER_GAIN, LOG_ODDS_OF_VALUES
 
 # A numeric variable's columns are its scores, values and bends where it is recorded. Its blanks
 # have three of their own, since imputed values would only confirm the order that drew them.
@@ -45,6 +45,7 @@ def best_layout(
     jacobians = {at: _log_jacobians(curve) for at, curve in curves.items()}
     blends, is_whole = np.tile(_BLENDS[0], (len(names), 1)), np.isin(names, cases.always_observed)
     held = [*map(names.index, cases.cluster_level)]  # whose regressions would leave no residual
+    is_followed = np.zeros(len(names), dtype=bool)  # by the variable that gains most from it
     left, last, products = list(range(len(names))), list[int](), None
     while movable := [at for at in left if at in curves]:
         own = columns[movable]
@@ -57,14 +58,16 @@ def best_layout(
             products = _product_gains(design, mass, owner, inverse, blends, movable, max(free, 1))
         gains = products.copy()
         gains[np.ix_(movable, movable)] += _curve_gains(
-            gram, inverse, own, blends[movable], max(free, 1)
+            gram, inverse, own, blends[movable], max(free, 1), is_followed[movable]
         )
         gains[np.ix_(is_whole, is_whole)] = 0  # no blank depends on these
         net = (gains - gains.T)[np.ix_(left, movable)].sum(axis=0)
         net[np.isin(movable, held)] = 0
         if net.max() < LEAST_ORDER_GAIN:
             break
-        left.remove(moved := movable[net.argmax()])
+        moved = movable[net.argmax()]
+        is_followed |= gains[:, moved] >= gains[:, left].max(axis=1).clip(LEAST_ORDER_GAIN)
+        left.remove(moved)
         last.insert(0, moved)
         rows = inverse[columns[moved]]  # it predicts none of the rest
         inverse = inverse - rows.T @ np.linalg.solve(rows[:, columns[moved]], rows)
@@ -107,7 +110,12 @@ def _log_jacobians(curve: Curve) -> np.ndarray:
 
 
 def _curve_gains(
-    gram: np.ndarray, inverse: np.ndarray, columns: np.ndarray, blends: np.ndarray, free: float
+    gram: np.ndarray,
+    inverse: np.ndarray,
+    columns: np.ndarray,
+    blends: np.ndarray,
+    free: float,
+    is_followed: np.ndarray,
 ) -> np.ndarray:
     """What a curve in one numeric variable adds to another's log likelihood (predictor, answer).
 
@@ -130,11 +138,13 @@ def _curve_gains(
     terms = _CURVE - 1 - np.trace(spread, axis1=1, axis2=2)
     gains[other, at] = (curved / twice_variance - in_blend - GAIN_A_TERM * terms / 2).clip(0)
 
-    # Blanks in a skewed variable's tail hide most of its curve. So it is credited with all that a
-    # line in its values would gain: after it, a bow can turn that line into one in its log.
+    # Blanks in a skewed variable's tail hide most of its curve, so it is credited with all that a
+    # line in its values would gain. Its strongest follower can least afford to go before it. For
+    # the others the credit turns to a debit, if they are clearly straight in its blend instead.
     whole = _blocks(gram, columns[other, :2])
     alike = _form(whole, blend, values) ** 2 / (_form(whole, blend, blend) * whole[:, 1, 1] + TINY)
-    gains[other, at] += (1 - alike) * np.maximum(in_blend, in_values)
+    sign = np.where(is_followed[other], np.tanh((in_values - in_blend + LOG_ODDS_OF_VALUES) / 2), 1)
+    gains[other, at] += sign * (1 - alike) * np.maximum(in_blend, in_values)
     return gains
 
 

@@ -58,6 +58,10 @@ FIRST_SWEEPS, LEARNING_ROUNDS = 4, ((0, 1), (2, 3), (3, 3), (0, 3))
 """Sweeps before the order is chosen. Then for each round, the most variables in the interactions
 that it screens, and the sweeps that go before it."""
 
+LOG_ODDS_OF_VALUES = 6.0
+"""That a variable is straight in a skewed one's values, and not in its log. They are long, since a
+bow can turn the first line into the second, but no reversed regression can give the first."""
+
 BLENDS = np.linspace(0, 0.98, 50)
 """The weights of the values, against the normal scores, that are tried for a variable's scale."""
 
