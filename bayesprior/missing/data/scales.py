@@ -46,7 +46,8 @@ class Scale(NamedTuple):
     """The limits of a variable's values, the step that they come in, and its levels' scores.
 
     A ``step`` of 0 is none. ``cutpoints`` lie between the levels: normal scores of the recorded
-    share below each. No band reaches across one of the ``breaks``.
+    share below each. No band reaches across one of the ``breaks``. The outermost bands stop at the
+    ``ends``, which are infinite at a floor or a ceiling, since it holds all that lies beyond.
     """
 
     low: float
@@ -54,6 +55,7 @@ class Scale(NamedTuple):
     step: float
     cutpoints: tuple[float, ...]
     breaks: tuple[float, ...]
+    ends: tuple[float, float]
 
     @property
     def is_whole(self) -> bool:
@@ -80,7 +82,9 @@ def banded(
         found = f"is always {distinct[0]:g}" if len(distinct) else "has no value"
         raise DataError(f"{name!r} {found}, so the data do not show its spread. Leave it out.")
     cases = np.bincount(place, counts[is_known])
-    low, high = _limits(distinct, cases) if limits is None else limits
+    is_rating = len(distinct) <= min(FEW_VALUES, cases.sum() / 2)
+    is_heap = is_rating | (cases[[0, -1]] >= max(HEAP_CASES, HEAP_SHARE * cases.sum()))
+    low, high = _limits(distinct, is_heap) if limits is None else limits
     if distinct[0] < low or distinct[-1] > high:
         raise DataError(
             f"{name!r} runs from {distinct[0]:g} to {distinct[-1]:g}, beyond its limits of {low:g} "
@@ -110,16 +114,17 @@ def banded(
     codes[is_known] = len(below) + (is_first.cumsum() - 1)[place]
     cutpoints = np.concatenate([-lower[::-1], cutpoints[1:-1][is_first[1:]], upper])
     levels = np.concatenate([-below[::-1], levels, above])
-    return tuple(levels.tolist()), codes, Scale(low, high, step, (*cutpoints.tolist(),), breaks)
+    ends = 1.5 * levels[[0, -1]] - levels[[1, -2]] / 2
+    ends = np.where(is_heap & [not len(below), not len(above)], [-np.inf, np.inf], ends)
+    scale = Scale(low, high, step, (*cutpoints.tolist(),), breaks, (*ends.tolist(),))
+    return tuple(levels.tolist()), codes, scale
 
 
-def _limits(values: np.ndarray, cases: np.ndarray) -> tuple[float, float]:
+def _limits(values: np.ndarray, is_heap: np.ndarray) -> tuple[float, float]:
     least, most = values[[0, -1]].tolist()
-    is_rating = len(values) <= min(FEW_VALUES, cases.sum() / 2)
-    is_end = is_rating | (cases[[0, -1]] >= max(HEAP_CASES, HEAP_SHARE * cases.sum()))
     wholes = (float(one) for one in WHOLES if least >= 0 and NEAR_WHOLE * one <= most <= one)
-    low = least if is_end[0] else 0.0 if least >= 0 else -np.inf
-    return low, most if is_end[1] else next(wholes, 0.0 if most <= 0 else np.inf)
+    low = least if is_heap[0] else 0.0 if least >= 0 else -np.inf
+    return low, most if is_heap[1] else next(wholes, 0.0 if most <= 0 else np.inf)
 
 
 def _step(values: np.ndarray) -> float:

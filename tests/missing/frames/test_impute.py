@@ -181,6 +181,16 @@ def test_a_flat_column_is_not_imputed_as_a_bell():
     assert values.between(20, 70).mean() > 0.98  # a Gaussian would leave out 8%
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_values_that_stop_at_a_limit_are_not_heaped_on_it(sign):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"y": sign * np.abs(rng.normal(size=160)), "x": rng.normal(size=160)})
+    frame.loc[:79, "y"] = np.nan
+    values = pd.concat(copy["y"][:80].abs() for copy in bp.impute(frame, random_seed=1))
+    # No recorded value has over 1 in 80 of the cases. A Gaussian would put 9% past the limit.
+    assert (values == values.min()).mean() < 1 / 80 + 3 * np.sqrt(1 / 80 / len(values))
+
+
 def test_declared_levels_keep_codes_that_are_one_number_apart(tmp_path):
     rng, codes = np.random.default_rng(0), ["250.0", "250.00", "250.1", "250.10", "401.9"]
     frame = pd.DataFrame({"code": rng.choice([*codes, ""], 100), "x": rng.normal(size=100)})

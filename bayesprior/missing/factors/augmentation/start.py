@@ -115,7 +115,8 @@ def _relearnt(chain: Chain, cases: Cases, order: int | None, cores: int) -> Chai
         at, name = found.submodel.variable, found.submodel.regression.names[-1]
         if name in cases.scales:
             old = wiring.upper[wiring.levels[at] : wiring.levels[at + 1] - 1]
-            found_cutpoints[at] = found.cutpoints(old, np.array(cases.levels[name], float))
+            values = np.array(cases.levels[name], float)
+            found_cutpoints[at] = found.cutpoints(old, values, cases.scales[name].ends)
         if order is None or not is_learning(found.submodel):
             return found.submodel
         (weights, squares), is_known = blanks.mass.T, (blanks.slots[:, : at + 1] < 0).all(axis=1)

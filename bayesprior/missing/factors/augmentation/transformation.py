@@ -11,14 +11,19 @@ censored data. Biometrika 89.
 """
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 
 from ....core.dirichlet import TINY
 from .thresholds import BOWS, CHANCE_MISFIT, LATENT_GRID, MOST_SCALE_GAP, SHIFT_PRICE
 
 
 def learnt_cutpoints(
-    old: np.ndarray, values: np.ndarray, counts: np.ndarray, mean: np.ndarray, sd: np.ndarray
+    old: np.ndarray,
+    values: np.ndarray,
+    ends: tuple[float, float],
+    counts: np.ndarray,
+    mean: np.ndarray,
+    sd: np.ndarray,
 ) -> np.ndarray:
     """From the levels' values and completed counts, and the regression at a sample of the cases."""
     below = counts.cumsum()[:-1] / (counts.sum() + TINY)
@@ -37,15 +42,21 @@ def learnt_cutpoints(
     weights = (
         counts.sum() * spans * slopes**2 * np.exp(-(scores**2)) / (2 * np.pi * below * (1 - below))
     )
-    edges = (values[1:] + values[:-1]) / 2
-    simple = [edges, np.log(edges)] if edges[0] > 0 else [edges]
-    edges = edges - np.average(edges[inner], weights=weights + TINY)
-    bows = (BOWS / np.where(BOWS > 0, -edges[0], edges[-1]))[:, None]
-    curves = np.vstack([*simple, np.log1p(bows * edges) / bows])
-    curves -= np.average(curves[:, inner], axis=1, weights=weights + TINY)[:, None]
-    centre = np.average(wanted, weights=weights + TINY)
-    factors = curves[:, inner] @ (weights * wanted) / (curves[:, inner] ** 2 @ weights + TINY)
-    curves = centre + factors[:, None] * curves
+
+    def fitted(curves: np.ndarray, at: np.ndarray) -> np.ndarray:
+        curves = curves - np.average(curves[:, at], axis=1, weights=weights + TINY)[:, None]
+        factors = curves[:, at] @ (weights * wanted) / (curves[:, at] ** 2 @ weights + TINY)
+        return np.average(wanted, weights=weights + TINY) + factors[:, None] * curves
+
+    edges = np.concatenate([ends[:1], (values[1:] + values[:-1]) / 2, ends[1:]])
+    centred = edges - np.average(edges[inner + 1], weights=weights + TINY)
+    bows = (BOWS / np.where(BOWS > 0, -centred[1], centred[-2]))[:, None]
+    with np.errstate(divide="ignore"):  # an end past a logarithm's pole is infinitely far
+        simple = [edges, np.log(edges.clip(0))] if edges[1] > 0 else [edges]
+        curves = np.vstack([*simple, np.log1p((bows * centred).clip(-1)) / bows])
+    curves[:, [0, -1]] = np.where(np.isinf(ends), ends, curves[:, [0, -1]])
+    spread = np.sqrt(mean.var() + (sd**2).mean())
+    curves = fitted(_truncated((fitted(curves, inner + 1) - mean.mean()) / spread), inner)
     misfits = (curves[:, inner] - wanted) ** 2 @ weights
     best = (misfits + SHIFT_PRICE * (np.arange(len(curves)) >= len(simple))).argmin()
     smooth = curves[best]
@@ -55,3 +66,14 @@ def learnt_cutpoints(
     knots = wanted - (shrinkage * gaps).clip(-MOST_SCALE_GAP, MOST_SCALE_GAP)
     found = np.interp(smooth, smooth[inner], knots) + smooth - smooth.clip(*smooth[inner[[0, -1]]])
     return found.clip(*2 * LATENT_GRID[[0, -1]]) + 1e-9 * np.arange(len(old))
+
+
+def _truncated(curves: np.ndarray) -> np.ndarray:
+    """The inner cutpoints of a standard Gaussian that is cut off at each row's first and last.
+
+    Otherwise all of its tail beyond an end would be heaped on the last level.
+    """
+    for _ in range(2):  # the top, and then the bottom as the top of the mirror image
+        logs = log_ndtr(curves)
+        curves = -ndtri_exp((logs[:, :-1] - logs[:, -1:]).clip(max=-TINY))[:, ::-1]
+    return curves
