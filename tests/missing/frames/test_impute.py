@@ -191,6 +191,18 @@ def test_values_that_stop_at_a_limit_are_not_heaped_on_it(sign):
     assert (values == values.min()).mean() < 1 / 80 + 3 * np.sqrt(1 / 80 / len(values))
 
 
+def test_a_tail_that_is_shorter_than_a_log_normals_is_not_imputed_as_one():
+    rng, beyond = np.random.default_rng(0), []
+    for seed in range(4):  # nine in ten are 0, so the tail is a small part of the cases
+        visits = rng.negative_binomial(0.04, 0.03, 4000)
+        frame = pd.DataFrame({"visits": visits, "x": rng.normal(size=4000)})
+        frame.loc[:999, "visits"] = np.nan
+        copies = bp.impute(frame, 10, random_seed=seed)
+        beyond += [(copy["visits"] > frame["visits"].max()).sum() for copy in copies]
+    # By symmetry, 1000 / 3001 blanks pass the greatest answer. A fitted tail may double that.
+    assert np.mean(beyond) < 2 / 3 + 3 * np.sqrt(2 / 3 / len(beyond))
+
+
 def test_declared_levels_keep_codes_that_are_one_number_apart(tmp_path):
     rng, codes = np.random.default_rng(0), ["250.0", "250.00", "250.1", "250.10", "401.9"]
     frame = pd.DataFrame({"code": rng.choice([*codes, ""], 100), "x": rng.normal(size=100)})

@@ -116,7 +116,7 @@ def _relearnt(chain: Chain, cases: Cases, order: int | None, cores: int) -> Chai
         if name in cases.scales:
             old = wiring.upper[wiring.levels[at] : wiring.levels[at + 1] - 1]
             values = np.array(cases.levels[name], float)
-            found_cutpoints[at] = found.cutpoints(old, values, cases.scales[name].ends)
+            found_cutpoints[at] = found.cutpoints(old, values, cases.scales[name])
         if order is None or not is_learning(found.submodel):
             return found.submodel
         (weights, squares), is_known = blanks.mass.T, (blanks.slots[:, : at + 1] < 0).all(axis=1)

@@ -78,12 +78,12 @@ linear in them, and the cases whose Gaussians are mixed."""
 BOWS = np.outer([-1, 1], 1 - np.geomspace(0.99, 1e-3, 25)).ravel()
 """How near an end of the values the shifted logarithm's pole lies: at 1 it is there."""
 
-SHIFT_PRICE = 0.7
+SHIFT_PRICE = 0.9
 """The misfit that a shift must save, to be chosen over the plain values or their plain log."""
 
-CHANCE_MISFIT, MOST_SCALE_GAP = 1.0, 2.0
-"""Anderson and Darling's statistic passes the first once in 100 on the true scale. It would miss
-one wild value, so no cutpoint strays further than the second from where the data put it."""
+CHANCE_MISFIT, MOST_SCALE_GAP = 1.2, 2.0
+"""The misfit passes the first about once in 50 on the true scale. It could miss one wild value, so
+no cutpoint strays further than the second from where the data put it."""
 
 MOST_WHOLE, HEAPED = 300, 0.35
 """The information has a block for each contrast, unless the coefficients are so few. Those of a

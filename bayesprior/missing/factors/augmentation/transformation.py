@@ -8,19 +8,21 @@ References
 ----------
 Chen, K., Jin, Z. and Ying, Z. (2002). Semiparametric analysis of transformation models with
 censored data. Biometrika 89.
+Zhang, J. (2002). Powerful goodness-of-fit tests based on the likelihood ratio. JRSS B 64.
 """
 
 import numpy as np
 from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 
 from ....core.dirichlet import TINY
+from ...data.scales import Scale
 from .thresholds import BOWS, CHANCE_MISFIT, LATENT_GRID, MOST_SCALE_GAP, SHIFT_PRICE
 
 
 def learnt_cutpoints(
     old: np.ndarray,
     values: np.ndarray,
-    ends: tuple[float, float],
+    scale: Scale,
     counts: np.ndarray,
     mean: np.ndarray,
     sd: np.ndarray,
@@ -36,25 +38,27 @@ def learnt_cutpoints(
     mixture = ndtri(mixture.clip(1e-12, 1 - 1e-12)) + 1e-9 * LATENT_GRID
     wanted = np.interp(scores, mixture, LATENT_GRID)
 
-    # Weighted so that the misfit is Anderson and Darling's statistic.
+    # The misfit is each cutpoint's chi-square, averaged over the logit of the share below it (Zhang
+    # 2002). So the few cases of a tail count, as they do in a mean, but only as far as recorded.
     slopes = np.interp(wanted, LATENT_GRID, np.gradient(mixture, LATENT_GRID))
-    spans = np.gradient(np.concatenate([[0], below, [1]]))[1:-1]
-    weights = (
-        counts.sum() * spans * slopes**2 * np.exp(-(scores**2)) / (2 * np.pi * below * (1 - below))
-    )
+    cases, variances, side = counts.sum(), below * (1 - below), -np.sign(scores)
+    precisions = cases * slopes**2 * np.exp(-(scores**2)) / (2 * np.pi * variances)
+    spans = np.gradient(np.concatenate([[0], below, [1]]))[1:-1] / variances / (2 * np.log1p(cases))
+    recorded = ndtr(side * np.array(scale.cutpoints)[inner]) / ndtr(side * scores)
+    weights = precisions * spans * recorded.clip(max=1)
 
     def fitted(curves: np.ndarray, at: np.ndarray) -> np.ndarray:
         curves = curves - np.average(curves[:, at], axis=1, weights=weights + TINY)[:, None]
         factors = curves[:, at] @ (weights * wanted) / (curves[:, at] ** 2 @ weights + TINY)
         return np.average(wanted, weights=weights + TINY) + factors[:, None] * curves
 
-    edges = np.concatenate([ends[:1], (values[1:] + values[:-1]) / 2, ends[1:]])
+    edges = np.concatenate([scale.ends[:1], (values[1:] + values[:-1]) / 2, scale.ends[1:]])
     centred = edges - np.average(edges[inner + 1], weights=weights + TINY)
     bows = (BOWS / np.where(BOWS > 0, -centred[1], centred[-2]))[:, None]
     with np.errstate(divide="ignore"):  # an end past a logarithm's pole is infinitely far
         simple = [edges, np.log(edges.clip(0))] if edges[1] > 0 else [edges]
         curves = np.vstack([*simple, np.log1p((bows * centred).clip(-1)) / bows])
-    curves[:, [0, -1]] = np.where(np.isinf(ends), ends, curves[:, [0, -1]])
+    curves[:, [0, -1]] = np.where(np.isinf(scale.ends), scale.ends, curves[:, [0, -1]])
     spread = np.sqrt(mean.var() + (sd**2).mean())
     curves = fitted(_truncated((fitted(curves, inner + 1) - mean.mean()) / spread), inner)
     misfits = (curves[:, inner] - wanted) ** 2 @ weights
