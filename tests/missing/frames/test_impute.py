@@ -203,6 +203,19 @@ def test_a_tail_that_is_shorter_than_a_log_normals_is_not_imputed_as_one():
     assert np.mean(beyond) < 2 / 3 + 3 * np.sqrt(2 / 3 / len(beyond))
 
 
+@pytest.mark.parametrize("unit", [1e-30, 1e30])
+def test_a_columns_unit_changes_nothing(unit):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=300)})
+    frame["mass"] = np.exp(5 + frame["x"] + rng.normal(size=300)).mask(frame.index < 75)
+    plain, scaled = (
+        np.log([copy["mass"][:75] / one for copy in bp.impute(frame * [1, one], random_seed=1)])
+        for one in (1, unit)
+    )
+    means = plain.mean(axis=1)
+    assert scaled.mean() == pytest.approx(means.mean(), abs=4 * means.std() * np.sqrt(2 / 20))
+
+
 def test_declared_levels_keep_codes_that_are_one_number_apart(tmp_path):
     rng, codes = np.random.default_rng(0), ["250.0", "250.00", "250.1", "250.10", "401.9"]
     frame = pd.DataFrame({"code": rng.choice([*codes, ""], 100), "x": rng.normal(size=100)})

@@ -1,5 +1,6 @@
 """From the raw cells of a numeric variable to its numbers and its bands."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from numbers import Real
@@ -50,7 +51,7 @@ def read_measurement(
     if is_ranked(column) and not np.isnan(values).all():  # nothing lies beyond its own values
         limits = np.nanmin(values), np.nanmax(values)
     levels, codes, scale = banded(rules.name, values, counts, limits, breaks)
-    labels = tuple(int(one) if one.is_integer() else one for one in levels)
+    labels = tuple(int(one) if one.is_integer() and math.ulp(one) <= 1 else one for one in levels)
     return CodedColumn(labels, codes, dict(+missing_labels), []), values, scale
 
 
