@@ -22,6 +22,7 @@ from .missing.categorical.indicators import MCARTest as MCARTest
 from .missing.frames.impute import impute as impute
 from .missing.model.incomplete import IncompleteModel as IncompleteModel
 from .missing.model.result import ModelFit as ModelFit
+from .missing.model.sequence.placeholder import covariates as covariates
 from .missing.network.bif.reader import read_bif as read_bif
 from .missing.network.fit import NetworkFit as NetworkFit
 from .missing.network.incomplete import IncompleteNetwork as IncompleteNetwork

@@ -1,9 +1,10 @@
 """A model's unnormalised log posterior, as a function of a flat, unconstrained point."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import compress
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import cloudpickle
 import numpy as np
@@ -20,6 +21,9 @@ from .numpy_backend.interpreter import Program
 from .reference import entries
 from .terms import Terms
 
+if TYPE_CHECKING:
+    from .tape.tape import Tape
+
 _OF_ANY_SHAPE = {"Mixture", "Custom", "Interpolated"}
 _LEAST_RUN = 8
 """Rows that repay a call of their own."""
@@ -27,13 +31,16 @@ _DIFFERENCE = 1e-5
 """The cube root of the precision, which balances truncation against rounding."""
 _COMPILING_WORK = 2e9
 """What NumPy gets through in the several seconds that compiling takes."""
+_STEPS_A_NODE, _ENTRIES_A_STEP = 250, 4
+"""Compiling takes about as long for each node of a graph as so many steps of a tape add to a run of
+NUTS. A model with over so many entries for each of those is not recorded, to find that out."""
 
 
 class Density:
     """The log prior and log likelihood of a model, with its data as they were when this was made.
 
     Points are arrays whose last axis has length ``size``. They are evaluated by NumPy, or by
-    compiled code in the copy that ``compiled`` returns.
+    machine code in the copy that ``compiled`` returns. For a small model that code runs its tape.
     """
 
     def __init__(
@@ -196,14 +203,30 @@ class Density:
     def compiled(self, cores: int) -> "Density":
         return self._twin(cores=cores)
 
+    def taped(self, cores: int) -> "Density":
+        """As ``compiled``, but always on the tape."""
+        return self._twin(cores=cores, kernel=self.tape.kernel(self.size))
+
     def _twin(self, **changes: Any) -> "Density":
         twin = object.__new__(Density)
-        kept = {key: value for key, value in vars(self).items() if key not in ("given", "kernel")}
+        stale = ("given", "kernel", "tape") if "data" in changes else ()
+        kept = {key: value for key, value in vars(self).items() if key not in stale}
         vars(twin).update(kept, **changes)
         return twin
 
     @cached_property
+    def tape(self) -> "Tape":
+        from .tape.tape import Tape
+
+        return Tape(self.graphs.points, self.graphs.programs.log_density.outputs, self.given)
+
+    @cached_property
     def kernel(self) -> BoundKernel:
+        most = _STEPS_A_NODE * self.graphs.programs.log_density.nodes
+        with suppress(ModelError):
+            is_small = self.cost <= _ENTRIES_A_STEP * most and len(self.tape.steps) <= most
+            if is_small and not self.tape.calls_back:
+                return self.tape.kernel(self.size)
         return self.graphs.programs.kernel.bind(self.given)
 
     def evaluate(self, graphs: Sequence[Variable], points: np.ndarray) -> list[np.ndarray]:

@@ -30,8 +30,9 @@ from .graph_tools import structure, substitute
 from .numpy_backend.interpreter import Program
 
 # The signature that nutpie calls: (size, point, gradient, log density, table) -> status.
-# A size of 0 asks for the log prior and log likelihood too, after the log density.
-_SIGNATURE = types.int64(*[types.uint64] * 5)
+# A size of 0 asks for the log prior and log likelihood too, after the log density. A tape skips
+# the gradient if its address is 0.
+SIGNATURE = types.int64(*[types.uint64] * 5)
 _SOURCE = """
 def log_density(size, point, gradient, result, table):
     out = carray(pointer(result), 3, np.float64)
@@ -59,7 +60,7 @@ _compiled: LRUCache[Hashable, Any] = LRUCache(256)
 
 
 @intrinsic
-def _pointer(context: Any, address: Any) -> tuple[Any, Callable]:
+def pointer(context: Any, address: Any) -> tuple[Any, Callable]:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
 
@@ -77,7 +78,7 @@ def _call(context: Any, at: Any, size: Any, x: Any, gradient: Any, out: Any, tab
 
 @compiled
 def _store(address: int, values: np.ndarray) -> float:
-    out = numba.carray(_pointer(address), values.size, np.float64)
+    out = numba.carray(pointer(address), values.size, np.float64)
     total = 0.0
     for i, value in enumerate(values):
         out[i] = value
@@ -88,8 +89,8 @@ def _store(address: int, values: np.ndarray) -> float:
 @compiled
 def _loop(at: int, table: int, points: np.ndarray, gradients: np.ndarray, out: np.ndarray) -> None:
     for i in range(len(points)):
-        gradient = gradients[i % len(gradients)]
-        _call(at, 0, points[i].ctypes.data, gradient.ctypes.data, out[i].ctypes.data, table)
+        gradient = gradients[i % len(gradients)].ctypes.data if len(gradients) else np.uintp(0)
+        _call(at, 0, points[i].ctypes.data, gradient, out[i].ctypes.data, table)
 
 
 class Kernel:
@@ -114,10 +115,10 @@ class Kernel:
 
 
 class BoundKernel:
-    """Compiled code together with its data."""
+    """Compiled code together with its data, and with the ``tape`` if it runs one."""
 
-    def __init__(self, function: Any, arrays: list[np.ndarray]) -> None:
-        self.function = function
+    def __init__(self, function: Any, arrays: list[np.ndarray], tape: Any = None) -> None:
+        self.function, self.tape = function, tape
         self._arrays = arrays
         self.table = np.array([*(array.ctypes.data for array in arrays), 0], dtype=np.uint64)
 
@@ -128,7 +129,7 @@ class BoundKernel:
 
         def run(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             out = np.full((len(rows), 3), np.nan)
-            gradients = np.zeros((len(rows) if gradient else 1, rows.shape[1]))
+            gradients = np.zeros((len(rows) if gradient else int(not self.tape), rows.shape[1]))
             _loop(self.function.address, self.table.ctypes.data, rows, gradients, out)
             return out, gradients
 
@@ -197,6 +198,6 @@ def _compile(inputs: Sequence[Variable], outputs: Sequence[Variable], source: st
     inner = pytensor.function(inputs, outputs, mode="NUMBA", on_unused_input="ignore").vm.jit_fn
     graph_key = CACHED_SRC_FUNCTIONS.get(inner.py_func)
     key = graph_key and hashlib.sha256((graph_key + source + _OWN_CODE).encode()).hexdigest()
-    names = {"inner": inner, "np": np, "carray": numba.carray, "pointer": _pointer, "store": _store}
+    names = {"inner": inner, "np": np, "carray": numba.carray, "pointer": pointer, "store": _store}
     function = compile_numba_function_src(source, "log_density", globals() | names, cache_key=key)
-    return numba.cfunc(_SIGNATURE, cache=key is not None)(function)
+    return numba.cfunc(SIGNATURE, cache=key is not None)(function)

@@ -7,19 +7,18 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from ..core.settings import require_count
-from ..missing.categorical.incomplete import IncompleteData
-from ..missing.data.cases import MISSING
+from ..missing.answer.verbs import Incomplete
 from .style import COLOURS, GREY, LIGHT_GREY, ShownOnce, row_labels
 
 _MOST_VARIABLES = 100
 
 
-def plot_patterns(data: IncompleteData, most: int = 15) -> Figure:
+def plot_patterns(data: Incomplete, most: int = 15) -> Figure:
     """Draw the patterns of missingness, how many cases have each, and each variable's share.
 
     Parameters
     ----------
-    data : IncompleteTable or IncompleteNetwork
+    data : IncompleteTable, IncompleteNetwork or IncompleteModel
         Of more than 100 variables, the 100 most often missing are drawn.
     most : int
         How many of the most common patterns to draw.
@@ -31,17 +30,17 @@ def plot_patterns(data: IncompleteData, most: int = 15) -> Figure:
     >>> table = bp.IncompleteTable(bp.datasets.slovenia(), questions, count="count")
     >>> figure = bp.plot_patterns(table)
     """
-    if not isinstance(data, IncompleteData):
+    if not isinstance(data, Incomplete):
         raise TypeError(
-            f"Expected an IncompleteTable or IncompleteNetwork; got {type(data).__name__}."
+            f"Expected an incomplete table, network or model; got {type(data).__name__}."
         )
     require_count("most", most)
-    cases, patterns = data.cases, data.patterns()
-    shown = patterns.head(most)
-    lacking = np.array([cases.counts[column == MISSING].sum() for column in cases.codes.T])
+    patterns = data.patterns()
+    shown, total = patterns.head(most), patterns["cases"].sum()
+    lacking = np.array(patterns.index.codes) @ patterns["cases"].to_numpy()
     kept = np.sort(np.argsort(-lacking, kind="stable")[:_MOST_VARIABLES])
     missing = (shown.index.to_frame() == "missing").to_numpy().T[kept]
-    labels, row_inches = row_labels(cases.variables[axis] for axis in kept)
+    labels, row_inches = row_labels(patterns.index.names[axis] for axis in kept)
 
     figure, panels = plt.subplot_mosaic(
         [["cases", "."], ["grid", "shares"]],
@@ -69,10 +68,10 @@ def plot_patterns(data: IncompleteData, most: int = 15) -> Figure:
     top.bar_label(bars, fmt="{:,.0f}", fontsize="small", rotation=90, padding=2)
     top.set(xlim=grid.get_xlim(), xticks=[], yticks=[], ylabel="Cases")
     top.margins(y=0.7)
-    bars = side.barh(rows, 100 * lacking[kept] / cases.total, color=COLOURS[1])
+    bars = side.barh(rows, 100 * lacking[kept] / total, color=COLOURS[1])
     side.bar_label(bars, fmt="{:.3g}", fontsize="small", padding=2)
     side.set(ylim=grid.get_ylim(), yticks=[], xlabel="Missing (%)")
-    side.set_xlim(0, 130 * max(lacking.max(), 1) / cases.total)
+    side.set_xlim(0, 130 * max(lacking.max(), 1) / total)
     for axes in (top, side):
         axes.spines[["top", "right"]].set_visible(False)
     handles = [Patch(color=LIGHT_GREY, label="Recorded"), Patch(color=COLOURS[1], label="Missing")]

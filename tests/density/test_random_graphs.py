@@ -5,9 +5,11 @@ import pytensor.tensor as pt
 import pytest
 from pytensor.conditional.op import ifelse
 
+from bayesprior.core.errors import ModelError
 from bayesprior.core.isolation import graph_work
 from bayesprior.density.numba_backend import Kernel
 from bayesprior.density.numpy_backend.interpreter import Program
+from bayesprior.density.tape.tape import Tape
 from tests.density.reference import by_pytensor
 from tests.marking import cases
 
@@ -134,4 +136,18 @@ def test_kernel(seed):
         totals = [x.sum() + sum(graphs[:5]), x.sum() + sum(graphs[5:])]
         expected = by_pytensor(x, totals, POINTS)
         found = Kernel([x], totals).bind({})(POINTS, False, 1, 1)[:2]
+    np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", cases(range(40), range(35, 40)))
+def test_tape(seed):
+    with graph_work():
+        x, graphs = random_graphs(seed, 12)
+        totals = [sum(graphs[:6]), sum(graphs[6:])]
+        expected = by_pytensor(x, totals, POINTS)
+    try:
+        found = Tape([x], totals, {}).kernel(SIZE)(POINTS, False, 1, 1)[:2]
+    except ModelError as error:
+        assert "its length varies" in str(error)
+        return
     np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-6)

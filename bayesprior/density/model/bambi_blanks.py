@@ -1,4 +1,4 @@
-"""A Bambi model with the rows put back that ``dropna=True`` dropped for want of an outcome."""
+"""A Bambi model with the rows put back that ``dropna=True`` dropped."""
 
 from collections.abc import Callable
 from copy import copy, deepcopy
@@ -12,6 +12,7 @@ import pymc as pm
 
 from ...core.alignment import FRAME_ROWS
 from ...core.errors import ModelError
+from .bambi_covariates import BambiCovariates, covariate_names
 from .bambi_models import (
     _build,
     _centring,
@@ -84,24 +85,30 @@ def remade(model: Any, change: Callable[[Any], Any]) -> Any:
     return reduce(lambda one, edit: edit(one), edits, changed)
 
 
-def with_blank_outcomes(model: Any) -> tuple[Any, BambiResponse | None]:
+def with_all_rows(model: Any) -> tuple[Any, BambiResponse | None, BambiCovariates | None]:
     """A Bambi model, or a copy of one, as a PyMC model with NaN in its response.
 
-    Priors and transforms keep the numbers they had. Any other model is returned as it is.
+    A covariate's blanks have stand-ins. Priors and transforms keep the numbers they had. Any other
+    model is returned as it is.
     """
-    response = None
+    response = covariates = None
 
     def restored(origin: Any) -> Any:
-        nonlocal response
+        nonlocal response, covariates
         if (rows := _recorded_rows(origin)).min() >= 0:
+            frame = origin.data.copy(deep=False)
+            covariates = BambiCovariates(origin, frame, frame)
             return None
         _check_response(built(origin))
-        return _with_rows(origin, rows, response := _response(origin, rows))
+        frame, outcomes = _frame_as_made(origin, rows)
+        response = _response(origin, frame, outcomes) if outcomes else None
+        covariates = _with_rows(origin, rows, frame, outcomes)
+        return covariates.model
 
     model = unwrapped(remade(model, restored))
-    if response:
-        model.set_dim(FRAME_ROWS, len(response.frame), list(response.frame.index))
-    return model, response
+    if covariates:
+        model.set_dim(FRAME_ROWS, len(covariates.frame), list(covariates.frame.index))
+    return model, response, covariates
 
 
 def _parent(model: Any) -> Any:
@@ -126,32 +133,43 @@ def _recorded_rows(model: Any, design: Any = None) -> np.ndarray:
     return rows
 
 
-def _response(model: Any, rows: np.ndarray) -> BambiResponse:
-    term, design, blank = model.response_term, _parent(model).design, rows < 0
-    [part], frame = term.term.components, model.data.copy(deep=False)
+def _frame_as_made(model: Any, rows: np.ndarray) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    """A copy of the frame, and the columns of the response that have blanks in it."""
+    design, dropped = _parent(model).design, rows < 0
+    [part], frame = model.response_term.term.components, model.data.copy(deep=False)
     outcomes = design.model.response.var_names & {*frame}
     if part.kind == "proportion":
         outcomes = {part.call.args[0].name}
-    elif np.squeeze(term.data).ndim > 1:
-        raise ModelError(
-            f"The response {term.name!r} has several columns, as a censored, weighted or "
-            "multivariate one has, and Bambi cannot leave it blank. Write the model in PyMC."
-        )
+    covariates = covariate_names(model, frame)
     for component in model.conditional_parameters.values():
         terms = [*component.design.model.common_terms, *component.design.model.group_terms]
         outcomes = outcomes.difference(*(one.var_names for one in terms))
     for component in model.conditional_parameters.values():
         own = _recorded_rows(model, component.design)
         for name in sorted({*component.design.data} - outcomes):
-            _check_covariate(frame[name], component.design.data[name], own)
+            _check_covariate(frame[name], component.design.data[name], own, name in covariates)
 
-    is_blank_now = frame[sorted(outcomes)][blank].isna()
-    if not outcomes or is_blank_now.any(axis=1).nunique() > 1:
+    is_blank = frame[sorted(outcomes)][dropped].isna()
+    is_explained = is_blank.any(axis=1) | frame[covariates][dropped].isna().any(axis=1)
+    if is_explained.nunique() > 1 or not (outcomes or is_explained.all()):
         raise ModelError(f"The frame's blanks have changed since the model was made. {_MAKE_AGAIN}")
-    columns = tuple(is_blank_now.columns[is_blank_now.any()]) or tuple(sorted(outcomes))
-    for name in columns:
-        frame[name] = design.data[name].array.take(rows, allow_fill=True)
+    for name in outcomes:
+        made = design.data[name].array.take(rows, allow_fill=True)
+        if is_explained.all():
+            made[dropped] = frame[name].array[dropped]
+        frame[name] = made
+    return frame, tuple(name for name in sorted(outcomes) if frame[name].isna().any())
 
+
+def _response(model: Any, frame: pd.DataFrame, columns: tuple[str, ...]) -> BambiResponse:
+    term = model.response_term
+    [part] = term.term.components
+    if part.kind != "proportion" and np.squeeze(term.data).ndim > 1:
+        raise ModelError(
+            f"The response {term.name!r} has several columns, as a censored, weighted or "
+            "multivariate one has, and Bambi cannot leave it blank. Drop the rows that lack it, or "
+            "write the model in PyMC."
+        )
     codes, levels = None, part.levels
     if part.kind == "categoric":
         is_binary = model.family.likelihood.name == "Bernoulli"
@@ -164,12 +182,11 @@ def _response(model: Any, rows: np.ndarray) -> BambiResponse:
     return BambiResponse(_label(term), frame, columns, codes, is_ordered, transform)
 
 
-def _check_covariate(now: pd.Series, made: pd.Series, rows: np.ndarray) -> None:
-    if blanks := now.isna().sum():
+def _check_covariate(now: pd.Series, made: pd.Series, rows: np.ndarray, may_lack: bool) -> None:
+    if (blanks := now.isna().sum()) and not may_lack:
         raise ModelError(
-            f"The covariate {now.name!r} has {blanks} blanks, and Bambi gives it no model. Drop "
-            "those rows, or write the model in PyMC with a distribution for it, as in "
-            f"pm.Normal({now.name!r}, mu, sigma, observed=...)."
+            f"{now.name!r} has {blanks} blanks, and the groups and the numbers of trials must be "
+            "known. Drop those rows."
         )
     if not np.array_equal(now.to_numpy()[rows >= 0], made.to_numpy()[rows[rows >= 0]]):
         raise ModelError(
@@ -178,12 +195,16 @@ def _check_covariate(now: pd.Series, made: pd.Series, rows: np.ndarray) -> None:
         )
 
 
-def _with_rows(model: Any, rows: np.ndarray, response: BambiResponse) -> Any:
-    """A built copy with every row, which is the same model of the recorded ones."""
-    old_term, blank = model.response_term, rows < 0
-    is_binomial = old_term.term.kind == "proportion"
-    stand_ins = response.frame[list(response.columns)][~blank].iloc[0].to_dict()
-    filled = response.frame.fillna(dict.fromkeys(stand_ins, 0) if is_binomial else stand_ins)
+def _with_rows(
+    model: Any, rows: np.ndarray, frame: pd.DataFrame, outcomes: tuple[str, ...]
+) -> BambiCovariates:
+    """Those of a built copy with every row, which is the same model of the complete ones."""
+    old_term, means = model.response_term, {}
+    names = [*covariate_names(model, frame), *outcomes]
+    stand_ins = {name: frame[name].iloc[rows.argmax()] for name in names}
+    if old_term.term.kind == "proportion":
+        stand_ins |= dict.fromkeys(outcomes, 0)
+    filled = frame.fillna(stand_ins)
 
     new = _unbuilt_copy(model)
     # Bambi would centre the predictors on all the rows, and so move the intercept's prior.
@@ -193,34 +214,43 @@ def _with_rows(model: Any, rows: np.ndarray, response: BambiResponse) -> Any:
         component.design = _evaluated(component.design, filled)
         terms = type(component)(name, component.design, {}, new, component.is_parent).terms
         for label, old in component.terms.items():
-            _check_term(label, terms[label], old, own)
+            _check_term(label, *(getattr(x, "predictor", x.data) for x in (terms[label], old)), own)
+            if label in component.group_specific_terms:  # where a blank goes, reals must
+                terms[label].term.expr.data = terms[label].predictor.astype(float)
+            elif label in (*component.common_terms, *component.offset_terms):
+                terms[label].data = terms[label].data.astype(float)
             for field in ("prior", "alias", "hyperprior_alias"):
                 if value := getattr(old, field, None):
                     setattr(terms[label], field, value)
         if model.center_predictors and component.intercept_term:
             for label, old in component.common_terms.items():
-                terms[label].data = terms[label].data - old.data.mean(axis=0)
+                means[label] = old.data.mean(axis=0)
+                terms[label].data = terms[label].data - means[label]
         component.terms = {label: terms[label] for label in component.terms}
 
     new._response_component = type(model._response_component)(_parent(new).design.response, new)
-    term = new.response_term
-    values = np.array(term.data, dtype=float)
-    recorded = np.array(old_term.data, dtype=float).reshape(len(old_term.data), -1)
-    values.reshape(len(values), -1)[:, 0] = np.where(blank, np.nan, recorded[rows, 0])
+    term, blank = new.response_term, frame[list(outcomes)].isna().any(axis=1).to_numpy()
+    term.family, values = copy(term.family), np.array(term.data, dtype=float)
+    if term.levels != old_term.levels or np.isnan(values[~blank]).any():
+        raise ModelError(
+            f"The response {term.name!r} has a level that no complete row has, or is NaN for some "
+            "recorded values. Drop those rows, or merge the level with another."
+        )
+    _check_term(term.name, values, np.array(old_term.data, dtype=float), rows)
+    values.reshape(len(values), -1)[blank, 0] = np.nan
     if old_term.alias:
         term.alias = old_term.alias
-    term.family = copy(term.family)
-    term.family.get_data = lambda _: values
-    return _build(new, model)
+    if outcomes:
+        term.family.get_data = lambda _: values
+    return BambiCovariates(_build(new, model), frame, filled, means)
 
 
-def _check_term(label: str, new: Any, old: Any, rows: np.ndarray) -> None:
+def _check_term(label: str, found: np.ndarray, expected: np.ndarray, rows: np.ndarray) -> None:
     """A new group only adds an effect. Any other change to a term would make another model."""
-    found, expected = (getattr(term, "predictor", term.data) for term in (new, old))
     if np.shape(found)[1:] != np.shape(expected)[1:]:
         raise ModelError(
-            f"A level of {label!r} has no recorded outcome, so nothing can be said of it. "
-            "Drop its rows, or merge it with another level."
+            f"A level of {label!r} has no recorded outcome in a complete row, so Bambi gave it no "
+            "coefficient. Drop its rows, or merge it with another level."
         )
     if not np.allclose(found[rows >= 0], expected[rows[rows >= 0]], 1e-9, 0, equal_nan=True):
         raise ModelError(

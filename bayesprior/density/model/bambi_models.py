@@ -205,7 +205,7 @@ def _weighted_sum(draws: xr.DataArray, means: np.ndarray, sampled: pm.Model) -> 
 
 def _centring(model: Any) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
     """Each intercept that is sampled at the mean of the predictors, with those means by term."""
-    yield from getattr(model, "centred_at", {}).items()  # set by `with_blank_outcomes`
+    yield from getattr(model, "centred_at", {}).items()  # set by `with_all_rows`
     for component in model.conditional_parameters.values():
         if model.center_predictors and component.intercept_term and component.common_terms:
             terms = component.common_terms.values()

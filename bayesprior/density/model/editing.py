@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
+import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.model.fgraph import (
@@ -13,6 +14,7 @@ from pymc.model.fgraph import (
     model_deterministic,
     model_free_rv,
     model_from_fgraph,
+    model_potential,
 )
 from pytensor.graph.basic import Variable
 from pytensor.graph.traversal import ancestors
@@ -70,6 +72,18 @@ class ModelEditor:
 
     def add_deterministic(self, name: str, value: Variable, *dims: str) -> Variable:
         return self._add(name, model_deterministic(value, name, *dims))
+
+    def add_potential(self, name: str, value: Variable) -> None:
+        self._add(name, model_potential(value, name))
+
+    def replace_constant(self, values: np.ndarray, new: Variable) -> bool:
+        """Put an expression wherever the model holds these numbers; return whether it does."""
+        constants = [leaf for leaf in self._graph.variables if isinstance(leaf, pt.TensorConstant)]
+        constants = [one for one in constants if one.dtype == "float64"]
+        found = [one for one in constants if np.array_equal(one.data.squeeze(), values.squeeze())]
+        for old in found:
+            self._graph.replace(old, new.reshape(old.type.shape), import_missing=True)
+        return bool(found)
 
     def rename(self, name: str, new_name: str) -> Variable:
         """Give a free variable or a Deterministic another name."""

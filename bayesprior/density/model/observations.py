@@ -39,7 +39,7 @@ def measure_of(variables: ModelVariables, rv: Variable, values: np.ndarray) -> M
     whole = [term for term in variables.deterministics if f"{term.name}_observed" == rv.name]
     nodes = [v.owner for v in ancestors(whole, blockers=random) if v.owner]
     indices = [index for node in nodes if node.inputs[1:2] == [rv] for index in node.inputs[2:]]
-    has_mass = _has_mass(rv, values, random)
+    has_mass = has_mass_at(rv, values, random)
     weights = [np.array(constant_value(one), float) for one in case_weights(rv)]
     return Measure(
         _hashed([constant_value(index) for index in indices]) if indices else "",
@@ -49,7 +49,7 @@ def measure_of(variables: ModelVariables, rv: Variable, values: np.ndarray) -> M
     )
 
 
-def _has_mass(rv: Variable, values: np.ndarray, random: set[Variable]) -> np.ndarray:
+def has_mass_at(rv: Variable, values: np.ndarray, random: set[Variable]) -> np.ndarray:
     masses = point_masses(rv, random - {rv})
     found = np.full(values.shape, masses is None)
     for mass in masses or ():

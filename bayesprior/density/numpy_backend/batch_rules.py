@@ -26,7 +26,7 @@ from pytensor.tensor.sort import SortOp
 from pytensor.tensor.utils import import_func_from_string
 
 # Larger matrices are quicker one by one, in LAPACK.
-_SMALL_MATRIX = 40
+SMALL_MATRIX = 40
 _REDUCTIONS = {math.Sum: "sum", math.Prod: "prod", math.All: "all", math.Any: "any"}
 _REDUCTIONS |= {math.Max: "max", math.Min: "min"}
 
@@ -224,7 +224,7 @@ def _inverse(op: MatrixInverse, node: Apply, x: Batch) -> np.ndarray:
 @apply_to_batch.register
 def _cholesky(op: Cholesky, node: Apply, x: Batch) -> np.ndarray | None:
     """Column by column, since NumPy's own raises if any one matrix is not positive definite."""
-    if not op.lower or x.array.shape[-1] > _SMALL_MATRIX:
+    if not op.lower or x.array.shape[-1] > SMALL_MATRIX:
         return None
     root = np.zeros(x.array.shape)
     for j in range(root.shape[-1]):
@@ -235,7 +235,7 @@ def _cholesky(op: Cholesky, node: Apply, x: Batch) -> np.ndarray | None:
 
 @apply_to_batch.register
 def _solve(op: SolveTriangular, node: Apply, a: Any, b: Any) -> np.ndarray | None:
-    if op.unit_diagonal or lifted(a).shape[-1] > _SMALL_MATRIX:
+    if op.unit_diagonal or lifted(a).shape[-1] > SMALL_MATRIX:
         return None
     return _substitution(lifted(a), lifted(b), op.lower, op.b_ndim)
 
@@ -252,7 +252,7 @@ def _substitution(a: np.ndarray, b: np.ndarray, lower: bool, b_ndim: int) -> np.
     return x[..., 0] if b_ndim == 1 else x
 
 
-def _positions(op: Any, lengths: tuple[int, ...], indices: Any) -> np.ndarray:
+def flat_positions(op: Any, lengths: tuple[int, ...], indices: Any) -> np.ndarray:
     """Flat positions of the entries that an index selects."""
     flat = np.arange(np.prod(lengths, dtype=int)).reshape(lengths)
     return flat[subtensor.unflatten_index_variables(indices, op.idx_list)]
@@ -263,7 +263,7 @@ def _positions(op: Any, lengths: tuple[int, ...], indices: Any) -> np.ndarray:
 def _take(op: Any, node: Apply, x: Any, *indices: Any) -> np.ndarray | None:
     array = lifted(x)
     if not varies(indices):
-        return array.reshape(len(array), -1)[:, _positions(op, array.shape[1:], indices)]
+        return array.reshape(len(array), -1)[:, flat_positions(op, array.shape[1:], indices)]
     if any(isinstance(entry, slice) for entry in op.idx_list):
         return None
     arrays = [lifted(index) for index in indices]
@@ -279,7 +279,7 @@ def _put(op: Any, node: Apply, x: Any, y: Any, *indices: Any) -> np.ndarray | No
     if varies(indices):
         return None
     target, update = spread(x, y)
-    positions = _positions(op, target.shape[1:], indices)
+    positions = flat_positions(op, target.shape[1:], indices)
     result = target.copy().reshape(len(target), -1)
     update = _padded(update, 1 + np.ndim(positions))
     if op.set_instead_of_inc:

@@ -56,6 +56,7 @@ class Program:
         self.factorises = any(isinstance(getattr(n.op, "core_op", n.op), Cholesky) for n in nodes)
         self._largest: int | None = None
         self._varying = self.work = 0
+        self.nodes = len(nodes)
 
     def fixed(self, given: Mapping[Variable, Any]) -> list[Any]:
         """Evaluate outputs that depend on no point."""

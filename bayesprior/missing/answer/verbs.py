@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from ...core.dirichlet import tails
 from ...core.display import Reported
 from ...core.errors import DataError, unknown_choice
@@ -45,6 +47,9 @@ class Request(NamedTuple):
 
 class Incomplete(Reported, ABC):
     """Data with blanks, and a model of them."""
+
+    @abstractmethod
+    def patterns(self) -> pd.DataFrame: ...
 
     @abstractmethod
     def _profile(self, request: Request, sampling: Mapping[str, Any]) -> DepartureProfile: ...

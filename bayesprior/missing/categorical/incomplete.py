@@ -21,7 +21,7 @@ from ..ask.mechanisms import MNAR, Mechanism, as_mechanism, effective_departures
 from ..ask.population import Population
 from ..ask.quantities import Contrast, Lead, Mean, Quantity, Shares, parse_quantity
 from ..ask.query import Among, Given, Names, Query, Target, as_names
-from ..data.cases import MISSING, Cases, distinct_rows
+from ..data.cases import MISSING, Cases, blank_patterns
 from ..data.imputing import Source
 from ..data.labels import Label
 from ..data.limits import SINGLE_ROUNDING
@@ -114,13 +114,7 @@ class IncompleteData[F: Fit](Incomplete):
             ``cases`` and their ``share``.
         """
         cases = self.cases
-        missing = (cases.codes == MISSING).astype(np.int8)
-        first, inverse = distinct_rows(missing, [2] * len(cases.variables))
-        counts = np.bincount(inverse, cases.counts).astype(np.int64)
-        states = [["recorded", "missing"]] * len(cases.variables)
-        index = pd.MultiIndex(states, missing[first].T, names=cases.variables)
-        frame = pd.DataFrame({"cases": counts, "share": counts / cases.total}, index)
-        return frame.iloc[np.argsort(-counts, kind="stable")]  # a variable too may be named cases
+        return blank_patterns(cases.variables, cases.codes == MISSING, cases.counts)
 
     def bounds(self, target: Target, given: Given = None, *, among: Among = None) -> pd.DataFrame:
         """The least and greatest posterior mean over every way to fill in the missing answers.

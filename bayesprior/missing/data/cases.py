@@ -108,12 +108,8 @@ class Cases:
         first, cluster = distinct_rows(self.columns(self.grouping), self.sizes(self.grouping))
         for name in (name for name in self.variables if name not in self.grouping):
             known = self.column(name) > MISSING
-            own, level, counts = cluster[known], self.column(name)[known], self.counts[known]
-            seen, shares = len(np.unique(own)), np.bincount(level, counts) / counts.sum()
-            agreements = (counts.sum() - seen) * (1 - shares @ shares)
-            pairs = len(np.unique(level + own * len(shares)))
-            if pairs == seen and agreements >= _FEWEST_AGREEMENTS:
-                found[name] = seen < len(first)
+            if is_cluster_level(cluster[known], self.column(name)[known], self.counts[known]):
+                found[name] = len(np.unique(cluster[known])) < len(first)
         return found
 
     @cached_property
@@ -349,3 +345,21 @@ def all_codes(shape: Sequence[int]) -> np.ndarray:
 def strides(shape: Sequence[int]) -> np.ndarray:
     """How far one step along each axis moves in a flattened array."""
     return np.array([math.prod(shape[axis + 1 :]) for axis in range(len(shape))], dtype=np.intp)
+
+
+def is_cluster_level(cluster: np.ndarray, level: np.ndarray, counts: np.ndarray) -> bool:
+    """Whether recorded cases have one level in each cluster, and not by chance."""
+    seen, shares = len(np.unique(cluster)), np.bincount(level, counts) / counts.sum()
+    agreements = (counts.sum() - seen) * (1 - shares @ shares)
+    return (
+        len(np.unique(level + cluster * len(shares))) == seen and agreements >= _FEWEST_AGREEMENTS
+    )
+
+
+def blank_patterns(names: Sequence[str], missing: np.ndarray, counts: np.ndarray) -> pd.DataFrame:
+    """The cases with each distinct row of ``missing`` (row, variable), the most common first."""
+    first, inverse = distinct_rows(missing := missing.astype(np.int8), [2] * len(names))
+    cases = np.bincount(inverse, counts).astype(np.int64)
+    index = pd.MultiIndex([["recorded", "missing"]] * len(names), missing[first].T, names=names)
+    frame = pd.DataFrame({"cases": cases, "share": cases / cases.sum()}, index)
+    return frame.iloc[np.argsort(-cases, kind="stable")]  # a variable too may be named cases

@@ -1,7 +1,8 @@
 """One call's work: every candidate is fitted under MAR once, and all else starts from there."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, cached_property
+from dataclasses import replace
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,15 @@ from ..ask.mechanisms import Mechanism
 from ..ask.query import unused_name
 from ..factors.sampling import SamplerRun, sample_until_converged
 from . import policy
-from .candidate import REMEDY, ModelCandidate, ModelDraws, Refitter, spread_starts
+from .candidate import ModelCandidate, ModelDraws
 from .directions import Direction, ModelDeparture, departure_of
 from .entries import Entries, entry_values
 from .extremes import ExtremeSearch
 from .packed import Packed
+from .refit import Refitter, spread_starts
 from .result import ModelFit, ModelPosterior
+from .sampler.chains import REMEDY
+from .weighing import weighed_by_draws
 
 
 class Analysis:
@@ -41,6 +45,8 @@ class Analysis:
         self._joint = next(iter(candidates.values())).joint
         self.settings, self._status = settings, status
         self.names, self._notes = list(candidates), dict[str, None]()
+        self.effective_draws = policy.EFFECTIVE_SHARE * settings.size
+        """Those of the poorest fit on a surface so far."""
 
     @cached_property
     def _mar(self) -> dict[Any, ModelDraws]:
@@ -52,6 +58,9 @@ class Analysis:
                     "The candidates have different improper priors, so their weights are "
                     "undefined. Give those variables proper priors, or the same one in all."
                 )
+            latent = {x.name for one in self._candidates.values() for x in one.observed.latent}
+            if latent:
+                return weighed_by_draws(self._candidates, latent, self._belief, self.settings)
         return {
             name: one.mar_draws(self.settings, weighed, self._status)
             for name, one in self._candidates.items()
@@ -82,21 +91,30 @@ class Analysis:
     def completions(self, mechanism: Mechanism, on: Any, copies: int) -> np.ndarray:
         """The blanks (copy, blank), from draws that lie far apart in the chains."""
         rng = self.settings.rng
-        count = min(self.settings.size, max(copies, policy.LEAST_COMPLETIONS))
-        if copies > count:
+        if copies > self.settings.size:
             raise ValueError(f"{copies} copies need as many draws; raise `draws`.")
-        departure = departure_of(self._joint, mechanism, count, rng)
+        departure = departure_of(self._joint, mechanism, self.settings.size, rng)
         refitters = self._refitters(departure.directions, departure.data, on)
         weights = np.array([*self.weights.values()] or [1])
         sources = rng.permutation(systematic(weights, copies, rng))
-        rows, blanks = np.arange(copies) * count // copies, np.empty((copies, self._joint.blanks))
-        for at, (name, mar) in enumerate(self._mar.items()):
-            starts = mar.points[np.arange(count) * len(mar.points) // count]
-            points, _ = refitters[name].completions(
-                starts, departure.distances, 1, self.settings.seed()
-            )
-            blanks[sources == at] = points[rows[sources == at], : self._joint.blanks]
+        rows, blanks = (
+            np.arange(copies) * self.settings.size // copies,
+            np.empty((copies, self._joint.blanks)),
+        )
+        distances = departure.distances[rows] if departure.drawn else departure.distances
+        for at, (name, refitter) in enumerate(refitters.items()):
+            starts = self._base(name, refitter, departure.distances, self.settings).points[rows]
+            points = refitter.completions(starts, distances, self.settings.seed())
+            blanks[sources == at] = points[sources == at, : self._joint.blanks]
         return blanks
+
+    def _base(
+        self, name: Any, refitter: Refitter, distances: np.ndarray, settings: Settings
+    ) -> ModelDraws:
+        """The posterior before any refit: that under the odds, if there are any, or else MAR's."""
+        if distances[:, refitter.is_odds].any():
+            return refitter.selected(distances, settings, LEAST_ESS)
+        return self._mar[name]
 
     def bounds(self, entries: Entries, options: np.ndarray) -> np.ndarray:
         """With axes candidate, entry and end."""
@@ -115,36 +133,46 @@ class Analysis:
     ) -> Callable[..., np.ndarray]:
         """The packed posteriors at any distances. A ``precise`` one has several times the draws.
 
-        Otherwise few completions are refitted. They err alike at every distance, and the error is
-        measured where the answer is known: at no distance.
+        Otherwise few completions are refitted. They err alike at every shift, and the error is
+        measured where the answer is known: at no shift.
         """
         refitters, seed = self._refitters(directions, data, on), self.settings.seed()
-        origin, copies = (0.0,) * len(directions), policy.MOST_DRAWS_A_COMPLETION
+        first, size = next(iter(refitters.values())), self.settings.size
+        copies = policy.MOST_DRAWS_A_COMPLETION
+        few = min(size, max(LEAST_ESS, size // policy.DRAWS_A_NODE_COMPLETION))
 
-        def packed(name: Any, points: np.ndarray) -> np.ndarray:
-            density = self._candidates[name].joint.completed
-            return Packed.pack(entry_values(density, entries, points))
+        def packed(found: Mapping[Any, ModelDraws]) -> np.ndarray:
+            densities = (self._candidates[name].joint.completed for name in found)
+            pairs = zip(densities, found.values(), strict=True)
+            return np.array([Packed.pack(entry_values(d, entries, x.points)) for d, x in pairs])
+
+        @lru_cache(1)
+        def bases(odds: tuple[float, ...], effort: int) -> dict[Any, ModelDraws]:
+            settings = replace(self.settings, draws=self.settings.draws * effort)
+            found = {
+                n: self._base(n, one, np.array([odds]), settings) for n, one in refitters.items()
+            }
+            for draws in found.values() if any(odds) and effort == 1 else ():
+                self.effective_draws = min(self.effective_draws, draws.diagnostics.ess)
+            return found
 
         @cache
         def refitted(distances: tuple[float, ...], count: int, copies: int) -> np.ndarray:
             self._status(f"refitting at {', '.join(f'{x:.3g}' for x in distances)}")
-            rows = np.arange(count) * self.settings.size // count
-            found = {
-                name: refitters[name].draws(mar.points[rows], np.array([distances]), copies, seed)
-                for name, mar in self._mar.items()
-            }
-            return np.array([packed(name, draws.points) for name, draws in found.items()])
-
-        size = self.settings.size
-        few = min(size, max(LEAST_ESS, size // policy.DRAWS_A_NODE_COMPLETION))
-        known = np.array([packed(name, mar.points) for name, mar in self._mar.items()])
-        known = refitted(origin, size, 1) if data else known
+            found = bases(tuple(distances * first.is_odds), 1 if first.refits else copies)
+            if not count or not first.refits:
+                return packed(found)
+            rows, at = np.arange(count) * size // count, np.array([distances])
+            return packed(
+                {n: refitters[n].draws(x.points[rows], at, copies, seed) for n, x in found.items()}
+            )
 
         def fit_at(distances: np.ndarray, precise: bool = False) -> np.ndarray:
-            if precise:
-                return refitted(tuple(distances), size, copies)
-            here, there = (refitted(point, few, copies) for point in (tuple(distances), origin))
-            return Packed.corrected(here, there, known)
+            point, origin = tuple(distances), tuple(distances * first.is_odds)
+            if precise or not first.refits:
+                return refitted(point, size, copies if precise else 1)
+            here, there = (refitted(one, few, copies) for one in (point, origin))
+            return Packed.corrected(here, there, refitted(origin, size if data else 0, 1))
 
         return fit_at
 
@@ -161,14 +189,18 @@ class Analysis:
     def _fit(
         self, name: Any, mechanism: Mechanism, departure: ModelDeparture, refitter: Refitter
     ) -> ModelFit:
-        settings, candidate, draws = self.settings, self._candidates[name], self._mar[name]
-        sources = np.arange(settings.size)
+        settings, candidate, sources = (
+            self.settings,
+            self._candidates[name],
+            np.arange(self.settings.size),
+        )
+        draws = base = self._base(name, refitter, departure.distances, settings)
 
         def run(effort: int) -> SamplerRun[tuple[ModelDraws, np.ndarray]]:
             self._status(f"departing from MAR: {mechanism!r}")
             rows, copies = spread_starts(np.arange(settings.size), effort > 1 or refitter.is_cheap)
             distances = departure.distances[rows] if departure.drawn else departure.distances
-            moved = refitter.draws(self._mar[name].points[rows], distances, copies, settings.seed())
+            moved = refitter.draws(base.points[rows], distances, copies, settings.seed())
             points, log_density = moved.points[: settings.size], moved.sample_stats["lp"]
             moved = moved._replace(points=points, sample_stats={"lp": log_density[: settings.size]})
             parameters = points[:, self._joint.blanks :].reshape(
@@ -177,7 +209,7 @@ class Analysis:
             return SamplerRun((moved, rows.repeat(copies)[: settings.size]), parameters)
 
         diagnostics = draws.diagnostics
-        if not departure.is_ignorable:
+        if refitter.refits:
             (draws, sources), diagnostics = sample_until_converged(
                 run, settings, "auto", REMEDY, (1, 4)
             )
@@ -191,4 +223,6 @@ class Analysis:
         posterior = ModelPosterior(
             draws.method, tuple(refitter.notes), stored=idata, diagnostics=diagnostics
         )
-        return ModelFit(self._owner, mechanism, posterior, incomplete=tuple(self._joint.incomplete))
+        # A covariate's own name may be its coefficient's.
+        names = (x.unobserved.name if x.covariate else x.name for x in self._joint.incomplete.values())
+        return ModelFit(self._owner, mechanism, posterior, incomplete=tuple(names))

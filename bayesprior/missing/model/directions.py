@@ -44,10 +44,6 @@ class ModelDeparture(NamedTuple):
     data: dict[str, np.ndarray]
     drawn: dict[str, np.ndarray]
 
-    @property
-    def is_ignorable(self) -> bool:
-        return not self.directions and not self.data
-
 
 def departure_of(
     joint: Joint, mechanism: Mechanism, count: int, rng: np.random.Generator
@@ -103,7 +99,7 @@ def other_data(joint: Joint, stated: Mapping[str, Any] | None) -> dict[str, np.n
 def aligned(variable: IncompleteVariable, given: Any, what: str) -> np.ndarray:
     """An argument in the variable's shape: by its labels, by broadcasting, or a value a row."""
     array = Labelled.of(given).along(variable.dimensions, f"{what} for {variable.name!r}")
-    if (found := _broadcast(array, variable.data.shape)) is None:
+    if (found := _broadcast(variable.by_entry(array), variable.data.shape)) is None:
         raise DataError(
             f"{what} for {variable.name!r} has shape {np.shape(array)}, which does not fit the "
             f"variable's {variable.data.shape}. Give one value, one for each entry, or a column "

@@ -16,11 +16,12 @@ from ...core.progress import Status
 from ...core.settings import Settings
 from ..data.limits import NUMBERS_AT_ONCE
 from . import policy
-from .candidate import ModelCandidate, Mover, spread_starts
+from .candidate import ModelCandidate
 from .directions import aligned
 from .entries import Entries, entry_values
 from .likelihood.dependence import colours
 from .likelihood.joint import Joint
+from .refit import Mover, spread_starts
 
 
 def allowed_values(joint: Joint, within: Mapping[str, Any] | None) -> np.ndarray:
@@ -45,7 +46,7 @@ def allowed_values(joint: Joint, within: Mapping[str, Any] | None) -> np.ndarray
                 f"within={{{name!r}: (low, high)}}."
             )
         if one.is_discrete:
-            count = max(count, int(min((high - low).max() + 1, policy.MOST_COPIES)))
+            count = max(count, int(min((high - low).max() + 1, policy.MOST_TRIED_LEVELS)))
         ends.append((low, high, one.is_discrete))
     grids = [(np.linspace(low, high, count), whole) for low, high, whole in ends]
     return np.unique(np.hstack([grid.round() if whole else grid for grid, whole in grids]), axis=0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 import pymc as pm
 
 from ...core.display import Report
-from ...core.errors import ModelError, unknown_choice
+from ...core.errors import DataError, ModelError, unknown_choice
 from ...core.progress import report
 from ...core.settings import Settings, require_count
 from ...evidence.policy import LEAST_DRAWS
@@ -18,16 +19,20 @@ from ...priors.models.same_data import check_same_data
 from ..answer.fit import weights_note
 from ..answer.verbs import Incomplete, Request, running
 from ..ask.mechanisms import MAR, MCAR, Mechanism, as_mechanism, named_mechanisms
-from ..ask.query import labelled_index
+from ..ask.query import Names, labelled_index
+from ..data.cases import blank_patterns
+from . import policy
 from .analysis import Analysis
 from .candidate import ModelCandidate
-from .covariates import named_covariates
 from .directions import departure_of
 from .entries import Entries, entries_of
 from .extremes import allowed_values
+from .indicator_design import named_covariates
 from .profile import MIXTURE, ModelProfile
 from .result import ModelFit
 from .selection import SelectionModel
+from .sequence.in_pymc import with_sequences
+from .sequence.study import Study
 
 
 class IncompleteModel(Incomplete):
@@ -36,11 +41,16 @@ class IncompleteModel(Incomplete):
     Parameters
     ----------
     model : pymc.Model, bambi.Model, or dict of them
-        The model as you would write it for complete data. A covariate with blanks needs a
-        distribution, as an observed variable of its own. A Bambi model needs ``dropna=True``. A
-        dict holds candidate priors for the same data; see ``with_priors``.
+        The model as you would write it for complete data. A Bambi model needs ``dropna=True``. In
+        PyMC, covariates with blanks come from ``bp.covariates``, or are observed variables of their
+        own. A dict holds candidate priors for the same data; see ``with_priors``.
     weights : dict or list, optional
         Your belief in each candidate before the data; equal by default.
+    auxiliary : list of str or DataFrame, optional
+        Columns outside the model that predict its blanks, or which values are blank. Names are of
+        the frame that Bambi or ``bp.covariates`` was given.
+    numeric : list of str or dict, optional
+        Covariates that are numbers although they have few values, or their limits, as in a table.
     potentials : dict, optional
         As for ``select_prior``. Only several candidates need it.
 
@@ -62,7 +72,13 @@ class IncompleteModel(Incomplete):
     """
 
     def __init__(
-        self, model: Any, weights: Weights = None, *, potentials: Mapping[str, str] | None = None
+        self,
+        model: Any,
+        weights: Weights = None,
+        *,
+        auxiliary: Any = None,
+        numeric: Names | Mapping[str, Any] | None = None,
+        potentials: Mapping[str, str] | None = None,
     ) -> None:
         models = dict(model) if isinstance(model, Mapping) else {"model": model}
         if not models or MIXTURE in models:
@@ -72,7 +88,11 @@ class IncompleteModel(Incomplete):
         if weights is not None and not isinstance(model, Mapping):
             raise ValueError("weights= needs a dict of candidates.")
         self._belief = normalised(list(models), weights)
-        self._candidates = {n: ModelCandidate(one, potentials or {}) for n, one in models.items()}
+        self._study = study = Study(list(models.values()), auxiliary, numeric)
+        self._candidates = {
+            name: ModelCandidate(*own, study, potentials or {})
+            for name, own in zip(models, study.models, strict=True)
+        }
         self._joint = next(iter(self._candidates.values())).joint
         if len(models) > 1:
             check_same_data({name: one.model for name, one in self._candidates.items()})
@@ -87,6 +107,26 @@ class IncompleteModel(Incomplete):
         rows = [(v.data.size, v.count, v.blank.mean()) for v in self._joint.incomplete.values()]
         index = pd.Index(self.variables, name="variable")
         return pd.DataFrame(rows, index, ["entries", "blanks", "share"])
+
+    def patterns(self) -> pd.DataFrame:
+        """Which variables go unrecorded together in a row, as for a table.
+
+        A variable with several columns, such as visits, has one for each.
+        """
+        blanks = {}
+        for one in self._joint.incomplete.values():
+            blank = one.blank[one.covariate.entries] if one.covariate else np.atleast_1d(one.blank)
+            axes = [range(x.length) if x.labels is None else x.labels for x in one.dimensions[1:]]
+            names = [f"{one.name}[{', '.join(map(str, key))}]" for key in product(*axes)]
+            blanks |= zip(
+                names if axes else [one.name], blank.reshape(len(blank), -1).T, strict=True
+            )
+        if len({*(lengths := {name: len(blank) for name, blank in blanks.items()}).values()}) > 1:
+            raise DataError(
+                f"Patterns need variables with the same rows, and these have {lengths}."
+            )
+        missing = np.column_stack([*blanks.values()])
+        return blank_patterns([*blanks], missing, np.ones(len(missing)))
 
     def fit(
         self, mechanism: Mechanism | None = None, *, on: Any = None, **sampling: Any
@@ -142,22 +182,31 @@ class IncompleteModel(Incomplete):
         Bambi model it holds the frame's own column, as a Series in its own labels and scale.
         """
         require_count("copies", copies)
-        sampling.setdefault("draws", max(1000, copies))
+        sampling.setdefault("draws", max(self._default_draws(sampling), copies))
         with self._analysis("Imputing", sampling) as analysis:
             blanks = analysis.completions(self._checked(mechanism, on), on, copies)
         found: list[dict[str, Any]] = [{} for _ in blanks]
+        entries = {}
         for one in self._joint.incomplete.values():
             filled = np.repeat(one.data[None], copies, axis=0)
             filled[:, one.blank] = blanks[:, one.columns]
-            completed = one.coding.completed(filled.astype(one.unobserved.dtype), one.blank)
-            for copy, own in zip(found, completed, strict=True):
+            filled = filled.astype(
+                int if one.covariate and one.is_discrete else one.unobserved.dtype
+            )
+            if one.covariate:
+                entries[one.name] = filled
+                continue
+            for copy, own in zip(found, one.coding.completed(filled, one.blank), strict=True):
+                copy.update(own)
+        if covariates := self._study.covariates:
+            for copy, own in zip(found, covariates.completed(entries, copies), strict=True):
                 copy.update(own)
         return found
 
     def model(
         self, mechanism: Mechanism | None = None, on: Any = None, *, candidate: Any = None
     ) -> pm.Model:
-        """A copy of the model, with a logistic submodel of which values are blank.
+        """A copy of the model, with its covariates' regressions and a model of what is blank.
 
         For a variable ``y`` it adds the observed ``y_blank``, with ``y_blank_intercept`` and
         ``y_blank_slopes`` on the standardised covariates.
@@ -194,7 +243,8 @@ class IncompleteModel(Incomplete):
         elif isinstance(mechanism, MAR) and on is None:
             on = mechanism.on
         selection = SelectionModel(own.joint, self.variables, departure.directions, on)
-        return selection.with_fixed_odds(own.model, departure.distances[0])
+        found = selection.with_fixed_odds(own.model, departure.distances[0])
+        return with_sequences(found, self._study.sequences(1))
 
     def bounds(
         self, target: str, within: Mapping[str, Any] | None = None, **sampling: Any
@@ -266,7 +316,13 @@ class IncompleteModel(Incomplete):
         with running(title, sampling) as own:
             yield self._started(own, weighed)
 
+    def _default_draws(self, sampling: Mapping[str, Any]) -> int:
+        require_count("chains", chains := sampling.get("chains", 4))
+        room = policy.MOST_KEPT_VALUES // (chains * self._joint.density.size)
+        return int(np.clip(room, LEAST_DRAWS, 1000))
+
     def _started(self, sampling: Mapping[str, Any], weighed: bool = True) -> Analysis:
+        sampling = {"draws": self._default_draws(sampling), **sampling}
         settings = Settings.parse(**sampling, least_draws=LEAST_DRAWS)
         settings.require_room(self._joint.density.size)
         belief = self._belief if weighed and len(self._candidates) > 1 else None

@@ -41,11 +41,11 @@ class Packed(NamedTuple):
         return found
 
     @staticmethod
-    def agree(predicted: np.ndarray, found: np.ndarray) -> bool:
+    def agree(predicted: np.ndarray, found: np.ndarray, draws: float) -> bool:
         sd, expected = np.sqrt(found[..., 1]), np.sqrt(predicted[..., 1].clip(0))
         mean = found[..., 0]
         gaps = np.abs([predicted[..., 0] - mean, expected - sd]) - 1e-9 * abs(mean)
-        return bool((gaps <= np.multiply.outer(policy.INTERPOLATION_ERRORS, sd)).all())
+        return bool((gaps <= np.multiply.outer(policy.INTERPOLATION_ERRORS, sd / draws**0.5)).all())
 
     @property
     def mean(self) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The limits and thresholds of incomplete models, each with its reason."""
 
-# Summing out discrete blanks
+# Examining the blanks
 
 PROBES = 16
 """Points at which the terms are examined. A dependence that hides at all is caught later."""
@@ -8,14 +8,49 @@ LARGEST_COUNT = 2**30
 """A variable that can be this large is taken to have no limit."""
 UNDERFLOW = -500.0
 """A support that ends at a lower log probability may only have been lost to rounding."""
-COUNT_REACH, COUNT_MARGIN = 2, 10
-"""A count is summed up to this multiple of the largest recorded one, plus the margin."""
-MOST_AT_REACH = 1e-3
-"""If a greater share of the blanks is drawn at the last count, the sum was cut too short."""
-MOST_CONFIGURATIONS, MOST_SUMMED_ENTRIES = 1024, 5_000_000
-"""Joint values of linked blanks, and those times the terms: a gradient then takes 0.1 s."""
-MOST_COPIES = 32
-"""Where a graph cannot be vectorised it is repeated, and PyTensor takes a minute over more."""
+
+# Data augmentation. Work is roughly in nanoseconds, and depends on no clock.
+
+SWEEP_STEPS = 25
+"""The work that a sweep spends on one step of the tape, over all its leaps or proposals."""
+QUICK_RUN_WORK, MOST_FIRST_THINNING = 2e9, 16
+"""Where sweeps are cheap the first run is thinned, so that its draws are nearly independent."""
+LEAST_SWEEPS = 600
+"""Of a chain. Fewer seldom give the gate's effective draws, so few draws are thinned to take them."""
+MOST_RUN_WORK, MOST_EFFORTS = 1e11, (4, 256)
+"""Thinning doubles until a run would take a minute or two, within these limits."""
+MOST_KEPT_VALUES = 40_000_000
+"""Where the draws would hold more numbers than 320 MB, there are fewer by default."""
+START_DRAWS, START_ROUNDS = 24, 20
+"""Points that a chain may start from, and the moves of the blanks if none is possible."""
+WINDOWS, LATER_WINDOWS, RETUNING_EFFORT = (4, 6, 8, 12, 24, 48, 24), (150, 60), 2
+"""Sweeps between updates of the metric. A first run that fails has the later ones."""
+STILL_WINDOWS, EARLY_WINDOW = 2, 12
+"""Blanks first stay at recorded values, since far parameters could send them to a false mode. A
+shorter window than the second has a poor metric, and so gets fewer doublings."""
+DOUBLINGS = {False: 10, True: 6}
+"""Of a path, by whether the window is early. Ten is Stan's limit."""
+ACCEPTANCES, DIVERGENT_ENERGY = (0.8, 0.95, 0.99), 1000.0
+"""NUTS's target, and the next after each run that diverges. The error of a divergence is Stan's."""
+MOST_METRIC_DRAWS, MOST_AXES, LEAST_LOG_STRETCH, MOST_STRETCH = 500, 100, 0.4, 1e6
+"""What a metric is learnt from; its directions; and the least and most change worth one."""
+MOST_TOGETHER, MOST_SLICE_SHRINKS = 6, 100
+"""More blanks would seldom all fall within one slice. Each shrink about halves an interval."""
+OUTCOME_PROPOSALS = 3
+"""For a blank outcome in a sweep. A close auxiliary variable turns most of them down."""
+SETTLING_TIMES = 4
+"""Autocorrelation times after a change of target, which leave a three-thousandth of it."""
+PILOT_SWEEPS, LEAST_PILOT_ESS, PREDICTING_CHAINS = 2000, 10, 4
+"""The run that measures that time for blanks alone, and the pieces that the draws are split in."""
+
+# Weighing candidates by their draws
+
+MOST_WEIGHT_ERROR, WEIGHING_SIZES = 0.015, (1, 4, 16)
+"""The error of a weight, about that of a log evidence's 0.05; and the multiples of the draws."""
+MOST_BRIDGE_ERROR = 0.3
+"""With a larger error two posteriors hardly overlap, and only Jensen's bounds are trusted."""
+MOST_WARPED = 30
+"""Coordinates whose correlations are matched. More would add noise of their own."""
 
 # The model of the indicators
 
@@ -59,14 +94,16 @@ DRAWS_A_NODE_COMPLETION = 10
 """A node only has to show the change from MAR, which common random numbers make nearly exact."""
 MOST_NODES = 400
 """Each is a fit, so this is some minutes."""
-INTERPOLATION_ERRORS = (0.08, 0.06)
-"""In the mean and the sd, in sds: about three Monte Carlo errors of a fit."""
+INTERPOLATION_ERRORS = (3.2, 2.4)
+"""In the mean and the sd, in Monte Carlo errors of a fit's mean: 0.08 and 0.06 sd by default."""
+EFFECTIVE_SHARE = 0.4
+"""Of the draws, at a node. Few completions are refitted there."""
 MOST_ENTRIES = 60
 """Entries of a target. Each is a panel of a plot, and two searches for bounds."""
 RADII = (0.5, 1, 2, 4, 8, 16)
 """How far a tipping point is sought, in sds of the recorded values. Log odds for each sd stop two
 short, where every blank is already at an extreme."""
-TRIED_VALUES = 9
-"""Values across its range that each blank may take: a covariate's extreme can lie inside."""
+TRIED_VALUES, MOST_TRIED_LEVELS = 9, 32
+"""Values across its range that a blank may take, or levels: a covariate's extreme can lie inside."""
 INFLUENCE_DRAWS, SEARCH_STEPS = 8, 16
 """Draws that influences are averaged over, and the refits and smallest steps of one bound."""

@@ -12,10 +12,10 @@ from ..answer.profile import Axis, DepartureProfile, checked_numbers, interpolan
 from ..answer.verbs import Request, one_group
 from . import policy
 from .analysis import Analysis
-from .covariates import named_covariates
 from .directions import Direction, aligned, checked_level, other_data
 from .entries import Entries
 from .extremes import allowed_values
+from .indicator_design import named_covariates
 from .likelihood.joint import IncompleteVariable, Joint
 from .packed import Packed
 
@@ -54,8 +54,10 @@ class ModelProfile(DepartureProfile):
         self.candidates = len(names) if len(names) > 2 else 1
         self.coords = ({"prior": names} if len(names) > 2 else {}) | {"entry": list(entries.labels)}
         self.label, self.width = request.target, len(self.entries) * policy.QUANTILES
-        # Few completions are refitted at each point, which leaves so many effective draws.
-        self.effective_draws = 0.4 * analysis.settings.size
+
+    @property
+    def effective_draws(self) -> float:  # type: ignore[override]
+        return self._analysis.effective_draws
 
     def _add(
         self, kind: Any, variable: IncompleteVariable, values: Any, by: Any, where: Any
@@ -113,7 +115,7 @@ class ModelProfile(DepartureProfile):
 
     def precisely_at(self, points: np.ndarray) -> tuple[Packed, float]:
         found = [self._fit_at(one, precise=True) for one in self._distances(points)]
-        return self._unpacked(found), self._analysis.settings.size
+        return self._unpacked(found), self.effective_draws / policy.EFFECTIVE_SHARE
 
     def surface(self, points: np.ndarray) -> Callable[..., Packed]:
         if min(len(points), 3 ** len(self.axes)) > policy.MOST_NODES:
@@ -122,7 +124,11 @@ class ModelProfile(DepartureProfile):
                 "fits. Give by= fewer groups, or pick one with where=."
             )
         distances, most = self._distances(points), policy.MOST_NODES
-        spline = interpolant(lambda at: self.at(points[at]).packed, distances, Packed.agree, most)
+
+        def agree(predicted: np.ndarray, found: np.ndarray) -> bool:
+            return Packed.agree(predicted, found, self.effective_draws)
+
+        spline = interpolant(lambda at: self.at(points[at]).packed, distances, agree, most)
         if spline is None:
             raise ConvergenceError(
                 f"The grid would need over {most} fits: it has too many axes, or the posterior "

@@ -17,8 +17,8 @@ from ...core.isolation import graph_work
 from ...density.model.editing import ModelEditor
 from ..ask.query import unused_name
 from . import policy
-from .covariates import IndicatorDesign, indicator_design
 from .directions import Direction
+from .indicator_design import IndicatorDesign, indicator_design
 from .likelihood.joint import IncompleteVariable, Joint
 
 LOG_ODDS = "log odds of a blank"
@@ -47,7 +47,8 @@ class SelectionModel:
         with graph_work(), copy:
             for name, design in self.designs.items():
                 variable, entries = self._joint.variable(name), design.at_risk
-                values = copy[name] if entries.ndim == 1 and entries.all() else copy[name][entries]
+                values = variable.joined(copy)
+                values = values if entries.ndim == 1 and entries.all() else values[entries]
                 logit = self._linear_part(copy, name, design)(entries)
                 logit += self._own_part(variable, entries, values, log_odds)
                 blank = variable.blank[entries].astype(int)

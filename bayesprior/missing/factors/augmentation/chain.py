@@ -18,6 +18,7 @@ import numpy as np
 from ....core.deadline import check_time
 from ....core.threads import in_threads
 from .hamiltonian import hamiltonian_step
+from .last_factor import LastFactor
 from .likelihood import Wiring
 from .moves import Blanks, draw_trailing, move_blanks
 from .prediction import main_effects
@@ -49,7 +50,8 @@ class Chain:
         )
 
         def starts(sizes: Sequence[int]) -> np.ndarray:
-            return np.cumsum([0] * (1 + variables - len(sizes)) + list(sizes))
+            owners = [one.variable + 1 for one in submodels]
+            return np.bincount(owners, sizes, variables + 1).astype(int).cumsum()
 
         outputs = [one.outputs for one in submodels]
         rows = np.array([row for own in interactions for row in own], int).reshape(-1, 8)
@@ -77,7 +79,9 @@ class Chain:
         cases = np.divide(weights**2, squares, out=np.zeros(len(codes)), where=squares > 0)
         for at in range(self.submodels[0].variable):
             keys += salts[levels[at] + codes[:, at]]
-        for one in (one for one in self.submodels if one.regression.has_rows):
+        for one in (
+            one for one in self.submodels if one.regression.has_rows and one.regression.strength
+        ):
             at, row = one.variable, np.unique(keys[: self.used[one.variable]], return_inverse=True)
             shared = np.bincount(row[1], cases[: len(row[1])])
             if shared[shared > 1.5].sum() <= SHARED_ROWS * shared.sum():
@@ -135,7 +139,13 @@ class Chain:
         _, data, effects = [*self.branched()._each()][at]
         return self.submodels[at].fitted(self.expansions[at], data, effects, is_final=False)
 
-    def sweep(self, rng: np.random.Generator, is_kept: bool, is_tuning: bool = False) -> None:
+    def sweep(
+        self,
+        rng: np.random.Generator,
+        is_kept: bool,
+        is_tuning: bool = False,
+        factor: LastFactor | None = None,
+    ) -> None:
         self._tuned += is_tuning
         for at, data, effects in self._each():
             model = self.wiring, self.expansions[at], self.submodels[at].roots
@@ -145,16 +155,18 @@ class Chain:
             if is_tuning:
                 change = math.exp((acceptance - ACCEPTANCE) / self._tuned**0.5)
                 self.angles[at] = min(self.angles[at] * change, TURN[1])
-        self.move(rng, is_kept)
+        self.move(rng, is_kept, factor)
 
-    def move(self, rng: np.random.Generator, is_kept: bool) -> None:
+    def move(
+        self, rng: np.random.Generator, is_kept: bool, factor: LastFactor | None = None
+    ) -> None:
         """The blanks alone. Those that follow a case's last answer are drawn only if it is kept."""
         blanks, scratch = self.blanks, np.zeros((5, self.wiring.outputs[-1]))
         chances, room = blanks.chances[: None if is_kept else 0], (x[0].copy() for x in blanks[:2])
         blanks = blanks._replace(chances=chances, proposal=tuple(room))
         model = self.effects, main_effects(self.wiring, self.effects)
-        for kernel in (move_blanks, draw_trailing)[: 1 + is_kept]:
+        for kernel, more in ((move_blanks, (factor,)), (draw_trailing, ()))[: 1 + is_kept]:
             for start in range(0, len(self.incomplete), _CASES_AT_ONCE):
                 check_time()
                 cases = self.incomplete[start : start + _CASES_AT_ONCE]
-                kernel(self.wiring, self.urns, blanks, model, cases, scratch, rng)
+                kernel(self.wiring, self.urns, blanks, model, cases, scratch, rng, *more)

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....core.jit import compiled_sums, inlined
+from .last_factor import LastFactor, last_log_chance
 from .likelihood import Wiring, latent_scale
 from .prediction import Model, add_effects, copy_into, log_chance, own_chances, predict
 from .thresholds import MOST_SHRINKS
@@ -83,7 +84,7 @@ def _chosen(chances: np.ndarray, uniform: float, sums: np.ndarray) -> int:
 
 
 @inlined
-def _band(upper: np.ndarray, start: int, stop: int, value: float) -> int:
+def band_of(upper: np.ndarray, start: int, stop: int, value: float) -> int:
     low, high = start, stop - 1
     while low < high:
         middle = (low + high) // 2
@@ -116,7 +117,7 @@ def _draw_forward(
         if wiring.is_numeric[variable]:
             sd = math.exp(latent_scale(outputs[start + 1]))
             latent[variable] = outputs[start] + sd * rng.standard_normal()
-            row[variable] = _band(wiring.upper, low, high, latent[variable])
+            row[variable] = band_of(wiring.upper, low, high, latent[variable])
         else:
             own_chances(wiring, urns, variable, row, outputs, chances[:0], chances)
             row[variable] = _chosen(chances[: high - low], rng.random(), sums[slots[variable] :])
@@ -129,6 +130,7 @@ def _move_singly(
     urns: Urns,
     blanks: Blanks,
     model: Model,
+    factor: LastFactor | None,
     case: int,
     blank: int,
     scratch: np.ndarray,
@@ -143,29 +145,30 @@ def _move_singly(
     is_numeric, was, least = wiring.is_numeric[blank], row[blank], -np.inf
     if is_numeric:
         least = log_chance(wiring, urns, later, row, latent, every, outputs, powers)
-        least += math.log(rng.random())
+        least += math.log(rng.random()) + last_log_chance(factor, wiring, case, row, latent)
     add_effects(wiring, model, blank, row, -1.0, outputs)
     if is_numeric:
         mean, sd = outputs[start], math.exp(latent_scale(outputs[start + 1]))
-        now = latent[blank] - mean
+        before, band, chance = latent[blank], -1, 0.0
+        now = before - mean
         other = sd * rng.standard_normal()
         angle = 2 * math.pi * rng.random()
         left, right = angle - 2 * math.pi, angle
         for _ in range(MOST_SHRINKS):
-            value = mean + now * math.cos(angle) + other * math.sin(angle)
-            row[blank] = _band(wiring.upper, low, high, value)
-            is_inside = row[blank] == was
-            if not is_inside and not _is_ruled_out(blanks.rules, blanks.ruled, levels, row):
-                copy_into(trial[start:], outputs[start:])
-                add_effects(wiring, model, blank, row, 1.0, trial)
-                is_inside = (
-                    log_chance(wiring, urns, later, row, latent, every, trial, powers) > least
-                )
-            if is_inside:
-                latent[blank] = value
+            latent[blank] = mean + now * math.cos(angle) + other * math.sin(angle)
+            row[blank] = band_of(wiring.upper, low, high, latent[blank])
+            if row[blank] == was and factor is None:
                 break
+            if not _is_ruled_out(blanks.rules, blanks.ruled, levels, row):
+                if row[blank] != band:
+                    copy_into(trial[start:], outputs[start:])
+                    add_effects(wiring, model, blank, row, 1.0, trial)
+                    chance = log_chance(wiring, urns, later, row, latent, every, trial, powers)
+                    band = row[blank]
+                if chance + last_log_chance(factor, wiring, case, row, latent) > least:
+                    break
             left, right = (angle, right) if angle < 0 else (left, angle)
-            angle, row[blank] = left + (right - left) * rng.random(), was
+            angle, row[blank], latent[blank] = left + (right - left) * rng.random(), was, before
     else:
         own_chances(wiring, urns, blank, row, outputs, blanks.odds[slot:], chances)
         for level in range(high - low):
@@ -174,8 +177,9 @@ def _move_singly(
                 copy_into(trial[start:], outputs[start:])
                 add_effects(wiring, model, blank, row, 1.0, trial)
                 logs[level] = log_chance(wiring, urns, later, row, latent, every, trial, powers)
+                logs[level] += last_log_chance(factor, wiring, case, row, latent)
                 least = max(least, logs[level])
-        for level in range(high - low):
+        for level in range((high - low) * (least > -np.inf)):
             chances[level] *= math.exp(logs[level] - least)
         row[blank] = _chosen(chances[: high - low], rng.random(), blanks.chances[slot:])
     add_effects(wiring, model, blank, row, 1.0, outputs)
@@ -190,6 +194,7 @@ def move_blanks(
     cases: np.ndarray,
     scratch: np.ndarray,
     rng: np.random.Generator,
+    factor: LastFactor | None,
 ) -> None:
     """One sweep of some cases. Under odds the urns stay as MAR filled them."""
     levels, odds = wiring.levels, blanks.odds
@@ -215,6 +220,8 @@ def move_blanks(
             _draw_forward(wiring, urns, model, span, drawn, trial, chances, chances[:0], rng)
             gain = log_chance(wiring, urns, span, proposal, latent, slots, trial, powers)
             gain -= log_chance(wiring, urns, span, row, latent, slots, outputs, powers)
+            gain += last_log_chance(factor, wiring, case, proposal, proposed_latent)
+            gain -= last_log_chance(factor, wiring, case, row, latent)
             for at in range(first, (last + 1) * (len(odds) > 0)):
                 if slots[at] >= 0 and not wiring.is_numeric[at]:
                     gain += math.log(odds[slots[at] + proposal[at]] / odds[slots[at] + row[at]])
@@ -225,7 +232,8 @@ def move_blanks(
                 copy_into(outputs, trial)
         for blank in range(first, last + 1):
             if slots[blank] >= 0:
-                _move_singly(wiring, urns, blanks, model, case, blank, scratch, rng)
+                _move_singly(wiring, urns, blanks, model, factor, case, blank, scratch, rng)
+        last_log_chance(factor, wiring, case, row, latent)
         if is_counted:
             count(urns, levels, row, first, last, weight, square)
 

@@ -121,7 +121,8 @@ def log_chance(
     for variable in range(0 if len(urns.keys) > 1 else first, last + 1):
         level, start = levels[variable] + row[variable], starts[variable]
         own, key = key, key + (urns.salts[level] if len(urns.keys) > 1 else 0)
-        if variable < first or (len(slots) and slots[variable] >= 0):
+        is_modelled = starts[variable + 1] > start
+        if variable < first or not is_modelled or (len(slots) and slots[variable] >= 0):
             continue
         if wiring.is_numeric[variable]:
             low = high = latent[variable]

@@ -53,15 +53,24 @@ class Start(NamedTuple):
     pattern: np.ndarray
 
 
-def learnt_start(cases: Cases, cores: int) -> Start:
-    """Only complete patterns stay merged. The others have a case for each of theirs."""
+def learnt_start(cases: Cases, cores: int, tiers: Mapping[str, int] | None = None) -> Start:
+    """Only complete patterns stay merged. The others have a case for each of theirs.
+
+    A variable follows all those of lower ``tiers``, which are 0 by default.
+    """
     for name in (name for name, is_lacking in cases.cluster_level.items() if is_lacking):
         raise DataError(
             f"{name!r} has one value in each cluster, and some clusters lack it. A table's "
             "regressions are of cases, so leave it out, or analyse the copies of bp.impute."
         )
     rng, cases = np.random.default_rng(0), nested(cases)
-    names = [*cases.always_observed, *cases.blank_order]
+
+    def ordered(names: Sequence[str]) -> tuple[list[str], int]:
+        """With the place of the first that needs a regression."""
+        names = sorted(names, key=lambda name: (tiers or {}).get(name, 0))
+        return names, min(map(names.index, cases.incomplete))
+
+    names, first = ordered([*cases.always_observed, *cases.blank_order])
     pattern = np.arange(len(cases.codes)).repeat(
         np.where(cases.is_complete, 1, cases.counts).astype(int)
     )
@@ -69,7 +78,7 @@ def learnt_start(cases: Cases, cores: int) -> Start:
     is_some = rng.random(len(pattern)) < MOST_LEARNT_FROM / len(pattern)
     cores = cores if is_some.sum() * len(names) > THREADED_ENTRIES else 1
     report("learning the regressions")
-    model = _wiring(cases, names, {}), _first_fits(cases, names, len(cases.always_observed))
+    model = _wiring(cases, names, {}), _first_fits(cases, names, first)
     chain, rows = _chain(cases, names, pattern, codes, np.flatnonzero(is_some), *model)
     for _ in range(FIRST_SWEEPS):
         chain.refit(cores=cores)
@@ -77,11 +86,11 @@ def learnt_start(cases: Cases, cores: int) -> Start:
     if cases.scales:
         codes[np.ix_(rows, [*map(cases.axis, names)])] = chain.blanks.codes
         better, cutpoints = best_layout(cases, names, chain.blanks)
+        names, first = ordered(better)
         kept = [
-            one for one in chain.submodels if one.regression.names == (*better[: one.variable + 1],)
+            one for one in chain.submodels if one.regression.names == (*names[: one.variable + 1],)
         ]
-        first = min(map(better.index, cases.incomplete)) + len(kept)
-        names, submodels = better, kept + _first_fits(cases, better, first)
+        submodels = kept + _first_fits(cases, names, first + len(kept))
         chain, rows = _chain(
             cases, names, pattern, codes, rows, _wiring(cases, names, cutpoints), submodels
         )

@@ -18,7 +18,7 @@ from pytensor.gradient import disconnected_grad
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
-from ....core.alignment import Dimension
+from ....core.alignment import FRAME_ROWS, Dimension
 from ....core.errors import DataError, ModelError, unknown_choice
 from ....core.isolation import graph_work
 from ....density.coordinates import is_discrete
@@ -31,6 +31,7 @@ from ....density.prior_draws import prior_draws
 from ....density.terms import elementwise_log_densities
 from ...data.coding import Coding
 from .. import policy
+from ..sequence.columns import UNOBSERVED, Covariate, Covariates
 from .gaussian import gaussian_log_density
 
 Values = dict[str, np.ndarray]
@@ -39,15 +40,20 @@ Values = dict[str, np.ndarray]
 
 @dataclass(frozen=True, eq=False)
 class IncompleteVariable:
-    """``data`` has NaN at the blanks, and ``columns`` is their place among all of the model's."""
+    """``data`` has NaN at the blanks, and ``columns`` is their place among all of the model's.
+
+    A ``covariate`` has no distribution in the model, and so no ``recorded`` variable. If it has one
+    value a group, its ``dimensions`` are still the rows'.
+    """
 
     name: str
-    recorded: Variable
+    recorded: Variable | None
     unobserved: Variable
     data: np.ndarray
     columns: slice
     dimensions: Sequence[Dimension]
     coding: Coding
+    covariate: Covariate | None = None
 
     @cached_property
     def blank(self) -> np.ndarray:
@@ -63,7 +69,28 @@ class IncompleteVariable:
 
     @property
     def is_discrete(self) -> bool:
-        return is_discrete(self.unobserved)
+        return self.covariate.levels is not None if self.covariate else is_discrete(self.unobserved)
+
+    @property
+    def term_names(self) -> list[str]:
+        """The terms that hold the blanks' own density."""
+        shared = [self.recorded.name] if self.recorded is not None and self.shares_a_term else []
+        return [self.unobserved.name, *shared]
+
+    def by_entry(self, array: np.ndarray) -> np.ndarray:
+        """For a covariate with one value a group, each group's mean or first of the rows' values."""
+        own = self.covariate
+        if own is None or own.group is None or array.shape != own.entries.shape:
+            return array
+        if array.dtype.kind != "f":
+            return array[own.rows]
+        return np.bincount(own.entries, array) / np.bincount(own.entries)
+
+    def joined(self, model: pm.Model) -> Variable:
+        """The recorded values and the blanks together, in some copy of the model."""
+        if not self.covariate:
+            return model[self.name]
+        return pt.constant(np.nan_to_num(self.data))[self.blank].set(model[self.unobserved.name])
 
     @property
     def shares_a_term(self) -> bool:
@@ -103,8 +130,10 @@ class Joint:
     that of a Bambi model's response.
     """
 
-    def __init__(self, density: Density, coding: Coding | None = None) -> None:
-        self.coding = coding
+    def __init__(
+        self, density: Density, coding: Coding | None = None, covariates: Covariates | None = None
+    ) -> None:
+        self.coding, self.covariates = coding, covariates
         self.density, self.variables = density, density.variables
         self.holders = {rv: density.source.holders[rv.name] for rv in self.variables.free}
         self._programs: dict[tuple[Variable, ...], Program] = {}
@@ -112,6 +141,10 @@ class Joint:
         unobserved = {variable.unobserved for variable in self.incomplete.values()}
         self.parameters = [rv.name for rv in self.variables.free if rv not in unobserved]
         self.blanks = sum(variable.count for variable in self.incomplete.values())
+
+    def like(self, density: Density) -> "Joint":
+        """That of an edited model of the same data."""
+        return Joint(density, self.coding, self.covariates)
 
     def variable(self, name: str) -> IncompleteVariable:
         if name not in self.incomplete:
@@ -121,7 +154,8 @@ class Joint:
     def numbers_of(self, name: str) -> tuple[float, ...] | None:
         """What the codes in a variable of the draws stand for, if they are not the user's own."""
         for one in self.incomplete.values():
-            if name in (one.name, one.recorded.name, one.unobserved.name):
+            own = () if one.recorded is None else (one.name, one.recorded.name)
+            if name in (*own, one.unobserved.name):
                 return one.coding.numbers
         return None
 
@@ -189,6 +223,8 @@ class Joint:
 
     def limits(self, variable: IncompleteVariable) -> tuple[float, float]:
         """The least and greatest value of a discrete blank, which may be infinite."""
+        if variable.covariate:
+            return 0, len(variable.covariate.levels) - 1
 
         def log_mass(value: int) -> float:
             name = variable.unobserved.name
@@ -228,14 +264,23 @@ class Joint:
     @cached_property
     def completed(self) -> Density:
         """The density at completed points. A refit holds the blanks' coordinates still."""
-        swaps, likelihood, dropped = {}, {}, set()
+        return self.with_values_of(self.incomplete.values(), (), {}, self.variables.deterministics)
+
+    def with_values_of(
+        self,
+        variables: Collection[IncompleteVariable],
+        dropped: Collection[str],
+        likelihood: Mapping[str, Variable],
+        deterministics: Sequence[Variable] = (),
+    ) -> Density:
+        """As ``rewritten``, with these variables' blanks as the first coordinates, untransformed."""
+        swaps, likelihood, dropped = {}, dict(likelihood), set(dropped)
         free: dict[Variable, Any] = {}
         with graph_work():
-            for one in self.incomplete.values():
+            for one in variables:
                 free[flat := self.flat(one.unobserved)] = None
                 swaps[one.unobserved] = disconnected_grad(flat)
-                names = [one.unobserved.name, *([one.recorded.name] if one.shares_a_term else [])]
-                dropped.update(names)
+                dropped.update(names := one.term_names)
                 if one.is_gaussian:
                     [whole] = self.held(self._joined[one.name])
                     rows = whole.reshape((-1, one.data.shape[-1]))
@@ -243,7 +288,7 @@ class Joint:
                     likelihood[one.name] = gaussian_log_density(*self.moments(one), rows, seen)
                 else:
                     likelihood[one.name] = sum(self.terms[name][0].sum() for name in names)
-        return self.rewritten(swaps, dropped, free, likelihood, self.variables.deterministics)
+        return self.rewritten(swaps, dropped, free, likelihood, deterministics)
 
     def flat(self, rv: Variable) -> Variable:
         """A variable of the same name and shape, with no density of its own."""
@@ -326,6 +371,13 @@ class Joint:
             coding = self.coding if self.coding and self.coding.name == name else Coding(name)
             found[name] = IncompleteVariable(
                 name, recorded, unobserved, data, columns, dimensions, coding
+            )
+        for one in self.covariates.incomplete if self.covariates else ():
+            frame, unobserved = self.covariates.frame, by_name[UNOBSERVED.format(one.name)]
+            columns = slice(start, start := start + one.count)
+            rows = [Dimension(FRAME_ROWS, len(frame), frame.index)]
+            found[one.name] = IncompleteVariable(
+                one.name, None, unobserved, one.data, columns, rows, one.coding(frame), one
             )
         return found
 

@@ -1,92 +1,92 @@
 """The likelihood of what was recorded, and draws of the blanks given the parameters.
 
-A variable's blanks leave the model in the first of these ways that applies.
-
-- Nothing reads them, and they are independent of the recorded values, jointly normal with them, or
-  cells of a composition. They are dropped, and later drawn directly.
-- They are discrete. They are summed out.
-- They stay, as latent values.
+A variable's blanks are dropped, and later drawn directly, if nothing reads them and they are
+independent of the recorded values, jointly normal with them, or cells of a composition. The others
+stay, as latent values.
 """
+
+from collections.abc import Collection
+from functools import cached_property
 
 import numpy as np
 import pytensor.tensor as pt
-from pymc.logprob.transforms import LogOddsTransform, LogTransform
 from pytensor.graph import Variable
 
 from ....core.errors import ModelError
 from ....core.isolation import graph_work
-from ....density.coordinates import is_discrete
 from ....density.graph_tools import substitute
 from ....density.model.families import has_point_mass
-from ....evidence.policy import MOST_DISCRETE
 from ...data.limits import NUMBERS_AT_ONCE
 from .. import policy
 from .compositions import FAMILIES, merged_log_density, remainder_draws
 from .gaussian import conditional_draws, gaussian_log_density
 from .joint import IncompleteVariable, Joint, Values
-from .summing import NotSummableError, Summation, summation
 
 
 class ObservedModel:
-    """``density`` is that of the parameters and of any blanks that stay ``latent``."""
+    """``density`` is that of any blanks that stay ``latent``, and then of the parameters.
 
-    def __init__(self, joint: Joint) -> None:
-        self.joint = joint
-        self.dropped = [one for one in joint.incomplete.values() if self._can_drop(one)]
-        rest = [one for one in joint.incomplete.values() if one not in self.dropped]
-        for one in rest:
+    The variables named in ``kept`` stay even if nothing in the model reads them.
+    """
+
+    def __init__(self, joint: Joint, kept: Collection[str] = ()) -> None:
+        self.joint, variables = joint, joint.incomplete.values()
+        self.dropped = [one for one in variables if one.name not in kept and self._can_drop(one)]
+        self.latent = [one for one in variables if one not in self.dropped]
+        for one in self.latent:
             if one.is_composition:
                 raise one.refusal_as_composition()
-        discrete = [one for one in rest if one.is_discrete]
-        self.summation = self._summation(discrete) if discrete else None
-        self.latent = [one for one in rest if not (self.summation and one.is_discrete)]
-        for one in self.latent:
             if has_point_mass(one.unobserved, joint.variables):
                 raise ModelError(
                     f"{one.name!r} has both point masses and a density, as a censored or hurdle "
-                    "variable has. Its blanks cannot be covariates or have odds; shift= and data= "
-                    "serve an outcome."
+                    "variable has. Its blanks cannot be covariates, or have odds or auxiliary "
+                    "variables; shift= and data= serve an outcome."
                 )
-
-        likelihood: dict[str, Variable] = {}
-        names = {one.unobserved.name for one in self.dropped}
         with graph_work():
             self._moments = {one: joint.moments(one) for one in self.dropped if one.is_gaussian}
             self._moments |= {
                 one: joint.totals_and_weights(one) for one in self.dropped if _merges(one)
             }
-            for one in self.dropped:
-                if one.shares_a_term:
-                    names.add(one.recorded.name)
-                    likelihood[one.name] = self._recorded_term(one)
-            swaps, free = {}, {}
-            if self.summation:
-                names.update(self.summation.names)
-                likelihood["discrete blanks"] = self.summation.log_sum
-                for rv in self._summed_children(self.summation.names, discrete):
-                    swaps[rv] = joint.flat(rv)
-                    free[swaps[rv]] = joint.variables.transforms[rv]
-        self.density = joint.rewritten(swaps, names, free, likelihood)
+            terms = {
+                one.name: self._recorded_term(one) for one in self.dropped if one.shares_a_term
+            }
+        names = [name for one in self.dropped for name in one.term_names]
+        self.density = joint.with_values_of(self.latent, names, terms)
+
+    @cached_property
+    def ranges(self) -> np.ndarray:
+        """For each coordinate that is a blank: a width that spans the data, its limits, and 1 if it
+        is whole."""
+        found = np.tile([1.0, -np.inf, np.inf, 0.0], (self.density.size, 1))
+        for one in self.latent:
+            own = found[self.density.columns[one.unobserved.name]]
+            own[:, 0] = 2 * (np.ptp(one.answers) + one.is_discrete or abs(one.answers[0]) or 1)
+            if one.is_discrete:
+                own[:, 1:] = *self.joint.limits(one), 1
+        return found
+
+    def completed(
+        self, points: np.ndarray, parameters: list[str], rng: np.random.Generator
+    ) -> np.ndarray:
+        """Points of ``density`` with all the blanks, and then just these parameters."""
+        columns = self.density.columns
+        if not self.dropped and [*columns][len(self.latent) :] == parameters:
+            return points
+        return np.hstack(
+            [self.blanks(points, rng), *(points[:, columns[name]] for name in parameters)]
+        )
 
     def blanks(self, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Draw all the blanks (draw, blank) given points of ``density``."""
-        joint = self.joint
-        entries = sum(one.data.size for one in joint.incomplete.values())
-        entries *= len(self.summation.configurations) if self.summation else 1
-        step = max(1, NUMBERS_AT_ONCE // entries)
-        drawn = np.vstack(
+        """All the blanks (draw, blank), with the dropped ones drawn given points of ``density``."""
+        step = max(1, NUMBERS_AT_ONCE // sum(x.data.size for x in self.joint.incomplete.values()))
+        return np.vstack(
             [self._blanks(points[at : at + step], rng) for at in range(0, len(points), step)]
         )
-        if self.summation:
-            self.summation.check_reach(drawn)
-        return drawn
 
     def _blanks(self, points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         joint = self.joint
         placeholders = np.tile(joint.blanks_in(joint.probes)[0], (len(points), 1))
         values = joint.filled({}, placeholders) | self.density.values(points)
-        if self.summation:
-            values = self.summation.drawn(values, rng)
         for one in self.dropped:
             values[one.unobserved.name] = self._draw(one, values, rng)
         return joint.blanks_in(values)
@@ -107,11 +107,8 @@ class ObservedModel:
 
     def _can_drop(self, one: IncompleteVariable) -> bool:
         joint = self.joint
-        if set(joint.readers([one])) - {one.unobserved.name, one.recorded.name}:
+        if one.covariate or set(joint.readers([one])) - set(one.term_names):
             return False
-        discrete = [other for other in joint.incomplete.values() if other.is_discrete]
-        if one.shares_a_term and one.recorded.name in joint.readers(set(discrete) - {one}):
-            return False  # the whole of its term belongs inside the sum over those
         if one.is_gaussian or _merges(one):
             return True
         if one.shares_a_term and one.unobserved.owner.op.ndim_supp:
@@ -136,35 +133,7 @@ class ObservedModel:
         holder = self.joint.holders[one.unobserved]
         anything = pt.constant(self.joint.probes[one.unobserved.name][0].astype(holder.dtype))
         swap = {holder: holder.type.filter_variable(anything)}
-        return substitute(self.joint.terms[one.recorded.name], swap)[0]
-
-    def _summation(self, discrete: list[IncompleteVariable]) -> Summation | None:
-        """None where the blanks cannot be summed out, and are few enough to be sampled."""
-        joint, names = self.joint, self.joint.readers(discrete)
-        try:
-            names = [n for n in names if all(n != one.unobserved.name for one in self.dropped)]
-            for rv in self._summed_children(names, discrete):
-                transform = joint.variables.transforms[rv]
-                if is_discrete(rv) or not isinstance(
-                    transform, LogTransform | LogOddsTransform | None
-                ):
-                    raise NotSummableError(
-                        f"The discrete blanks cannot be summed out, because the prior of "
-                        f"{rv.name!r} reads them, and is discrete or has its own limits. Give it a "
-                        "distribution on all real numbers, or on the positive ones."
-                    )
-            return summation(joint, discrete, names)
-        except NotSummableError:
-            if sum(one.count for one in discrete) > MOST_DISCRETE:
-                raise
-            return None
-
-    def _summed_children(
-        self, names: list[str], summed: list[IncompleteVariable]
-    ) -> list[Variable]:
-        """The free variables whose own density lies inside the sum."""
-        own = {one.unobserved for one in summed}
-        return [rv for rv in self.joint.variables.free if rv.name in names and rv not in own]
+        return substitute(self.joint.terms[one.term_names[-1]], swap)[0]
 
 
 def _merges(variable: IncompleteVariable) -> bool:

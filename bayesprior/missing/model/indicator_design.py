@@ -81,7 +81,8 @@ def _earlier(
         sources.append((f"previous {variable.name}", np.append(first, variable.data[..., :-1], -1)))
     ordered = sorted(joint.incomplete.values(), key=lambda one: one.blank.mean())
     for other in ordered[: ordered.index(variable)]:
-        sources += _by_row(other.name, other.data, variable)
+        own = other.covariate.by_label() if other.covariate else [(other.name, other.data)]
+        sources += [part for name, values in own for part in _by_row(name, values, variable)]
     for name, values in sources:
         if not (blank := np.isnan(values)).all():
             filled = np.where(blank, np.nanmean(values), values)
@@ -104,6 +105,13 @@ def _recorded(joint: Joint, variable: IncompleteVariable) -> _Columns:
     for rv in variables.observed:
         if rv not in partial:
             yield from _by_row(rv.name, observed[rv.name], variable)
+    if joint.covariates and joint.covariates.incomplete:  # the graph holds stand-ins for blanks
+        columns = [*joint.covariates.columns.values(), *joint.covariates.others]
+        for name, values in (
+            pair for one in columns if not one.blank.any() for pair in one.by_label()
+        ):
+            yield from _by_row(name, values, variable)
+        return
     masks = [mask for one in joint.incomplete.values() for mask in (one.blank, ~one.blank)]
     for name, leaf in sorted(arrays, key=lambda pair: pair[0] is None):
         array = leaf.data if isinstance(leaf, Constant) else joint.density.data.get(leaf)
@@ -129,8 +137,8 @@ def named_covariates(joint: Joint, on: Any) -> dict[str, Any] | None:
         return None  # a label for each row
     known: dict[str, Any] = {d.name: value for d, value in joint.density.data.items() if d.name}
     known |= joint.density.observed
-    if joint.coding and joint.coding.frame is not None:
-        known = {str(name): column for name, column in joint.coding.frame.items()}
+    if joint.covariates:
+        known |= {str(name): column for name, column in joint.covariates.frame.items()}
     for name in names:
         if name in joint.incomplete or np.any(pd.isna(known.get(name, 0))):
             raise DataError(f"on= takes what is always recorded, and {name!r} has blanks.")
@@ -169,7 +177,7 @@ def _stated(joint: Joint, variable: IncompleteVariable, on: Any) -> _Columns:
 
 def _by_row(name: str, array: np.ndarray, variable: IncompleteVariable) -> _Columns:
     """An array's columns, each shaped to broadcast against the variable; none if it has no rows."""
-    shape = variable.data.shape
+    shape, array = variable.data.shape, variable.by_entry(array * 1.0)
     if array.shape == shape:
         yield name, array
     if shape[0] not in array.shape or array.shape == shape == shape[:1]:

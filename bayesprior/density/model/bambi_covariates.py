@@ -1,0 +1,101 @@
+"""A Bambi model's covariates, and how their blanks come to take the place of stand-ins."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+
+from ...core.errors import ModelError
+from .editing import ModelEditor
+from .formula_terms import ColumnTensor, TermGraphs
+
+
+class DesignArray(NamedTuple):
+    """An array that Bambi puts in its graph: the columns of some terms, each less its ``means``."""
+
+    values: np.ndarray
+    terms: list[Any]
+    means: list[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class BambiCovariates:
+    """Those of a Bambi ``model`` that has every row of the ``frame``, as in the ``filled`` one."""
+
+    model: Any
+    frame: pd.DataFrame
+    filled: pd.DataFrame
+    means: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def _parts(self) -> list[Any]:
+        return [*self.model.conditional_parameters.values()]
+
+    @property
+    def names(self) -> list[str]:
+        return covariate_names(self.model, self.frame)
+
+    @property
+    def categorical(self) -> set[str]:
+        """The columns that some term takes as labels, as C(x) does."""
+        terms = [one for part in self._parts for one in _predictors(part)]
+        own = [one for term in terms for one in getattr(term, "components", ())]
+        columns = [getattr(one, "call", one) for one in own if one.kind == "categoric"]
+        columns = [x.args[0] if getattr(x, "callee", "") in ("C", "S", "T") else x for x in columns]
+        return {column.name for column in columns if hasattr(column, "name")}
+
+    @property
+    def groups(self) -> dict[str, np.ndarray]:
+        terms = [term for part in self._parts for term in part.group_specific_terms.values()]
+        return {t.term.factor.name: np.unique(t.group_index, return_inverse=True)[1] for t in terms}
+
+    def insert(self, editor: ModelEditor, columns: Mapping[str, ColumnTensor]) -> None:
+        """Make the model read these tensors wherever the frame has blanks."""
+        graphs, done = TermGraphs(self.filled, columns), list[np.ndarray]()
+        for part in self._parts:
+            for name, term in part.hsgp_terms.items():
+                if term.term.var_names & columns.keys():
+                    raise ModelError(f"The term {name!r} cannot have blanks. Use a spline, bs().")
+        for array in self._arrays():
+            if any(np.array_equal(array.values, other) for other in done):
+                continue
+            new: Variable = pt.constant(array.values.reshape(len(self.frame), -1).astype(float))
+            start, first = 0, new
+            for term, mean in zip(array.terms, array.means, strict=True):
+                width = np.size(term.data) // len(self.frame)
+                names = sorted(term.var_names & columns.keys())
+                if len(rows := np.flatnonzero(self.frame[names].isna().any(axis=1))):
+                    new = new[rows, start : start + width].set(graphs.term(term, rows) - mean)
+                start += width
+            if new is not first and not editor.replace_constant(array.values, new):
+                raise ModelError(
+                    f"The blanks of {array.terms[0].name!r} cannot be put into Bambi's model. Set "
+                    "bmb.config['SPARSE_DOT'] to False."
+                )
+            done.append(array.values)
+
+    def _arrays(self) -> Iterator[DesignArray]:
+        for part in self._parts:
+            if common := part.common_terms:
+                values = np.column_stack([term.data for term in common.values()])
+                means = [self.means.get(name, 0) for name in common]
+                yield DesignArray(values, [term.term for term in common.values()], means)
+            for term in part.offset_terms.values():
+                yield DesignArray(term.data.squeeze(), [term.term], [0])
+            for term in part.group_specific_terms.values():
+                yield DesignArray(term.predictor, [term.term.expr], [0])
+
+
+def _predictors(part: Any) -> list[Any]:
+    formula = part.design.model
+    return [*formula.common_terms, *(term.expr for term in formula.group_terms)]
+
+
+def covariate_names(model: Any, frame: pd.DataFrame) -> list[str]:
+    """The columns that some term reads, other than as its groups, in the frame's order."""
+    terms = [one for part in model.conditional_parameters.values() for one in _predictors(part)]
+    return [name for name in frame if any(name in term.var_names for term in terms)]

@@ -1,0 +1,351 @@
+"""From a PyTensor graph to scalar steps.
+
+An array that varies is held as the places of its entries, so reshaping and indexing take no steps.
+"""
+
+import ctypes
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from pymc.logprob.utils import CheckParameterValue
+from pytensor import scalar
+from pytensor.compile.ops import ViewOp
+from pytensor.conditional.op import IfElse
+from pytensor.graph import Apply, Variable
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor import basic, extra_ops, subtensor
+from pytensor.tensor import math as tensor_math
+from pytensor.tensor.elemwise import CAReduce, DimShuffle, Elemwise
+from pytensor.tensor.linalg.decomposition.cholesky import Cholesky
+from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
+from pytensor.tensor.random.op import RNGConsumerOp
+from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+
+from ...core.errors import ModelError
+from .. import reference
+from ..numpy_backend.batch_rules import SMALL_MATRIX, Batch, apply_to_batch, flat_positions
+from . import machine as m
+from .foreign import OpaqueNode, scalar_function
+from .passes import INPUTS, ONE, ZERO
+
+MOST_STEPS = 20_000_000
+"""They take about 1 GB while they are sliced, and a tenth of a second for each gradient."""
+
+_MOST_CHOICES = 64
+"""An unknown index among more entries, which vary themselves, is left to PyTensor."""
+
+_REARRANGING = (
+    *(DimShuffle, ViewOp, SpecifyShape, Reshape, basic.Alloc, basic.Join),
+    *(basic.ExtractDiag, basic.AllocDiag, basic.ScalarFromTensor, basic.TensorFromScalar),
+)
+_DIRECT = {
+    **{scalar.Add: m.ADD, scalar.Sub: m.SUBTRACT, scalar.Mul: m.MULTIPLY, scalar.Pow: m.POWER},
+    **{scalar.TrueDiv: m.DIVIDE, scalar.Exp: m.EXP, scalar.Log: m.LOG, scalar.Log1p: m.LOG1P},
+    **{scalar.Softplus: m.SOFTPLUS, scalar.Sqrt: m.SQRT, scalar.Maximum: m.MAXIMUM},
+    **{scalar.LT: m.LESS, scalar.LE: m.AT_MOST, scalar.EQ: m.EQUAL, scalar.Floor: m.FLOOR},
+    **{scalar.Switch: m.SWITCH, scalar.AND: m.AND, scalar.OR: m.MAXIMUM},
+}
+
+
+class Places(NamedTuple):
+    """An array that varies, as where its entries lie among the values."""
+
+    array: np.ndarray
+
+
+class Recorder:
+    """Takes down the steps of graphs whose unknowns are the first ``inputs`` places."""
+
+    def __init__(self, inputs: int) -> None:
+        self.size, self._count = INPUTS + inputs, 0
+        self.steps: list[np.ndarray] = [np.empty((0, 5), np.uint32)]
+        self.constants: list[tuple[int, np.ndarray]] = [(ZERO, np.array([0.0, 1.0]))]
+        self.callbacks: list[Any] = []
+
+    def record(self, graphs: Sequence[Variable], given: Mapping[Variable, Any]) -> list[np.ndarray]:
+        with np.errstate(all="ignore"):
+            return [*map(self.places, reference.evaluate(graphs, given, self._lowered))]
+
+    def places(self, value: Any) -> np.ndarray:
+        if isinstance(value, Places):
+            return value.array
+        value = np.asarray(value, float)
+        if value.size and (value == value.flat[0]).all():
+            single = {0: ZERO, 1: ONE}.get(value.flat[0])
+            return np.full(value.shape, self._table(value.flat[:1]) if single is None else single)
+        return self._table(value)
+
+    def _table(self, value: np.ndarray) -> np.ndarray:
+        self.constants.append((self.size, np.ravel(value)))
+        return self._new(np.shape(value))
+
+    def _new(self, lengths: tuple[int, ...]) -> np.ndarray:
+        first, self.size = self.size, self.size + math.prod(lengths)
+        if self.size > 2 * MOST_STEPS or self._count > MOST_STEPS:
+            raise ModelError(
+                f"The model's log density takes over {MOST_STEPS:,} steps. Use fewer rows or terms."
+            )
+        return np.arange(first, self.size).reshape(lengths)
+
+    def _write(self, operation: int, out: np.ndarray, *operands: Any) -> np.ndarray:
+        steps = np.zeros((*out.shape, 5), np.uint32)
+        for at, column in enumerate((operation, out, *operands)):
+            steps[..., at] = column
+        self.steps.append(steps.reshape(-1, 5))
+        self._count += out.size
+        return out
+
+    def step(self, operation: int, *operands: Any) -> Places:
+        """One elementwise operation, done once for the entries that repeat another's operands."""
+        arrays = np.broadcast_arrays(*map(self.places, operands))
+        lengths, flat = arrays[0].shape, [array.ravel() for array in arrays]
+        mixed = [one for one in flat if (one != one[:1]).any()] or flat[:1]
+        if len(mixed) > 1 or (np.diff(mixed[0]) > 0).all():
+            return Places(self._write(operation, self._new(lengths), *arrays))
+        _, first, again = np.unique(mixed[0], return_index=True, return_inverse=True)
+        out = self._write(operation, self._new(first.shape), *(one[first] for one in flat))
+        return Places(out[again].reshape(lengths))
+
+    def _running(self, operation: int, start: Any, *operands: np.ndarray) -> np.ndarray:
+        """Accumulate along the last axis. The results follow ``start`` on that axis."""
+        out = self._new(np.broadcast_shapes(*(one.shape for one in operands)))
+        first = np.broadcast_to(self.places(start), out.shape[:-1])[..., None]
+        found = np.concatenate([first, out], axis=-1)
+        self._write(operation, out, *operands, found[..., :-1])
+        return found
+
+    def _dot(self, a: np.ndarray, b: np.ndarray) -> Places:
+        return Places(self._running(m.MULTIPLY_ADD, 0, a, b)[..., -1])
+
+    def _lowered(self, node: Apply, inputs: list[Any]) -> list[Any]:
+        op, varying = getattr(node.op, "core_op", node.op), [isinstance(x, Places) for x in inputs]
+        if not any(varying):
+            return reference.perform(node, inputs)
+        if isinstance(op, Shape | Shape_i | RNGConsumerOp):  # only their shapes count
+            pairs = zip(inputs, node.inputs, strict=True)
+            ones = [np.ones(x.array.shape, v.dtype) if type(x) is Places else x for x, v in pairs]
+            return reference.perform(node, ones)
+        found = self._by_rule(op, node, inputs, varying)
+        if found is None:
+            return self._opaque(node, inputs)
+        return [x if isinstance(x, Places) else Places(np.asarray(x)) for x in found]
+
+    def _by_rule(self, op: Any, node: Apply, inputs: list[Any], varying: list[bool]) -> Any:
+        found: Any = None
+        is_plain = op is node.op  # not applied to each block of a larger array
+        if isinstance(op, Elemwise):
+            found = self._elementwise(op.scalar_op, node, *inputs)
+        elif isinstance(op, tensor_math.Dot):
+            a, b = map(self.places, inputs)
+            if min(a.shape[-2], *b.shape[-2:]) <= SMALL_MATRIX:
+                found = self._dot(a[..., :, None, :], b.swapaxes(-1, -2)[..., None, :, :])
+        elif isinstance(op, Cholesky) and op.lower:
+            found = self._cholesky(inputs[0].array)
+        elif isinstance(op, SolveTriangular) and not op.unit_diagonal:
+            found = self._solved(op, *map(self.places, inputs))
+        elif isinstance(op, _REARRANGING) and (isinstance(op, basic.Join) or not any(varying[1:])):
+            moved = inputs if isinstance(op, basic.Join) else inputs[:1]
+            batches = [Batch(self.places(x)[None]) for x in moved]
+            found = apply_to_batch(node.op, node, *batches, *inputs[len(moved) :])
+            found = None if found is None else found[0]
+        elif not is_plain:
+            return None
+        elif isinstance(op, CAReduce):
+            found = self._reduced(op, inputs[0].array)
+        elif isinstance(op, extra_ops.CumOp):
+            own = np.moveaxis(inputs[0].array, op.axis, -1)
+            own = self._running(*((m.ADD, 0) if op.mode == "add" else (m.MULTIPLY, 1)), own)
+            found = np.moveaxis(own[..., 1:], -1, op.axis)
+        elif isinstance(op, CheckAndRaise):
+            holds = reduce(lambda a, b: self.step(m.AND, a, b), inputs[1:])
+            failed = -np.inf if isinstance(op, CheckParameterValue) else np.nan
+            found = self.step(m.SWITCH, holds, inputs[0], failed)
+        elif isinstance(op, IfElse) and op.n_outs == 1:
+            found = self.step(m.SWITCH, *inputs)
+        elif isinstance(op, basic.MakeVector):
+            found = np.array([*map(self.places, inputs)])
+        elif isinstance(op, basic.Split) and not varying[1]:
+            return np.split(inputs[0].array, np.cumsum(inputs[1])[:-1], axis=op.axis)
+        elif isinstance(op, subtensor.Subtensor | subtensor.AdvancedSubtensor):
+            found = self._taken(op, node, inputs[0], inputs[1:])
+        elif isinstance(op, subtensor.IncSubtensor | subtensor.AdvancedIncSubtensor):
+            found = None if any(varying[2:]) else self._put(op, *inputs)
+        elif isinstance(op, extra_ops.SearchsortedOp) and varying == [False, True]:
+            sign = 1 if op.side == "right" else -1
+            table = self._table(sign * inputs[0][::sign])
+            own = self.step(m.MULTIPLY, inputs[1], sign)
+            found = self.step(m.SEARCH, own, Places(table[0]), Places(table[-1]))
+            found = found if sign > 0 else self.step(m.SUBTRACT, len(table), found)
+        return None if found is None else [found]
+
+    def _elementwise(self, op: Any, node: Apply, x: Any, *rest: Any) -> Any:
+        step, kind = self.step, type(op)
+        is_logical = all(variable.dtype == "bool" for variable in node.inputs)
+        if kind in _DIRECT and (is_logical or kind not in (scalar.AND, scalar.OR)):
+            if not rest or kind is scalar.Switch:
+                return step(_DIRECT[kind], x, *rest)
+            return reduce(lambda a, b: step(_DIRECT[kind], a, b), rest, x)
+
+        def negative(y: Any) -> Places:
+            return step(m.MULTIPLY, y, -1)
+
+        def untrue(y: Any) -> Places:
+            return step(m.EQUAL, y, 0)
+
+        def expm1(y: Any) -> Places:
+            return self._elementwise(scalar.expm1, node, y)
+
+        def sigmoid(y: Any) -> Places:
+            return step(m.EXP, negative(step(m.SOFTPLUS, negative(y))))
+
+        def half(operation: int, a: Places, b: Places) -> Places:
+            return step(m.MULTIPLY, step(operation, a, b), 0.5)
+
+        def cast() -> Any:
+            before, after = (np.dtype(v.dtype).kind for v in (*node.inputs, *node.outputs))
+            if after == "b":
+                return untrue(untrue(x))
+            if after == "f" or before != "f":
+                return x
+            up = negative(step(m.FLOOR, negative(x)))
+            return step(m.SWITCH, step(m.LESS, x, 0), up, step(m.FLOOR, x))
+
+        def least(a: Any, b: Any) -> Places:
+            return negative(step(m.MAXIMUM, negative(a), negative(b)))
+
+        rules: dict[type, Callable[[], Any]] = {
+            scalar.Identity: lambda: x,
+            scalar.Cast: cast,
+            scalar.Second: lambda: np.broadcast_arrays(self.places(x), self.places(*rest))[1],
+            scalar.Neg: lambda: negative(x),
+            scalar.Sqr: lambda: step(m.MULTIPLY, x, x),
+            scalar.Reciprocal: lambda: step(m.DIVIDE, 1, x),
+            scalar.Abs: lambda: step(m.MAXIMUM, x, negative(x)),
+            scalar.Sign: lambda: step(m.SUBTRACT, step(m.LESS, 0, x), step(m.LESS, x, 0)),
+            scalar.Sigmoid: lambda: sigmoid(x),
+            scalar.Tanh: lambda: step(m.MULTIPLY_ADD, sigmoid(step(m.ADD, x, x)), 2, -1),
+            scalar.Cosh: lambda: half(m.ADD, step(m.EXP, x), step(m.EXP, negative(x))),
+            scalar.Sinh: lambda: half(m.SUBTRACT, expm1(x), expm1(negative(x))),
+            scalar.Log1mexp: lambda: step(
+                m.SWITCH,
+                step(m.LESS, x, -0.7),
+                step(m.LOG1P, negative(step(m.EXP, x))),
+                step(m.LOG, negative(expm1(x))),
+            ),
+            scalar.Minimum: lambda: reduce(least, rest, x),
+            scalar.Clip: lambda: least(step(m.MAXIMUM, x, rest[0]), rest[1]),
+            scalar.Ceil: lambda: negative(step(m.FLOOR, negative(x))),
+            scalar.RoundHalfToEven: lambda: step(m.FLOOR, step(m.ADD, x, 0.5)),
+            scalar.GT: lambda: step(m.LESS, *rest, x),
+            scalar.GE: lambda: step(m.AT_MOST, *rest, x),
+            scalar.NEQ: lambda: untrue(step(m.EQUAL, x, *rest)),
+            scalar.IsNan: lambda: untrue(step(m.EQUAL, x, x)),
+            scalar.IsInf: lambda: step(m.EQUAL, step(m.MAXIMUM, x, negative(x)), np.inf),
+        }
+        if kind in rules or (kind is scalar.Invert and is_logical):
+            return rules.get(kind, lambda: untrue(x))()
+        if len(rest) > 2 or len(node.outputs) > 1:
+            return None
+        function = scalar_function(op, [variable.dtype for variable in node.inputs])
+        return step(m.FUNCTION + 4 * self._address(function) + 1 + len(rest), x, *rest)
+
+    def _address(self, function: Any) -> int:
+        """The place that holds a C function's address."""
+        if not isinstance(function, int):
+            self.callbacks.append(function)
+            function = ctypes.cast(function, ctypes.c_void_p).value
+        return int(self._table(np.array(float(function))))
+
+    def _reduced(self, op: CAReduce, x: np.ndarray) -> Any:
+        axes = range(x.ndim) if op.axis is None else op.axis
+        x = np.moveaxis(x, list(axes), list(range(x.ndim - len(axes), x.ndim)))
+        kept = x.shape[: x.ndim - len(axes)]
+        x, kind = x.reshape(*kept, math.prod(x.shape[len(kept) :])), type(op.scalar_op)
+        if kind is scalar.Minimum:
+            most = self._running(m.MAXIMUM, -np.inf, self.step(m.MULTIPLY, Places(x), -1).array)
+            return self.step(m.MULTIPLY, Places(most[..., -1]), -1)
+        starts = {scalar.Add: 0, scalar.Mul: 1, scalar.AND: 1, scalar.OR: 0}
+        start = (starts | {scalar.Maximum: -np.inf}).get(kind)
+        return None if start is None else self._running(_DIRECT[kind], start, x)[..., -1]
+
+    def _cholesky(self, x: np.ndarray) -> np.ndarray | None:
+        if x.shape[-1] > SMALL_MATRIX:
+            return None
+        root = np.full(x.shape, ZERO)
+        for j in range(x.shape[-1]):
+            known = self._dot(root[..., j:, :j], root[..., j, None, :j])
+            column = self.step(m.SUBTRACT, Places(x[..., j:, j]), known)
+            pivot = self.step(m.SQRT, Places(column.array[..., :1]))
+            root[..., j:, j] = self.step(m.DIVIDE, column, pivot).array
+        return root
+
+    def _solved(self, op: SolveTriangular, a: np.ndarray, b: np.ndarray) -> np.ndarray | None:
+        if (size := a.shape[-1]) > SMALL_MATRIX:
+            return None
+        right = b[..., None] if op.b_ndim == 1 else b
+        x = np.full(np.broadcast_shapes(a.shape[:-2], right.shape[:-2]) + right.shape[-2:], ZERO)
+        for row in range(size) if op.lower else reversed(range(size)):
+            done = slice(row) if op.lower else slice(row + 1, size)
+            known = self._dot(a[..., row, None, done], x[..., done, :].swapaxes(-1, -2))
+            rest = self.step(m.SUBTRACT, Places(right[..., row, :]), known)
+            x[..., row, :] = self.step(m.DIVIDE, rest, Places(a[..., row, row, None])).array
+        return x[..., 0] if op.b_ndim == 1 else x
+
+    def _taken(self, op: Any, node: Apply, x: Any, indices: list[Any]) -> Any:
+        unknown = [at for at, index in enumerate(indices) if isinstance(index, Places)]
+        if not unknown:
+            return x.array.ravel()[flat_positions(op, x.array.shape, indices)]
+        is_mask = any(variable.dtype == "bool" for variable in node.inputs[1:])
+        if is_mask or any(isinstance(entry, slice) for entry in op.idx_list):
+            return None
+        lengths = x.array.shape if isinstance(x, Places) else np.shape(x)
+        length, index = lengths[unknown[0]], indices[unknown[0]]
+        index = self.step(m.MULTIPLY_ADD, self.step(m.LESS, index, 0), length, index)
+        index = Places(index.array[..., *[None] * (len(lengths) - len(indices))])
+        if not isinstance(x, Places) and len(indices) == 1:
+            table = self._table(np.moveaxis(x, 0, -1))
+            return self.step(m.LOOKUP, index, Places(table[..., 0]), Places(table[..., -1]))
+        if length > _MOST_CHOICES:
+            return None
+        found, x = np.nan, Places(self.places(x))
+        for choice in range(length):
+            indices[unknown[0]] = np.full(
+                index.array.shape[: node.inputs[1:][unknown[0]].ndim], choice
+            )
+            if (own := self._taken(op, node, x, [*indices])) is None:
+                return None
+            own = own if isinstance(own, Places) else Places(np.asarray(own))
+            found = self.step(m.SWITCH, self.step(m.EQUAL, index, choice), own, found)
+        return found
+
+    def _put(self, op: Any, x: Any, y: Any, *indices: Any) -> np.ndarray:
+        found = self.places(x).copy()
+        positions, flat = flat_positions(op, found.shape, indices), found.reshape(-1)
+        positions, update = (one.ravel() for one in np.broadcast_arrays(positions, self.places(y)))
+        if not op.set_instead_of_inc:
+            order = np.argsort(positions, kind="stable")
+            positions, out = positions[order], self._new(positions.shape)
+            is_first = (np.diff(positions, prepend=-1) > 0) | getattr(
+                op, "ignore_duplicates", False
+            )
+            before = np.where(is_first, flat[positions], out - 1)
+            update = self._write(m.ADD, out, before, update[order])
+        flat[positions] = update
+        return found
+
+    def _opaque(self, node: Apply, inputs: list[Any]) -> list[Any]:
+        """PyTensor's own implementation is called, and all its results rest on all its inputs."""
+        own, last = OpaqueNode(node, inputs), ZERO
+        for at, x in enumerate(inputs):
+            if isinstance(x, Places):
+                out = own.sources[at] = self._new(x.array.shape)
+                before = np.append(last, out)
+                self._write(m.PASS, out.ravel(), x.array.ravel(), before[:-1])
+                last = before[-1]
+        called = self._write(m.CALL, self._new(()), last, self._address(own.callback))
+        own.results = [self._write(m.RECEIVE, self._new(x), called) for x in own.result_shapes()]
+        own.size = self.size
+        return [*map(Places, own.results)]

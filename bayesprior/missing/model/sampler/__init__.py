@@ -1,0 +1,1 @@
+"""Data augmentation for a model whose blanks are read, on its tape."""

@@ -1,0 +1,162 @@
+"""A step of the No-U-Turn sampler for a model's parameters, and the metric that it learns.
+
+References
+----------
+Betancourt, M. (2017). A conceptual introduction to Hamiltonian Monte Carlo. arXiv:1701.02434.
+Hoffman, M. D. and Gelman, A. (2014). The No-U-Turn sampler. JMLR 15.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ....core.jit import compiled, compiled_sums
+from ....density.tape.machine import forwards, value_and_gradient
+from .. import policy
+
+
+class LowRankMetric(NamedTuple):
+    """A root of the covariance: ``scales``, after ``stretches`` along orthogonal ``axes``."""
+
+    scales: np.ndarray
+    axes: np.ndarray
+    stretches: np.ndarray
+
+    @classmethod
+    def diagonal(cls, scales: np.ndarray) -> "LowRankMetric":
+        return cls(scales, np.empty((0, len(scales))), np.empty(0))
+
+    def learnt(self, points: np.ndarray, gradients: np.ndarray) -> "LowRankMetric":
+        """From draws (chain, draw, coordinate), as nutpie learns its own.
+
+        The covariance is the geometric mean of the points' and the inverse of the gradients'. For
+        a Gaussian that is exact with few draws, and even before the chains arrive.
+        """
+        x, g = (np.concatenate(a - a.mean(axis=1, keepdims=True)) for a in (points, gradients))
+        with np.errstate(all="ignore"):
+            scales = np.sqrt(x.std(axis=0) / g.std(axis=0))
+        scales = np.where(np.isfinite(scales) & (scales > 0), scales, self.scales / 2)
+        x, g = x / scales / len(x) ** 0.5, g * scales / len(x) ** 0.5
+        if not len(scales) or not np.abs([x, g]).max() < policy.MOST_STRETCH:
+            return self.diagonal(scales)
+        basis = np.linalg.qr(np.vstack([x, g]).T)[0]
+        ridge = min(len(scales) / len(x), 1) ** 2 / 2 * np.eye(basis.shape[1])
+        spread, curvature = ((own @ basis).T @ (own @ basis) + ridge for own in (x, g))
+
+        def power(matrix: np.ndarray, exponent: float) -> np.ndarray:
+            values, vectors = np.linalg.eigh(matrix)
+            return vectors * values.clip(1e-12) ** exponent @ vectors.T
+
+        root, inverse = power(curvature, 0.5), power(curvature, -0.5)
+        values, vectors = np.linalg.eigh(inverse @ power(root @ spread @ root, 0.5) @ inverse)
+        logs = np.log(values.clip(1e-12))
+        kept = np.argsort(-abs(logs))[
+            : min(sum(abs(logs) > policy.LEAST_LOG_STRETCH), policy.MOST_AXES)
+        ]
+        return LowRankMetric(scales, (basis @ vectors[:, kept]).T.copy(), np.exp(logs[kept] / 2))
+
+
+@compiled_sums
+def _inner(a: np.ndarray, b: np.ndarray) -> float:
+    total = 0.0
+    for at in range(len(a)):
+        total += a[at] * b[at]
+    return total
+
+
+@compiled_sums
+def _add(target: np.ndarray, own: float, source: np.ndarray, by: float) -> None:
+    for at in range(len(target)):
+        target[at] = (own * target[at] if own else 0.0) + by * source[at]
+
+
+@compiled_sums
+def _stretch(metric: LowRankMetric, x: np.ndarray) -> None:
+    for at in range(len(metric.axes)):
+        _add(x, 1.0, metric.axes[at], (metric.stretches[at] - 1) * _inner(metric.axes[at], x))
+
+
+@compiled_sums
+def _force(metric: LowRankMetric, slopes: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
+    for at in range(len(places)):
+        out[at] = slopes[places[at]] * metric.scales[at]
+    _stretch(metric, out)
+
+
+@compiled
+def nuts_step(
+    steps: np.ndarray,
+    values: np.ndarray,
+    slopes: np.ndarray,
+    places: np.ndarray,
+    metric: LowRankMetric,
+    size: float,
+    doublings: int,
+    rng: np.random.Generator,
+    start: np.ndarray,
+) -> tuple[float, bool]:
+    """Move the ``values`` at some places, and return the mean acceptance and any divergence.
+
+    ``start`` (2, coordinate) gets the point and the gradient from which the step set out.
+    """
+    room = np.zeros((11 + 2 * doublings, len(places)))
+    x, momenta, forces, firsts, befores = room[:2], room[2:4], room[4:6], room[11::2], room[12::2]
+    chosen, candidate, whole, part, spare = room[6], room[7], room[8], room[9], room[10]
+    for at in range(len(places)):
+        chosen[at] = x[0, at] = x[1, at] = start[0, at] = values[places[at]]
+        whole[at] = momenta[0, at] = momenta[1, at] = rng.standard_normal()
+    level = value_and_gradient(steps, values, slopes, places, chosen) - _inner(whole, whole) / 2
+    for at in range(len(places)):
+        start[1, at] = slopes[places[at]]
+    for side in range(2):
+        _force(metric, slopes, places, forces[side])
+    size *= 0.8 + 0.4 * rng.random()
+    weight, accepted, leaps, has_ended, has_diverged = 0.0, 0.0, 0, False, False
+    for depth in range(doublings):
+        side = int(rng.random() < 0.5)
+        leap, momentum, own_weight = size * (2 * side - 1), momenta[side], -np.inf
+        part[:] = 0
+        for leaf in range(1 << depth):
+            _add(momentum, 1.0, forces[side], leap / 2)
+            _add(spare, 0.0, momentum, leap)
+            _stretch(metric, spare)
+            for at in range(len(places)):
+                x[side, at] += spare[at] * metric.scales[at]
+            log_density = value_and_gradient(steps, values, slopes, places, x[side])
+            _force(metric, slopes, places, forces[side])
+            _add(momentum, 1.0, forces[side], leap / 2)
+            gain, leaps = log_density - _inner(momentum, momentum) / 2 - level, leaps + 1
+            if not -policy.DIVERGENT_ENERGY < gain < np.inf:
+                has_ended, has_diverged = True, log_density != -np.inf  # a wall is no fault
+                break
+            accepted, own_weight = (
+                accepted + math.exp(min(gain, 0.0)),
+                np.logaddexp(own_weight, gain),
+            )
+            if math.log(rng.random()) < gain - own_weight:
+                _add(candidate, 0.0, x[side], 1.0)
+            for order in range(depth):  # the subtrees that begin at this leaf
+                if leaf % (2 << order) == 0:
+                    _add(firsts[order], 0.0, momentum, 1.0)
+                    _add(befores[order], 0.0, part, -1.0)
+            _add(part, 1.0, momentum, 1.0)
+            for order in range(depth):  # and those that end here
+                if (leaf + 1) % (2 << order) == 0:
+                    _add(befores[order], 1.0, part, 1.0)
+                    has_ended |= _inner(befores[order], firsts[order]) <= 0
+                    has_ended |= _inner(befores[order], momentum) <= 0
+            if has_ended:
+                break
+        if has_ended:
+            break
+        if math.log(rng.random()) < own_weight - weight:
+            _add(chosen, 0.0, candidate, 1.0)
+        weight = np.logaddexp(weight, own_weight)
+        _add(whole, 1.0, part, 1.0)
+        if _inner(whole, momenta[0]) <= 0 or _inner(whole, momenta[1]) <= 0:
+            break
+    for at in range(len(places)):
+        values[places[at]] = chosen[at]
+    forwards(steps, 0, len(steps), values)
+    return accepted / leaps, has_diverged

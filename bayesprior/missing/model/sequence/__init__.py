@@ -1,0 +1,1 @@
+"""The sequence of regressions that models a regression's incomplete covariates."""

@@ -1,0 +1,166 @@
+"""A frame's covariates as numbers: their types, the level at which each varies, and its blanks."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pytensor.tensor as pt
+from pytensor.graph import Variable
+
+from ....core.errors import DataError
+from ...data.cases import is_cluster_level
+from ...data.coding import Coding, LevelCoding
+from ...data.scales import FEW_VALUES
+from ...factors.tuning import FEW_LEVELS
+
+UNOBSERVED = "{}_unobserved"
+"""PyMC's name for a variable's blanks."""
+
+
+@dataclass(frozen=True, eq=False)
+class Covariate:
+    """A column as its own numbers, or as positions among its ``levels``, with NaN for blanks.
+
+    ``data`` has an entry for each row, or for each group if the column has one value in each
+    ``group``. ``entries`` has each row's. ``scores`` order the levels, if they have an order.
+    A column may be ``part_of`` a larger variable, and then has its places among that one's blanks.
+    """
+
+    name: str
+    data: np.ndarray
+    entries: np.ndarray
+    group: str | None = None
+    levels: Any = None
+    scores: np.ndarray | None = None
+    limits: tuple[float, float] | None = None
+    part_of: tuple[str, np.ndarray] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        column: pd.Series,
+        groups: Mapping[str, np.ndarray],
+        is_categorical: bool = False,
+        numeric: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """Numbers are levels if they are a rating or a small count, unless named in ``numeric``."""
+        codes, levels = pd.factorize(column, sort=True)
+        is_number = column.dtype.kind in "iuf" and not is_categorical
+        if column.dtype.kind in "mMc" or (name in (numeric or ()) and not is_number):
+            raise DataError(f"{name!r} has the dtype {column.dtype}. Make it a number, or labels.")
+        if is_number and not np.isfinite(levels.to_numpy(float)).all():
+            raise DataError(f"{name!r} has infinite values. Make them blanks, or finite.")
+        group, entries = None, np.arange(len(codes))
+        for label in sorted(groups, key=lambda label: groups[label].max()):
+            known = codes >= 0
+            if is_cluster_level(groups[label][known], codes[known], np.ones(known.sum())):
+                group, entries = label, groups[label]
+                codes = pd.Series(codes).groupby(entries).max().to_numpy()
+                break
+        if len(levels) < 2 and codes.min() < 0:
+            found = f"holds only {levels[0]!r} and blanks" if len(levels) else "is all blank"
+            raise DataError(f"{name!r} {found}, so nothing shows what else it can be.")
+        is_few = len(levels) <= max(FEW_LEVELS, min(FEW_VALUES, (codes >= 0).sum() / 2))
+        if is_number and (name in (numeric or ()) or not is_few):
+            data = np.append(levels.to_numpy(float), np.nan)[codes]
+            return cls(name, data, entries, group, limits=(numeric or {}).get(name))
+        scores = np.arange(len(levels)) if getattr(column.dtype, "ordered", False) else None
+        scores = levels.to_numpy(float) if is_number else scores
+        return cls(name, np.where(codes < 0, np.nan, codes), entries, group, levels, scores)
+
+    @cached_property
+    def blank(self) -> np.ndarray:
+        return np.isnan(self.data)
+
+    @property
+    def count(self) -> int:
+        return int(self.blank.sum())
+
+    @property
+    def source(self) -> tuple[str, np.ndarray]:
+        """The model's variable of blanks, and each blank entry's place in it."""
+        name, places = self.part_of or (self.name, self.blank.cumsum() - 1)
+        return UNOBSERVED.format(name), places
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The first row of each entry."""
+        return np.unique(self.entries, return_index=True)[1]
+
+    def by_label(self) -> list[tuple[str, np.ndarray]]:
+        """For each row: its number or score, or else an indicator of each level but the first."""
+        own = self.data[self.entries]
+        if self.levels is None or self.scores is not None:
+            return [
+                (
+                    self.name,
+                    own
+                    if self.levels is None
+                    else np.interp(own, range(len(self.levels)), self.scores),
+                )
+            ]
+        return [(f"{self.name}={x}", (own == at) + 0 * own) for at, x in enumerate(self.levels)][1:]
+
+    def tensor(self, blanks: Variable | None) -> Variable:
+        """A value or a position for each row, with these for the blanks."""
+        found = pt.constant(np.nan_to_num(self.data))
+        if blanks is not None:
+            found = found[np.flatnonzero(self.blank)].set(blanks)
+        if self.levels is not None:
+            found = pt.clip(found, 0, len(self.levels) - 1).astype("int64")
+        return found if self.group is None else found[self.entries]
+
+    def coding(self, frame: pd.DataFrame) -> Coding:
+        if self.levels is None:
+            return Coding(self.name, frame, (self.name,))
+        codes = {level: code for code, level in enumerate(self.levels.tolist())}
+        is_ordered = self.scores is not None
+        return LevelCoding(self.name, frame, (self.name,), codes=codes, is_ordered=is_ordered)
+
+
+@dataclass(frozen=True, eq=False)
+class Covariates:
+    """The ``columns`` of a ``frame`` that a model reads, and each row's ``groups``.
+
+    ``others`` are known predictors from elsewhere, and the auxiliary variables.
+    """
+
+    frame: pd.DataFrame
+    columns: Mapping[str, Covariate]
+    groups: Mapping[str, np.ndarray] = field(default_factory=dict)
+    others: Sequence[Covariate] = ()
+
+    @classmethod
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        names: Collection[str],
+        groups: Mapping[str, np.ndarray],
+        categorical: Collection[str] = (),
+        numeric: Mapping[str, Any] | None = None,
+    ) -> Self:
+        columns = {n: Covariate.of(n, frame[n], groups, n in categorical, numeric) for n in names}
+        return cls(frame, columns, groups)
+
+    def completed(self, entries: Mapping[str, np.ndarray], copies: int) -> list[dict[str, Any]]:
+        """The frame's incomplete columns, from any drawn ``entries`` (copy, entry) of each."""
+        found: list[dict[str, Any]] = [{} for _ in range(copies)]
+        for name, one in self.columns.items():
+            if (blank := self.frame[name].isna().to_numpy()).any():
+                known = (
+                    np.tile(one.data.astype(float if one.levels is None else int), (copies, 1))
+                    if name not in entries
+                    else entries[name]
+                )
+                own = one.coding(self.frame).completed(known[:, one.entries], blank)
+                for copy, column in zip(found, own, strict=True):
+                    copy.update(column)
+        return found
+
+    @property
+    def incomplete(self) -> list[Covariate]:
+        return [one for one in self.columns.values() if one.blank.any()]

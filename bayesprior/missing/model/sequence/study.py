@@ -1,0 +1,161 @@
+"""What the candidates share: the covariates, the auxiliary variables, and their regressions."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+
+from ....core.alignment import Dimension, Labelled
+from ....core.errors import DataError, ModelError, unknown_choice
+from ....core.isolation import graph_work
+from ....density.model.bambi_blanks import BambiResponse, with_all_rows
+from ....density.model.bambi_covariates import BambiCovariates
+from ....density.model.editing import ModelEditor
+from ....density.model.formula_terms import ColumnTensor
+from ....density.model.marks import marks_of
+from ....density.model.variables import pymc_model
+from ...ask.query import as_names
+from ...data.coding import Coding, LevelCoding, ScaleCoding
+from ...data.read.measurements import stated_limits
+from .columns import UNOBSERVED, Covariate, Covariates
+from .in_graph import outcome_columns, predictor_columns
+from .placeholder import CovariatesMark
+from .regressions import Regressions, learnt_sequences
+
+
+class Study:
+    """``models`` are copies whose covariates' blanks are flat, each with its response's coding."""
+
+    def __init__(self, models: Sequence[Any], auxiliary: Any, numeric: Any) -> None:
+        restored, limits = [with_all_rows(one) for one in models], stated_limits(numeric)
+        own = [pymc_model(model) for model, _, _ in restored]
+        formulas = [formula for _, _, formula in restored if formula]
+        marks = {
+            mark: None for one in own for mark in marks_of(one) if isinstance(mark, CovariatesMark)
+        }
+        self.covariates = _of_formulas(formulas, limits) if formulas else _of_marks([*marks])
+        if formulas and marks:
+            raise ModelError("Write all the candidates in Bambi, or all with bp.covariates.")
+        if limits and not formulas:
+            raise ValueError("numeric= is for a Bambi model. In PyMC, give it to bp.covariates.")
+        with graph_work():
+            self.models = [
+                (self._with_flat_blanks(model, formula), response and _coding_of(response))
+                for model, (_, response, formula) in zip(own, restored, strict=True)
+            ]
+        self.auxiliary: list[Covariate] = []
+        self._sequences: list[Regressions] | None = None
+        if auxiliary is not None or (self.covariates and self.covariates.incomplete):
+            self._gather(auxiliary, limits, not formulas)
+
+    def sequences(self, cores: int) -> list[Regressions]:
+        if not self.covariates or not (self.auxiliary or self.covariates.incomplete):
+            return []
+        if self._sequences is None:
+            known = [one for one in self.covariates.others if one not in self.auxiliary]
+            tiers = [[*self.covariates.columns.values(), *known], self._outcomes, self.auxiliary]
+            self._sequences = learnt_sequences(tiers, self.covariates.groups, cores)
+        return self._sequences
+
+    def _with_flat_blanks(self, model: pm.Model, formula: BambiCovariates | None) -> pm.Model:
+        editor, tensors = ModelEditor(model), {}
+        for name, one in self.covariates.columns.items() if self.covariates else ():
+            label, blanks = UNOBSERVED.format(name), None
+            if one.blank.any() and label in editor.variables:
+                editor.set_prior(label, pm.Flat.dist(shape=one.count), None, False)
+            elif one.blank.any():
+                blanks = editor.add_prior(label, pm.Flat.dist(shape=one.count), None)
+            if formula and name in formula.names and formula.frame[name].isna().any():
+                tensors[name] = ColumnTensor(one.tensor(blanks), one.levels)
+        if formula and tensors:
+            formula.insert(editor, tensors)
+        return editor.finish()
+
+    def _gather(self, auxiliary: Any, limits: Mapping[str, Any], is_pymc: bool) -> None:
+        """Find the outcomes, the auxiliary variables, and the predictors that no frame holds."""
+        models, own = [model for model, _ in self.models], self.covariates
+        if own is None:
+            if not isinstance(auxiliary, pd.DataFrame | pd.Series | Mapping):
+                raise TypeError("This model has no frame, so auxiliary= takes a DataFrame.")
+            own = Covariates(pd.DataFrame(auxiliary)[[]], {})
+        with graph_work():
+            self._outcomes = outcome_columns(models[0], len(own.frame))
+            found = [x for one in models for x in predictor_columns(one, len(own.frame))] * is_pymc
+        if auxiliary is not None and not self._outcomes:
+            raise DataError(f"auxiliary= has {len(own.frame)} rows, and no observed variable has.")
+        known, groups = [*own.columns.values()], dict(own.groups)
+        for name, values, is_index in found:
+            pairs = [x for one in known for _, x in one.by_label()]
+            if is_index and not any(_same_groups(values, x) for x in groups.values()):
+                groups[f"{name} ({len(groups) + 1})"] = pd.factorize(values, sort=True)[0]
+            elif not is_index and not any(_same_line(values, x) for x in pairs):
+                known.append(Covariate.of(name, pd.Series(values), groups))
+        for name, column in _auxiliary_columns(auxiliary, own.frame):
+            if name in own.columns or name in groups:
+                raise DataError(f"{name!r} is in the model, so it cannot be auxiliary.")
+            self.auxiliary.append(Covariate.of(name, column, groups, numeric=limits))
+        for one in (*own.columns.values(), *self.auxiliary):
+            for outcome in self._outcomes:
+                if _same_line(one.by_label()[0][1], outcome.by_label()[0][1]):
+                    raise DataError(
+                        f"{one.name!r} is the outcome. Leave it out of the other columns."
+                    )
+        others = [*known[len(own.columns) :], *self.auxiliary]
+        self.covariates = replace(own, groups=groups, others=others)
+
+
+def _of_formulas(formulas: Sequence[BambiCovariates], limits: Mapping[str, Any]) -> Covariates:
+    """The covariates of all the candidates together."""
+    frame = formulas[0].frame.copy(deep=False)
+    names = list(dict.fromkeys(name for one in formulas for name in one.names))
+    for name in (name for name in limits if name not in frame):
+        raise DataError(unknown_choice("column", name, frame.columns))
+    for one in formulas[1:]:
+        for name in one.names:
+            if name not in frame and one.frame.index.equals(frame.index):
+                frame[name] = one.frame[name]
+            if one.frame[name].isna().any() and not one.frame[name].equals(frame.get(name)):
+                raise ModelError(f"The candidates' frames differ in {name!r}. Give them one frame.")
+    groups = {name: codes for one in formulas for name, codes in one.groups.items()}
+    categorical = set().union(*(one.categorical for one in formulas))
+    return Covariates.of(frame, [n for n in names if n in frame], groups, categorical, limits)
+
+
+def _of_marks(marks: Sequence[CovariatesMark]) -> Covariates | None:
+    if not all(mark.covariates.frame.equals(marks[0].covariates.frame) for mark in marks):
+        raise ModelError("Call bp.covariates once in each candidate, with the same frame.")
+    return marks[0].covariates if marks else None
+
+
+def _auxiliary_columns(auxiliary: Any, frame: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
+    if isinstance(auxiliary, pd.DataFrame | pd.Series | Mapping):
+        own = pd.DataFrame(auxiliary)
+        places = pd.Series(np.arange(len(own)), own.index)
+        places = Labelled.of(places).along([Dimension(None, len(frame), frame.index)], "auxiliary=")
+        frame, auxiliary = own.iloc[places].rename(columns=str), [*map(str, own)]
+    for name in dict.fromkeys(as_names(auxiliary)):
+        if name not in frame:
+            raise DataError(unknown_choice("auxiliary column", name, frame.columns))
+        yield name, frame[name]
+
+
+def _same_line(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether each is a linear function of the other, in three or more rows that have both."""
+    with np.errstate(all="ignore"):
+        return bool(abs(pd.Series(a * 1.0).corr(pd.Series(b * 1.0), min_periods=3)) > 1 - 1e-10)
+
+
+def _same_groups(a: np.ndarray, b: np.ndarray) -> bool:
+    return np.array_equal(pd.factorize(a)[0], pd.factorize(b)[0])
+
+
+def _coding_of(response: BambiResponse) -> Coding:
+    name, frame, columns, codes, is_ordered, transform = response
+    if codes:
+        return LevelCoding(name, frame, columns, codes=codes, is_ordered=is_ordered)
+    if transform:
+        return ScaleCoding(name, frame, columns, transform=transform)
+    return Coding(name, frame, columns)
