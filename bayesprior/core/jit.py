@@ -46,6 +46,11 @@ def compiled_sums(function: Function) -> Any:
     return compiled(function, _nrt=False, fastmath={"reassoc", "contract"})
 
 
+def merged_sums(function: Function) -> Any:
+    """As ``compiled_sums``, merged into its callers: passing its records would cost more than it."""
+    return compiled(function, _nrt=False, fastmath={"reassoc", "contract"}, forceinline=True)
+
+
 def inlined(function: Function) -> Any:
     """For small helpers, which are compiled as part of their callers."""
     _remember_source(function)

@@ -49,6 +49,7 @@ class Density:
         self.variables = variables
         self.native = native
         self.cores: int | None = None
+        self._is_taped = False
         with graph_work():
             terms = self.source = Terms.of(variables, native)
             """The model's own graphs, which no cache has touched."""
@@ -204,8 +205,8 @@ class Density:
         return self._twin(cores=cores)
 
     def taped(self, cores: int) -> "Density":
-        """As ``compiled``, but always on the tape."""
-        return self._twin(cores=cores, kernel=self.tape.kernel(self.size))
+        """As ``compiled``, but always on a tape, and for the values too."""
+        return self._twin(cores=cores, kernel=self.tape.kernel(self.size), _is_taped=True)
 
     def _twin(self, **changes: Any) -> "Density":
         twin = object.__new__(Density)
@@ -231,7 +232,12 @@ class Density:
 
     def evaluate(self, graphs: Sequence[Variable], points: np.ndarray) -> list[np.ndarray]:
         """Evaluate any graphs that are built on ``graphs.terms``."""
-        return self.run(self.graphs.programs.of(*graphs), points)
+        if not self._is_taped:
+            return self.run(self.graphs.programs.of(*graphs), points)
+        from .tape.tape import evaluated
+
+        found = evaluated(self.graphs.points, graphs, self.given, self._rows(points))
+        return [one.reshape(points.shape[:-1] + one.shape[1:]) for one in found]
 
     def run(self, program: Program, points: np.ndarray) -> list[np.ndarray]:
         rows = self._rows(points)
@@ -271,7 +277,7 @@ class Density:
         self, rows: np.ndarray, names: Collection[str] | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the log density and its gradient at each row; if ``names``, in those alone."""
-        if not self.differentiable or (not self.cores and self._has_slow_gradient):
+        if not (self._is_taped or self.differentiable) or (not self.cores and self._has_slow_gradient):
             return self._with_differences(rows)
         if self.cores:
             prior, likelihood, gradients = self.kernel(rows, True, self._work, self.cores)

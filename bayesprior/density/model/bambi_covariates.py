@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
-from pytensor.graph import Variable
 
 from ...core.errors import ModelError
 from .editing import ModelEditor
@@ -63,15 +62,19 @@ class BambiCovariates:
         for array in self._arrays():
             if any(np.array_equal(array.values, other) for other in done):
                 continue
-            new: Variable = pt.constant(array.values.reshape(len(self.frame), -1).astype(float))
-            start, first = 0, new
+            cells = np.arange(array.values.size).reshape(len(self.frame), -1)
+            start, places, values = 0, [], []
             for term, mean in zip(array.terms, array.means, strict=True):
                 width = np.size(term.data) // len(self.frame)
                 names = sorted(term.var_names & columns.keys())
                 if len(rows := np.flatnonzero(self.frame[names].isna().any(axis=1))):
-                    new = new[rows, start : start + width].set(graphs.term(term, rows) - mean)
+                    places.append(cells[rows, start : start + width].ravel())
+                    values.append((graphs.term(term, rows) - mean).reshape(places[-1].shape))
                 start += width
-            if new is not first and not editor.replace_constant(array.values, new):
+            if not places:
+                continue
+            new = pt.constant(array.values.ravel())[np.concatenate(places)].set(pt.concatenate(values))
+            if not editor.replace_constant(array.values, new):
                 raise ModelError(
                     f"The blanks of {array.terms[0].name!r} cannot be put into Bambi's model. Set "
                     "bmb.config['SPARSE_DOT'] to False."

@@ -46,7 +46,7 @@ _DIRECT = {
     **{scalar.TrueDiv: m.DIVIDE, scalar.Exp: m.EXP, scalar.Log: m.LOG, scalar.Log1p: m.LOG1P},
     **{scalar.Softplus: m.SOFTPLUS, scalar.Sqrt: m.SQRT, scalar.Maximum: m.MAXIMUM},
     **{scalar.LT: m.LESS, scalar.LE: m.AT_MOST, scalar.EQ: m.EQUAL, scalar.Floor: m.FLOOR},
-    **{scalar.Switch: m.SWITCH, scalar.AND: m.AND, scalar.OR: m.MAXIMUM},
+    **{scalar.Switch: m.SWITCH, scalar.AND: m.AND, scalar.OR: m.MAXIMUM, scalar.Sigmoid: m.SIGMOID},
 }
 
 
@@ -198,9 +198,6 @@ class Recorder:
         def expm1(y: Any) -> Places:
             return self._elementwise(scalar.expm1, node, y)
 
-        def sigmoid(y: Any) -> Places:
-            return step(m.EXP, negative(step(m.SOFTPLUS, negative(y))))
-
         def half(operation: int, a: Places, b: Places) -> Places:
             return step(m.MULTIPLY, step(operation, a, b), 0.5)
 
@@ -225,8 +222,7 @@ class Recorder:
             scalar.Reciprocal: lambda: step(m.DIVIDE, 1, x),
             scalar.Abs: lambda: step(m.MAXIMUM, x, negative(x)),
             scalar.Sign: lambda: step(m.SUBTRACT, step(m.LESS, 0, x), step(m.LESS, x, 0)),
-            scalar.Sigmoid: lambda: sigmoid(x),
-            scalar.Tanh: lambda: step(m.MULTIPLY_ADD, sigmoid(step(m.ADD, x, x)), 2, -1),
+            scalar.Tanh: lambda: step(m.MULTIPLY_ADD, step(m.SIGMOID, step(m.ADD, x, x)), 2, -1),
             scalar.Cosh: lambda: half(m.ADD, step(m.EXP, x), step(m.EXP, negative(x))),
             scalar.Sinh: lambda: half(m.SUBTRACT, expm1(x), expm1(negative(x))),
             scalar.Log1mexp: lambda: step(
@@ -299,7 +295,8 @@ class Recorder:
         if not unknown:
             return x.array.ravel()[flat_positions(op, x.array.shape, indices)]
         is_mask = any(variable.dtype == "bool" for variable in node.inputs[1:])
-        if is_mask or any(isinstance(entry, slice) for entry in op.idx_list):
+        first, rest = op.idx_list[: len(indices)], op.idx_list[len(indices) :]
+        if is_mask or first != (*range(len(indices)),) or any(one != slice(None) for one in rest):
             return None
         lengths = x.array.shape if isinstance(x, Places) else np.shape(x)
         length, index = lengths[unknown[0]], indices[unknown[0]]

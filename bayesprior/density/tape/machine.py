@@ -20,12 +20,12 @@ from numba.extending import intrinsic
 from ...core.jit import compiled_loop, inlined
 
 SCALE_ADD, MULTIPLY_ADD, ADD, SUBTRACT, MULTIPLY, DIVIDE, SWITCH, POWER, MAXIMUM = range(9)
-EXP, LOG, LOG1P, SOFTPLUS, SQRT, LESS, AT_MOST, EQUAL, AND, FLOOR = range(9, 19)
-LOOKUP, SEARCH = 19, 20
+EXP, LOG, LOG1P, SOFTPLUS, SQRT, LESS, AT_MOST, EQUAL, AND, FLOOR, SIGMOID = range(9, 20)
+LOOKUP, SEARCH = 20, 21
 """In the constants from b to c: the entry at position a, and how many are at most a."""
-TERM, GUARD = 21, 22
+TERM, GUARD = 22, 23
 """Add a * b * c to the log density; make the density 0 unless a holds."""
-PASS, CALL, RECEIVE = 23, 24, 25
+PASS, CALL, RECEIVE = 24, 25, 26
 """Copy a for the Python function whose address is b; call it; stand for one of its results."""
 FUNCTION = 32
 """From here on: 4 times the place of a C function's address, plus its number of arguments."""
@@ -97,6 +97,8 @@ def forwards(steps: np.ndarray, first: int, last: int, values: np.ndarray) -> fl
             values[out] = math.log1p(a)
         elif operation == SOFTPLUS:
             values[out] = math.log1p(math.exp(-abs(a))) + (0.0 if a < 0 else a)
+        elif operation == SIGMOID:
+            values[out] = 1 / (1 + math.exp(-a))
         elif operation == SQRT:
             values[out] = math.sqrt(a)
         elif operation == LESS:
@@ -176,6 +178,8 @@ def backwards(steps: np.ndarray, values: np.ndarray, slopes: np.ndarray) -> None
             slopes[i] += slope / (1 + a)
         elif operation == SOFTPLUS:
             slopes[i] += slope / (1 + math.exp(-a))
+        elif operation == SIGMOID:
+            slopes[i] += slope * values[out] * (1 - values[out])
         elif operation == SQRT:
             slopes[i] += slope / (2 * values[out])
         elif operation == PASS:
@@ -202,3 +206,16 @@ def value_and_gradient(
     if math.isfinite(total):
         backwards(steps, values, slopes)
     return total
+
+
+@compiled_loop
+def at_each(
+    steps: np.ndarray, values: np.ndarray, first: int, rows: np.ndarray, places: np.ndarray, out: np.ndarray
+) -> None:
+    """Put each row among the values from the ``first`` on, and read some places into ``out``."""
+    for row in range(len(rows)):
+        for at in range(rows.shape[1]):
+            values[first + at] = rows[row, at]
+        forwards(steps, 0, len(steps), values)
+        for at in range(len(places)):
+            out[row, at] = values[places[at]]

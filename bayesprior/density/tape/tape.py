@@ -18,6 +18,40 @@ from .lowering import MOST_STEPS, Places, Recorder
 from .passes import INPUTS, ONE, ZERO, Slices, folded, needed, reached, terms_of
 
 
+def _recorded(
+    points: Sequence[Variable], graphs: Sequence[Variable], given: Mapping[Variable, Any]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[np.ndarray], list[Any]]:
+    """The steps, the values, which of those vary, the graphs' places, and the callbacks."""
+    sizes = [math.prod(point.type.shape) for point in points]
+    recorder, pieces = Recorder(sum(sizes)), np.split(np.arange(sum(sizes)), np.cumsum(sizes))
+    unknowns = {
+        point: Places(INPUTS + piece.reshape(point.type.shape))
+        for point, piece in zip(points, pieces, strict=False)
+    }
+    with graph_work():
+        ends = recorder.record(graphs, {**given, **unknowns})
+    steps, values = np.concatenate(recorder.steps), np.zeros(recorder.size)
+    for first, constants in recorder.constants:
+        values[first : first + len(constants)] = constants
+    varies = np.zeros(len(values), bool)
+    varies[INPUTS : INPUTS + sum(sizes)] = True
+    count, alias = folded(steps, values, varies)
+    return steps[:count], values, varies, [alias[end] for end in ends], recorder.callbacks
+
+
+def evaluated(
+    points: Sequence[Variable], graphs: Sequence[Variable], given: Mapping[Variable, Any], rows: np.ndarray
+) -> list[np.ndarray]:
+    """Any graphs at each row, on a tape of their own."""
+    steps, values, _, ends, _callbacks = _recorded(points, graphs, given)
+    places = np.concatenate([np.empty(0, int), *map(np.ravel, ends)])
+    out = np.empty((len(rows), len(places)))
+    m.at_each(steps, values, INPUTS, np.require(rows, float, ["C", "W"]), places, out)
+    pieces = np.split(out, np.cumsum([end.size for end in ends]), axis=1)
+    own = zip(graphs, ends, pieces, strict=False)
+    return [x.reshape(-1, *end.shape).astype(graph.dtype, copy=False) for graph, end, x in own]
+
+
 class Tape:
     """The log prior and the log likelihood, whose unknowns lie in ``values`` from ``INPUTS`` on.
 
@@ -27,24 +61,10 @@ class Tape:
     def __init__(
         self, points: Sequence[Variable], totals: Sequence[Variable], given: Mapping[Variable, Any]
     ) -> None:
-        sizes = [math.prod(point.type.shape) for point in points]
-        recorder, pieces = Recorder(sum(sizes)), np.split(np.arange(sum(sizes)), np.cumsum(sizes))
-        unknowns = {
-            point: Places(INPUTS + piece.reshape(point.type.shape))
-            for point, piece in zip(points, pieces, strict=False)
-        }
-        with graph_work():
-            ends = recorder.record(totals, {**given, **unknowns})
-        self._callbacks, self.calls_back = recorder.callbacks, bool(recorder.callbacks)
-        steps, values = np.concatenate(recorder.steps), np.zeros(recorder.size)
-        for first, constants in recorder.constants:
-            values[first : first + len(constants)] = constants
-        varies = np.zeros(len(values), bool)
-        varies[INPUTS : INPUTS + sum(sizes)] = True
-        count, alias = folded(steps, values, varies)
-        parts, factors = [steps := steps[:count]], [values]
+        steps, values, varies, ends, self._callbacks = _recorded(points, totals, given)
+        self.calls_back, parts, factors = bool(self._callbacks), [steps], [values]
         for end in ends:
-            weights, products, guards = terms_of(steps, values, varies, int(alias[end]))
+            weights, products, guards = terms_of(steps, values, varies, int(end))
             is_fixed = (weights != 0) & ~varies
             constant = weights[is_fixed] @ values[is_fixed]
             own = np.flatnonzero((weights != 0) & varies)

@@ -1,6 +1,6 @@
 """One model's posterior under MAR."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -43,13 +43,15 @@ class ModelDraws(NamedTuple):
     log_evidence: float = np.nan
 
 
-def density_of(model: pm.Model, potentials: Mapping[str, str]) -> Density:
+def density_of(model: pm.Model, potentials: Mapping[str, str], first: Sequence[str] = ()) -> Density:
+    """With some free variables, which have no parents, ``first``."""
     # A Potential's role matters to the evidence alone, and the audit asks for it there.
     roles = {term.name: potentials.get(term.name, "likelihood") for term in model.potentials}
     variables = ModelVariables.of(model, roles)
     with graph_work():
         check_covariates(variables)
-    return Density(variables)
+    free = dict.fromkeys([*(model[name] for name in first), *variables.free])
+    return Density(replace(variables, free=tuple(free)))
 
 
 class ModelCandidate:
@@ -64,7 +66,8 @@ class ModelCandidate:
         self.model, self.study = model, study
         own = {term.name for term in model.potentials}
         self._potentials = {name: role for name, role in potentials.items() if name in own}
-        self.joint = Joint(density_of(model, self._potentials), coding, study.covariates)
+        first = [one.source[0] for one in study.covariates.incomplete] if study.covariates else []
+        self.joint = Joint(density_of(model, self._potentials, first), coding, study.covariates)
         self.kept = {*self.joint.incomplete} if study.auxiliary else set[str]()
         if not self.joint.incomplete:
             raise DataError(

@@ -23,13 +23,16 @@ MOST_KEPT_VALUES = 40_000_000
 """Where the draws would hold more numbers than 320 MB, there are fewer by default."""
 START_DRAWS, START_ROUNDS = 24, 20
 """Points that a chain may start from, and the moves of the blanks if none is possible."""
-WINDOWS, LATER_WINDOWS, RETUNING_EFFORT = (4, 6, 8, 12, 24, 48, 24), (150, 60), 2
-"""Sweeps between updates of the metric. A first run that fails has the later ones."""
+WINDOWS, LATER_WINDOWS, RETUNING_EFFORT = (4, 6, 8, 12, 20, 36, 18), (150, 60), 4
+"""Sweeps between updates of the metric. A run that has failed twice has the later ones."""
 STILL_WINDOWS, EARLY_WINDOW = 2, 12
 """Blanks first stay at recorded values, since far parameters could send them to a false mode. A
 shorter window than the second has a poor metric, and so gets fewer doublings."""
 DOUBLINGS = {False: 10, True: 6}
 """Of a path, by whether the window is early. Ten is Stan's limit."""
+GAUSSIAN_STEP, TURNS, MOST_TURN_LEAPS = 0.9, (1.7, 2.7), 8
+"""If NUTS's step times the fourth root of the dimension passes the first, the posterior is near
+enough Gaussian for paths of these angles, which take a third of the gradients."""
 ACCEPTANCES, DIVERGENT_ENERGY = (0.8, 0.95, 0.99), 1000.0
 """NUTS's target, and the next after each run that diverges. The error of a divergence is Stan's."""
 MOST_METRIC_DRAWS, MOST_AXES, LEAST_LOG_STRETCH, MOST_STRETCH = 500, 100, 0.4, 1e6

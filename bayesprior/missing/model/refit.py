@@ -40,7 +40,9 @@ class Mover:
     def __init__(
         self, density: Density, names: Sequence[str], watched: Sequence[str], cores: int
     ) -> None:
-        if not density.differentiable:
+        if density.cores:
+            density = density.taped(cores)
+        if density.discrete.any() or not (density.cores or density.differentiable):
             discrete = [
                 name for name in density.columns if density.discrete[density.columns[name]].any()
             ]

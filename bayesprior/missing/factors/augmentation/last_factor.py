@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....core.jit import compiled_loop
+from ....core.jit import merged_sums
 from ....density.tape.machine import forwards
 from .likelihood import Wiring
 
@@ -37,7 +37,7 @@ class LastFactor(NamedTuple):
     values: np.ndarray
 
 
-@compiled_loop
+@merged_sums
 def last_log_chance(
     factor: LastFactor | None, wiring: Wiring, case: int, row: np.ndarray, latent: np.ndarray
 ) -> float:

@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....core.jit import compiled_sums, inlined
+from ....core.jit import compiled_sums, inlined, merged_sums
 from .last_factor import LastFactor, last_log_chance
 from .likelihood import Wiring, latent_scale
 from .prediction import Model, add_effects, copy_into, log_chance, own_chances, predict
-from .thresholds import MOST_SHRINKS
+from .thresholds import JOINT_SHARE, MOST_SHRINKS
 from .urn import Urns, count
 
 
@@ -68,7 +68,7 @@ def _is_ruled_out(rules: np.ndarray, ruled: np.ndarray, at: np.ndarray, row: np.
     return is_found
 
 
-@compiled_sums
+@merged_sums
 def _chosen(chances: np.ndarray, uniform: float, sums: np.ndarray) -> int:
     """A level in proportion to its chance. The chances are also added to any ``sums``."""
     total, found = 0.0, 0
@@ -95,7 +95,7 @@ def band_of(upper: np.ndarray, start: int, stop: int, value: float) -> int:
     return low - start
 
 
-@compiled_sums
+@merged_sums
 def _draw_forward(
     wiring: Wiring,
     urns: Urns,
@@ -124,7 +124,7 @@ def _draw_forward(
         add_effects(wiring, model, variable, row, 1.0, outputs)
 
 
-@compiled_sums
+@merged_sums
 def _move_singly(
     wiring: Wiring,
     urns: Urns,
@@ -212,7 +212,7 @@ def move_blanks(
         if is_counted:
             count(urns, levels, row, first, last, -weight, -square)
         predict(wiring, model, first, row, outputs)
-        if gaps > 1:
+        if gaps > 1 and (factor is None or rng.random() < JOINT_SHARE):
             copy_into(proposal, row)
             copy_into(proposed_latent, latent)
             copy_into(trial, outputs)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ....core.jit import compiled, compiled_sums, inlined
+from ....core.jit import compiled, merged_sums, inlined
 from .likelihood import Wiring, exponentials, gaussian, latent_scale
 from .urn import Urns, shrunk
 
@@ -83,7 +83,7 @@ def _add_interaction(
         )
 
 
-@compiled_sums
+@merged_sums
 def predict(wiring: Wiring, model: Model, first: int, row: np.ndarray, outputs: np.ndarray) -> None:
     """A case's outputs, for the variables from ``first`` on."""
     copy_into(outputs, model[1][-1])
@@ -93,7 +93,7 @@ def predict(wiring: Wiring, model: Model, first: int, row: np.ndarray, outputs: 
         _add_interaction(wiring, model[0], at, row, 1.0, outputs)
 
 
-@compiled_sums
+@merged_sums
 def add_effects(
     wiring: Wiring, model: Model, blank: int, row: np.ndarray, sign: float, outputs: np.ndarray
 ) -> None:
@@ -103,7 +103,7 @@ def add_effects(
         _add_interaction(wiring, model[0], wiring.links[link], row, sign, outputs)
 
 
-@compiled_sums
+@merged_sums
 def log_chance(
     wiring: Wiring,
     urns: Urns,
@@ -145,7 +145,7 @@ def log_chance(
     return total + math.log(product)
 
 
-@compiled_sums
+@merged_sums
 def own_chances(
     wiring: Wiring,
     urns: Urns,

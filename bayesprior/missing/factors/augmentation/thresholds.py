@@ -13,6 +13,9 @@ LOG_SD_RANGE = (-3.5, 2.0)
 MOST_SHRINKS = 40
 """Of a slice. Each about halves it, so it has long been within one band."""
 
+JOINT_SHARE = 0.25
+"""Of a model's sweeps, those that also propose a case's blanks together. Its outcome turns most down."""
+
 # Hamiltonian steps.
 
 BLOCK = 120

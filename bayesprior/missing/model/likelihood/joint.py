@@ -264,7 +264,11 @@ class Joint:
     @cached_property
     def completed(self) -> Density:
         """The density at completed points. A refit holds the blanks' coordinates still."""
-        return self.with_values_of(self.incomplete.values(), (), {}, self.variables.deterministics)
+        variables = self.incomplete.values()
+        is_ready = all(x.covariate and x.columns == self.density.columns[x.unobserved.name] for x in variables)
+        found = self.density if is_ready else self.with_values_of(variables, (), {}, self.variables.deterministics)
+        # NumPy would make a whole design matrix for each point.
+        return found.taped(1) if any(one.covariate for one in variables) else found
 
     def with_values_of(
         self,

@@ -51,7 +51,7 @@ class ObservedModel:
                 one.name: self._recorded_term(one) for one in self.dropped if one.shares_a_term
             }
         names = [name for one in self.dropped for name in one.term_names]
-        self.density = joint.with_values_of(self.latent, names, terms)
+        self.density = joint.with_values_of(self.latent, names, terms) if names else joint.completed
 
     @cached_property
     def ranges(self) -> np.ndarray:

@@ -28,7 +28,7 @@ from .. import policy
 from ..likelihood.observed import ObservedModel
 from ..sequence.coupling import Coupling
 from ..sequence.regressions import Regressions
-from .nuts import LowRankMetric, nuts_step
+from .hamiltonian import LowRankMetric, Moving, hamiltonian_move
 from .slicing import Groups, slice_sample
 
 REMEDY = "Raise `draws`, write hierarchies in non-centred form, or give firmer priors."
@@ -45,22 +45,20 @@ class Augmented(NamedTuple):
 @compiled
 def _sweeps(
     groups: Groups,
-    moving: tuple[np.ndarray, np.ndarray],
-    state: tuple[np.ndarray, np.ndarray, np.ndarray],
+    moving: Moving,
     metric: LowRankMetric,
     size: float,
     counts: tuple[int, int, int],
     rng: np.random.Generator,
 ) -> tuple[float, int]:
-    """``counts`` are the sweeps, the passes over the blanks in each, and NUTS's doublings."""
-    (steps, places), (values, slopes, start) = moving, state
+    """``counts`` are the sweeps, the passes over the blanks in each, and the doublings or -1."""
     room, accepted, divergences = np.empty((policy.MOST_TOGETHER, 4)), 1.0, 0
     for _ in range(counts[0]):
         for group in range(counts[1] * (len(groups.starts) - 1)):
-            slice_sample(groups, group % (len(groups.starts) - 1), values, room, rng)
-        if counts[2] and len(places):
-            found = nuts_step(steps, values, slopes, places, metric, size, counts[2], rng, start)
-            accepted, divergences = found[0], divergences + found[1]
+            slice_sample(groups, group % (len(groups.starts) - 1), moving.values, room, rng)
+        if counts[2] >= 0 and len(moving.places):
+            accepted, has_diverged = hamiltonian_move(moving, metric, size, counts[2], rng)
+            divergences += has_diverged
     return accepted, divergences
 
 
@@ -109,7 +107,7 @@ class Augmenter:
             )
             if len(held) > 1:
                 run.follow(held, run.thin * settings.size / diagnostics.ess)
-        check_density(self.density.taped(settings.cores), run.points)
+        check_density(self.density.taped(1), run.points)
         return Augmented(run.points, run.stats, diagnostics)
 
     def watched(self, points: np.ndarray) -> np.ndarray:
@@ -140,7 +138,7 @@ class Augmenter:
             )
             if found.max() > -np.inf:
                 return chain
-            chain.sweep(1, 1, 0)
+            chain.sweep(1)
         raise ModelError(
             "The density is zero at every start that was tried. Check that the data lie in the "
             "likelihood's support, and that some values of the blanks are possible."
@@ -151,7 +149,7 @@ class Augmenter:
         rngs = np.random.default_rng(seed).spawn(policy.PREDICTING_CHAINS)
         pilot = ModelChain(self, points[0], rngs[0])
         series = np.array(
-            [pilot.sweep(1, 1, 0) and pilot.point.copy() for _ in range(policy.PILOT_SWEEPS)]
+            [pilot.sweep(1) and pilot.point.copy() for _ in range(policy.PILOT_SWEEPS)]
         )
         diagnostics = diagnose(series[None])
         if diagnostics.ess < policy.LEAST_PILOT_ESS:
@@ -168,7 +166,7 @@ class Augmenter:
             for row in found[at :: len(rngs)]:
                 report("predicting the blanks")
                 chain.put(np.arange(len(row)), row)
-                chain.sweep(sweeps, 1, 0)
+                chain.sweep(sweeps)
                 row[:] = chain.point
 
         in_threads(run, range(len(rngs)), cores)
@@ -181,7 +179,8 @@ class ModelChain:
     def __init__(self, sampler: Augmenter, point: np.ndarray, rng: np.random.Generator) -> None:
         self._sampler, self._rng, self._values = sampler, rng, sampler.tape.values.copy()
         self.point, count = self._values[INPUTS : INPUTS + len(point)], len(sampler.moving[1])
-        self.start, self._slopes = np.zeros((2, count)), np.zeros(len(self._values))
+        self.start, (steps, places) = np.zeros((2, count)), sampler.moving
+        self._moving = Moving(steps, self._values, np.zeros(len(self._values)), places, self.start)
         self.metric, self.size = LowRankMetric.diagonal(np.ones(count)), 1.0
         self.put(np.arange(len(point)), point)
         self._sequences = [one.attached(self._values) for one in sampler.couplings]
@@ -192,15 +191,15 @@ class ModelChain:
         return forwards(steps, 0, len(steps), self._values)
 
     def sweep(
-        self, count: int, passes: int, doublings: int, is_tuning: bool = False
+        self, count: int, doublings: int = -1, is_tuning: bool = False, passes: int = 1
     ) -> tuple[float, int]:
-        """Returns the last acceptance, and the divergences. With no passes the blanks stay."""
-        sampler, state, divergences = self._sampler, (self._values, self._slopes, self.start), 0
+        """Returns the last acceptance, and the divergences. By default only the blanks move."""
+        divergences = 0
         for own in [1] * count if self._sequences else [count]:
-            for sequence in self._sequences * bool(passes):
+            for sequence in self._sequences * passes:
                 sequence.sweep(self._rng, is_tuning)
             tuning = self.metric, self.size, (own, passes, doublings), self._rng
-            accepted, new = _sweeps(sampler.groups, sampler.moving, state, *tuning)
+            accepted, new = _sweeps(self._sampler.groups, self._moving, *tuning)
             divergences += new
         return accepted, divergences
 
@@ -219,13 +218,17 @@ class _Run:
         self.thin = math.ceil(max(int(cheap), policy.LEAST_SWEEPS / settings.draws))
         self._targets, self._divergent = list(policy.ACCEPTANCES), 0.0
         for chain in self._chains:
-            chain.sweep(1, 0, 1)
+            chain.sweep(1, 1, passes=0)
             chain.metric = LowRankMetric.diagonal((1 + np.nan_to_num(abs(chain.start[1]))) ** -0.5)
         self._tune(policy.WINDOWS, self.thin if cheap > 1 else 1)
+        size, count = self._chains[0].size, len(sampler.moving[1])
+        if size * count**0.25 > policy.GAUSSIAN_STEP and cheap < policy.MOST_FIRST_THINNING:
+            self._doublings = 0
 
     def _tune(self, windows: Sequence[int], stretch: int) -> None:
         """Each window but the last gives the next its metric. The last settles the step."""
         chains, count = self._chains, len(self._sampler.moving[1])
+        self._doublings = policy.DOUBLINGS[False]
         for number, length in enumerate(windows):
             length, is_early = length * min(stretch, 3), length < policy.EARLY_WINDOW
             is_first = is_early and number < policy.STILL_WINDOWS
@@ -235,7 +238,7 @@ class _Run:
                 chain.size = max(count, 1) ** -0.25
                 for at in range(own[0]):
                     report("warming up")
-                    accepted, _ = chain.sweep(1, not own[2], policy.DOUBLINGS[own[1]], True)
+                    accepted, _ = chain.sweep(1, policy.DOUBLINGS[own[1]], True, 1 - own[2])
                     chain.size *= math.exp(3 * (accepted - self._targets[0]) / (1 + at) ** 0.6)
                     starts[at], logs[at] = chain.start, math.log(chain.size)
                 return starts[own[0] // 4 :], logs[own[0] // 3 :].mean()
@@ -274,7 +277,7 @@ class _Run:
 
     def _draw(self, chain: ModelChain, at: tuple[int, int], sweeps: int) -> int:
         report(f"chain {at[0] + 1}, draw {at[1] + 1:,}, thinning by {sweeps}")
-        divergences = chain.sweep(sweeps, 1, policy.DOUBLINGS[False])[1]
+        divergences = chain.sweep(sweeps, self._doublings)[1]
         self.points[at], self.stats["diverging"][at] = chain.point, divergences > 0
         self.stats["lp"][at] = chain.put(self._sampler.held, chain.point[self._sampler.held])
         return divergences

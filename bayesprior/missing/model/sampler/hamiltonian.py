@@ -1,4 +1,4 @@
-"""A step of the No-U-Turn sampler for a model's parameters, and the metric that it learns.
+"""Hamiltonian moves of a model's parameters, and the metric that they learn.
 
 References
 ----------
@@ -11,9 +11,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....core.jit import compiled, compiled_sums
+from ....core.jit import compiled, compiled_sums, inlined
 from ....density.tape.machine import forwards, value_and_gradient
 from .. import policy
+
+
+class Moving(NamedTuple):
+    """The steps that the parameters reach, and their ``places`` among the values.
+
+    ``start`` (2, coordinate) gets the point and the gradient from which each move sets out.
+    """
+
+    steps: np.ndarray
+    values: np.ndarray
+    slopes: np.ndarray
+    places: np.ndarray
+    start: np.ndarray
 
 
 class LowRankMetric(NamedTuple):
@@ -78,62 +91,73 @@ def _stretch(metric: LowRankMetric, x: np.ndarray) -> None:
 
 
 @compiled_sums
-def _force(metric: LowRankMetric, slopes: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
-    for at in range(len(places)):
-        out[at] = slopes[places[at]] * metric.scales[at]
-    _stretch(metric, out)
+def _leap(
+    moving: Moving, metric: LowRankMetric, size: float, x: np.ndarray, ends: np.ndarray, spare: np.ndarray
+) -> float:
+    """One step of the leapfrog, and its log density. ``ends`` are the momentum and the force."""
+    momentum, force = ends[0], ends[1]
+    _add(momentum, 1.0, force, size / 2)
+    _add(spare, 0.0, momentum, size)
+    _stretch(metric, spare)
+    for at in range(len(x)):
+        x[at] += spare[at] * metric.scales[at]
+    log_density = value_and_gradient(moving.steps, moving.values, moving.slopes, moving.places, x)
+    for at in range(len(x)):
+        force[at] = moving.slopes[moving.places[at]] * metric.scales[at]
+    _stretch(metric, force)
+    _add(momentum, 1.0, force, size / 2)
+    return log_density
 
 
 @compiled
-def nuts_step(
-    steps: np.ndarray,
-    values: np.ndarray,
-    slopes: np.ndarray,
-    places: np.ndarray,
-    metric: LowRankMetric,
-    size: float,
-    doublings: int,
-    rng: np.random.Generator,
-    start: np.ndarray,
+def hamiltonian_move(
+    moving: Moving, metric: LowRankMetric, size: float, doublings: int, rng: np.random.Generator
 ) -> tuple[float, bool]:
-    """Move the ``values`` at some places, and return the mean acceptance and any divergence.
+    """Move the parameters, and return the mean acceptance and any divergence.
 
-    ``start`` (2, coordinate) gets the point and the gradient from which the step set out.
+    With no ``doublings`` the posterior is taken to be near the metric's Gaussian, and the path is
+    most of a half turn. Such a draw overshoots, which offsets the blanks' pull.
     """
+    steps, values, slopes, places, start = moving
     room = np.zeros((11 + 2 * doublings, len(places)))
-    x, momenta, forces, firsts, befores = room[:2], room[2:4], room[4:6], room[11::2], room[12::2]
+    x, firsts, befores = room[:2], room[11 : 11 + doublings], room[11 + doublings :]
+    ends = room[2:6].reshape(2, 2, len(places))
     chosen, candidate, whole, part, spare = room[6], room[7], room[8], room[9], room[10]
     for at in range(len(places)):
         chosen[at] = x[0, at] = x[1, at] = start[0, at] = values[places[at]]
-        whole[at] = momenta[0, at] = momenta[1, at] = rng.standard_normal()
-    level = value_and_gradient(steps, values, slopes, places, chosen) - _inner(whole, whole) / 2
+    level, variance = _leap(moving, metric, 0.0, x[0], ends[0], spare), 1.0
+    if doublings:
+        size *= 0.8 + 0.4 * rng.random()
+    else:
+        turn = policy.TURNS[0] + (policy.TURNS[1] - policy.TURNS[0]) * rng.random()
+        leaps = min(math.ceil(turn / size), policy.MOST_TURN_LEAPS)
+        size = min(2 * math.sin(turn / leaps / 2), size)
+        variance -= size * size / 4  # with which the leapfrog conserves a Gaussian's energy
     for at in range(len(places)):
-        start[1, at] = slopes[places[at]]
-    for side in range(2):
-        _force(metric, slopes, places, forces[side])
-    size *= 0.8 + 0.4 * rng.random()
-    weight, accepted, leaps, has_ended, has_diverged = 0.0, 0.0, 0, False, False
+        whole[at] = ends[0, 0, at] = ends[1, 0, at] = rng.standard_normal() * math.sqrt(variance)
+        ends[1, 1, at], start[1, at] = ends[0, 1, at], slopes[places[at]]
+    level -= _inner(whole, whole) / 2 / variance
+    weight, accepted, has_ended, has_diverged = 0.0, 0.0, False, False
+    if not doublings:
+        for _ in range(leaps):
+            gain = _leap(moving, metric, size, x[0], ends[0], spare) - level
+        gain -= _inner(ends[0, 0], ends[0, 0]) / 2 / variance
+        accepted, has_diverged = math.exp(min(gain, 0.0)) * (gain < np.inf), _diverged(gain)
+        if rng.random() < accepted:
+            return accepted, False
+    leaps = 0
     for depth in range(doublings):
         side = int(rng.random() < 0.5)
-        leap, momentum, own_weight = size * (2 * side - 1), momenta[side], -np.inf
-        part[:] = 0
+        momentum, own_weight = ends[side, 0], -np.inf
+        _add(part, 0.0, part, 0.0)
         for leaf in range(1 << depth):
-            _add(momentum, 1.0, forces[side], leap / 2)
-            _add(spare, 0.0, momentum, leap)
-            _stretch(metric, spare)
-            for at in range(len(places)):
-                x[side, at] += spare[at] * metric.scales[at]
-            log_density = value_and_gradient(steps, values, slopes, places, x[side])
-            _force(metric, slopes, places, forces[side])
-            _add(momentum, 1.0, forces[side], leap / 2)
-            gain, leaps = log_density - _inner(momentum, momentum) / 2 - level, leaps + 1
+            gain = _leap(moving, metric, size * (2 * side - 1), x[side], ends[side], spare) - level
+            gain, leaps = gain - _inner(momentum, momentum) / 2, leaps + 1
             if not -policy.DIVERGENT_ENERGY < gain < np.inf:
-                has_ended, has_diverged = True, log_density != -np.inf  # a wall is no fault
+                has_ended, has_diverged = True, _diverged(gain)
                 break
-            accepted, own_weight = (
-                accepted + math.exp(min(gain, 0.0)),
-                np.logaddexp(own_weight, gain),
-            )
+            accepted += math.exp(min(gain, 0.0))
+            own_weight = np.logaddexp(own_weight, gain)
             if math.log(rng.random()) < gain - own_weight:
                 _add(candidate, 0.0, x[side], 1.0)
             for order in range(depth):  # the subtrees that begin at this leaf
@@ -154,9 +178,15 @@ def nuts_step(
             _add(chosen, 0.0, candidate, 1.0)
         weight = np.logaddexp(weight, own_weight)
         _add(whole, 1.0, part, 1.0)
-        if _inner(whole, momenta[0]) <= 0 or _inner(whole, momenta[1]) <= 0:
+        if min(_inner(whole, ends[0, 0]), _inner(whole, ends[1, 0])) <= 0:
             break
     for at in range(len(places)):
         values[places[at]] = chosen[at]
     forwards(steps, 0, len(steps), values)
-    return accepted / leaps, has_diverged
+    return (0.0 if math.isnan(accepted) else accepted / max(leaps, 1)), has_diverged
+
+
+@inlined
+def _diverged(gain: float) -> bool:
+    """A wall, where the density is exactly 0, is no fault."""
+    return not gain > -policy.DIVERGENT_ENERGY and gain != -np.inf
