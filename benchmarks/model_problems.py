@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 import pymc as pm
 from pymc.exceptions import ImputationWarning
+from scipy import stats
 
 import bayesprior as bp
 
@@ -109,3 +110,76 @@ def covered(world, datasets, rng, rows=100):
         tables = [fit.summary(["slope", "intercept"], ci_prob=0.9) for fit in both.fits.values()]
         found.append([(t["ci_lower"] < truth) & (truth < t["ci_upper"]) for t in tables])
     return np.array(found)
+
+
+def square():
+    """y = x + x^2 + e, with 30% of x blank."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200)
+    y, recorded = rng.normal(x + x**2, 0.5), np.where(rng.random(200) < 0.3, np.nan, x)
+    with incomplete_model() as model:
+        x = pm.Normal("x", pm.Normal("centre", 0, 5), pm.HalfNormal("spread", 5), observed=recorded)
+        mean = pm.Normal("base", 0, 5) + pm.Normal("linear", 0, 5) * x
+        mean += pm.Normal("square", 0, 5) * x**2
+        pm.Normal("y", mean, pm.HalfNormal("sigma", 5), observed=y)
+    return model
+
+
+def mixture():
+    """Thirty cases from each of two far components, and forty blanks."""
+    component = stats.norm.ppf((np.arange(30) + 0.5) / 30)
+    with incomplete_model() as model:
+        w, y = pm.Beta("w", 1, 1), np.concatenate([component, component + 10, [np.nan] * 40])
+        pm.NormalMixture("y", [1 - w, w], [0, 10], 1, observed=y)
+    return model
+
+
+def five_visits():
+    """Sixty patients, a third of whom drop out, under an LKJ prior."""
+    rng = np.random.default_rng(0)
+    y = rng.normal(size=(60, 5)).cumsum(axis=1)
+    y[np.arange(5) >= rng.integers(1, 13, (60, 1))] = np.nan
+    with incomplete_model() as model:
+        root, _, _ = pm.LKJCholeskyCov("root", n=5, eta=2, sd_dist=pm.HalfNormal.dist(5))
+        pm.MvNormal("y", pm.Normal("mu", 0, 10, shape=5), chol=root, observed=y)
+    return model
+
+
+def nhanes(frame):
+    """Schafer's 25 rows: bmi, then hyp, then chl, each on age and those before."""
+    age = np.equal.outer(frame["age"].to_numpy(), [2, 3]) * 1.0
+
+    def linear(name, centre, sd):
+        return pm.Normal(f"{name}_base", centre, sd) + age @ pm.Normal(
+            f"{name}_age", 0, sd, shape=2
+        )
+
+    with incomplete_model() as model:
+        bmi = pm.Normal(
+            "bmi", linear("bmi", 27, 10), pm.HalfNormal("bmi_sd", 10), observed=frame["bmi"]
+        )
+        logit = linear("hyp", 0, 2.5) + pm.Normal("hyp_bmi", 0, 0.5) * (bmi - 27)
+        hyp = pm.Bernoulli("hyp", logit_p=logit, observed=frame["hyp"] - 1)
+        mean = linear("chl", 190, 100) + pm.Normal("chl_bmi", 0, 20) * (bmi - 27)
+        mean += pm.Normal("chl_hyp", 0, 100) * hyp
+        pm.Normal("chl", mean, pm.HalfNormal("chl_sd", 100), observed=frame["chl"])
+    return model
+
+
+def antidepressant(frame):
+    """From the long file: each visit has its own intercept, baseline slope and effect."""
+    change, first = (
+        frame.pivot(index="patient", columns="visit", values="change"),
+        frame.groupby("patient").first(),
+    )
+    treated = (first[["arm"]] == "DRUG").to_numpy(float)
+    baseline = (first[["baseline"]] - first["baseline"].mean()).to_numpy()
+    with incomplete_model(coords={"visit": change.columns}) as model:
+        mean = (
+            pm.Normal("base", 0, 50, dims="visit")
+            + pm.Normal("slope", 0, 5, dims="visit") * baseline
+        )
+        mean += pm.Normal("effect", 0, 50, dims="visit") * treated
+        root, _, _ = pm.LKJCholeskyCov("root", n=4, eta=1, sd_dist=pm.HalfNormal.dist(20))
+        pm.MvNormal("y", mean, chol=root, observed=change.to_numpy())
+    return model

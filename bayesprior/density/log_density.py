@@ -31,6 +31,8 @@ _DIFFERENCE = 1e-5
 """The cube root of the precision, which balances truncation against rounding."""
 _COMPILING_WORK = 2e9
 """What NumPy gets through in the several seconds that compiling takes."""
+_TAPING_WORK, _STEP_WORK = 2e4, 2
+"""The work of a point at which a fit repays loading the tape's loop, and that of one of its steps."""
 _STEPS_A_NODE, _ENTRIES_A_STEP = 250, 4
 """Compiling takes about as long for each node of a graph as so many steps of a tape add to a run of
 NUTS. A model with over so many entries for each of those is not recorded, to find that out."""
@@ -148,6 +150,8 @@ class Density:
 
     @property
     def differentiable(self) -> bool:
+        if self._is_taped:
+            return not self.discrete.any()
         return self.graphs.programs.gradient is not None
 
     @property
@@ -171,7 +175,14 @@ class Density:
         return self.graphs.programs.log_density.work + 1
 
     def compiling_pays(self, evaluations: float) -> bool:
-        return self._work * evaluations > _COMPILING_WORK
+        return self._work * evaluations > _COMPILING_WORK or self.taping_pays
+
+    @property
+    def taping_pays(self) -> bool:
+        """A graph of many small nodes, such as a covariance matrix has, is slow in NumPy."""
+        work = self._work + self.graphs.programs.log_density.overhead
+        tape = self._small_tape if work > _TAPING_WORK else None
+        return tape is not None and _STEP_WORK * len(tape.steps) < work
 
     def inputs_at(self, point: np.ndarray) -> dict[Variable, Any]:
         """One point and the data, as inputs of the model's own graphs and of the cached ones."""
@@ -210,7 +221,7 @@ class Density:
 
     def _twin(self, **changes: Any) -> "Density":
         twin = object.__new__(Density)
-        stale = ("given", "kernel", "tape") if "data" in changes else ()
+        stale = ("given", "kernel", "tape", "_small_tape") if "data" in changes else ()
         kept = {key: value for key, value in vars(self).items() if key not in stale}
         vars(twin).update(kept, **changes)
         return twin
@@ -222,12 +233,18 @@ class Density:
         return Tape(self.graphs.points, self.graphs.programs.log_density.outputs, self.given)
 
     @cached_property
-    def kernel(self) -> BoundKernel:
+    def _small_tape(self) -> "Tape | None":
+        """The tape, unless compiled code would soon make up for its compiling."""
         most = _STEPS_A_NODE * self.graphs.programs.log_density.nodes
         with suppress(ModelError):
-            is_small = self.cost <= _ENTRIES_A_STEP * most and len(self.tape.steps) <= most
-            if is_small and not self.tape.calls_back:
-                return self.tape.kernel(self.size)
+            if self.cost <= _ENTRIES_A_STEP * most and len(self.tape.steps) <= most:
+                return None if self.tape.calls_back else self.tape
+        return None
+
+    @cached_property
+    def kernel(self) -> BoundKernel:
+        if tape := self._small_tape:
+            return tape.kernel(self.size)
         return self.graphs.programs.kernel.bind(self.given)
 
     def evaluate(self, graphs: Sequence[Variable], points: np.ndarray) -> list[np.ndarray]:
@@ -277,7 +294,7 @@ class Density:
         self, rows: np.ndarray, names: Collection[str] | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the log density and its gradient at each row; if ``names``, in those alone."""
-        if not (self._is_taped or self.differentiable) or (not self.cores and self._has_slow_gradient):
+        if not self.differentiable or (not self.cores and self._has_slow_gradient):
             return self._with_differences(rows)
         if self.cores:
             prior, likelihood, gradients = self.kernel(rows, True, self._work, self.cores)

@@ -236,7 +236,7 @@ def _with_rows(
             f"The response {term.name!r} has a level that no complete row has, or is NaN for some "
             "recorded values. Drop those rows, or merge the level with another."
         )
-    _check_term(term.name, values, np.array(old_term.data, dtype=float), rows)
+    values[rows >= 0] = np.array(old_term.data, dtype=float)[rows[rows >= 0]]
     values.reshape(len(values), -1)[blank, 0] = np.nan
     if old_term.alias:
         term.alias = old_term.alias

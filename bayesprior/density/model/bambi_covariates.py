@@ -73,7 +73,9 @@ class BambiCovariates:
                 start += width
             if not places:
                 continue
-            new = pt.constant(array.values.ravel())[np.concatenate(places)].set(pt.concatenate(values))
+            new = pt.constant(array.values.ravel())[np.concatenate(places)].set(
+                pt.concatenate(values)
+            )
             if not editor.replace_constant(array.values, new):
                 raise ModelError(
                     f"The blanks of {array.terms[0].name!r} cannot be put into Bambi's model. Set "

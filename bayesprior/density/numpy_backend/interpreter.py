@@ -58,6 +58,11 @@ class Program:
         self._varying = self.work = 0
         self.nodes = len(nodes)
 
+    @property
+    def overhead(self) -> int:
+        """Each point's share of the calls, in array entries, where points come a few dozen at once."""
+        return self.nodes * _CALL_WORK // min(max(_ENTRIES_A_CHUNK // (self._largest or 1), 1), 32)
+
     def fixed(self, given: Mapping[Variable, Any]) -> list[Any]:
         """Evaluate outputs that depend on no point."""
         with np.errstate(all="ignore"):

@@ -210,7 +210,12 @@ def value_and_gradient(
 
 @compiled_loop
 def at_each(
-    steps: np.ndarray, values: np.ndarray, first: int, rows: np.ndarray, places: np.ndarray, out: np.ndarray
+    steps: np.ndarray,
+    values: np.ndarray,
+    first: int,
+    rows: np.ndarray,
+    places: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """Put each row among the values from the ``first`` on, and read some places into ``out``."""
     for row in range(len(rows)):

@@ -40,7 +40,10 @@ def _recorded(
 
 
 def evaluated(
-    points: Sequence[Variable], graphs: Sequence[Variable], given: Mapping[Variable, Any], rows: np.ndarray
+    points: Sequence[Variable],
+    graphs: Sequence[Variable],
+    given: Mapping[Variable, Any],
+    rows: np.ndarray,
 ) -> list[np.ndarray]:
     """Any graphs at each row, on a tape of their own."""
     steps, values, _, ends, _callbacks = _recorded(points, graphs, given)

@@ -113,7 +113,7 @@ class Analysis:
     ) -> ModelDraws:
         """The posterior before any refit: that under the odds, if there are any, or else MAR's."""
         if distances[:, refitter.is_odds].any():
-            return refitter.selected(distances, settings, LEAST_ESS)
+            return refitter.selected(distances, settings)
         return self._mar[name]
 
     def bounds(self, entries: Entries, options: np.ndarray) -> np.ndarray:
@@ -224,5 +224,7 @@ class Analysis:
             draws.method, tuple(refitter.notes), stored=idata, diagnostics=diagnostics
         )
         # A covariate's own name may be its coefficient's.
-        names = (x.unobserved.name if x.covariate else x.name for x in self._joint.incomplete.values())
+        names = (
+            x.unobserved.name if x.covariate else x.name for x in self._joint.incomplete.values()
+        )
         return ModelFit(self._owner, mechanism, posterior, incomplete=tuple(names))

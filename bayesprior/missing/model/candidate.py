@@ -1,6 +1,7 @@
 """One model's posterior under MAR."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -10,7 +11,7 @@ import numpy as np
 import pymc as pm
 import xarray as xr
 
-from ...core.convergence import LEAST_ESS, Convergence
+from ...core.convergence import Convergence
 from ...core.errors import ConvergenceError, DataError, ModelError
 from ...core.isolation import graph_work
 from ...core.progress import Status
@@ -27,6 +28,7 @@ from ...evidence.faults import FaultKind
 from ...evidence.integrand import Integrand
 from ..data.coding import Coding
 from ..factors.sampling import SamplerRun, sample_until_converged
+from . import policy
 from .likelihood.joint import Joint
 from .likelihood.observed import ObservedModel
 from .sampler.chains import REMEDY, Augmenter
@@ -43,7 +45,9 @@ class ModelDraws(NamedTuple):
     log_evidence: float = np.nan
 
 
-def density_of(model: pm.Model, potentials: Mapping[str, str], first: Sequence[str] = ()) -> Density:
+def density_of(
+    model: pm.Model, potentials: Mapping[str, str], first: Sequence[str] = ()
+) -> Density:
     """With some free variables, which have no parents, ``first``."""
     # A Potential's role matters to the evidence alone, and the audit asks for it there.
     roles = {term.name: potentials.get(term.name, "likelihood") for term in model.potentials}
@@ -103,25 +107,40 @@ class ModelCandidate:
         codings = (one.coding for one in self.joint.incomplete.values())
         return [note for one in (*self.study.sequences(cores), *codings) for note in one.notes]
 
-    def mar_draws(
-        self, settings: Settings, with_evidence: bool, status: Status, wanted: float = LEAST_ESS
-    ) -> ModelDraws:
+    def mar_draws(self, settings: Settings, with_evidence: bool, status: Status) -> ModelDraws:
         """A model with latent blanks gives no evidence, and is weighed by its draws instead."""
+        draws = None
         if self.observed.latent:
-            sequences = self.study.sequences(settings.cores)
-            sampler = Augmenter(self.observed, sequences, self.joint.parameters)
-            points, stats, diagnostics = sampler.draws(settings, np.empty((1, 0)), wanted)
-            draws = ModelDraws(
-                points.reshape(settings.size, -1), stats, "augmentation", diagnostics
-            )
-        else:
-            draws = self._integrated(settings, with_evidence, status)
+            draws = self._sampled(settings)
+        elif not with_evidence and self._suits_chains(settings):
+            with suppress(ConvergenceError):  # as in a funnel, which the evidence's methods serve
+                draws = self._sampled(settings)._replace(method="nuts")
+        draws = draws or self._integrated(settings, with_evidence, status)
         status("drawing the blanks")
         points = self.observed.completed(draws.points, self.joint.parameters, settings.rng)
         return draws._replace(points=points)
 
+    def _sampled(self, settings: Settings) -> ModelDraws:
+        sequences = self.study.sequences(settings.cores)
+        sampler = Augmenter(self.observed, sequences, self.joint.parameters)
+        points, stats, diagnostics = sampler.draws(settings, np.empty((1, 0)))
+        return ModelDraws(points.reshape(settings.size, -1), stats, "augmentation", diagnostics)
+
+    def _suits_chains(self, settings: Settings) -> bool:
+        """Where NumPy is slow and the posterior has one smooth peak, they are the quickest way."""
+        density = self.observed.density
+        is_plain = density.size <= policy.MOST_PLAIN_SIZE and not density.discrete.any()
+        if not (is_plain and self._is_proper and density.taping_pays):
+            return False
+        search = Integrand(density.taped(settings.cores), settings, proper=True).search
+        return search.complete and len(search.modes) == len(search.peaks) == 1
+
+    @property
+    def _is_proper(self) -> bool:
+        return self.joint.density.normalised.issuperset(self.joint.parameters)
+
     def _integrated(self, settings: Settings, with_evidence: bool, status: Status) -> ModelDraws:
-        density, joint = self.observed.density, self.joint
+        density = self.observed.density
 
         def run(effort: int) -> SamplerRun[ModelDraws]:
             longer, log_evidence = replace(settings, draws=settings.draws * effort), np.nan
@@ -129,8 +148,7 @@ class ModelCandidate:
                 found = estimate(self.audited, "auto", longer, status=status)
                 integral, log_evidence = found.posterior.integral, found.value
             else:
-                proper = joint.density.normalised.issuperset(joint.parameters)
-                integrand = Integrand(density, replace(longer, tolerance=np.inf), proper)
+                integrand = Integrand(density, replace(longer, tolerance=np.inf), self._is_proper)
                 integral = integrate(integrand, "auto", status).integral
             # A chain's draws do not depend on the proposal that bridge sampling fits to them.
             harmless = [FaultKind.POOR_PROPOSAL] if integral.method == "bridge" else []

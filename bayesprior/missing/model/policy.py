@@ -21,11 +21,15 @@ MOST_RUN_WORK, MOST_EFFORTS = 1e11, (4, 256)
 """Thinning doubles until a run would take a minute or two, within these limits."""
 MOST_KEPT_VALUES = 40_000_000
 """Where the draws would hold more numbers than 320 MB, there are fewer by default."""
+MOST_PLAIN_SIZE = 60
+"""More parameters suggest a hierarchy, which the evidence's latent method fits sooner."""
 START_DRAWS, START_ROUNDS = 24, 20
 """Points that a chain may start from, and the moves of the blanks if none is possible."""
-WINDOWS, LATER_WINDOWS, RETUNING_EFFORT = (4, 6, 8, 12, 20, 36, 18), (150, 60), 4
+WINDOWS, LATER_WINDOWS, RETUNING_RUN = (4, 6, 8, 12, 20, 36, 18), (150, 60), 3
 """Sweeps between updates of the metric. A run that has failed twice has the later ones."""
-STILL_WINDOWS, EARLY_WINDOW = 2, 12
+FAINT = 0.01
+"""The weight of incomplete cases at the start, which only matters if there are no others."""
+STILL_WINDOWS, EARLY_WINDOW = 3, 12
 """Blanks first stay at recorded values, since far parameters could send them to a false mode. A
 shorter window than the second has a poor metric, and so gets fewer doublings."""
 DOUBLINGS = {False: 10, True: 6}

@@ -42,7 +42,7 @@ class Mover:
     ) -> None:
         if density.cores:
             density = density.taped(cores)
-        if density.discrete.any() or not (density.cores or density.differentiable):
+        if not density.differentiable:
             discrete = [
                 name for name in density.columns if density.discrete[density.columns[name]].any()
             ]
@@ -150,12 +150,10 @@ class Refitter:
         joint = self._joint
         return Mover(joint.completed, joint.parameters, joint.parameters, self._cores)
 
-    def selected(self, distances: np.ndarray, settings: Settings, wanted: float) -> ModelDraws:
+    def selected(self, distances: np.ndarray, settings: Settings) -> ModelDraws:
         """The posterior under odds. ``distances`` has one row, or one for each draw."""
         assert self._selecting
-        points, stats, diagnostics = self._select.draws(
-            settings, distances[:, self.is_odds], wanted
-        )
+        points, stats, diagnostics = self._select.draws(settings, distances[:, self.is_odds])
         points = points.reshape(settings.size, -1)
         points = self._selecting.completed(points, self._joint.parameters, settings.rng)
         return ModelDraws(points, stats, "selection", diagnostics)

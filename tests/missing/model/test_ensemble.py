@@ -1,5 +1,7 @@
 """The moves and the interpolation, on plain arrays."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -58,7 +60,10 @@ def test_nodes_are_added_until_a_steep_curve_is_followed():
         calls.extend(positions)
         return np.array([[Packed.pack(3 * np.tanh(x) + y + noise)] for x, y in points[positions]])
 
-    found = Packed(interpolant(fits_at, points, Packed.agree, 400)(points[41:]), np.ones(1))
+    found = Packed(
+        interpolant(fits_at, points, partial(Packed.agree, draws=1600), 400)(points[41:]),
+        np.ones(1),
+    )
     expected = 3 * np.tanh(points[41:, 0]) + 1
     assert found.mean.ravel() == pytest.approx(expected, abs=0.1)
     assert found.above(0).ravel() == pytest.approx(stats.norm.cdf(expected), abs=0.04)

@@ -72,8 +72,6 @@ def test_a_bambi_model_gets_its_dropped_rows_back(air):
     assert np.abs((found["mean"] - np.linalg.lstsq(x, filled)[0]) / found["sd"]).max() < 0.15
     assert not model.built
     assert len(model.response_term.data) == seen.sum()
-    with pytest.raises(bp.ModelError, match="'Sun' has 7 blanks"):
-        bp.IncompleteModel(bmb.Model("Ozone ~ Sun", air, dropna=True))
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ of Statistics 39, 798-812.
 from dataclasses import replace
 
 import numpy as np
-from scipy import spatial, special, stats
+from scipy import spatial, special
 
 from ....core.resampling import systematic
 from ... import policy
@@ -144,7 +144,9 @@ def quasi_sample(
     """About ``count`` draws from scrambled Halton points, and the mixture in their exact shares."""
     mixture, components = mixture.stratified(count)
     size = len(mixture.components[0].tabulated)
-    u = stats.qmc.Halton(size + 1, seed=int(rng.integers(2**62))).random(len(components))
+    from scipy.stats import qmc  # which takes half a second to import
+
+    u = qmc.Halton(size + 1, seed=int(rng.integers(2**62))).random(len(components))
     u, x = u.clip(1e-16, 1 - 1e-16), np.empty((len(components), size))
     for label, component in enumerate(mixture.components):
         t, own = component.student, u[components == label]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ....core.jit import compiled, merged_sums, inlined
+from ....core.jit import compiled, inlined, merged_sums
 from .likelihood import Wiring, exponentials, gaussian, latent_scale
 from .urn import Urns, shrunk
 

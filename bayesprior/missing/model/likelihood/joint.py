@@ -265,8 +265,14 @@ class Joint:
     def completed(self) -> Density:
         """The density at completed points. A refit holds the blanks' coordinates still."""
         variables = self.incomplete.values()
-        is_ready = all(x.covariate and x.columns == self.density.columns[x.unobserved.name] for x in variables)
-        found = self.density if is_ready else self.with_values_of(variables, (), {}, self.variables.deterministics)
+        is_ready = all(
+            x.covariate and x.columns == self.density.columns[x.unobserved.name] for x in variables
+        )
+        found = (
+            self.density
+            if is_ready
+            else self.with_values_of(variables, (), {}, self.variables.deterministics)
+        )
         # NumPy would make a whole design matrix for each point.
         return found.taped(1) if any(one.covariate for one in variables) else found
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....core.convergence import LEAST_ESS, MOST_DIVERGENT_SHARE, Convergence, diagnose
+from ....core.convergence import MOST_DIVERGENT_SHARE, Convergence, diagnose
 from ....core.errors import ConvergenceError, ModelError
 from ....core.isolation import one_blas_thread
 from ....core.jit import compiled
@@ -21,7 +21,7 @@ from ....core.settings import Settings
 from ....core.threads import in_threads
 from ....density.guard import check_density
 from ....density.prior_draws import prior_draws
-from ....density.tape.machine import forwards
+from ....density.tape.machine import TERM, forwards
 from ....density.tape.passes import INPUTS
 from ...factors.sampling import SamplerRun, sample_until_converged
 from .. import policy
@@ -92,18 +92,27 @@ class Augmenter:
         own = np.flatnonzero(is_own | is_discrete)
         self.groups = Groups.of(self.tape, own, ranges[own], together=True)
         self._free, smooth = np.flatnonzero(is_free), np.flatnonzero(is_free & ~is_discrete)
-        self.moving = self.tape.slices(smooth, np.array([0, len(smooth)])).steps, INPUTS + smooth
+        steps, by_blanks = (
+            self.tape.reach(x, np.array([0, len(x)]))[0] for x in (smooth, np.flatnonzero(is_blank))
+        )
+        self.moving = self.tape.steps[steps], INPUTS + smooth
+        self.faint, self.values = self.moving[0].copy(), self.tape.values
+        """The steps of a start, in which the terms that read blanks hardly count."""
+        is_faint = np.isin(steps, by_blanks) & (self.faint[:, 0] == TERM)
+        weights, place = np.unique(self.faint[is_faint, 4], return_inverse=True)
+        self.faint[is_faint, 4] = len(self.values) + place
+        self.values = np.append(self.values, policy.FAINT * self.values[weights])
         self.work = policy.SWEEP_STEPS * (len(self.moving[0]) + len(self.groups.slices.steps))
         self.work += sum(one.work for one in self.couplings)
 
-    def draws(self, settings: Settings, held: np.ndarray, wanted: float = LEAST_ESS) -> Augmented:
+    def draws(self, settings: Settings, held: np.ndarray) -> Augmented:
         """Chains that pass the gate. ``held`` has one row of values, or one for each draw."""
         with one_blas_thread():
             run = _Run(self, settings, held.mean(axis=0))
             most = np.clip(policy.MOST_RUN_WORK / self.work / settings.size, *policy.MOST_EFFORTS)
-            efforts = 2 ** np.arange(1 + int(math.log2(max(most / run.thin, 4))))
+            efforts = run.thin * 2 ** np.arange(1 + int(math.log2(max(most / run.thin, 4))))
             _, diagnostics = sample_until_converged(
-                run.lengthened, settings, "augmentation", REMEDY, efforts.tolist(), wanted
+                run.lengthened, settings, "augmentation", REMEDY, efforts.tolist()
             )
             if len(held) > 1:
                 run.follow(held, run.thin * settings.size / diagnostics.ess)
@@ -177,7 +186,7 @@ class ModelChain:
     """The state of one: the values on the tape, and the covariates' regressions."""
 
     def __init__(self, sampler: Augmenter, point: np.ndarray, rng: np.random.Generator) -> None:
-        self._sampler, self._rng, self._values = sampler, rng, sampler.tape.values.copy()
+        self._sampler, self._rng, self._values = sampler, rng, sampler.values.copy()
         self.point, count = self._values[INPUTS : INPUTS + len(point)], len(sampler.moving[1])
         self.start, (steps, places) = np.zeros((2, count)), sampler.moving
         self._moving = Moving(steps, self._values, np.zeros(len(self._values)), places, self.start)
@@ -193,13 +202,17 @@ class ModelChain:
     def sweep(
         self, count: int, doublings: int = -1, is_tuning: bool = False, passes: int = 1
     ) -> tuple[float, int]:
-        """Returns the last acceptance, and the divergences. By default only the blanks move."""
+        """Returns the last acceptance, and the divergences. By default only the blanks move.
+
+        With no ``passes`` over them, the parameters follow mostly the complete cases.
+        """
         divergences = 0
         for own in [1] * count if self._sequences else [count]:
             for sequence in self._sequences * passes:
                 sequence.sweep(self._rng, is_tuning)
             tuning = self.metric, self.size, (own, passes, doublings), self._rng
-            accepted, new = _sweeps(self._sampler.groups, self._moving, *tuning)
+            moving = self._moving if passes else self._moving._replace(steps=self._sampler.faint)
+            accepted, new = _sweeps(self._sampler.groups, moving, *tuning)
             divergences += new
         return accepted, divergences
 
@@ -216,7 +229,7 @@ class _Run:
             policy.QUICK_RUN_WORK / sampler.work / settings.size, policy.MOST_FIRST_THINNING
         )
         self.thin = math.ceil(max(int(cheap), policy.LEAST_SWEEPS / settings.draws))
-        self._targets, self._divergent = list(policy.ACCEPTANCES), 0.0
+        self._targets, self._divergent, self._runs = list(policy.ACCEPTANCES), 0.0, 0
         for chain in self._chains:
             chain.sweep(1, 1, passes=0)
             chain.metric = LowRankMetric.diagonal((1 + np.nan_to_num(abs(chain.start[1]))) ** -0.5)
@@ -252,7 +265,8 @@ class _Run:
                 chain.metric, chain.size = metric, math.exp(np.median(logs))
 
     def lengthened(self, effort: int) -> SamplerRun[None]:
-        draws, first = self._settings.draws, 0
+        draws, first, self.thin = self._settings.draws, 0, effort
+        self._runs += 1
         if self._divergent > MOST_DIVERGENT_SHARE:  # smaller steps, and no old draw is kept
             if len(self._targets) == 1:
                 raise ConvergenceError(
@@ -260,11 +274,11 @@ class _Run:
                 )
             self._targets.pop(0)
             self._tune(policy.LATER_WINDOWS, 1)
-        elif effort > 1:
-            self.thin, first = 2 * self.thin, draws // 2
+        elif self._runs > 1:
+            first = draws // 2
             for array in (self.points, *self.stats.values()):
                 array[:, :first] = array[:, draws - 2 * first + 1 :: 2]
-            if effort == policy.RETUNING_EFFORT:
+            if self._runs == policy.RETUNING_RUN:
                 self._tune(policy.LATER_WINDOWS, 1)
 
         def run(at: int) -> int:

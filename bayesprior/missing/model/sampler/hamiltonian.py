@@ -92,7 +92,12 @@ def _stretch(metric: LowRankMetric, x: np.ndarray) -> None:
 
 @compiled_sums
 def _leap(
-    moving: Moving, metric: LowRankMetric, size: float, x: np.ndarray, ends: np.ndarray, spare: np.ndarray
+    moving: Moving,
+    metric: LowRankMetric,
+    size: float,
+    x: np.ndarray,
+    ends: np.ndarray,
+    spare: np.ndarray,
 ) -> float:
     """One step of the leapfrog, and its log density. ``ends`` are the momentum and the force."""
     momentum, force = ends[0], ends[1]

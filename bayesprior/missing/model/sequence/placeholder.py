@@ -93,9 +93,7 @@ def covariates(
     for name, column in frame.items():
         one, blanks = found.columns.get(name), None
         if one and one.blank.any():
-            blanks = pm.CustomDist(
-                UNOBSERVED.format(name), mark, logp=_refuse, shape=one.count
-            )
+            blanks = pm.CustomDist(UNOBSERVED.format(name), mark, logp=_refuse, shape=one.count)
         tensor = one.tensor(blanks) if one else pt.constant(codes[name])
         levels = one.levels if one else pd.factorize(column, sort=True)[1]
         if column.dtype.kind not in "iufb" or name in (*groups, *labelled):
