@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, gamma
 
 SLOPES = {
     "age": 0.3,
@@ -63,6 +63,50 @@ def cohort(world, seed, size=1000):
         frame["y"] = frame["y"].mask(rng.random(size) < expit(effect - 1))
         frame["cluster"] = whole["cluster"] = cluster
     return frame, whole
+
+
+def survival(seed, size=1000):
+    """A cohort's Weibull times, about 40% censored. Blanks follow the time and the event."""
+    rng, whole = np.random.default_rng([seed, 1]), cohort("linear", seed, size)[1]
+    columns = whole.assign(**{f"C(region)[T.{at}]": whole["region"] == at for at in (1, 2)})
+    mean = np.exp(columns[list(SLOPES)].to_numpy(float) @ truth("linear").to_numpy() / 2)
+    death, end = mean * rng.weibull(1.5, size) / gamma(1 + 1 / 1.5), rng.exponential(2, size)
+    frame = whole.assign(y=np.minimum(death, end), status=np.where(death < end, "none", "right"))
+    score = (np.log(frame["y"]) - np.log(frame["y"]).mean()) / np.log(frame["y"]).std()
+    return _blanked(frame, score + 0.5 * (death < end) - 0.3, rng)
+
+
+def multilevel(seed, size=1000):
+    """A hundred clinics, each with its own intercept and a size that a quarter of them lack."""
+    rng, whole = np.random.default_rng([seed, 2]), cohort("linear", seed, size)[1]
+    clinic, (shared, beds, effect) = np.arange(size) % 100, rng.standard_normal((3, 100))
+    extra, beds = 0.6 * shared[clinic], 0.8 * beds + 0.6 * shared
+    y = whole["y"] + SLOPES["bmi"] * extra + 0.5 * beds[clinic] + 0.7 * effect[clinic]
+    frame = whole.assign(bmi=whole["bmi"] + extra, y=y, clinic=clinic, beds=beds[clinic])
+    score = (y - y.mean()) / y.std()
+    lacks = rng.random(100) < expit(score.groupby(clinic).mean().to_numpy() - 1.2)
+    return _blanked(frame.assign(beds=frame["beds"].mask(lacks[clinic])), score, rng)
+
+
+def _blanked(frame, score, rng):
+    for name, (intercept, slope) in _BLANKS.items():
+        logits = intercept + 0.4 * frame["age"] + slope * score
+        frame[name] = frame[name].mask(rng.random(len(frame)) < expit(logits))
+    return frame
+
+
+def wide_cohort(size):
+    """Ten incomplete covariates, each a fifth blank: six numbers, three flags and a label."""
+    rng = np.random.default_rng(0)
+    z = rng.standard_normal((size, 12)) + 0.6 * rng.standard_normal((size, 1))
+    frame = pd.DataFrame(z, columns=[f"x{at}" for at in range(12)])
+    frame[["x4", "x5"]], frame[["x6", "x7", "x8"]] = np.exp(z[:, 4:6] / 2), 1.0 * (z[:, 6:9] > 0.3)
+    y = rng.normal(0.3 * frame.drop(columns="x9").sum(axis=1) + 0.5 * (z[:, 9] > 0.5))
+    frame["x9"] = pd.cut(z[:, 9], [-np.inf, -0.5, 0.5, np.inf], labels=[*"abc"], ordered=False)
+    chances = expit(0.5 * (y - y.mean()) / y.std() - 1.45)
+    for name in frame.columns[:10]:
+        frame[name] = frame[name].mask(rng.random(size) < chances)
+    return frame.assign(y=y)
 
 
 def states(seed, size=2000):

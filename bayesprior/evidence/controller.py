@@ -127,11 +127,13 @@ def plan(integrand: Integrand, method: str, status: Status) -> Iterator[Attempt]
         yield Attempt("latent")
     status("searching for modes")
     small = cheap and density.size <= policy.SMALL_DIMENSION and not stood_in_for(density)
-    smc_first = small or len(integrand.search.modes) > 1
-    if smc_first:
-        yield Attempt("smc", most_effort=policy.TRIAL_EFFORT, gives_way_to_nuts=True)
     search = integrand.search
     is_smooth = search.complete and 0 < len(search.modes) == len(search.peaks)
+    # Around one smooth peak in many dimensions, NUTS on a tape is far quicker than SMC.
+    small &= not is_smooth or density.size <= policy.FEW_HYPERPARAMETERS
+    smc_first = small or len(search.modes) > 1
+    if smc_first:
+        yield Attempt("smc", most_effort=policy.TRIAL_EFFORT, gives_way_to_nuts=True)
     if is_smooth and density.size <= policy.FEW_HYPERPARAMETERS:
         yield Attempt("importance", most_effort=policy.TRIAL_EFFORT)
     yield Attempt("bridge")

@@ -21,7 +21,7 @@ EFFORT_MARGIN = 1.3
 EFFORT_AFTER_FAULT = 4
 """The growth in draws where a check other than the error failed, and gives no target."""
 CHEAP = 2500
-"""Up to this cost, the 1e5 evaluations of SMC or of a 2-D grid take less than compiling NUTS."""
+"""Up to this cost, the 1e5 evaluations of SMC or of a 2-D grid take about a second."""
 COSTLY = 20_000
 """Beyond this cost, grids and searches use fewer points."""
 SMALL_DIMENSION = 25

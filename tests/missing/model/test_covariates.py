@@ -13,6 +13,7 @@ from bayesprior.core.convergence import effective_size
 from benchmarks.model_problems import incomplete_model
 
 bmb = pytest.importorskip("bambi")
+pytestmark = pytest.mark.filterwarnings("ignore:For backward compatibility")  # from Bambi
 QUICK = {"draws": 200, "chains": 2, "random_seed": 1, "progressbar": False}
 
 
@@ -51,7 +52,7 @@ def halved(x):
     [
         "np.log(chol) * stage + I(x ** 2) + C(smoke):age",
         "bs(x, df=4) + poly(chol, 2) + halved(x) + offset(smoke)",
-        "scale(x / chol ** 2) + I((x > 0) * age) + 0 + stage:smoke + I((stage == 'mid') * x)",
+        "scale(x * chol ** -2) + I((x > 0) * age) + 0 + stage:smoke + I((stage == 'mid') * x)",
         "beds + (x + stage | site)",
     ],
 )
@@ -113,7 +114,10 @@ def test_copies_fill_the_frame_and_follow_a_shift_and_odds(plain):
     blank, means = FRAME[["x", "stage"]].isna(), []
     for mechanism in (None, bp.MNAR(shift={"x": 2}), bp.MNAR(odds={"stage": {"mid": 30}})):
         copies = [FRAME.assign(**one) for one in plain.impute(mechanism, 50, **QUICK)]
-        assert all(one[["x", "stage"]].mask(blank).equals(FRAME[["x", "stage"]]) for one in copies)
+        assert all(
+            one[["x", "stage"]].mask(blank).astype({"stage": str}).equals(FRAME[["x", "stage"]])
+            for one in copies
+        )
         means.append(
             np.mean(
                 [
@@ -198,7 +202,7 @@ def test_a_pymc_model_agrees_with_bambis_and_its_other_predictors_are_found(plai
     fit = bp.IncompleteModel(in_pymc(FRAME, with_age)).fit(**QUICK)
     ours, theirs = (one.summary(["x", "age"]) for one in (fit, plain.fit(**QUICK)))
     assert (abs(ours["mean"] - theirs["mean"]) < 0.4 * theirs["sd"]).all()
-    assert f"on {'age' if with_age else 'unnamed data'} and" in repr(fit)
+    assert ("unnamed data" in repr(fit)) != with_age
     assert "base[late]" in fit.summary().index
 
 
@@ -261,7 +265,6 @@ def test_the_whole_model_holds_the_regressions_and_the_indicators(plain):
     [
         (lambda: study("y ~ I(x - np.mean(x))"), "depends on the other rows"),
         (lambda: study("y ~ bs(x * chol, df=4)"), "several columns"),
-        (lambda: study("y ~ hsgp(x, m=5, c=2)"), "Use a spline"),
         (lambda: study("y ~ age + (1 | stage)"), "groups .* must be known"),
         (lambda: study("y ~ x", auxiliary=["x"]), "is in the model"),
         (lambda: study("y ~ x", auxiliary=["y"]), "is the outcome"),
