@@ -14,7 +14,7 @@ from pymc.logprob.utils import CheckParameterValue
 from pytensor import scalar
 from pytensor.compile.ops import ViewOp
 from pytensor.conditional.op import IfElse
-from pytensor.graph import Apply, Variable
+from pytensor.graph import Apply, Constant, Variable
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor import basic, extra_ops, subtensor
 from pytensor.tensor import math as tensor_math
@@ -64,10 +64,22 @@ class Recorder:
         self.steps: list[np.ndarray] = [np.empty((0, 5), np.uint32)]
         self.constants: list[tuple[int, np.ndarray]] = [(ZERO, np.array([0.0, 1.0]))]
         self.callbacks: list[Any] = []
+        self._checks: list[Places] = []
 
     def record(self, graphs: Sequence[Variable], given: Mapping[Variable, Any]) -> list[np.ndarray]:
         with np.errstate(all="ignore"):
             return [*map(self.places, reference.evaluate(graphs, given, self._lowered))]
+
+    def record_density(self, graph: Variable, given: Mapping[Variable, Any]) -> np.ndarray:
+        """PyMC checks all rows' parameters at once, which would tie each row's term to the others.
+
+        So the checks move to the end, where any that fails makes the density 0.
+        """
+        self._checks = [Places(np.array(ONE))]
+        [total] = self.record([graph], given)
+        holds = self._running(m.AND, 1, np.array([x.array.item() for x in self._checks]))[-1]
+        self._checks = []
+        return self.step(m.SWITCH, Places(holds), Places(total), -np.inf).array
 
     def places(self, value: Any) -> np.ndarray:
         if isinstance(value, Places):
@@ -136,7 +148,10 @@ class Recorder:
     def _by_rule(self, op: Any, node: Apply, inputs: list[Any], varying: list[bool]) -> Any:
         found: Any = None
         is_plain = op is node.op  # not applied to each block of a larger array
-        if isinstance(op, Elemwise):
+        if self._checks and _is_check(node) and varying[0] and np.all(inputs[2] == -np.inf):
+            self._checks.append(inputs[0])
+            found = self.places(inputs[1])
+        elif isinstance(op, Elemwise):
             found = self._elementwise(op.scalar_op, node, *inputs)
         elif isinstance(op, tensor_math.Dot):
             a, b = map(self.places, inputs)
@@ -346,3 +361,15 @@ class Recorder:
         own.results = [self._write(m.RECEIVE, self._new(x), called) for x in own.result_shapes()]
         own.size = self.size
         return [*map(Places, own.results)]
+
+
+def _is_check(node: Apply) -> bool:
+    """Whether it is switch(all(...), x, constant), as PyMC writes a check of parameters."""
+    if not isinstance(getattr(node.op, "scalar_op", None), scalar.Switch):
+        return False
+    condition, _, otherwise = node.inputs
+    if not all(condition.broadcastable) or not isinstance(otherwise, Constant):
+        return False
+    while condition.owner and isinstance(condition.owner.op, DimShuffle):
+        condition = condition.owner.inputs[0]
+    return condition.owner is not None and isinstance(condition.owner.op, tensor_math.All)

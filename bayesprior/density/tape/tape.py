@@ -19,7 +19,10 @@ from .passes import INPUTS, ONE, ZERO, Slices, folded, needed, reached, terms_of
 
 
 def _recorded(
-    points: Sequence[Variable], graphs: Sequence[Variable], given: Mapping[Variable, Any]
+    points: Sequence[Variable],
+    graphs: Sequence[Variable],
+    given: Mapping[Variable, Any],
+    are_densities: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[np.ndarray], list[Any]]:
     """The steps, the values, which of those vary, the graphs' places, and the callbacks."""
     sizes = [math.prod(point.type.shape) for point in points]
@@ -29,7 +32,12 @@ def _recorded(
         for point, piece in zip(points, pieces, strict=False)
     }
     with graph_work():
-        ends = recorder.record(graphs, {**given, **unknowns})
+        given = {**given, **unknowns}
+        ends = (
+            [recorder.record_density(one, given) for one in graphs]
+            if are_densities
+            else recorder.record(graphs, given)
+        )
     steps, values = np.concatenate(recorder.steps), np.zeros(recorder.size)
     for first, constants in recorder.constants:
         values[first : first + len(constants)] = constants
@@ -46,7 +54,7 @@ def evaluated(
     rows: np.ndarray,
 ) -> list[np.ndarray]:
     """Any graphs at each row, on a tape of their own."""
-    steps, values, _, ends, _callbacks = _recorded(points, graphs, given)
+    steps, values, _, ends, _callbacks = _recorded(points, graphs, given, False)
     places = np.concatenate([np.empty(0, int), *map(np.ravel, ends)])
     out = np.empty((len(rows), len(places)))
     m.at_each(steps, values, INPUTS, np.require(rows, float, ["C", "W"]), places, out)
@@ -64,7 +72,7 @@ class Tape:
     def __init__(
         self, points: Sequence[Variable], totals: Sequence[Variable], given: Mapping[Variable, Any]
     ) -> None:
-        steps, values, varies, ends, self._callbacks = _recorded(points, totals, given)
+        steps, values, varies, ends, self._callbacks = _recorded(points, totals, given, True)
         self.calls_back, parts, factors = bool(self._callbacks), [steps], [values]
         for end in ends:
             weights, products, guards = terms_of(steps, values, varies, int(end))

@@ -37,7 +37,7 @@ def sample_until_converged[T](
     settings: Settings,
     method: str,
     remedy: str | Callable[[Convergence], str],
-    efforts: Sequence[int] = (1, 4, 16, 64),
+    efforts: Sequence[Any] = (1, 4, 16, 64),
     wanted: float = LEAST_ESS,
 ) -> tuple[T, Convergence]:
     """Call ``run(effort)`` with growing effort until the chains pass, with the ``wanted`` size.
@@ -60,7 +60,7 @@ def sample_until_converged[T](
         report(f"{diagnostics}; drawing more")
     remedy = remedy if isinstance(remedy, str) else remedy(diagnostics)
     raise ConvergenceError(
-        f"method={method!r} did not converge in {effort * settings.draws:,} steps a chain: "
+        f"method={method!r} did not converge in {effort * settings.draws:,.0f} steps a chain: "
         f"{diagnostics} (needed: R-hat up to {MOST_R_HAT}, effective sample size {wanted:.0f}, "
         f"at most {MOST_DIVERGENT_SHARE:.1%} divergent). {remedy}"
     )

@@ -193,4 +193,12 @@ class ModelCandidate:
                     group[str(name)] = codes.copy(
                         data=np.take(numbers, codes.to_numpy().astype(int))
                     )
+        posterior = idata["posterior"].to_dataset()
+        names = dict.fromkeys(
+            [
+                *(name for name in self.study.order if name in posterior.data_vars),
+                *posterior.data_vars,
+            ]
+        )
+        idata["posterior"] = posterior[[*names]]
         return idata

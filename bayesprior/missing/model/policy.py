@@ -17,16 +17,18 @@ QUICK_RUN_WORK, MOST_FIRST_THINNING = 2e9, 16
 """Where sweeps are cheap the first run is thinned, so that its draws are nearly independent."""
 LEAST_SWEEPS = 600
 """Of a chain. Fewer seldom give the gate's effective draws, so few draws are thinned to take them."""
-MOST_RUN_WORK, MOST_EFFORTS = 1e11, (4, 256)
-"""Thinning doubles until a run would take a minute or two, within these limits."""
+LENGTHS = (1, 1.2, 1.5, 2, 3, 4, 8, 16, 32, 64, 128, 256)
+"""Of a run, against its first length. Most that fail the gate do so narrowly."""
+MOST_RUN_WORK, MOST_EFFORTS = 1e11, (8, 256)
+"""Thinning grows until a run would take a minute or two, within these limits."""
 MOST_KEPT_VALUES = 40_000_000
 """Where the draws would hold more numbers than 320 MB, there are fewer by default."""
 MOST_PLAIN_SIZE = 60
 """More parameters suggest a hierarchy, which the evidence's latent method fits sooner."""
 START_DRAWS, START_ROUNDS = 24, 20
 """Points that a chain may start from, and the moves of the blanks if none is possible."""
-WINDOWS, LATER_WINDOWS, RETUNING_RUN = (4, 6, 8, 12, 20, 36, 18), (150, 60), 3
-"""Sweeps between updates of the metric. A run that has failed twice has the later ones."""
+WINDOWS, LATER_WINDOWS, RETUNING_RUN = (4, 6, 8, 12, 20, 36, 18), (150, 60), 5
+"""Sweeps between updates of the metric. A run that keeps failing, or diverges, has the later ones."""
 FAINT = 0.01
 """The weight of incomplete cases at the start, which only matters if there are no others."""
 STILL_WINDOWS, EARLY_WINDOW = 3, 12

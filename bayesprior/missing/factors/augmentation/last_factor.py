@@ -18,18 +18,19 @@ from .likelihood import Wiring
 
 
 class LastFactor(NamedTuple):
-    """The part of a model's tape that each case's blanks reach.
+    """The part of a model's tape that each blank reaches.
 
     Attributes
     ----------
-    steps, starts : ndarray
-        The slices, by case.
-    places : ndarray (case, variable)
-        Where the model reads a blank among its ``values``, or 0.
+    numbers : ndarray (case, variable)
+        That of each blank which the model reads, or -1.
+    steps, starts, places : ndarray
+        The blanks' slices, and their places among the model's ``values``.
     spans : ndarray (level, 3)
         The values at the ends of a level's band, and the step that they come in.
     """
 
+    numbers: np.ndarray
     steps: np.ndarray
     starts: np.ndarray
     places: np.ndarray
@@ -39,23 +40,23 @@ class LastFactor(NamedTuple):
 
 @merged_sums
 def last_log_chance(
-    factor: LastFactor | None, wiring: Wiring, case: int, row: np.ndarray, latent: np.ndarray
+    factor: LastFactor | None,
+    wiring: Wiring,
+    at: tuple[int, int],
+    row: np.ndarray,
+    latent: np.ndarray,
 ) -> float:
-    """That of the terms which read a case's blanks. The model is left holding these."""
+    """That of the terms which read one blank, ``at`` a case and variable. The model then holds it."""
     if factor is None:
         return 0.0
-    for variable in range(len(row)):
-        if factor.places[case, variable]:
-            level = wiring.levels[variable] + row[variable]
-            value, high, step = (
-                factor.spans[level, 0],
-                factor.spans[level, 1],
-                factor.spans[level, 2],
-            )
-            if high > value:
-                lower, upper = wiring.lower[level], wiring.upper[level]
-                value += (high - value) * (latent[variable] - lower) / (upper - lower)
-                value = np.floor(value / step + 0.5) * step if step else value
-            factor.values[factor.places[case, variable]] = value
-    total = forwards(factor.steps, factor.starts[case], factor.starts[case + 1], factor.values)
+    number, level = factor.numbers[at], wiring.levels[at[1]] + row[at[1]]
+    if number < 0:
+        return 0.0
+    value, high, step = factor.spans[level, 0], factor.spans[level, 1], factor.spans[level, 2]
+    if high > value:
+        lower, upper = wiring.lower[level], wiring.upper[level]
+        value += (high - value) * (latent[at[1]] - lower) / (upper - lower)
+        value = np.floor(value / step + 0.5) * step if step else value
+    factor.values[factor.places[number]] = value
+    total = forwards(factor.steps, factor.starts[number], factor.starts[number + 1], factor.values)
     return -np.inf if math.isnan(total) else total

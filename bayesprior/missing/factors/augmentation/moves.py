@@ -138,14 +138,14 @@ def _move_singly(
 ) -> None:
     """One blank, given all the rest. The first row of ``scratch`` holds the case's outputs."""
     row, latent, slot = blanks.codes[case], blanks.latent[case], blanks.slots[case, blank]
-    levels, every = wiring.levels, blanks.slots[case, :0]
+    levels, every, at = wiring.levels, blanks.slots[case, :0], (case, blank)
     outputs, trial, powers = scratch[0], scratch[1], scratch[2]
     low, high, start = levels[blank], levels[blank + 1], wiring.outputs[blank]
     later, chances, logs = (blank + 1, blanks.reach[case]), scratch[3], scratch[4]
     is_numeric, was, least = wiring.is_numeric[blank], row[blank], -np.inf
     if is_numeric:
         least = log_chance(wiring, urns, later, row, latent, every, outputs, powers)
-        least += math.log(rng.random()) + last_log_chance(factor, wiring, case, row, latent)
+        least += math.log(rng.random()) + last_log_chance(factor, wiring, at, row, latent)
     add_effects(wiring, model, blank, row, -1.0, outputs)
     if is_numeric:
         mean, sd = outputs[start], math.exp(latent_scale(outputs[start + 1]))
@@ -165,10 +165,12 @@ def _move_singly(
                     add_effects(wiring, model, blank, row, 1.0, trial)
                     chance = log_chance(wiring, urns, later, row, latent, every, trial, powers)
                     band = row[blank]
-                if chance + last_log_chance(factor, wiring, case, row, latent) > least:
+                if chance + last_log_chance(factor, wiring, at, row, latent) > least:
                     break
             left, right = (angle, right) if angle < 0 else (left, angle)
             angle, row[blank], latent[blank] = left + (right - left) * rng.random(), was, before
+        else:
+            last_log_chance(factor, wiring, at, row, latent)
     else:
         own_chances(wiring, urns, blank, row, outputs, blanks.odds[slot:], chances)
         for level in range(high - low):
@@ -177,11 +179,12 @@ def _move_singly(
                 copy_into(trial[start:], outputs[start:])
                 add_effects(wiring, model, blank, row, 1.0, trial)
                 logs[level] = log_chance(wiring, urns, later, row, latent, every, trial, powers)
-                logs[level] += last_log_chance(factor, wiring, case, row, latent)
+                logs[level] += last_log_chance(factor, wiring, at, row, latent)
                 least = max(least, logs[level])
         for level in range((high - low) * (least > -np.inf)):
             chances[level] *= math.exp(logs[level] - least)
         row[blank] = _chosen(chances[: high - low], rng.random(), blanks.chances[slot:])
+        last_log_chance(factor, wiring, at, row, latent)
     add_effects(wiring, model, blank, row, 1.0, outputs)
 
 
@@ -220,8 +223,9 @@ def move_blanks(
             _draw_forward(wiring, urns, model, span, drawn, trial, chances, chances[:0], rng)
             gain = log_chance(wiring, urns, span, proposal, latent, slots, trial, powers)
             gain -= log_chance(wiring, urns, span, row, latent, slots, outputs, powers)
-            gain += last_log_chance(factor, wiring, case, proposal, proposed_latent)
-            gain -= last_log_chance(factor, wiring, case, row, latent)
+            for at in range(first, (last + 1) * (factor is not None)):  # one change at a time
+                gain -= last_log_chance(factor, wiring, (case, at), row, latent)
+                gain += last_log_chance(factor, wiring, (case, at), proposal, proposed_latent)
             for at in range(first, (last + 1) * (len(odds) > 0)):
                 if slots[at] >= 0 and not wiring.is_numeric[at]:
                     gain += math.log(odds[slots[at] + proposal[at]] / odds[slots[at] + row[at]])
@@ -230,10 +234,12 @@ def move_blanks(
                 copy_into(row, proposal)
                 copy_into(latent, proposed_latent)
                 copy_into(outputs, trial)
+            else:
+                for at in range(first, (last + 1) * (factor is not None)):
+                    last_log_chance(factor, wiring, (case, at), row, latent)
         for blank in range(first, last + 1):
             if slots[blank] >= 0:
                 _move_singly(wiring, urns, blanks, model, factor, case, blank, scratch, rng)
-        last_log_chance(factor, wiring, case, row, latent)
         if is_counted:
             count(urns, levels, row, first, last, weight, square)
 

@@ -110,7 +110,8 @@ class Augmenter:
         with one_blas_thread():
             run = _Run(self, settings, held.mean(axis=0))
             most = np.clip(policy.MOST_RUN_WORK / self.work / settings.size, *policy.MOST_EFFORTS)
-            efforts = run.thin * 2 ** np.arange(1 + int(math.log2(max(most / run.thin, 4))))
+            efforts = run.thin * np.array(policy.LENGTHS)
+            efforts = efforts[efforts <= max(most, policy.MOST_EFFORTS[0] * run.thin)]
             _, diagnostics = sample_until_converged(
                 run.lengthened, settings, "augmentation", REMEDY, efforts.tolist()
             )
@@ -218,7 +219,7 @@ class ModelChain:
 
 
 class _Run:
-    """Chains that warm up, and then run on at twice the thinning each time that they fail."""
+    """Chains that warm up, and then run on with more thinning each time that they fail."""
 
     def __init__(self, sampler: Augmenter, settings: Settings, held: np.ndarray) -> None:
         self._sampler, self._settings, shape = sampler, settings, (settings.chains, settings.draws)
@@ -228,12 +229,14 @@ class _Run:
         cheap = min(
             policy.QUICK_RUN_WORK / sampler.work / settings.size, policy.MOST_FIRST_THINNING
         )
-        self.thin = math.ceil(max(int(cheap), policy.LEAST_SWEEPS / settings.draws))
+        self._counts = np.zeros(2)
+        """The divergences and the sweeps behind the present draws."""
+        self.thin: float = math.ceil(max(int(cheap), policy.LEAST_SWEEPS / settings.draws))
         self._targets, self._divergent, self._runs = list(policy.ACCEPTANCES), 0.0, 0
         for chain in self._chains:
             chain.sweep(1, 1, passes=0)
             chain.metric = LowRankMetric.diagonal((1 + np.nan_to_num(abs(chain.start[1]))) ** -0.5)
-        self._tune(policy.WINDOWS, self.thin if cheap > 1 else 1)
+        self._tune(policy.WINDOWS, max(int(cheap), 1))
         size, count = self._chains[0].size, len(sampler.moving[1])
         if size * count**0.25 > policy.GAUSSIAN_STEP and cheap < policy.MOST_FIRST_THINNING:
             self._doublings = 0
@@ -264,29 +267,34 @@ class _Run:
             for chain in chains:
                 chain.metric, chain.size = metric, math.exp(np.median(logs))
 
-    def lengthened(self, effort: int) -> SamplerRun[None]:
-        draws, first, self.thin = self._settings.draws, 0, effort
-        self._runs += 1
+    def lengthened(self, effort: float) -> SamplerRun[None]:
+        """Run on to so many sweeps a draw. The old draws nearest to the new times are kept."""
+        draws, before, self.thin = self._settings.draws, self.thin, effort
+        ends = np.arange(draws + 1) * effort
+        first, self._runs = int(draws * before / effort) * (self._runs > 0), self._runs + 1
         if self._divergent > MOST_DIVERGENT_SHARE:  # smaller steps, and no old draw is kept
             if len(self._targets) == 1:
                 raise ConvergenceError(
                     f"{self._divergent:.1%} of the draws diverged, even with small steps. {REMEDY}"
                 )
-            self._targets.pop(0)
+            first, self._targets = 0, self._targets[1:]
+        if self._runs == policy.RETUNING_RUN or (self._runs > 1 and not first):
             self._tune(policy.LATER_WINDOWS, 1)
-        elif self._runs > 1:
-            first = draws // 2
-            for array in (self.points, *self.stats.values()):
-                array[:, :first] = array[:, draws - 2 * first + 1 :: 2]
-            if self._runs == policy.RETUNING_RUN:
-                self._tune(policy.LATER_WINDOWS, 1)
+        for array in (self.points, *self.stats.values()):
+            for own in array:
+                own[:first] = own[(ends[1 : first + 1] / before).round().astype(int) - 1]
+        sweeps = np.diff(ends.astype(int)).tolist()
 
         def run(at: int) -> int:
-            rows = range(first, draws)
-            return sum(self._draw(self._chains[at], (at, row), self.thin) for row in rows)
+            return sum(
+                self._draw(self._chains[at], (at, x), sweeps[x]) for x in range(first, draws)
+            )
 
         divergences = sum(in_threads(run, range(len(self._chains)), self._settings.cores))
-        self._divergent = divergences / (len(self._chains) * (draws - first) * self.thin)
+        self._counts = (self._counts if first else 0) + np.array(
+            [divergences, len(self._chains) * sum(sweeps[first:])]
+        )
+        self._divergent = self._counts[0] / self._counts[1]
         return SamplerRun(None, self._sampler.watched(self.points), self._divergent)
 
     def _draw(self, chain: ModelChain, at: tuple[int, int], sweeps: int) -> int:
@@ -311,6 +319,6 @@ class _Run:
                 row = int(np.where(is_left, gaps, np.inf).argmin())
                 is_left[row], settling = False, policy.SETTLING_TIMES * min(gaps[row], 1)
                 chain.put(self._sampler.held, held[at, row])
-                self._draw(chain, (at, row), self.thin + int(settling * memory))
+                self._draw(chain, (at, row), math.ceil(self.thin + settling * memory))
 
         in_threads(run, range(len(self._chains)), self._settings.cores)

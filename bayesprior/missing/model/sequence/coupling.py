@@ -28,14 +28,14 @@ class Coupling:
             np.array(regressions.tiers),
         )
         spans, tops = [], []
-        own = zip(regressions.columns, regressions.values, regressions.steps, strict=True)
-        for at, (one, values, step) in enumerate(own):
+        parts = zip(regressions.columns, regressions.values, regressions.steps, strict=True)
+        for at, (one, values, step) in enumerate(parts):
             edges = np.concatenate([values[:1], (values[1:] + values[:-1]) / 2, values[-1:]])
             spans.append(np.column_stack([edges[:-1], edges[1:], np.full(len(values), step)]))
             exact = slice(None) if one.levels is not None else [0, -1]
             spans[-1][exact, :2] = values[exact, None]
-            is_read = tiers[at] == COVARIATE or (tiers[at] == OUTCOME and AUXILIARY in tiers)
-            if is_read and one.blank.any():
+            is_latent = tiers[at] == COVARIATE or (tiers[at] == OUTCOME and AUXILIARY in tiers)
+            if is_latent and one.blank.any():
                 places = density.columns[one.source[0]].start + one.source[1]
                 columns[:, at] = np.where(one.blank, places, -1)[regressions.entries]
             numbers = regressions.numbers(at)
@@ -46,10 +46,10 @@ class Coupling:
         self.outcomes = Groups.of(density.tape, outcomes, observed.ranges[outcomes], together=False)
         self.tops = np.concatenate(tops)
         columns[:, tiers == OUTCOME] = -1
-        starts = np.append(0, (columns >= 0).sum(axis=1).cumsum())
-        slices = density.tape.slices(columns[columns >= 0], starts)
-        places = np.where(columns < 0, 0, INPUTS + columns)
-        self.factor = LastFactor(*slices, places, np.vstack(spans), np.empty(0))
+        own = columns[is_read := columns >= 0]
+        numbers = np.where(is_read, is_read.cumsum().reshape(columns.shape) - 1, -1)
+        slices = density.tape.slices(own, np.arange(len(own) + 1))
+        self.factor = LastFactor(numbers, *slices, INPUTS + own, np.vstack(spans), np.empty(0))
         self.work = regressions.work + policy.SWEEP_STEPS * len(slices.steps)
 
     def attached(self, values: np.ndarray) -> "CoupledChain":

@@ -13,6 +13,7 @@ from ....core.errors import DataError, ModelError, unknown_choice
 from ....core.isolation import graph_work
 from ....density.model.bambi_blanks import BambiResponse, with_all_rows
 from ....density.model.bambi_covariates import BambiCovariates
+from ....density.model.bambi_models import built, sampled_model
 from ....density.model.editing import ModelEditor
 from ....density.model.formula_terms import ColumnTensor
 from ....density.model.marks import marks_of
@@ -46,6 +47,12 @@ class Study:
                 (self._with_flat_blanks(model, formula), response and _coding_of(response))
                 for model, (_, response, formula) in zip(own, restored, strict=True)
             ]
+        declared = (
+            sampled_model(built(x.model)) if x else y
+            for (_, _, x), y in zip(restored, own, strict=True)
+        )
+        self.order = [*dict.fromkeys(name for model in declared for name in model.named_vars)]
+        """The variables as they were written, since a copy of a model has them in another order."""
         self.auxiliary: list[Covariate] = []
         self._sequences: list[Regressions] | None = None
         if auxiliary is not None or (self.covariates and self.covariates.incomplete):
