@@ -21,6 +21,7 @@ nav:
       - Sensitivity analysis: sensitivity.md
       - Bayesian networks: networks.md
       - Surveys: surveys.md
+      - A regression with blanks anywhere: regression.md
       - Blanks in any model: models.md
       - The model of tables and networks: methods-learnt.md
       - Sampled completions: methods-sampled.md

@@ -34,10 +34,12 @@ from .moves import Blanks
 from .ordering import best_layout
 from .submodel import Fitted, Submodel
 from .thresholds import (
+    DRIFT,
     FIRST_SWEEPS,
     LEARNING_ROUNDS,
     MOST_BLOCK_ENTRIES,
     MOST_COLUMNS,
+    MOST_FIRST_SWEEPS,
     MOST_LEARNT_FROM,
     THREADED_ENTRIES,
 )
@@ -80,9 +82,7 @@ def learnt_start(cases: Cases, cores: int, tiers: Mapping[str, int] | None = Non
     report("learning the regressions")
     model = _wiring(cases, names, {}), _first_fits(cases, names, first)
     chain, rows = _chain(cases, names, pattern, codes, np.flatnonzero(is_some), *model)
-    for _ in range(FIRST_SWEEPS):
-        chain.refit(cores=cores)
-        chain.move(rng, is_kept=True)
+    _settle(chain, rng, cores)
     if cases.scales:
         codes[np.ix_(rows, [*map(cases.axis, names)])] = chain.blanks.codes
         better, cutpoints = best_layout(cases, names, chain.blanks)
@@ -110,6 +110,24 @@ def learnt_start(cases: Cases, cores: int, tiers: Mapping[str, int] | None = Non
             chain.move(rng, is_kept=False)
     chain.refit(is_final=lambda _: True, cores=cores)
     return Start(chain, names, pattern[rows])
+
+
+def _settle(chain: Chain, rng: np.random.Generator, cores: int) -> None:
+    """Sweep until the numeric blanks stop drifting, and then as long again as they drifted.
+
+    Where they lie far from the recorded values, a scale learnt sooner would cut their tail short.
+    """
+    latent, sweeps, last = chain.blanks.latent, 0, MOST_FIRST_SWEEPS
+    counts = np.isfinite(latent).sum(axis=0)
+    chance = np.sqrt(2 * counts) * np.sqrt(2 * np.log(1 + np.count_nonzero(counts))) * DRIFT
+    while sweeps < last:
+        before = np.nansum(latent, axis=0)
+        for _ in range(FIRST_SWEEPS):
+            chain.refit(cores=cores)
+            chain.move(rng, is_kept=True)
+        sweeps += FIRST_SWEEPS
+        if (abs(np.nansum(latent, axis=0) - before) <= chance).all():
+            last = min(last, 2 * sweeps - FIRST_SWEEPS)
 
 
 def _relearnt(chain: Chain, cases: Cases, order: int | None, cores: int) -> Chain:

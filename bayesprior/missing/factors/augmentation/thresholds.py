@@ -58,8 +58,11 @@ SETTLING_SWEEPS = 8
 # Learning the prior.
 
 FIRST_SWEEPS, LEARNING_ROUNDS = 4, ((0, 1), (2, 3), (3, 3), (0, 3))
-"""Sweeps before the order is chosen. Then for each round, the most variables in the interactions
+"""Sweeps, or a block of them, before the order is chosen. Then for each round, the most variables in the interactions
 that it screens, and the sweeps that go before it."""
+
+MOST_FIRST_SWEEPS, DRIFT = 60, 1.3
+"""Blocks go on while some variable's blanks move by this multiple of the most that chance gives."""
 
 LOG_ODDS_OF_VALUES = 6.0
 """That a variable is straight in a skewed one's values, and not in its log. They are long, since a
