@@ -47,7 +47,7 @@ def compiled_sums(function: Function) -> Any:
 
 
 def merged_sums(function: Function) -> Any:
-    """As ``compiled_sums``, merged into its callers: passing its records would cost more than it."""
+    """As ``compiled_sums``, merged into its callers, where passing records costs more than work."""
     return compiled(function, _nrt=False, fastmath={"reassoc", "contract"}, forceinline=True)
 
 

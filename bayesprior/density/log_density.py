@@ -32,7 +32,7 @@ _DIFFERENCE = 1e-5
 _COMPILING_WORK = 2e9
 """What NumPy gets through in the several seconds that compiling takes."""
 _TAPING_WORK, _STEP_WORK = 2e4, 2
-"""The work of a point at which a fit repays loading the tape's loop, and that of one of its steps."""
+"""The work of a point at which a fit repays loading the tape's loop, and that of one step."""
 _STEPS_A_NODE, _ENTRIES_A_STEP = 250, 4
 """Compiling takes about as long for each node of a graph as so many steps of a tape add to a run of
 NUTS. A model with over so many entries for each of those is not recorded, to find that out."""

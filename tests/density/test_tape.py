@@ -1,5 +1,7 @@
 """A tape's values, gradients and slices, against NumPy's evaluation of the same graphs."""
 
+from itertools import pairwise
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -77,9 +79,6 @@ def test_a_row_reaches_only_its_own_terms_although_pymc_checks_all_rows_at_once(
         pm.Poisson("y", pt.exp(pm.Normal("b") * x), observed=np.arange(50))
     tape = Density(ModelVariables.of(model, None)).tape
     steps, starts = tape.reach(np.arange(50), np.arange(51))
-    terms = [
-        steps[a:b][tape.steps[steps[a:b], 0] == TERM]
-        for a, b in zip(starts, starts[1:], strict=False)
-    ]
+    terms = [steps[a:b][tape.steps[steps[a:b], 0] == TERM] for a, b in pairwise(starts)]
     assert all(map(len, terms))
     assert len(np.unique(np.concatenate(terms))) == sum(map(len, terms))

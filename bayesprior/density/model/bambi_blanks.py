@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
-from ...core.alignment import FRAME_ROWS
 from ...core.errors import ModelError
 from .bambi_covariates import BambiCovariates, covariate_names
 from .bambi_models import (
@@ -105,10 +104,7 @@ def with_all_rows(model: Any) -> tuple[Any, BambiResponse | None, BambiCovariate
         covariates = _with_rows(origin, rows, frame, outcomes)
         return covariates.model
 
-    model = unwrapped(remade(model, restored))
-    if covariates:
-        model.set_dim(FRAME_ROWS, len(covariates.frame), list(covariates.frame.index))
-    return model, response, covariates
+    return unwrapped(remade(model, restored)), response, covariates
 
 
 def _parent(model: Any) -> Any:
@@ -140,14 +136,15 @@ def _frame_as_made(model: Any, rows: np.ndarray) -> tuple[pd.DataFrame, tuple[st
     outcomes = design.model.response.var_names & {*frame}
     if part.kind == "proportion":
         outcomes = {part.call.args[0].name}
-    covariates = covariate_names(model, frame)
+    covariates, known = covariate_names(model, frame), set(design.model.response.var_names)
     for component in model.conditional_parameters.values():
         terms = [*component.design.model.common_terms, *component.design.model.group_terms]
         outcomes = outcomes.difference(*(one.var_names for one in terms))
+        known.update(*(one.factor.var_names for one in component.design.model.group_terms))
     for component in model.conditional_parameters.values():
         own = _recorded_rows(model, component.design)
         for name in sorted({*component.design.data} - outcomes):
-            _check_covariate(frame[name], component.design.data[name], own, name in covariates)
+            _check_covariate(frame[name], component.design.data[name], own, name not in known)
 
     is_blank = frame[sorted(outcomes)][dropped].isna()
     is_explained = is_blank.any(axis=1) | frame[covariates][dropped].isna().any(axis=1)
@@ -185,8 +182,8 @@ def _response(model: Any, frame: pd.DataFrame, columns: tuple[str, ...]) -> Bamb
 def _check_covariate(now: pd.Series, made: pd.Series, rows: np.ndarray, may_lack: bool) -> None:
     if (blanks := now.isna().sum()) and not may_lack:
         raise ModelError(
-            f"{now.name!r} has {blanks} blanks, and the groups and the numbers of trials must be "
-            "known. Drop those rows."
+            f"{now.name!r} has {blanks} blanks, and groups, numbers of trials and whatever else "
+            "the response reads must be known. Drop those rows."
         )
     if not np.array_equal(now.to_numpy()[rows >= 0], made.to_numpy()[rows[rows >= 0]]):
         raise ModelError(
@@ -214,7 +211,8 @@ def _with_rows(
         component.design = _evaluated(component.design, filled)
         terms = type(component)(name, component.design, {}, new, component.is_parent).terms
         for label, old in component.terms.items():
-            _check_term(label, *(getattr(x, "predictor", x.data) for x in (terms[label], old)), own)
+            found, expected = (getattr(x, "predictor", x.data) for x in (terms[label], old))
+            _check_term(label, found, expected, own)
             if label in component.group_specific_terms:  # where a blank goes, reals must
                 terms[label].term.expr.data = terms[label].predictor.astype(float)
             elif label in (*component.common_terms, *component.offset_terms):

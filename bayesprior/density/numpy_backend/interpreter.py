@@ -60,7 +60,7 @@ class Program:
 
     @property
     def overhead(self) -> int:
-        """Each point's share of the calls, in array entries, where points come a few dozen at once."""
+        """Each point's share of the calls, in array entries, where a few dozen come at once."""
         return self.nodes * _CALL_WORK // min(max(_ENTRIES_A_CHUNK // (self._largest or 1), 1), 32)
 
     def fixed(self, given: Mapping[Variable, Any]) -> list[Any]:

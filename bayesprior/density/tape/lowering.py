@@ -1,13 +1,9 @@
-"""From a PyTensor graph to scalar steps.
+"""From each operation of a PyTensor graph to scalar steps."""
 
-An array that varies is held as the places of its entries, so reshaping and indexing take no steps.
-"""
-
-import ctypes
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from pymc.logprob.utils import CheckParameterValue
@@ -24,15 +20,13 @@ from pytensor.tensor.linalg.solvers.triangular import SolveTriangular
 from pytensor.tensor.random.op import RNGConsumerOp
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 
-from ...core.errors import ModelError
 from .. import reference
 from ..numpy_backend.batch_rules import SMALL_MATRIX, Batch, apply_to_batch, flat_positions
 from . import machine as m
-from .foreign import OpaqueNode, scalar_function
-from .passes import INPUTS, ONE, ZERO
-
-MOST_STEPS = 20_000_000
-"""They take about 1 GB while they are sliced, and a tenth of a second for each gradient."""
+from .elementwise import DIRECT, elementwise
+from .foreign import OpaqueNode
+from .passes import ONE, ZERO
+from .writer import Places, StepWriter
 
 _MOST_CHOICES = 64
 """An unknown index among more entries, which vary themselves, is left to PyTensor."""
@@ -41,29 +35,13 @@ _REARRANGING = (
     *(DimShuffle, ViewOp, SpecifyShape, Reshape, basic.Alloc, basic.Join),
     *(basic.ExtractDiag, basic.AllocDiag, basic.ScalarFromTensor, basic.TensorFromScalar),
 )
-_DIRECT = {
-    **{scalar.Add: m.ADD, scalar.Sub: m.SUBTRACT, scalar.Mul: m.MULTIPLY, scalar.Pow: m.POWER},
-    **{scalar.TrueDiv: m.DIVIDE, scalar.Exp: m.EXP, scalar.Log: m.LOG, scalar.Log1p: m.LOG1P},
-    **{scalar.Softplus: m.SOFTPLUS, scalar.Sqrt: m.SQRT, scalar.Maximum: m.MAXIMUM},
-    **{scalar.LT: m.LESS, scalar.LE: m.AT_MOST, scalar.EQ: m.EQUAL, scalar.Floor: m.FLOOR},
-    **{scalar.Switch: m.SWITCH, scalar.AND: m.AND, scalar.OR: m.MAXIMUM, scalar.Sigmoid: m.SIGMOID},
-}
 
 
-class Places(NamedTuple):
-    """An array that varies, as where its entries lie among the values."""
-
-    array: np.ndarray
-
-
-class Recorder:
+class Recorder(StepWriter):
     """Takes down the steps of graphs whose unknowns are the first ``inputs`` places."""
 
     def __init__(self, inputs: int) -> None:
-        self.size, self._count = INPUTS + inputs, 0
-        self.steps: list[np.ndarray] = [np.empty((0, 5), np.uint32)]
-        self.constants: list[tuple[int, np.ndarray]] = [(ZERO, np.array([0.0, 1.0]))]
-        self.callbacks: list[Any] = []
+        super().__init__(inputs)
         self._checks: list[Places] = []
 
     def record(self, graphs: Sequence[Variable], given: Mapping[Variable, Any]) -> list[np.ndarray]:
@@ -80,57 +58,6 @@ class Recorder:
         holds = self._running(m.AND, 1, np.array([x.array.item() for x in self._checks]))[-1]
         self._checks = []
         return self.step(m.SWITCH, Places(holds), Places(total), -np.inf).array
-
-    def places(self, value: Any) -> np.ndarray:
-        if isinstance(value, Places):
-            return value.array
-        value = np.asarray(value, float)
-        if value.size and (value == value.flat[0]).all():
-            single = {0: ZERO, 1: ONE}.get(value.flat[0])
-            return np.full(value.shape, self._table(value.flat[:1]) if single is None else single)
-        return self._table(value)
-
-    def _table(self, value: np.ndarray) -> np.ndarray:
-        self.constants.append((self.size, np.ravel(value)))
-        return self._new(np.shape(value))
-
-    def _new(self, lengths: tuple[int, ...]) -> np.ndarray:
-        first, self.size = self.size, self.size + math.prod(lengths)
-        if self.size > 2 * MOST_STEPS or self._count > MOST_STEPS:
-            raise ModelError(
-                f"The model's log density takes over {MOST_STEPS:,} steps. Use fewer rows or terms."
-            )
-        return np.arange(first, self.size).reshape(lengths)
-
-    def _write(self, operation: int, out: np.ndarray, *operands: Any) -> np.ndarray:
-        steps = np.zeros((*out.shape, 5), np.uint32)
-        for at, column in enumerate((operation, out, *operands)):
-            steps[..., at] = column
-        self.steps.append(steps.reshape(-1, 5))
-        self._count += out.size
-        return out
-
-    def step(self, operation: int, *operands: Any) -> Places:
-        """One elementwise operation, done once for the entries that repeat another's operands."""
-        arrays = np.broadcast_arrays(*map(self.places, operands))
-        lengths, flat = arrays[0].shape, [array.ravel() for array in arrays]
-        mixed = [one for one in flat if (one != one[:1]).any()] or flat[:1]
-        if len(mixed) > 1 or (np.diff(mixed[0]) > 0).all():
-            return Places(self._write(operation, self._new(lengths), *arrays))
-        _, first, again = np.unique(mixed[0], return_index=True, return_inverse=True)
-        out = self._write(operation, self._new(first.shape), *(one[first] for one in flat))
-        return Places(out[again].reshape(lengths))
-
-    def _running(self, operation: int, start: Any, *operands: np.ndarray) -> np.ndarray:
-        """Accumulate along the last axis. The results follow ``start`` on that axis."""
-        out = self._new(np.broadcast_shapes(*(one.shape for one in operands)))
-        first = np.broadcast_to(self.places(start), out.shape[:-1])[..., None]
-        found = np.concatenate([first, out], axis=-1)
-        self._write(operation, out, *operands, found[..., :-1])
-        return found
-
-    def _dot(self, a: np.ndarray, b: np.ndarray) -> Places:
-        return Places(self._running(m.MULTIPLY_ADD, 0, a, b)[..., -1])
 
     def _lowered(self, node: Apply, inputs: list[Any]) -> list[Any]:
         op, varying = getattr(node.op, "core_op", node.op), [isinstance(x, Places) for x in inputs]
@@ -152,7 +79,7 @@ class Recorder:
             self._checks.append(inputs[0])
             found = self.places(inputs[1])
         elif isinstance(op, Elemwise):
-            found = self._elementwise(op.scalar_op, node, *inputs)
+            found = elementwise(self, op.scalar_op, node, *inputs)
         elif isinstance(op, tensor_math.Dot):
             a, b = map(self.places, inputs)
             if min(a.shape[-2], *b.shape[-2:]) <= SMALL_MATRIX:
@@ -196,80 +123,6 @@ class Recorder:
             found = found if sign > 0 else self.step(m.SUBTRACT, len(table), found)
         return None if found is None else [found]
 
-    def _elementwise(self, op: Any, node: Apply, x: Any, *rest: Any) -> Any:
-        step, kind = self.step, type(op)
-        is_logical = all(variable.dtype == "bool" for variable in node.inputs)
-        if kind in _DIRECT and (is_logical or kind not in (scalar.AND, scalar.OR)):
-            if not rest or kind is scalar.Switch:
-                return step(_DIRECT[kind], x, *rest)
-            return reduce(lambda a, b: step(_DIRECT[kind], a, b), rest, x)
-
-        def negative(y: Any) -> Places:
-            return step(m.MULTIPLY, y, -1)
-
-        def untrue(y: Any) -> Places:
-            return step(m.EQUAL, y, 0)
-
-        def expm1(y: Any) -> Places:
-            return self._elementwise(scalar.expm1, node, y)
-
-        def half(operation: int, a: Places, b: Places) -> Places:
-            return step(m.MULTIPLY, step(operation, a, b), 0.5)
-
-        def cast() -> Any:
-            before, after = (np.dtype(v.dtype).kind for v in (*node.inputs, *node.outputs))
-            if after == "b":
-                return untrue(untrue(x))
-            if after == "f" or before != "f":
-                return x
-            up = negative(step(m.FLOOR, negative(x)))
-            return step(m.SWITCH, step(m.LESS, x, 0), up, step(m.FLOOR, x))
-
-        def least(a: Any, b: Any) -> Places:
-            return negative(step(m.MAXIMUM, negative(a), negative(b)))
-
-        rules: dict[type, Callable[[], Any]] = {
-            scalar.Identity: lambda: x,
-            scalar.Cast: cast,
-            scalar.Second: lambda: np.broadcast_arrays(self.places(x), self.places(*rest))[1],
-            scalar.Neg: lambda: negative(x),
-            scalar.Sqr: lambda: step(m.MULTIPLY, x, x),
-            scalar.Reciprocal: lambda: step(m.DIVIDE, 1, x),
-            scalar.Abs: lambda: step(m.MAXIMUM, x, negative(x)),
-            scalar.Sign: lambda: step(m.SUBTRACT, step(m.LESS, 0, x), step(m.LESS, x, 0)),
-            scalar.Tanh: lambda: step(m.MULTIPLY_ADD, step(m.SIGMOID, step(m.ADD, x, x)), 2, -1),
-            scalar.Cosh: lambda: half(m.ADD, step(m.EXP, x), step(m.EXP, negative(x))),
-            scalar.Sinh: lambda: half(m.SUBTRACT, expm1(x), expm1(negative(x))),
-            scalar.Log1mexp: lambda: step(
-                m.SWITCH,
-                step(m.LESS, x, -0.7),
-                step(m.LOG1P, negative(step(m.EXP, x))),
-                step(m.LOG, negative(expm1(x))),
-            ),
-            scalar.Minimum: lambda: reduce(least, rest, x),
-            scalar.Clip: lambda: least(step(m.MAXIMUM, x, rest[0]), rest[1]),
-            scalar.Ceil: lambda: negative(step(m.FLOOR, negative(x))),
-            scalar.RoundHalfToEven: lambda: step(m.FLOOR, step(m.ADD, x, 0.5)),
-            scalar.GT: lambda: step(m.LESS, *rest, x),
-            scalar.GE: lambda: step(m.AT_MOST, *rest, x),
-            scalar.NEQ: lambda: untrue(step(m.EQUAL, x, *rest)),
-            scalar.IsNan: lambda: untrue(step(m.EQUAL, x, x)),
-            scalar.IsInf: lambda: step(m.EQUAL, step(m.MAXIMUM, x, negative(x)), np.inf),
-        }
-        if kind in rules or (kind is scalar.Invert and is_logical):
-            return rules.get(kind, lambda: untrue(x))()
-        if len(rest) > 2 or len(node.outputs) > 1:
-            return None
-        function = scalar_function(op, [variable.dtype for variable in node.inputs])
-        return step(m.FUNCTION + 4 * self._address(function) + 1 + len(rest), x, *rest)
-
-    def _address(self, function: Any) -> int:
-        """The place that holds a C function's address."""
-        if not isinstance(function, int):
-            self.callbacks.append(function)
-            function = ctypes.cast(function, ctypes.c_void_p).value
-        return int(self._table(np.array(float(function))))
-
     def _reduced(self, op: CAReduce, x: np.ndarray) -> Any:
         axes = range(x.ndim) if op.axis is None else op.axis
         x = np.moveaxis(x, list(axes), list(range(x.ndim - len(axes), x.ndim)))
@@ -280,7 +133,7 @@ class Recorder:
             return self.step(m.MULTIPLY, Places(most[..., -1]), -1)
         starts = {scalar.Add: 0, scalar.Mul: 1, scalar.AND: 1, scalar.OR: 0}
         start = (starts | {scalar.Maximum: -np.inf}).get(kind)
-        return None if start is None else self._running(_DIRECT[kind], start, x)[..., -1]
+        return None if start is None else self._running(DIRECT[kind], start, x)[..., -1]
 
     def _cholesky(self, x: np.ndarray) -> np.ndarray | None:
         if x.shape[-1] > SMALL_MATRIX:
@@ -322,7 +175,8 @@ class Recorder:
             return self.step(m.LOOKUP, index, Places(table[..., 0]), Places(table[..., -1]))
         if length > _MOST_CHOICES:
             return None
-        found, x = np.nan, Places(self.places(x))
+        found: Any = np.nan
+        x = Places(self.places(x))
         for choice in range(length):
             indices[unknown[0]] = np.full(
                 index.array.shape[: node.inputs[1:][unknown[0]].ndim], choice
@@ -357,7 +211,7 @@ class Recorder:
                 before = np.append(last, out)
                 self._write(m.PASS, out.ravel(), x.array.ravel(), before[:-1])
                 last = before[-1]
-        called = self._write(m.CALL, self._new(()), last, self._address(own.callback))
+        called = self._write(m.CALL, self._new(()), last, self.address_of(own.callback))
         own.results = [self._write(m.RECEIVE, self._new(x), called) for x in own.result_shapes()]
         own.size = self.size
         return [*map(Places, own.results)]

@@ -14,8 +14,9 @@ from ...core.isolation import graph_work
 from ...core.jit import c_callback
 from ..numba_backend import SIGNATURE, BoundKernel, pointer
 from . import machine as m
-from .lowering import MOST_STEPS, Places, Recorder
+from .lowering import Recorder
 from .passes import INPUTS, ONE, ZERO, Slices, folded, needed, reached, terms_of
+from .writer import MOST_STEPS, Places
 
 
 def _recorded(

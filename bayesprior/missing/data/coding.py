@@ -73,7 +73,7 @@ class Coding:
             raise self._cannot_impute(f"its blanks are those of {len(self.columns)} columns")
         column = self.frame[self.columns[0]]
         values = self._decoded(copies, blank)
-        if values.dtype.kind == "f" and column.dtype.kind != "f":
+        if values.dtype.kind == "f" and column.dtype.kind != "f" and (values % 1).any():
             column = column.astype(float)
         filled = [column.copy() for _ in copies]
         for copy, own in zip(filled, values, strict=True):

@@ -51,7 +51,7 @@ class Analysis:
     @cached_property
     def _mar(self) -> dict[Any, ModelDraws]:
         weighed = self._belief is not None
-        if weighed:
+        if self._belief is not None:
             first, *others = (one.audited.improper for one in self._candidates.values())
             if any(other != first for other in others):
                 raise ModelError(
@@ -152,8 +152,9 @@ class Analysis:
             found = {
                 n: self._base(n, one, np.array([odds]), settings) for n, one in refitters.items()
             }
-            for draws in found.values() if any(odds) and effort == 1 else ():
-                self.effective_draws = min(self.effective_draws, draws.diagnostics.ess)
+            if any(odds) and effort == 1:
+                sizes = (x.diagnostics.ess for x in found.values() if x.diagnostics)
+                self.effective_draws = min(self.effective_draws, *sizes)
             return found
 
         @cache

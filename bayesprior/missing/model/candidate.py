@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 import xarray as xr
 
@@ -61,7 +62,7 @@ def density_of(
 class ModelCandidate:
     """A copy of the user's model, which later edits and ``pm.set_data`` do not reach.
 
-    ``kept`` names the variables whose blanks must stay latent, whether or not this model reads them.
+    ``kept`` names the variables whose blanks must stay latent, even if nothing reads them.
     """
 
     def __init__(
@@ -105,7 +106,8 @@ class ModelCandidate:
 
     def notes(self, cores: int) -> list[str]:
         codings = (one.coding for one in self.joint.incomplete.values())
-        return [note for one in (*self.study.sequences(cores), *codings) for note in one.notes]
+        found = [note for one in self.study.sequences(cores) for note in one.notes]
+        return found + [note for one in codings for note in one.notes]
 
     def mar_draws(self, settings: Settings, with_evidence: bool, status: Status) -> ModelDraws:
         """A model with latent blanks gives no evidence, and is weighed by its draws instead."""
@@ -178,11 +180,14 @@ class ModelCandidate:
             blanks = idata["posterior"][one.unobserved.name]
             dtype = one.unobserved.dtype
             if one.covariate:
-                dtype, labels = int if one.is_discrete else dtype, one.dimensions[0].labels
+                dtype, labels = (
+                    int if one.is_discrete else dtype,
+                    pd.Index(one.dimensions[0].labels),
+                )
                 rows = labels[one.covariate.rows[one.blank]].to_flat_index()
                 idata["posterior"].coords[blanks.dims[-1]] = rows.to_numpy()
             else:
-                name = one.recorded.name
+                name = f"{one.name}_observed"
                 dims = joint.variables.dims_of(name, observed[name].ndim)
                 idata["observed_data"][name] = xr.DataArray(observed[name], dims=dims)
             blanks = idata["posterior"][one.unobserved.name]

@@ -113,7 +113,7 @@ class IncompleteModel(Incomplete):
 
         A variable with several columns, such as visits, has one for each.
         """
-        blanks = {}
+        blanks: dict[str, np.ndarray] = {}
         for one in self._joint.incomplete.values():
             blank = one.blank[one.covariate.entries] if one.covariate else np.atleast_1d(one.blank)
             axes = [range(x.length) if x.labels is None else x.labels for x in one.dimensions[1:]]

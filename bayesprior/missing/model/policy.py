@@ -16,7 +16,7 @@ SWEEP_STEPS = 25
 QUICK_RUN_WORK, MOST_FIRST_THINNING = 2e9, 16
 """Where sweeps are cheap the first run is thinned, so that its draws are nearly independent."""
 LEAST_SWEEPS = 600
-"""Of a chain. Fewer seldom give the gate's effective draws, so few draws are thinned to take them."""
+"""Of a chain. Fewer seldom pass the gate, so few draws are thinned to take this many."""
 LENGTHS = (1, 1.2, 1.5, 2, 3, 4, 8, 16, 32, 64, 128, 256)
 """Of a run, against its first length. Most that fail the gate do so narrowly."""
 MOST_RUN_WORK, MOST_EFFORTS = 1e11, (8, 256)
@@ -28,7 +28,7 @@ MOST_PLAIN_SIZE = 60
 START_DRAWS, START_ROUNDS = 24, 20
 """Points that a chain may start from, and the moves of the blanks if none is possible."""
 WINDOWS, LATER_WINDOWS, RETUNING_RUN = (4, 6, 8, 12, 20, 36, 18), (150, 60), 5
-"""Sweeps between updates of the metric. A run that keeps failing, or diverges, has the later ones."""
+"""Sweeps between updates of the metric. A run that diverges or keeps failing has more."""
 FAINT = 0.01
 """The weight of incomplete cases at the start, which only matters if there are no others."""
 STILL_WINDOWS, EARLY_WINDOW = 3, 12
@@ -113,6 +113,6 @@ RADII = (0.5, 1, 2, 4, 8, 16)
 """How far a tipping point is sought, in sds of the recorded values. Log odds for each sd stop two
 short, where every blank is already at an extreme."""
 TRIED_VALUES, MOST_TRIED_LEVELS = 9, 32
-"""Values across its range that a blank may take, or levels: a covariate's extreme can lie inside."""
+"""Values or levels across its range that a blank may take: a covariate's extreme can be inside."""
 INFLUENCE_DRAWS, SEARCH_STEPS = 8, 16
 """Draws that influences are averaged over, and the refits and smallest steps of one bound."""

@@ -87,7 +87,7 @@ def _log_ratio(
 
 
 class _Standardised:
-    """A posterior in coordinates that are nearly standard normal, with the ``shared`` ones first."""
+    """A posterior in nearly standard normal coordinates, with the ``shared`` ones first."""
 
     def __init__(
         self,

@@ -265,7 +265,7 @@ def test_the_whole_model_holds_the_regressions_and_the_indicators(plain):
     [
         (lambda: study("y ~ I(x - np.mean(x))"), "depends on the other rows"),
         (lambda: study("y ~ bs(x * chol, df=4)"), "several columns"),
-        (lambda: study("y ~ age + (1 | stage)"), "groups .* must be known"),
+        (lambda: study("y ~ age + (1 | stage)"), "groups, .* must be known"),
         (lambda: study("y ~ x", auxiliary=["x"]), "is in the model"),
         (lambda: study("y ~ x", auxiliary=["y"]), "is the outcome"),
         (lambda: study("y ~ x", auxiliary=["chl"]), "Did you mean 'chol'"),

@@ -14,7 +14,10 @@ import numpy as np
 
 from ....core.jit import merged_sums
 from ....density.tape.machine import forwards
+from ...data.scales import MOST_DECIMALS
 from .likelihood import Wiring
+
+_UNITS = 10.0**MOST_DECIMALS
 
 
 class LastFactor(NamedTuple):
@@ -46,7 +49,7 @@ def last_log_chance(
     row: np.ndarray,
     latent: np.ndarray,
 ) -> float:
-    """That of the terms which read one blank, ``at`` a case and variable. The model then holds it."""
+    """That of the terms which read the blank ``at`` a case and variable, which then hold it."""
     if factor is None:
         return 0.0
     number, level = factor.numbers[at], wiring.levels[at[1]] + row[at[1]]
@@ -56,7 +59,8 @@ def last_log_chance(
     if high > value:
         lower, upper = wiring.lower[level], wiring.upper[level]
         value += (high - value) * (latent[at[1]] - lower) / (upper - lower)
-        value = np.floor(value / step + 0.5) * step if step else value
+        if step:  # as ``rounded`` does
+            value = np.floor(np.floor(value / step + 0.5) * step * _UNITS + 0.5) / _UNITS
     factor.values[factor.places[number]] = value
     total = forwards(factor.steps, factor.starts[number], factor.starts[number + 1], factor.values)
     return -np.inf if math.isnan(total) else total

@@ -14,7 +14,7 @@ MOST_SHRINKS = 40
 """Of a slice. Each about halves it, so it has long been within one band."""
 
 JOINT_SHARE = 0.25
-"""Of a model's sweeps, those that also propose a case's blanks together. Its outcome turns most down."""
+"""Of a model's sweeps, those that propose a case's blanks together. Its outcome rejects most."""
 
 # Hamiltonian steps.
 
@@ -58,8 +58,8 @@ SETTLING_SWEEPS = 8
 # Learning the prior.
 
 FIRST_SWEEPS, LEARNING_ROUNDS = 4, ((0, 1), (2, 3), (3, 3), (0, 3))
-"""Sweeps, or a block of them, before the order is chosen. Then for each round, the most variables in the interactions
-that it screens, and the sweeps that go before it."""
+"""Sweeps, or a block of them, before the order is chosen. Then for each round, the most variables
+in the interactions that it screens, and the sweeps that go before it."""
 
 MOST_FIRST_SWEEPS, DRIFT = 60, 1.3
 """Blocks go on while some variable's blanks move by this multiple of the most that chance gives."""

@@ -78,7 +78,7 @@ class IncompleteVariable:
         return [self.unobserved.name, *shared]
 
     def by_entry(self, array: np.ndarray) -> np.ndarray:
-        """For a covariate with one value a group, each group's mean or first of the rows' values."""
+        """For a covariate with one value a group, each group's mean or first of a row's values."""
         own = self.covariate
         if own is None or own.group is None or array.shape != own.entries.shape:
             return array
@@ -283,7 +283,7 @@ class Joint:
         likelihood: Mapping[str, Variable],
         deterministics: Sequence[Variable] = (),
     ) -> Density:
-        """As ``rewritten``, with these variables' blanks as the first coordinates, untransformed."""
+        """As ``rewritten``, with these variables' blanks first, and untransformed."""
         swaps, likelihood, dropped = {}, dict(likelihood), set(dropped)
         free: dict[Variable, Any] = {}
         with graph_work():
@@ -382,7 +382,9 @@ class Joint:
             found[name] = IncompleteVariable(
                 name, recorded, unobserved, data, columns, dimensions, coding
             )
-        for one in self.covariates.incomplete if self.covariates else ():
+        if not self.covariates:
+            return found
+        for one in self.covariates.incomplete:
             frame, unobserved = self.covariates.frame, by_name[UNOBSERVED.format(one.name)]
             columns = slice(start, start := start + one.count)
             rows = [Dimension(FRAME_ROWS, len(frame), frame.index)]

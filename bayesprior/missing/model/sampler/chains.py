@@ -82,7 +82,7 @@ class Augmenter:
         self._blanks = [density.columns[one.unobserved.name] for one in self._latent]
         is_blank = density.mask(one.unobserved.name for one in self._latent)
         self.held, ranges = np.flatnonzero(density.mask(held)), observed.ranges.copy()
-        is_own = is_blank.copy()
+        is_own = is_blank & ~density.mask(held)
         for coupling in self.couplings:
             is_own[coupling.columns] = False
         is_free = ~is_blank & ~density.mask(held)
@@ -102,7 +102,9 @@ class Augmenter:
         weights, place = np.unique(self.faint[is_faint, 4], return_inverse=True)
         self.faint[is_faint, 4] = len(self.values) + place
         self.values = np.append(self.values, policy.FAINT * self.values[weights])
-        self.work = policy.SWEEP_STEPS * (len(self.moving[0]) + len(self.groups.slices.steps))
+        self.work: float = policy.SWEEP_STEPS * (
+            len(self.moving[0]) + len(self.groups.slices.steps)
+        )
         self.work += sum(one.work for one in self.couplings)
 
     def draws(self, settings: Settings, held: np.ndarray) -> Augmented:

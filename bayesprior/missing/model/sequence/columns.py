@@ -48,6 +48,8 @@ class Covariate:
         numeric: Mapping[str, Any] | None = None,
     ) -> Self:
         """Numbers are levels if they are a rating or a small count, unless named in ``numeric``."""
+        if column.dtype.kind in "mM" and column.notna().all():
+            column = (column - column.min()).dt.total_seconds()
         codes, levels = pd.factorize(column, sort=True)
         is_number = column.dtype.kind in "iuf" and not is_categorical
         if column.dtype.kind in "mMc" or (name in (numeric or ()) and not is_number):
@@ -94,15 +96,10 @@ class Covariate:
     def by_label(self) -> list[tuple[str, np.ndarray]]:
         """For each row: its number or score, or else an indicator of each level but the first."""
         own = self.data[self.entries]
+        if self.scores is not None:
+            own = np.asarray(np.interp(own, range(len(self.scores)), self.scores))
         if self.levels is None or self.scores is not None:
-            return [
-                (
-                    self.name,
-                    own
-                    if self.levels is None
-                    else np.interp(own, range(len(self.levels)), self.scores),
-                )
-            ]
+            return [(self.name, own)]
         return [(f"{self.name}={x}", (own == at) + 0 * own) for at, x in enumerate(self.levels)][1:]
 
     def tensor(self, blanks: Variable | None) -> Variable:

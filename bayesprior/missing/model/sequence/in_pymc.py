@@ -24,7 +24,7 @@ from .regressions import AUXILIARY, COVARIATE, OUTCOME, Regressions
 
 def with_sequences(model: pm.Model, sequences: Sequence[Regressions]) -> pm.Model:
     """A copy in which the covariates' flat blanks have their regressions."""
-    editor, starts = ModelEditor(model), {}
+    editor, starts = ModelEditor(model), dict[str, Any]()
     with graph_work():
         for sequence in sequences:
             own = _InPyMC(editor, sequence, starts)
@@ -44,7 +44,7 @@ class _InPyMC:
         order, blanks = np.argsort(sequence.entries), sequence.chain.blanks
         self._codes, self._latent = blanks.codes[order].astype(int), blanks.latent[order]
         self._blanks: dict[int, tuple[Variable, np.ndarray | None]] = {}
-        """Each variable's blanks as codes, or else as numbers with its levels' places among them."""
+        """Each variable's blanks as codes, or as numbers with its levels' places among them."""
         for at, one in enumerate(sequence.columns):
             if sequence.tiers[at] == OUTCOME and AUXILIARY in sequence.tiers and one.blank.any():
                 values = editor.variables[one.source[0]].ravel()[one.source[1][one.blank]]

@@ -41,7 +41,7 @@ def covariates(
     numeric: Names | Mapping[str, Any] | None = None,
     categorical: Names | None = None,
 ) -> Mapping[str, Any]:
-    """A frame's columns as tensors, whose blanks ``IncompleteModel`` gives a sequence of regressions.
+    """A frame's columns as tensors, whose blanks get their regressions in ``IncompleteModel``.
 
     Call it once, inside the model, with the complete covariates too and without the outcome.
 

@@ -158,4 +158,4 @@ def _learnt(columns: Mapping[str, tuple[Covariate, int]], cores: int) -> Regress
     own_chain = Chain(chain.wiring, kept, blanks, chain.weights[: len(kept)])
     steps = [scales[name].step if name in scales else 0.0 for name in names]
     ordered = [columns[name][0] for name in names]
-    return Regressions(own_chain, entries, ordered, tiers, [*map(values.get, names)], steps, work)
+    return Regressions(own_chain, entries, ordered, tiers, [values[n] for n in names], steps, work)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 
-from ....core.alignment import Dimension, Labelled
+from ....core.alignment import FRAME_ROWS, Dimension, Labelled
 from ....core.errors import DataError, ModelError, unknown_choice
 from ....core.isolation import graph_work
 from ....density.model.bambi_blanks import BambiResponse, with_all_rows
@@ -37,7 +37,11 @@ class Study:
         marks = {
             mark: None for one in own for mark in marks_of(one) if isinstance(mark, CovariatesMark)
         }
-        self.covariates = _of_formulas(formulas, limits) if formulas else _of_marks([*marks])
+        self.covariates = (
+            _of_formulas(formulas, limits, auxiliary is not None)
+            if formulas
+            else _of_marks([*marks])
+        )
         if formulas and marks:
             raise ModelError("Write all the candidates in Bambi, or all with bp.covariates.")
         if limits and not formulas:
@@ -79,7 +83,10 @@ class Study:
                 tensors[name] = ColumnTensor(one.tensor(blanks), one.levels)
         if formula and tensors:
             formula.insert(editor, tensors)
-        return editor.finish()
+        model = editor.finish()
+        if formula:
+            model.set_dim(FRAME_ROWS, len(formula.frame), list(formula.frame.index))
+        return model
 
     def _gather(self, auxiliary: Any, limits: Mapping[str, Any], is_pymc: bool) -> None:
         """Find the outcomes, the auxiliary variables, and the predictors that no frame holds."""
@@ -114,8 +121,10 @@ class Study:
         self.covariates = replace(own, groups=groups, others=others)
 
 
-def _of_formulas(formulas: Sequence[BambiCovariates], limits: Mapping[str, Any]) -> Covariates:
-    """The covariates of all the candidates together."""
+def _of_formulas(
+    formulas: Sequence[BambiCovariates], limits: Mapping[str, Any], has_auxiliary: bool
+) -> Covariates:
+    """The covariates of all the candidates together, or none if no regression will need them."""
     frame = formulas[0].frame.copy(deep=False)
     names = list(dict.fromkeys(name for one in formulas for name in one.names))
     for name in (name for name in limits if name not in frame):
@@ -128,7 +137,9 @@ def _of_formulas(formulas: Sequence[BambiCovariates], limits: Mapping[str, Any])
                 raise ModelError(f"The candidates' frames differ in {name!r}. Give them one frame.")
     groups = {name: codes for one in formulas for name, codes in one.groups.items()}
     categorical = set().union(*(one.categorical for one in formulas))
-    return Covariates.of(frame, [n for n in names if n in frame], groups, categorical, limits)
+    names = [name for name in names if name in frame]
+    is_needed = has_auxiliary or frame[names].isna().any(axis=None)
+    return Covariates.of(frame, names if is_needed else (), groups, categorical, limits)
 
 
 def _of_marks(marks: Sequence[CovariatesMark]) -> Covariates | None:
