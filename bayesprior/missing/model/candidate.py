@@ -187,9 +187,9 @@ class ModelCandidate:
                 rows = labels[one.covariate.rows[one.blank]].to_flat_index()
                 idata["posterior"].coords[blanks.dims[-1]] = rows.to_numpy()
             else:
-                name = f"{one.name}_observed"
-                dims = joint.variables.dims_of(name, observed[name].ndim)
-                idata["observed_data"][name] = xr.DataArray(observed[name], dims=dims)
+                recorded = f"{one.name}_observed"
+                dims = joint.variables.dims_of(recorded, observed[recorded].ndim)
+                idata["observed_data"][recorded] = xr.DataArray(observed[recorded], dims=dims)
             blanks = idata["posterior"][one.unobserved.name]
             idata["posterior"][one.unobserved.name] = blanks.astype(dtype, copy=False)
         for group in (idata["posterior"], idata["observed_data"]):

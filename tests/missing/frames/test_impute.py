@@ -118,8 +118,9 @@ def test_pooled_coefficients_are_those_of_the_whole_cohort(world):
     copies = bp.impute(frame, clusters="cluster" if world == "clusters" else None, random_seed=1)
     pooled = bp.pool(smf.ols(formula(world), copy).fit() for copy in copies).loc[truth(world).index]
     gaps = pooled["estimate"] - smf.ols(formula(world), whole).fit().params[pooled.index]
-    # What the blanks cost is the variance of that gap.
-    assert (abs(gaps) < 3.3 * pooled["se"] * np.sqrt(pooled["missing_information"])).all()
+    # What the blanks cost is the variance of that gap. Twenty copies estimate it, so the limit is
+    # Student's, for one in a thousand.
+    assert (abs(gaps) < 3.88 * pooled["se"] * np.sqrt(pooled["missing_information"])).all()
 
 
 def test_a_column_that_describes_clusters_has_one_value_in_each():

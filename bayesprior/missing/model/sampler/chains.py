@@ -110,7 +110,7 @@ class Augmenter:
     def draws(self, settings: Settings, held: np.ndarray) -> Augmented:
         """Chains that pass the gate. ``held`` has one row of values, or one for each draw."""
         with one_blas_thread():
-            run = _Run(self, settings, held.mean(axis=0))
+            run = _Sampling(self, settings, held.mean(axis=0))
             most = np.clip(policy.MOST_RUN_WORK / self.work / settings.size, *policy.MOST_EFFORTS)
             efforts = run.thin * np.array(policy.LENGTHS)
             efforts = efforts[efforts <= max(most, policy.MOST_EFFORTS[0] * run.thin)]
@@ -220,7 +220,7 @@ class ModelChain:
         return accepted, divergences
 
 
-class _Run:
+class _Sampling:
     """Chains that warm up, and then run on with more thinning each time that they fail."""
 
     def __init__(self, sampler: Augmenter, settings: Settings, held: np.ndarray) -> None:
