@@ -47,7 +47,7 @@ def test_batches_equal_single_points(name):
     np.testing.assert_allclose(batch, by_pytensor(x, [graph], points)[0], rtol=1e-6)
 
 
-def test_compiled_density_equals_numpy_and_scipy():
+def test_compiled_density_equals_numpy_and_scipy(no_tape):
     density = Density(ModelVariables.of(problems.eight_schools().model, None)).with_data(
         {"scale": 2.0}
     )

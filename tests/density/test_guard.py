@@ -85,7 +85,7 @@ def coded(y):
 
 
 @pytest.mark.long
-def test_compiled_code_follows_the_length_of_filtered_data(monkeypatch):
+def test_compiled_code_follows_the_length_of_filtered_data(no_tape):
     points = np.array([[0.3], [-1.0]])
     for y in ([0.5, -999, -999, 1.5], [0.5, 2.5, -999, 1.5], [0.5, -999, -999, -999]):
         y = np.array(y)
@@ -95,7 +95,7 @@ def test_compiled_code_follows_the_length_of_filtered_data(monkeypatch):
 
 
 @pytest.mark.long
-def test_stale_code_gives_no_number(monkeypatch):
+def test_stale_code_gives_no_number(monkeypatch, no_tape):
     first, bind = [], numba_backend.Kernel.bind
 
     def stale(self, given):
@@ -122,7 +122,7 @@ def test_a_shape_that_the_data_set_is_not_kept():
 
 
 @pytest.mark.long
-def test_over_thirty_arrays_compile():
+def test_over_thirty_arrays_compile(no_tape):
     y = np.linspace(-1, 1, 70).reshape(35, 2)
     with pm.Model() as model:
         mu = pm.Normal("mu")
