@@ -54,14 +54,12 @@ class BambiCovariates:
 
     def insert(self, editor: ModelEditor, columns: Mapping[str, ColumnTensor]) -> None:
         """Make the model read these tensors wherever the frame has blanks."""
-        graphs, done = TermGraphs(self.filled, columns), list[np.ndarray]()
+        graphs, swaps = TermGraphs(self.filled, columns), {}
         for part in self._parts:
             for name, term in part.hsgp_terms.items():
                 if term.term.var_names & columns.keys():
                     raise ModelError(f"The term {name!r} cannot have blanks. Use a spline, bs().")
         for array in self._arrays():
-            if any(np.array_equal(array.values, other) for other in done):
-                continue
             cells = np.arange(array.values.size).reshape(len(self.frame), -1)
             start, places, values = 0, [], []
             for term, mean in zip(array.terms, array.means, strict=True):
@@ -76,12 +74,14 @@ class BambiCovariates:
             new = pt.constant(array.values.ravel())[np.concatenate(places)].set(
                 pt.concatenate(values)
             )
-            if not editor.replace_constant(array.values, new):
+            if not (constants := editor.constants_equal_to(array.values)):
                 raise ModelError(
                     f"The blanks of {array.terms[0].name!r} cannot be put into Bambi's model. Set "
                     "bmb.config['SPARSE_DOT'] to False."
                 )
-            done.append(array.values)
+            swaps |= dict.fromkeys(constants, new)
+        for old, new in swaps.items():  # only now, since the new graphs may hold equal constants
+            editor.replace_constant(old, new)
 
     def _arrays(self) -> Iterator[DesignArray]:
         for part in self._parts:

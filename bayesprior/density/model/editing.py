@@ -76,14 +76,14 @@ class ModelEditor:
     def add_potential(self, name: str, value: Variable) -> None:
         self._add(name, model_potential(value, name))
 
-    def replace_constant(self, values: np.ndarray, new: Variable) -> bool:
-        """Put an expression wherever the model holds these numbers; return whether it does."""
+    def constants_equal_to(self, values: np.ndarray) -> list[Variable]:
+        """The real constants with these numbers, whatever axes of length 1 they have."""
         constants = [leaf for leaf in self._graph.variables if isinstance(leaf, pt.TensorConstant)]
         constants = [one for one in constants if one.dtype == "float64"]
-        found = [one for one in constants if np.array_equal(one.data.squeeze(), values.squeeze())]
-        for old in found:
-            self._graph.replace(old, new.reshape(old.type.shape), import_missing=True)
-        return bool(found)
+        return [one for one in constants if np.array_equal(one.data.squeeze(), values.squeeze())]
+
+    def replace_constant(self, old: Variable, new: Variable) -> None:
+        self._graph.replace(old, new.reshape(old.type.shape), import_missing=True)
 
     def rename(self, name: str, new_name: str) -> Variable:
         """Give a free variable or a Deterministic another name."""

@@ -20,6 +20,9 @@ _KNOTS, _REACH = 1000, 5
 """Knots across the recorded range, and on each side out to so many ranges. Between them a cubic
 spline is straight to a millionth of its height."""
 
+_HALVINGS = 64
+"""They take the gap between two knots to that between two floats."""
+
 _EXACT: dict[Any, Any] = {operator.eq: pt.eq, operator.ne: pt.neq, np.absolute: pt.abs}
 _EXACT |= {np.where: pt.switch, np.clip: pt.clip, np.power: pt.pow}
 _NAMES = "log log1p log2 log10 exp expm1 sqrt square maximum minimum sin cos tanh floor ceil"
@@ -126,7 +129,7 @@ class TermGraphs:
         beyond = np.linspace(0, _REACH**0.5, _KNOTS)[1:] ** 2 * np.ptp(recorded)
         knots = np.unique(np.concatenate([inner[0] - beyond, inner, inner[-1] + beyond]))
         try:
-            values, alone = table(knots), table(recorded)
+            (knots, values), alone = _with_jumps(table, knots), table(recorded)
         except (ValueError, TypeError, LookupError) as error:
             raise ModelError(
                 f"{label} cannot take every value that a blank of {name!r} may have ({error}). "
@@ -138,6 +141,22 @@ class TermGraphs:
                 "blank. Use center() or scale(), or make it a column of the frame."
             )
         return interpolated(tensor[rows], knots, values)
+
+
+def _with_jumps(
+    table: Callable[[np.ndarray], np.ndarray], knots: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The knots and their values, with each of a few jumps narrowed down to the last digit."""
+    values = table(knots)
+    for _ in range(_HALVINGS):
+        middles = (knots[1:] + knots[:-1]) / 2
+        own, rises = table(middles), np.diff(values, axis=0)
+        is_step = (rises != 0) & ((own == values[1:]) | (own == values[:-1]))
+        (at,) = np.nonzero(is_step.any(axis=1) & (knots[:-1] < middles) & (middles < knots[1:]))
+        if not 0 < len(at) < _KNOTS / 10:
+            break
+        knots, values = np.insert(knots, at + 1, middles[at]), np.insert(values, at + 1, own[at], 0)
+    return knots, values
 
 
 def _names_in(node: Any) -> set[str]:

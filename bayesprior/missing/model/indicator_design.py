@@ -141,7 +141,9 @@ def named_covariates(joint: Joint, on: Any) -> dict[str, Any] | None:
         known |= {str(name): column for name, column in joint.covariates.frame.items()}
     for name in names:
         if name in joint.incomplete or np.any(pd.isna(known.get(name, 0))):
-            raise DataError(f"on= takes what is always recorded, and {name!r} has blanks.")
+            raise DataError(
+                f"on=, by= and where= take what is always recorded, and {name!r} has blanks."
+            )
         if name not in known:
             raise DataError(unknown_choice("covariate", name, known))
     return {name: known[name] for name in names}

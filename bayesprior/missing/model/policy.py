@@ -25,8 +25,9 @@ MOST_KEPT_VALUES = 40_000_000
 """Where the draws would hold more numbers than 320 MB, there are fewer by default."""
 MOST_PLAIN_SIZE = 60
 """More parameters suggest a hierarchy, which the evidence's latent method fits sooner."""
-START_DRAWS, START_ROUNDS = 24, 20
-"""Points that a chain may start from, and the moves of the blanks if none is possible."""
+START_DRAWS, START_ROUNDS, START_REACH = 24, 100, 10.0
+"""Points that a chain may start from; and if none is possible, further rounds and how far they move
+a coordinate. That is the log of a scale such as days."""
 WINDOWS, LATER_WINDOWS, RETUNING_RUN = (4, 6, 8, 12, 20, 36, 18), (150, 60), 5
 """Sweeps between updates of the metric. A run that diverges or keeps failing has more."""
 FAINT = 0.01

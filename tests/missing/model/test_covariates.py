@@ -26,9 +26,11 @@ def cohort(size=150, seed=0):
     whole = pd.DataFrame({"age": age, "x": x, "chol": np.exp(rng.normal(x, 1) / 2), "site": site})
     whole = whole.assign(stage=stage, smoke=rng.binomial(1, 0.4, size) * 2.0, beds=beds)
     whole["y"] = rng.normal(age + x + (stage == "late") + beds)
+    whole["flag"] = 1.0 * (np.arange(size) % 3 == 0)
+    whole.loc[::7, "x"] = 0.5
     whole.index = frame_index = [f"p{at}" for at in range(size)]
     frame = whole.copy()
-    for name in ("x", "chol", "stage", "smoke"):
+    for name in ("x", "chol", "stage", "smoke", "flag"):
         frame[name] = frame[name].mask(rng.random(size) < expit(0.3 * whole["y"] - 1.7))
     frame["beds"] = frame["beds"].mask(pd.Series((site < 6) | (np.arange(size) == 40), frame_index))
     return frame, whole
@@ -54,6 +56,7 @@ def halved(x):
         "bs(x, df=4) + poly(chol, 2) + halved(x) + offset(smoke)",
         "scale(x * chol ** -2) + I((x > 0) * age) + 0 + stage:smoke + I((stage == 'mid') * x)",
         "beds + (x + stage | site)",
+        "flag + (flag | site) + C(x > 0.5)",
     ],
 )
 def test_the_model_at_any_completion_is_bambis_prediction_from_it(terms):
@@ -185,6 +188,14 @@ def test_an_auxiliary_variable_undoes_the_selection_that_it_drives(lacking):
     assert errors[0] < 0.08 < 0.12 < errors[1]
 
 
+def test_censored_times_far_from_the_priors_scale_find_a_start():
+    days = 3000 * np.exp(WHOLE["x"] / 2) * np.random.default_rng(0).weibull(2, len(WHOLE))
+    frame = FRAME.assign(days=days.clip(upper=4000), end=np.where(days > 4000, "right", "none"))
+    fit = study("censored(days, end) ~ x", frame, family="weibull", link="log").fit(**QUICK)
+    found = fit.summary(["x", "alpha"])
+    assert (abs(found["mean"] - [0.5, 2]) < 3 * found["sd"]).all()
+
+
 def in_pymc(frame, with_age=True):
     with incomplete_model() as model:
         x = bp.covariates(frame[["age", "x", "stage"] if with_age else ["x", "stage"]])
@@ -266,6 +277,7 @@ def test_the_whole_model_holds_the_regressions_and_the_indicators(plain):
         (lambda: study("y ~ I(x - np.mean(x))"), "depends on the other rows"),
         (lambda: study("y ~ bs(x * chol, df=4)"), "several columns"),
         (lambda: study("y ~ age + (1 | stage)"), "groups, .* must be known"),
+        (lambda: study("I(y - x) ~ x"), "the response reads must be known"),
         (lambda: study("y ~ x", auxiliary=["x"]), "is in the model"),
         (lambda: study("y ~ x", auxiliary=["y"]), "is the outcome"),
         (lambda: study("y ~ x", auxiliary=["chl"]), "Did you mean 'chol'"),

@@ -138,19 +138,15 @@ class Augmenter:
         centres = np.median(draws, axis=0) * (np.arange(len(draws))[:, None] % 2)
         tried = centres + np.geomspace(1e-5, 1, len(draws))[:, None] * (draws - centres)
         for _ in range(policy.START_ROUNDS):
-            found = np.nan_to_num(
-                [chain.put(self._free, x) for x in tried],
-                nan=-np.inf,
-                posinf=-np.inf,
-                neginf=-np.inf,
-            )
-            chain.put(
-                self._free,
-                tried[found.argmax() if found.max() > -np.inf else rng.integers(len(tried))],
-            )
+            found = np.array([chain.put(self._free, x) for x in tried])
+            found[~np.isfinite(found)] = -np.inf
+            chain.put(self._free, tried[found.argmax()])
             if found.max() > -np.inf:
                 return chain
+            # Either the blanks are impossible, or the data are on a scale far from the prior's.
             chain.sweep(1)
+            is_moved = rng.random(tried.shape) < 1 / tried.shape[1]
+            tried = centres + is_moved * rng.normal(0, policy.START_REACH, tried.shape)
         raise ModelError(
             "The density is zero at every start that was tried. Check that the data lie in the "
             "likelihood's support, and that some values of the blanks are possible."
