@@ -54,7 +54,7 @@ class BambiCovariates:
 
     def insert(self, editor: ModelEditor, columns: Mapping[str, ColumnTensor]) -> None:
         """Make the model read these tensors wherever the frame has blanks."""
-        graphs, swaps = TermGraphs(self.filled, columns), {}
+        graphs, swaps = TermGraphs(self.filled, columns), dict[Any, Any]()
         for part in self._parts:
             for name, term in part.hsgp_terms.items():
                 if term.term.var_names & columns.keys():

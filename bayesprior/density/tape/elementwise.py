@@ -17,7 +17,13 @@ DIRECT = {
     **{scalar.TrueDiv: m.DIVIDE, scalar.Exp: m.EXP, scalar.Log: m.LOG, scalar.Log1p: m.LOG1P},
     **{scalar.Softplus: m.SOFTPLUS, scalar.Sqrt: m.SQRT, scalar.Maximum: m.MAXIMUM},
     **{scalar.LT: m.LESS, scalar.LE: m.AT_MOST, scalar.EQ: m.EQUAL, scalar.Floor: m.FLOOR},
-    **{scalar.Switch: m.SWITCH, scalar.AND: m.AND, scalar.OR: m.MAXIMUM, scalar.Sigmoid: m.SIGMOID},
+    **{
+        scalar.Switch: m.SWITCH,
+        scalar.AND: m.AND,
+        scalar.OR: m.MAXIMUM,
+        scalar.Sigmoid: m.SIGMOID,
+        scalar.Sin: m.SINE,
+    },
 }
 
 
@@ -64,6 +70,7 @@ def elementwise(writer: StepWriter, op: Any, node: Apply, x: Any, *rest: Any) ->
         scalar.Abs: lambda: step(m.MAXIMUM, x, negative(x)),
         scalar.Sign: lambda: step(m.SUBTRACT, step(m.LESS, 0, x), step(m.LESS, x, 0)),
         scalar.Tanh: lambda: step(m.MULTIPLY_ADD, step(m.SIGMOID, step(m.ADD, x, x)), 2, -1),
+        scalar.Cos: lambda: step(m.SINE, step(m.ADD, x, np.pi / 2)),
         scalar.Cosh: lambda: half(m.ADD, step(m.EXP, x), step(m.EXP, negative(x))),
         scalar.Sinh: lambda: half(m.SUBTRACT, expm1(x), expm1(negative(x))),
         scalar.Log1mexp: lambda: step(

@@ -20,12 +20,12 @@ from numba.extending import intrinsic
 from ...core.jit import compiled_loop, inlined
 
 SCALE_ADD, MULTIPLY_ADD, ADD, SUBTRACT, MULTIPLY, DIVIDE, SWITCH, POWER, MAXIMUM = range(9)
-EXP, LOG, LOG1P, SOFTPLUS, SQRT, LESS, AT_MOST, EQUAL, AND, FLOOR, SIGMOID = range(9, 20)
-LOOKUP, SEARCH = 20, 21
+EXP, LOG, LOG1P, SOFTPLUS, SQRT, LESS, AT_MOST, EQUAL, AND, FLOOR, SIGMOID, SINE = range(9, 21)
+LOOKUP, SEARCH = 21, 22
 """In the constants from b to c: the entry at position a, and how many are at most a."""
-TERM, GUARD = 22, 23
+TERM, GUARD = 23, 24
 """Add a * b * c to the log density; make the density 0 unless a holds."""
-PASS, CALL, RECEIVE = 24, 25, 26
+PASS, CALL, RECEIVE = 25, 26, 27
 """Copy a for the Python function whose address is b; call it; stand for one of its results."""
 FUNCTION = 32
 """From here on: 4 times the place of a C function's address, plus its number of arguments."""
@@ -111,6 +111,8 @@ def forwards(steps: np.ndarray, first: int, last: int, values: np.ndarray) -> fl
             values[out] = a != 0 and b != 0
         elif operation == FLOOR:
             values[out] = np.floor(a)
+        elif operation == SINE:
+            values[out] = math.sin(a)
         elif operation == LOOKUP:
             start, end = np.int64(steps[at, 3]), np.int64(steps[at, 4])
             values[out] = values[start + int(a)] if 0 <= a <= end - start else np.nan
@@ -182,6 +184,8 @@ def backwards(steps: np.ndarray, values: np.ndarray, slopes: np.ndarray) -> None
             slopes[i] += slope * values[out] * (1 - values[out])
         elif operation == SQRT:
             slopes[i] += slope / (2 * values[out])
+        elif operation == SINE:
+            slopes[i] += slope * math.cos(a)
         elif operation == PASS:
             slopes[i] += slope
         elif operation >= FUNCTION:

@@ -26,7 +26,7 @@ from .extremes import ExtremeSearch
 from .packed import Packed
 from .refit import Refitter, spread_starts
 from .result import ModelFit, ModelPosterior
-from .sampler.chains import REMEDY
+from .sampler.runs import REMEDY
 from .weighing import weighed_by_draws
 
 

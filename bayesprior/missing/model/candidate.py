@@ -32,7 +32,8 @@ from ..factors.sampling import SamplerRun, sample_until_converged
 from . import policy
 from .likelihood.joint import Joint
 from .likelihood.observed import ObservedModel
-from .sampler.chains import REMEDY, Augmenter
+from .sampler.chains import Augmenter
+from .sampler.runs import REMEDY, augmented
 from .sequence.study import Study
 
 
@@ -125,7 +126,7 @@ class ModelCandidate:
     def _sampled(self, settings: Settings) -> ModelDraws:
         sequences = self.study.sequences(settings.cores)
         sampler = Augmenter(self.observed, sequences, self.joint.parameters)
-        points, stats, diagnostics = sampler.draws(settings, np.empty((1, 0)))
+        points, stats, diagnostics = augmented(sampler, settings, np.empty((1, 0)))
         return ModelDraws(points.reshape(settings.size, -1), stats, "augmentation", diagnostics)
 
     def _suits_chains(self, settings: Settings) -> bool:

@@ -11,8 +11,9 @@ UNDERFLOW = -500.0
 
 # Data augmentation. Work is roughly in nanoseconds, and depends on no clock.
 
-SWEEP_STEPS = 25
-"""The work that a sweep spends on one step of the tape, over all its leaps or proposals."""
+SWEEP_STEPS, CALLBACK_SLOWING = 25, 50
+"""The work that a sweep spends on one step of the tape, over all its leaps or proposals; and its
+multiple if some steps run in Python."""
 QUICK_RUN_WORK, MOST_FIRST_THINNING = 2e9, 16
 """Where sweeps are cheap the first run is thinned, so that its draws are nearly independent."""
 LEAST_SWEEPS = 600
@@ -28,8 +29,13 @@ MOST_PLAIN_SIZE = 60
 START_DRAWS, START_ROUNDS, START_REACH = 24, 100, 10.0
 """Points that a chain may start from; and if none is possible, further rounds and how far they move
 a coordinate. That is the log of a scale such as days."""
+SEARCH_DRAWS, CLIMBS, MOST_SEARCHED_WORK, RIVAL_LOG_MASS = 400, 24, 2e7, 5.0
+"""Prior draws screened for climbs to the modes; those climbs, which take a few seconds on the
+longest tape; and how far below the best a mode may lie and still hold half a percent."""
 WINDOWS, LATER_WINDOWS, RETUNING_RUN = (4, 6, 8, 12, 20, 36, 18), (150, 60), 5
 """Sweeps between updates of the metric. A run that diverges or keeps failing has more."""
+SETTLING_PASSES = 8
+"""Over the blanks before they first bear on the parameters. One would leave them far off."""
 FAINT = 0.01
 """The weight of incomplete cases at the start, which only matters if there are no others."""
 STILL_WINDOWS, EARLY_WINDOW = 3, 12

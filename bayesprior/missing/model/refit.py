@@ -23,6 +23,7 @@ from .directions import Direction
 from .ensemble import equilibrate
 from .likelihood.observed import ObservedModel
 from .sampler.chains import Augmenter
+from .sampler.runs import augmented, predicted
 from .selection import LOG_ODDS, SelectionModel
 
 
@@ -153,7 +154,7 @@ class Refitter:
     def selected(self, distances: np.ndarray, settings: Settings) -> ModelDraws:
         """The posterior under odds. ``distances`` has one row, or one for each draw."""
         assert self._selecting
-        points, stats, diagnostics = self._select.draws(settings, distances[:, self.is_odds])
+        points, stats, diagnostics = augmented(self._select, settings, distances[:, self.is_odds])
         points = points.reshape(settings.size, -1)
         points = self._selecting.completed(points, self._joint.parameters, settings.rng)
         return ModelDraws(points, stats, "selection", diagnostics)
@@ -173,7 +174,7 @@ class Refitter:
         if observed := self._predicting:
             own = points[:, joint.completed.mask(observed.density.columns)]
             if any(not one.covariate for one in observed.latent):
-                own = self._predict.predicted(own, self._cores, seed)
+                own = predicted(self._predict, own, self._cores, seed)
             points = observed.completed(own, joint.parameters, rng)
         if len(self._patterns):
             points = self._shifted(points, distances[:, ~self.is_odds] @ self._patterns, rng)

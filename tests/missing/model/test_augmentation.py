@@ -91,6 +91,22 @@ def test_both_slopes_of_a_square_are_found():
     assert (abs(found["mean"] - 1) < 3 * found["sd"]).all() and (found["sd"] < 0.1).all()
 
 
+def wave(sign):
+    x = np.linspace(-3, 3, 40)
+    with incomplete_model() as model:
+        own = pm.Normal("x", 0, 2, observed=np.where(np.arange(40) % 8, x, NAN))
+        pm.Normal("y", pt.sin(sign(pm.Normal("rate", 0, 4)) * own), 0.3, observed=np.sin(5 * x))
+    return bp.IncompleteModel(model)
+
+
+def test_a_distant_mode_is_found_and_two_that_the_chains_cannot_cross_are_refused():
+    assert wave(pt.identity).fit(**QUICK).summary("rate")["mean"].item() == pytest.approx(
+        5, abs=0.1
+    )
+    with pytest.raises(bp.ConvergenceError, match="did not converge"):
+        wave(abs).fit(**QUICK)
+
+
 def test_odds_move_blanks_between_the_components_of_a_mixture():
     fit = bp.IncompleteModel(mixture()).fit(bp.MNAR(odds={"y": 1.3}), on=[], **QUICK)
     assert fit.summary("w")["mean"].item() == pytest.approx(0.668, abs=0.01)

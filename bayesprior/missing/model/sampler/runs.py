@@ -1,0 +1,182 @@
+"""Warm chains up, run them until they pass the gate, and carry them to other held values."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ....core.convergence import MOST_DIVERGENT_SHARE, Convergence, diagnose
+from ....core.errors import ConvergenceError
+from ....core.isolation import one_blas_thread
+from ....core.progress import report
+from ....core.settings import Settings
+from ....core.threads import in_threads
+from ....density.guard import check_density
+from ...factors.sampling import SamplerRun, sample_until_converged
+from .. import policy
+from .chains import Augmenter, ModelChain
+from .hamiltonian import LowRankMetric
+from .starts import started_chains
+
+REMEDY = "Raise `draws`, write hierarchies in non-centred form, or give firmer priors."
+
+
+class Augmented(NamedTuple):
+    """Points (chain, draw, coordinate) of the observed model's density."""
+
+    points: np.ndarray
+    sample_stats: dict[str, np.ndarray]
+    diagnostics: Convergence
+
+
+def augmented(sampler: Augmenter, settings: Settings, held: np.ndarray) -> Augmented:
+    """Chains that pass the gate. ``held`` has one row of values, or one for each draw."""
+    with one_blas_thread():
+        run = _Sampling(sampler, settings, held.mean(axis=0))
+        most = np.clip(policy.MOST_RUN_WORK / sampler.work / settings.size, *policy.MOST_EFFORTS)
+        efforts = run.thin * np.array(policy.LENGTHS)
+        efforts = efforts[efforts <= max(most, policy.MOST_EFFORTS[0] * run.thin)]
+        _, diagnostics = sample_until_converged(
+            run.lengthened, settings, "augmentation", REMEDY, efforts.tolist()
+        )
+        if len(held) > 1:
+            run.follow(held, run.thin * settings.size / diagnostics.ess)
+    check_density(sampler.density.taped(1), run.points)
+    return Augmented(run.points, run.stats, diagnostics)
+
+
+def predicted(sampler: Augmenter, points: np.ndarray, cores: int, seed: int) -> np.ndarray:
+    """The points with their blanks drawn anew, given the parameters of each."""
+    rngs = np.random.default_rng(seed).spawn(policy.PREDICTING_CHAINS)
+    pilot = ModelChain(sampler, points[0], rngs[0])
+    series = np.empty((policy.PILOT_SWEEPS, points.shape[1]))
+    for row in series:
+        pilot.sweep(1)
+        row[:] = pilot.point
+    diagnostics = diagnose(series[None])
+    if diagnostics.ess < policy.LEAST_PILOT_ESS:
+        raise ConvergenceError(f"The blanks move too slowly to be predicted anew: {diagnostics}.")
+    sweeps, found = (
+        math.ceil(policy.SETTLING_TIMES * len(series) / diagnostics.ess),
+        points.copy(),
+    )
+
+    def run(at: int) -> None:
+        chain = ModelChain(sampler, points[0], rngs[at])
+        for row in found[at :: len(rngs)]:
+            report("predicting the blanks")
+            chain.put(np.arange(len(row)), row)
+            chain.sweep(sweeps)
+            row[:] = chain.point
+
+    in_threads(run, range(len(rngs)), cores)
+    return found
+
+
+class _Sampling:
+    """Chains that warm up, and then run on with more thinning each time that they fail."""
+
+    def __init__(self, sampler: Augmenter, settings: Settings, held: np.ndarray) -> None:
+        self._sampler, self._settings, shape = sampler, settings, (settings.chains, settings.draws)
+        self._chains = started_chains(sampler, held, settings.rng.spawn(shape[0]))
+        self.points = np.empty((*shape, sampler.density.size))
+        self.stats = {"lp": np.empty(shape), "diverging": np.zeros(shape, bool)}
+        cheap = min(
+            policy.QUICK_RUN_WORK / sampler.work / settings.size, policy.MOST_FIRST_THINNING
+        )
+        self._counts = np.zeros(2)
+        """The divergences and the sweeps behind the present draws."""
+        self.thin: float = math.ceil(max(int(cheap), policy.LEAST_SWEEPS / settings.draws))
+        self._targets, self._divergent, self._runs = list(policy.ACCEPTANCES), 0.0, 0
+        for chain in self._chains:
+            chain.sweep(1, 1, passes=0)
+            chain.metric = LowRankMetric.diagonal((1 + np.nan_to_num(abs(chain.start[1]))) ** -0.5)
+        self._tune(policy.WINDOWS, max(int(cheap), 1))
+        size, count = self._chains[0].size, len(sampler.moving[1])
+        if size * count**0.25 > policy.GAUSSIAN_STEP and cheap < policy.MOST_FIRST_THINNING:
+            self._doublings = 0
+
+    def _tune(self, windows: Sequence[int], stretch: int) -> None:
+        """Each window but the last gives the next its metric. The last settles the step."""
+        chains, count = self._chains, len(self._sampler.moving[1])
+        self._doublings = policy.DOUBLINGS[False]
+        for number, length in enumerate(windows):
+            length, is_early = length * min(stretch, 3), length < policy.EARLY_WINDOW
+            is_first = is_early and number < policy.STILL_WINDOWS
+
+            def run(chain: ModelChain, own: tuple = (length, is_early, is_first)) -> tuple:
+                starts, logs = np.empty((own[0], 2, count)), np.empty(own[0])
+                chain.size = max(count, 1) ** -0.25
+                for at in range(own[0]):
+                    report("warming up")
+                    accepted, _ = chain.sweep(1, policy.DOUBLINGS[own[1]], True, 1 - own[2])
+                    chain.size *= math.exp(3 * (accepted - self._targets[0]) / (1 + at) ** 0.6)
+                    starts[at], logs[at] = chain.start, math.log(chain.size)
+                return starts[own[0] // 4 :], logs[own[0] // 3 :].mean()
+
+            if number == policy.STILL_WINDOWS:
+                in_threads(lambda x: x.sweep(policy.SETTLING_PASSES), chains, self._settings.cores)
+            starts, logs = zip(*in_threads(run, chains, self._settings.cores), strict=True)
+            own = np.array(starts)[:, :: 1 + length * len(chains) // policy.MOST_METRIC_DRAWS]
+            metric = chains[0].metric
+            if number < len(windows) - 1:
+                metric = metric.learnt(own[:, :, 0], own[:, :, 1])
+            for chain in chains:
+                chain.metric, chain.size = metric, math.exp(np.median(logs))
+
+    def lengthened(self, effort: float) -> SamplerRun[None]:
+        """Run on to so many sweeps a draw. The old draws nearest to the new times are kept."""
+        draws, before, self.thin = self._settings.draws, self.thin, effort
+        ends = np.arange(draws + 1) * effort
+        first, self._runs = int(draws * before / effort) * (self._runs > 0), self._runs + 1
+        if self._divergent > MOST_DIVERGENT_SHARE:  # smaller steps, and no old draw is kept
+            if len(self._targets) == 1:
+                raise ConvergenceError(
+                    f"{self._divergent:.1%} of the draws diverged, even with small steps. {REMEDY}"
+                )
+            first, self._targets = 0, self._targets[1:]
+        if self._runs == policy.RETUNING_RUN or (self._runs > 1 and not first):
+            self._tune(policy.LATER_WINDOWS, 1)
+        for array in (self.points, *self.stats.values()):
+            for own in array:
+                own[:first] = own[(ends[1 : first + 1] / before).round().astype(int) - 1]
+        sweeps = np.diff(ends.astype(int)).tolist()
+
+        def run(at: int) -> int:
+            return sum(
+                self._draw(self._chains[at], (at, x), sweeps[x]) for x in range(first, draws)
+            )
+
+        divergences = sum(in_threads(run, range(len(self._chains)), self._settings.cores))
+        self._counts = (self._counts if first else 0) + np.array(
+            [divergences, len(self._chains) * sum(sweeps[first:])]
+        )
+        self._divergent = self._counts[0] / self._counts[1]
+        return SamplerRun(None, self._sampler.watched(self.points), self._divergent)
+
+    def _draw(self, chain: ModelChain, at: tuple[int, int], sweeps: int) -> int:
+        report(f"chain {at[0] + 1}, draw {at[1] + 1:,}, thinning by {sweeps}")
+        divergences = chain.sweep(sweeps, self._doublings)[1]
+        self.points[at], self.stats["diverging"][at] = chain.point, divergences > 0
+        self.stats["lp"][at] = chain.put(self._sampler.held, chain.point[self._sampler.held])
+        return divergences
+
+    def follow(self, held: np.ndarray, memory: float) -> None:
+        """Give each draw held values of its own, which the data must not update.
+
+        A chain visits its values from each to the nearest, and settles in proportion to the move.
+        ``memory`` is the sweeps that make one effective draw.
+        """
+        spread, held = held.std(axis=0) + 1e-300, held.reshape(*self.points.shape[:2], -1)
+
+        def run(at: int) -> None:
+            chain, is_left = self._chains[at], np.ones(held.shape[1], bool)
+            for _ in held[at]:
+                gaps = np.linalg.norm((held[at] - chain.point[self._sampler.held]) / spread, axis=1)
+                row = int(np.where(is_left, gaps, np.inf).argmin())
+                is_left[row], settling = False, policy.SETTLING_TIMES * min(gaps[row], 1)
+                chain.put(self._sampler.held, held[at, row])
+                self._draw(chain, (at, row), math.ceil(self.thin + settling * memory))
+
+        in_threads(run, range(len(self._chains)), self._settings.cores)
