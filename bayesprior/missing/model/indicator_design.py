@@ -105,12 +105,12 @@ def _recorded(joint: Joint, variable: IncompleteVariable) -> _Columns:
     for rv in variables.observed:
         if rv not in partial:
             yield from _by_row(rv.name, observed[rv.name], variable)
-    if joint.covariates and joint.covariates.incomplete:  # the graph holds stand-ins for blanks
-        columns = [*joint.covariates.columns.values(), *joint.covariates.others]
-        for name, values in (
-            pair for one in columns if not one.blank.any() for pair in one.by_label()
-        ):
-            yield from _by_row(name, values, variable)
+    # The graph holds stand-ins for a frame's blanks, and no auxiliary variable.
+    if (own := joint.covariates) and (columns := [*own.columns.values(), *own.others]):
+        for one in (one for one in columns if not one.blank.any()):
+            yield from (part for pair in one.by_label() for part in _by_row(*pair, variable))
+        for name, codes in own.groups.items():
+            yield from _as_factor(name, variable.by_entry(codes), variable)
         return
     masks = [mask for one in joint.incomplete.values() for mask in (one.blank, ~one.blank)]
     for name, leaf in sorted(arrays, key=lambda pair: pair[0] is None):
@@ -122,10 +122,15 @@ def _recorded(joint: Joint, variable: IncompleteVariable) -> _Columns:
         for label, column in _by_row(name or "unnamed data", array, variable):
             if leaf not in indices or array.dtype.kind == "f":
                 yield label, column
-            elif len(groups := np.unique(column)) <= min(
-                policy.MOST_GROUPS, max(3, variable.count / policy.LEAST_BLANKS_A_GROUP)
-            ):
-                yield from ((f"{label}={group}", column == group) for group in groups[1:])
+            else:
+                yield from _as_factor(label, column, variable)
+
+
+def _as_factor(label: str, column: np.ndarray, variable: IncompleteVariable) -> _Columns:
+    """Indicators of an index's groups, unless they are so many or small as to be units."""
+    most = min(policy.MOST_GROUPS, max(3, variable.count / policy.LEAST_BLANKS_A_GROUP))
+    if len(groups := np.unique(column)) <= most:
+        yield from ((f"{label}={group}", column == group) for group in groups[1:])
 
 
 def named_covariates(joint: Joint, on: Any) -> dict[str, Any] | None:
@@ -179,7 +184,10 @@ def _stated(joint: Joint, variable: IncompleteVariable, on: Any) -> _Columns:
 
 def _by_row(name: str, array: np.ndarray, variable: IncompleteVariable) -> _Columns:
     """An array's columns, each shaped to broadcast against the variable; none if it has no rows."""
-    shape, array = variable.data.shape, variable.by_entry(array * 1.0)
+    shape, array = (
+        variable.data.shape,
+        variable.by_entry(array * 1.0 if variable.covariate else array),
+    )
     if array.shape == shape:
         yield name, array
     if shape[0] not in array.shape or array.shape == shape == shape[:1]:

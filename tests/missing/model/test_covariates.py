@@ -188,6 +188,12 @@ def test_an_auxiliary_variable_undoes_the_selection_that_it_drives(lacking):
     assert errors[0] < 0.08 < 0.12 < errors[1]
 
 
+def test_odds_are_adjusted_for_auxiliary_variables_and_few_groups():
+    frame = WHOLE.assign(y=WHOLE["y"].mask(FRAME["x"].isna()), ward=WHOLE["site"] % 2, same="a")
+    model = study("y ~ age + (1 | ward)", frame, ["chol", "same"]).model(bp.MNAR(odds={"y": 2}))
+    assert model.coords["y_blank_covariate"] == ("age", "chol", "ward=1")
+
+
 def test_censored_times_far_from_the_priors_scale_find_a_start():
     days = 3000 * np.exp(WHOLE["x"] / 2) * np.random.default_rng(0).weibull(2, len(WHOLE))
     frame = FRAME.assign(days=days.clip(upper=4000), end=np.where(days > 4000, "right", "none"))

@@ -113,7 +113,7 @@ class Study:
             self.auxiliary.append(Covariate.of(name, column, groups, numeric=limits))
         for one in (*own.columns.values(), *self.auxiliary):
             for outcome in self._outcomes:
-                if _same_line(one.by_label()[0][1], outcome.by_label()[0][1]):
+                if _same_line(one.data[one.entries], outcome.data):
                     raise DataError(
                         f"{one.name!r} is the outcome. Leave it out of the other columns."
                     )
