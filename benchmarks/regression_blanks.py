@@ -103,16 +103,6 @@ def by_hand(name, path, is_ours):
     return time.perf_counter() - start
 
 
-def whole_model(problem):
-    """pm.sample on the model that ``fit`` samples, less its indicators."""
-    import pymc as pm
-
-    model, start = fitted(*problem, draws=100).data.model(), time.perf_counter()
-    with warnings.catch_warnings(action="ignore"):
-        pm.sample(100, tune=100, chains=2, model=model, **QUIET)
-    return time.perf_counter() - start
-
-
 def speed(quick):
     problems = {
         world: simulated(world, 0, 300 if quick else 1000)[:3]
