@@ -5,7 +5,7 @@ such as a spline, is tabulated.
 """
 
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -46,6 +46,11 @@ def interpolated(x: Variable, knots: np.ndarray, table: np.ndarray) -> Variable:
     return pt.constant(table[:-1])[piece] + pt.constant(slopes)[piece] * offsets[:, None]
 
 
+def crossed(parts: Sequence[Any], rows: int) -> Variable:
+    """Each row's products of one column from every part (row, column), the last varying fastest."""
+    return reduce(lambda a, b: (a[:, :, None] * b[:, None, :]).reshape((rows, -1)), parts)
+
+
 class TermGraphs:
     """``frame`` has a stand-in for each blank, and ``columns`` are those that had any."""
 
@@ -54,11 +59,7 @@ class TermGraphs:
 
     def term(self, term: Any, rows: np.ndarray) -> Variable:
         """With axes (row, column), in the order in which formulae crosses the components."""
-
-        def crossed(a: Any, b: Any) -> Variable:
-            return (a[:, :, None] * b[:, None, :]).reshape((len(rows), -1))
-
-        return reduce(crossed, (self._component(one, rows) for one in term.components))
+        return crossed([self._component(one, rows) for one in term.components], len(rows))
 
     def _component(self, component: Any, rows: np.ndarray) -> Any:
         names = component.var_names & {*self._frame}

@@ -70,7 +70,7 @@ class ExtremeSearch:
     ) -> None:
         self._joint = joint = candidate.joint
         self._entries, self._options, self._settings = entries, options, settings
-        self._mover = Mover(joint.completed, joint.parameters, joint.parameters, settings.cores)
+        self._mover = Mover(joint, settings.cores)
         self._names = joint.readers(list(joint.incomplete.values()))
         probes = mar[:: max(1, len(mar) // policy.PROBES)][: policy.PROBES]
         values = probes[:, : joint.blanks]

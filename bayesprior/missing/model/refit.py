@@ -15,12 +15,12 @@ import numpy as np
 from ...core.errors import ModelError
 from ...core.settings import Settings
 from ...density.guard import check_density
-from ...density.log_density import Density
 from ..answer.tipping import OutsideSupportError
 from . import policy
 from .candidate import ModelCandidate, ModelDraws, density_of
 from .directions import Direction
 from .ensemble import equilibrate
+from .likelihood.joint import Joint
 from .likelihood.observed import ObservedModel
 from .sampler.chains import Augmenter
 from .sampler.runs import augmented, predicted
@@ -36,11 +36,10 @@ def spread_starts(points: np.ndarray, thorough: bool = False) -> tuple[np.ndarra
 
 
 class Mover:
-    """Moves the draws of one density, which it compiles once NumPy has had its share of time."""
+    """Moves the parameters of completed points, and compiles once NumPy has had its share."""
 
-    def __init__(
-        self, density: Density, names: Sequence[str], watched: Sequence[str], cores: int
-    ) -> None:
+    def __init__(self, joint: Joint, cores: int) -> None:
+        density = joint.completed
         if density.cores:
             density = density.taped(cores)
         if not density.differentiable:
@@ -55,9 +54,8 @@ class Mover:
         self.density, self._cores, self._spent = density, cores, 0
         everything = np.arange(density.size)
         self._moving = np.concatenate(
-            sorted((everything[density.columns[n]] for n in names), key=len)
+            sorted((everything[density.columns[n]] for n in joint.parameters), key=len)
         )
-        self._watched = density.mask(watched)[self._moving]
 
     def __call__(self, starts: np.ndarray, copies: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
         is_new = not self._spent
@@ -65,7 +63,7 @@ class Mover:
             self._with_gradient,
             starts,
             self._moving,
-            self._watched,
+            np.ones(len(self._moving), bool),
             copies,
             seed,
             self.density.name_of,
@@ -135,7 +133,7 @@ class Refitter:
             ]
         if data:
             self._predicting = ObservedModel(joint.like(joint.density.with_data(data)))
-            if candidate.kept and candidate.study.auxiliary:
+            if candidate.study.auxiliary:
                 raise ModelError(
                     "data= predicts the blanks from the model alone, and would lose what the "
                     "auxiliary variables say of them. Put those in the model, or use shift=."
@@ -148,8 +146,7 @@ class Refitter:
 
     @cached_property
     def _refit(self) -> Callable[[np.ndarray, int, int], tuple[np.ndarray, np.ndarray]]:
-        joint = self._joint
-        return Mover(joint.completed, joint.parameters, joint.parameters, self._cores)
+        return Mover(self._joint, self._cores)
 
     def selected(self, distances: np.ndarray, settings: Settings) -> ModelDraws:
         """The posterior under odds. ``distances`` has one row, or one for each draw."""

@@ -23,6 +23,7 @@ from ...core.progress import report
 from ...core.settings import Settings
 from ...evidence.algorithms.bridge import optimal_bridge
 from ...priors.mixing.weights import posterior_weights
+from ..data.limits import LOG_ZERO
 from . import policy
 from .candidate import ModelCandidate, ModelDraws
 
@@ -77,12 +78,14 @@ def _log_ratio(
     at_second, at_first = theirs.log_ratios(ours), -ours.log_ratios(theirs)
     low, high = at_first.mean(), at_second.mean()  # Jensen's bounds
     if np.isfinite(at_second).any() and np.isfinite(at_first).any():
-        found = optimal_bridge(at_second.clip(-1e30, 1e30).reshape(settings.chains, -1), at_first)
+        found = optimal_bridge(
+            at_second.clip(LOG_ZERO, -LOG_ZERO).reshape(settings.chains, -1), at_first
+        )
         terms = [x.reshape(settings.chains, -1) for x in found[2:]]
         error = np.sqrt(sum(x.var() / x.mean() ** 2 / effective_size(x) for x in terms))
         if error < policy.MOST_BRIDGE_ERROR:
             return found.value, error
-    low, high = np.clip([low, high], -1e30, 1e30)
+    low, high = np.clip([low, high], LOG_ZERO, -LOG_ZERO)
     return (low + high) / 2, (high - low) / 2
 
 

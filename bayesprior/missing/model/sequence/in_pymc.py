@@ -4,7 +4,6 @@ A numeric blank is a line through the middles of its bands, so that NUTS has a g
 """
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from pytensor.graph import Variable
 
 from ....core.isolation import graph_work
 from ....density.model.editing import ModelEditor
-from ....density.model.formula_terms import interpolated
+from ....density.model.formula_terms import crossed, interpolated
 from ...ask.query import unused_name
 from ...factors.augmentation.submodel import Submodel
 from ...factors.augmentation.thresholds import LOG_SD_RANGE, NARROW_BAND
@@ -115,9 +114,7 @@ class _InPyMC:
             if axis in self._blanks:
                 rows = np.flatnonzero(self._sequence.columns[axis].blank)
                 parts[-1] = parts[-1][rows].set(self._looked_up(axis, table))
-        return reduce(
-            lambda a, b: (a[:, :, None] * b[:, None, :]).reshape((len(self._codes), -1)), parts
-        )
+        return crossed(parts, len(self._codes))
 
 
 def _log_band(mean: Variable, sd: Variable, lower: np.ndarray, upper: np.ndarray) -> Variable:
