@@ -125,7 +125,7 @@ def _check_thresholds(model: Any) -> None:
 
 
 def _check_predictors(model: Any) -> None:
-    """Bambi refuses a blank in the data, but not one that a formula makes, as in log(0)."""
+    """Bambi refuses a blank in the data, but none of these: log(0), an empty cell, (x:w | g)."""
     for component in model.conditional_parameters.values():
         for name, term in component.terms.items():
             values = term.predictor if name in component.group_specific_terms else term.data
@@ -133,6 +133,19 @@ def _check_predictors(model: Any) -> None:
                 raise ModelError(
                     f"The predictor {name!r} has values that are not finite (NaN or infinite). "
                     "Drop those rows, or transform it in another way."
+                )
+        for name, term in component.common_terms.items():
+            scale = getattr(term.prior, "args", {}).get("sigma")
+            if isinstance(scale, np.ndarray | float) and np.isinf(scale).any():
+                raise ModelError(
+                    f"A column of {name!r} never varies in the complete rows, as with an empty "
+                    "cell, so Bambi made its prior infinitely wide. Merge levels, or state a prior."
+                )
+        for name, term in component.group_specific_terms.items():
+            if term.predictor.shape[1:] == (1,) and not term.categorical:
+                raise ModelError(
+                    f"Bambi builds {name!r} wrongly: each row gets the sum of all rows' slopes. "
+                    "Write a product as I(x * w), or make it a column of the frame."
                 )
 
 

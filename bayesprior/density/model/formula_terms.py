@@ -59,6 +59,12 @@ class TermGraphs:
 
     def term(self, term: Any, rows: np.ndarray) -> Variable:
         """With axes (row, column), in the order in which formulae crosses the components."""
+        widths = [np.size(one.value) // len(self._frame) for one in term.components]
+        if np.prod(widths) * len(self._frame) != np.size(term.data):
+            raise ModelError(
+                f"The term {term.name!r} shares its coding with another, as in f/x, and so cannot "
+                "have blanks. Write the terms out, as f + f:x."
+            )
         return crossed([self._component(one, rows) for one in term.components], len(rows))
 
     def _component(self, component: Any, rows: np.ndarray) -> Any:

@@ -57,6 +57,7 @@ def halved(x):
         "scale(x * chol ** -2) + I((x > 0) * age) + 0 + stage:smoke + I((stage == 'mid') * x)",
         "beds + (x + stage | site)",
         "flag + (flag | site) + C(x > 0.5)",
+        "stage + stage:x + (0 + I(x * age) | site)",
     ],
 )
 def test_the_model_at_any_completion_is_bambis_prediction_from_it(terms):
@@ -252,21 +253,13 @@ def test_a_fit_agrees_with_pm_sample_on_the_whole_model(mechanism):
             progressbar=False,
             compute_convergence_checks=False,
         )["posterior"]
-    for name in (
-        "Intercept",
-        "x",
-        "I(x ** 2)",
-        "stage",
-        "sigma",
-        "x_unobserved",
-        "stage_unobserved",
-    ):
+    blanks = "x_unobserved", "stage_unobserved"
+    for name in ("Intercept", "x", "I(x ** 2)", "stage", "sigma", *blanks):
         pair = [
             one[name].to_numpy().reshape(*one[name].shape[:2], -1).mean(axis=2)
             for one in (ours, theirs)
         ]
         error = np.sqrt(sum(x.var() / effective_size(x) for x in pair))
-        print(name, [(x.mean(), x.std()) for x in pair], error)
         assert abs(pair[0].mean() - pair[1].mean()) < 4 * error
         assert pair[0].std() == pytest.approx(pair[1].std(), rel=0.12)
 
@@ -283,6 +276,8 @@ def test_the_whole_model_holds_the_regressions_and_the_indicators(plain):
         (lambda: study("y ~ I(x - np.mean(x))"), "depends on the other rows"),
         (lambda: study("y ~ bs(x * chol, df=4)"), "several columns"),
         (lambda: study("y ~ age + (1 | stage)"), "groups, .* must be known"),
+        (lambda: study("y ~ stage/x"), "Write the terms out"),
+        (lambda: study("y ~ (0 + x:age | site)"), "builds .* wrongly"),
         (lambda: study("I(y - x) ~ x"), "the response reads must be known"),
         (lambda: study("y ~ x", auxiliary=["x"]), "is in the model"),
         (lambda: study("y ~ x", auxiliary=["y"]), "is the outcome"),
@@ -296,3 +291,10 @@ def test_the_whole_model_holds_the_regressions_and_the_indicators(plain):
 def test_refusals_name_the_cause(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_an_empty_cell_is_named():
+    frame = FRAME.assign(arm=np.where((FRAME["stage"] == "mid") | (FRAME["age"] > 0), "a", "b"))
+    with pytest.raises(ValueError, match=r"'stage:arm' never varies"):
+        study("y ~ x + stage * arm", frame)
