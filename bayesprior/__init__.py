@@ -6,5 +6,8 @@ not pay for importing PyMC.
 
 import lazy_loader
 
+from .core.isolation import rare_collections as _rare_collections
+
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__ = _rare_collections()(__getattr__)
 __version__ = "0.1.0"

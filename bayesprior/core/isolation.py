@@ -5,6 +5,7 @@ overlapped would each restore the other's settings, and leave them so.
 """
 
 import csv
+import gc
 import threading
 import warnings
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 _LOCK, _BLAS_LOCK = threading.RLock(), threading.Lock()
+_OBJECTS_A_COLLECTION = 100_000  # some megabytes of garbage at most
 
 
 class _OwnThread:
@@ -75,9 +77,25 @@ def one_blas_thread() -> Iterator[None]:
 
 
 @contextmanager
+def rare_collections() -> Iterator[None]:
+    """For making many objects that last, which the garbage collector would go over repeatedly.
+
+    With PyMC loaded, that took a fifth of a second each time. A nested block changes nothing.
+    """
+    before = gc.get_threshold()
+    if is_first := 0 < before[0] < _OBJECTS_A_COLLECTION:
+        gc.set_threshold(_OBJECTS_A_COLLECTION, *before[1:])
+    try:
+        yield
+    finally:
+        if is_first:
+            gc.set_threshold(*before)
+
+
+@contextmanager
 def graph_work() -> Iterator[None]:
     """Build or compile graphs quietly, outside any model that the user has open."""
     import pymc as pm
 
-    with quiet(), pm.Model(model=None):
+    with quiet(), rare_collections(), pm.Model(model=None):
         yield

@@ -168,13 +168,13 @@ class Recorder(StepWriter):
             return None
         lengths = x.array.shape if isinstance(x, Places) else np.shape(x)
         length, index = lengths[unknown[0]], indices[unknown[0]]
-        index = self.step(m.MULTIPLY_ADD, self.step(m.LESS, index, 0), length, index)
         index = Places(index.array[..., *[None] * (len(lengths) - len(indices))])
         if not isinstance(x, Places) and len(indices) == 1:
             table = self._table(np.moveaxis(x, 0, -1))
             return self.step(m.LOOKUP, index, Places(table[..., 0]), Places(table[..., -1]))
         if length > _MOST_CHOICES:
             return None
+        index = self.step(m.MULTIPLY_ADD, self.step(m.LESS, index, 0), length, index)
         found: Any = np.nan
         x = Places(self.places(x))
         for choice in range(length):

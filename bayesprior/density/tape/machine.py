@@ -22,7 +22,7 @@ from ...core.jit import compiled_loop, inlined
 SCALE_ADD, MULTIPLY_ADD, ADD, SUBTRACT, MULTIPLY, DIVIDE, SWITCH, POWER, MAXIMUM = range(9)
 EXP, LOG, LOG1P, SOFTPLUS, SQRT, LESS, AT_MOST, EQUAL, AND, FLOOR, SIGMOID, SINE = range(9, 21)
 LOOKUP, SEARCH = 21, 22
-"""In the constants from b to c: the entry at position a, and how many are at most a."""
+"""In the constants from b to c: the entry at index a, and how many are at most a."""
 TERM, GUARD = 23, 24
 """Add a * b * c to the log density; make the density 0 unless a holds."""
 PASS, CALL, RECEIVE = 25, 26, 27
@@ -114,8 +114,9 @@ def forwards(steps: np.ndarray, first: int, last: int, values: np.ndarray) -> fl
         elif operation == SINE:
             values[out] = math.sin(a)
         elif operation == LOOKUP:
-            start, end = np.int64(steps[at, 3]), np.int64(steps[at, 4])
-            values[out] = values[start + int(a)] if 0 <= a <= end - start else np.nan
+            start, stop = np.int64(steps[at, 3]), np.int64(steps[at, 4]) + 1
+            place = a + (stop if a < 0 else start)
+            values[out] = values[int(place)] if start <= place < stop else np.nan
         elif operation == SEARCH:
             values[out] = _count_at_most(values, np.int64(steps[at, 3]), np.int64(steps[at, 4]), a)
         elif operation == GUARD:

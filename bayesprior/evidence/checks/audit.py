@@ -4,7 +4,6 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import networkx as nx
 import numpy as np
 import pymc as pm
 from pymc.data import MinibatchOp
@@ -187,6 +186,8 @@ def _unnormalised_blocks(variables: ModelVariables) -> list[tuple[ModelVariables
 
     A normalised variable matters only as a parent of one that is not: otherwise it integrates out.
     """
+    import networkx as nx
+
     with graph_work():
         suspects = [rv for rv in variables.free if not is_normalised(rv, variables)]
     links = nx.Graph()

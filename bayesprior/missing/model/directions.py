@@ -18,7 +18,8 @@ from ..ask.departures import is_prior, pymc_prior
 from ..ask.mechanisms import MNAR, Mechanism, Statement
 from ..data.limits import SINGLE_ROUNDING
 from . import policy
-from .likelihood.joint import IncompleteVariable, Joint
+from .likelihood.joint import Joint
+from .likelihood.variable import IncompleteVariable
 
 
 class Direction(NamedTuple):

@@ -14,7 +14,8 @@ from ...core.errors import DataError, unknown_choice
 from ..data.limits import SINGLE_ROUNDING
 from . import policy
 from .directions import aligned
-from .likelihood.joint import IncompleteVariable, Joint
+from .likelihood.joint import Joint
+from .likelihood.variable import IncompleteVariable
 
 _Columns = Iterator[tuple[str, np.ndarray]]
 

@@ -34,6 +34,8 @@ SEARCH_DRAWS, CLIMBS, MOST_SEARCHED_WORK, RIVAL_LOG_MASS = 400, 24, 2e7, 5.0
 longest tape; and how far below the best a mode may lie and still hold half a percent."""
 WINDOWS, LATER_WINDOWS, RETUNING_RUN = (4, 6, 8, 12, 20, 36, 18), (150, 60), 5
 """Sweeps between updates of the metric. A run that diverges or keeps failing has more."""
+MOST_WINDOW_STRETCH = 3
+"""Where sweeps are cheap, the first windows are up to so many times as long."""
 SETTLING_PASSES = 8
 """Over the blanks before they first bear on the parameters. One would leave them far off."""
 FAINT = 0.01
@@ -52,6 +54,12 @@ MOST_METRIC_DRAWS, MOST_AXES, LEAST_LOG_STRETCH, MOST_STRETCH = 500, 100, 0.4, 1
 """What a metric is learnt from; its directions; and the least and most change worth one."""
 MOST_TOGETHER, MOST_SLICE_SHRINKS = 6, 100
 """More blanks would seldom all fall within one slice. Each shrink about halves an interval."""
+TIMED_SWEEPS, CYCLE = 50, 4
+"""The last of a warm-up, which show how fast each covariate's blank mixes; and the sweeps among
+which its moves are spread, one at least."""
+MOVES_A_BLANK, MOST_MOVES, LEAST_BLANK_SHARE = 0.8, 8, 0.5
+"""In a sweep, on average and at most; and the least share for a covariate with few blanks. In the
+cohorts the slowest quantity then mixes twice as fast as with one move each, at the same cost."""
 OUTCOME_PROPOSALS = 3
 """For a blank outcome in a sweep. A close auxiliary variable turns most of them down."""
 SETTLING_TIMES = 4

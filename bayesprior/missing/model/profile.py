@@ -16,7 +16,8 @@ from .directions import Direction, aligned, checked_level, other_data
 from .entries import Entries
 from .extremes import allowed_values
 from .indicator_design import named_covariates
-from .likelihood.joint import IncompleteVariable, Joint
+from .likelihood.joint import Joint
+from .likelihood.variable import IncompleteVariable
 from .packed import Packed
 
 MIXTURE = "mixture"

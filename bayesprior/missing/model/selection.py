@@ -19,7 +19,8 @@ from ..ask.query import unused_name
 from . import policy
 from .directions import Direction
 from .indicator_design import IndicatorDesign, indicator_design
-from .likelihood.joint import IncompleteVariable, Joint
+from .likelihood.joint import Joint
+from .likelihood.variable import IncompleteVariable
 
 LOG_ODDS = "log odds of a blank"
 

@@ -21,7 +21,7 @@ from .hamiltonian import hamiltonian_step
 from .last_factor import LastFactor
 from .likelihood import Wiring
 from .moves import Blanks, draw_trailing, move_blanks
-from .prediction import main_effects
+from .prediction import model_of
 from .submodel import CompletedData, Fitted, Submodel
 from .thresholds import ACCEPTANCE, SHARED_ROWS, TURN
 from .urn import Urns, refill
@@ -68,7 +68,7 @@ class Chain:
         self.used = np.searchsorted(-blanks.reach, -np.arange(variables), side="right")
         self.incomplete = np.flatnonzero((blanks.slots >= 0).any(axis=1))
         self.coefficients = [one.mode.copy() for one in submodels]
-        self.effects, self.angles = np.zeros(self.wiring.tables[-1]), [TURN[1]] * len(submodels)
+        self.effects, self.angles = np.zeros(self.wiring.tables[-1]), np.full(len(cells), TURN[1])
         self.urns = self._empty_urns()
         self.reach, self._tuned = 1.0, 0
 
@@ -139,23 +139,21 @@ class Chain:
         _, data, effects = [*self.branched()._each()][at]
         return self.submodels[at].fitted(self.expansions[at], data, effects, is_final=False)
 
-    def sweep(
-        self,
-        rng: np.random.Generator,
-        is_kept: bool,
-        is_tuning: bool = False,
-        factor: LastFactor | None = None,
-    ) -> None:
-        self._tuned += is_tuning
+    def sweep(self, rng: np.random.Generator, is_kept: bool, is_tuning: bool = False) -> None:
+        acceptances = np.empty(len(self.submodels))
         for at, data, effects in self._each():
             model = self.wiring, self.expansions[at], self.submodels[at].roots
             state, leaps = self.coefficients[at], (self.angles[at], self.reach)
             noise = rng.standard_normal(state.size + 2)
-            acceptance = hamiltonian_step(*model, *leaps, state, effects, *data[1:], noise)
-            if is_tuning:
-                change = math.exp((acceptance - ACCEPTANCE) / self._tuned**0.5)
-                self.angles[at] = min(self.angles[at] * change, TURN[1])
-        self.move(rng, is_kept, factor)
+            acceptances[at] = hamiltonian_step(*model, *leaps, state, effects, *data[1:], noise)
+        if is_tuning:
+            self.tune(acceptances)
+        self.move(rng, is_kept)
+
+    def tune(self, acceptances: np.ndarray) -> None:
+        self._tuned += 1
+        changes = np.exp((acceptances - ACCEPTANCE) / self._tuned**0.5)
+        self.angles = np.minimum(self.angles * changes, TURN[1])
 
     def move(
         self, rng: np.random.Generator, is_kept: bool, factor: LastFactor | None = None
@@ -164,7 +162,7 @@ class Chain:
         blanks, scratch = self.blanks, np.zeros((5, self.wiring.outputs[-1]))
         chances, room = blanks.chances[: None if is_kept else 0], (x[0].copy() for x in blanks[:2])
         blanks = blanks._replace(chances=chances, proposal=tuple(room))
-        model = self.effects, main_effects(self.wiring, self.effects)
+        model = model_of(self.wiring, self.effects)
         for kernel, more in ((move_blanks, (factor,)), (draw_trailing, ()))[: 1 + is_kept]:
             for start in range(0, len(self.incomplete), _CASES_AT_ONCE):
                 check_time()

@@ -31,6 +31,8 @@ class LastFactor(NamedTuple):
         The blanks' slices, and their places among the model's ``values``.
     spans : ndarray (level, 3)
         The values at the ends of a level's band, and the step that they come in.
+    moves : ndarray (case, variable)
+        How often each blank moves in this sweep.
     """
 
     numbers: np.ndarray
@@ -38,7 +40,15 @@ class LastFactor(NamedTuple):
     starts: np.ndarray
     places: np.ndarray
     spans: np.ndarray
+    moves: np.ndarray
     values: np.ndarray
+
+
+@merged_sums
+def moves_of(factor: LastFactor | None, case: int, variable: int) -> int:
+    if factor is None:
+        return 1
+    return factor.moves[case, variable]
 
 
 @merged_sums

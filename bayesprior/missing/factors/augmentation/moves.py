@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....core.jit import compiled_sums, inlined, merged_sums
-from .last_factor import LastFactor, last_log_chance
+from .last_factor import LastFactor, last_log_chance, moves_of
 from .likelihood import Wiring, latent_scale
 from .prediction import Model, add_effects, copy_into, log_chance, own_chances, predict
 from .thresholds import JOINT_SHARE, MOST_SHRINKS
@@ -188,6 +188,45 @@ def _move_singly(
     add_effects(wiring, model, blank, row, 1.0, outputs)
 
 
+@merged_sums
+def _move_together(
+    wiring: Wiring,
+    urns: Urns,
+    blanks: Blanks,
+    model: Model,
+    factor: LastFactor | None,
+    case: int,
+    first: int,
+    scratch: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    """Propose all of a case's blanks from their regressions, from the ``first`` on."""
+    row, latent, slots = blanks.codes[case], blanks.latent[case], blanks.slots[case]
+    outputs, trial, powers, chances = scratch[0], scratch[1], scratch[2], scratch[3]
+    (proposal, proposed_latent), odds, last = blanks.proposal, blanks.odds, blanks.reach[case]
+    copy_into(proposal, row)
+    copy_into(proposed_latent, latent)
+    copy_into(trial, outputs)
+    span, drawn = (first, last), (proposal, proposed_latent, slots)
+    _draw_forward(wiring, urns, model, span, drawn, trial, chances, chances[:0], rng)
+    gain = log_chance(wiring, urns, span, proposal, latent, slots, trial, powers)
+    gain -= log_chance(wiring, urns, span, row, latent, slots, outputs, powers)
+    for at in range(first, (last + 1) * (factor is not None)):  # one change at a time
+        gain -= last_log_chance(factor, wiring, (case, at), row, latent)
+        gain += last_log_chance(factor, wiring, (case, at), proposal, proposed_latent)
+    for at in range(first, (last + 1) * (len(odds) > 0)):
+        if slots[at] >= 0 and not wiring.is_numeric[at]:
+            gain += math.log(odds[slots[at] + proposal[at]] / odds[slots[at] + row[at]])
+    is_possible = not _is_ruled_out(blanks.rules, blanks.ruled, wiring.levels, proposal)
+    if math.log(rng.random()) < gain and is_possible:
+        copy_into(row, proposal)
+        copy_into(latent, proposed_latent)
+        copy_into(outputs, trial)
+    else:
+        for at in range(first, (last + 1) * (factor is not None)):
+            last_log_chance(factor, wiring, (case, at), row, latent)
+
+
 @compiled_sums
 def move_blanks(
     wiring: Wiring,
@@ -200,48 +239,31 @@ def move_blanks(
     factor: LastFactor | None,
 ) -> None:
     """One sweep of some cases. Under odds the urns stay as MAR filled them."""
-    levels, odds = wiring.levels, blanks.odds
-    outputs, trial, powers, chances = scratch[0], scratch[1], scratch[2], scratch[3]
-    proposal, proposed_latent = blanks.proposal
-    is_counted = len(urns.keys) > 1 and not len(odds)
+    is_counted = len(urns.keys) > 1 and not len(blanks.odds)
     for case in cases:
-        row, latent, slots = blanks.codes[case], blanks.latent[case], blanks.slots[case]
+        row, slots = blanks.codes[case], blanks.slots[case]
         last, weight, square = blanks.reach[case], blanks.mass[case, 0], blanks.mass[case, 1]
-        first, gaps = last + 1, 0
+        first, gaps, turns = last + 1, 0, 0
         for variable in range(last, -1, -1):
-            first, gaps = (variable, gaps + 1) if slots[variable] >= 0 else (first, gaps)
-        if not gaps:
+            if slots[variable] >= 0:
+                first, gaps, turns = (
+                    variable,
+                    gaps + 1,
+                    max(turns, moves_of(factor, case, variable)),
+                )
+        if not turns:
             continue
         if is_counted:
-            count(urns, levels, row, first, last, -weight, -square)
-        predict(wiring, model, first, row, outputs)
-        if gaps > 1 and (factor is None or rng.random() < JOINT_SHARE):
-            copy_into(proposal, row)
-            copy_into(proposed_latent, latent)
-            copy_into(trial, outputs)
-            span, drawn = (first, last), (proposal, proposed_latent, slots)
-            _draw_forward(wiring, urns, model, span, drawn, trial, chances, chances[:0], rng)
-            gain = log_chance(wiring, urns, span, proposal, latent, slots, trial, powers)
-            gain -= log_chance(wiring, urns, span, row, latent, slots, outputs, powers)
-            for at in range(first, (last + 1) * (factor is not None)):  # one change at a time
-                gain -= last_log_chance(factor, wiring, (case, at), row, latent)
-                gain += last_log_chance(factor, wiring, (case, at), proposal, proposed_latent)
-            for at in range(first, (last + 1) * (len(odds) > 0)):
-                if slots[at] >= 0 and not wiring.is_numeric[at]:
-                    gain += math.log(odds[slots[at] + proposal[at]] / odds[slots[at] + row[at]])
-            is_possible = not _is_ruled_out(blanks.rules, blanks.ruled, levels, proposal)
-            if math.log(rng.random()) < gain and is_possible:
-                copy_into(row, proposal)
-                copy_into(latent, proposed_latent)
-                copy_into(outputs, trial)
-            else:
-                for at in range(first, (last + 1) * (factor is not None)):
-                    last_log_chance(factor, wiring, (case, at), row, latent)
-        for blank in range(first, last + 1):
-            if slots[blank] >= 0:
-                _move_singly(wiring, urns, blanks, model, factor, case, blank, scratch, rng)
+            count(urns, wiring.levels, row, first, last, -weight, -square)
+        predict(wiring, model, first, row, scratch[0])
+        for turn in range(turns):
+            if gaps > 1 and (factor is None or rng.random() < JOINT_SHARE):
+                _move_together(wiring, urns, blanks, model, factor, case, first, scratch, rng)
+            for blank in range(first, last + 1):
+                if slots[blank] >= 0 and turn < moves_of(factor, case, blank):
+                    _move_singly(wiring, urns, blanks, model, factor, case, blank, scratch, rng)
         if is_counted:
-            count(urns, levels, row, first, last, weight, square)
+            count(urns, wiring.levels, row, first, last, weight, square)
 
 
 @compiled_sums

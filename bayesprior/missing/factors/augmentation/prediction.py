@@ -1,7 +1,7 @@
 """One case's outputs under all the regressions, kept in step as its answers change."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,24 +9,35 @@ from ....core.jit import compiled, inlined, merged_sums
 from .likelihood import Wiring, exponentials, gaussian, latent_scale
 from .urn import Urns, shrunk
 
-Model = tuple[np.ndarray, np.ndarray]
-"""The regressions' flat effects, and their ``main_effects``."""
+
+class Model(NamedTuple):
+    """The regressions' flat ``effects``, and the main ones again in the order that a case wants.
+
+    ``mains`` has axes (column, output), with the intercepts last. ``widths`` are each variable's
+    columns up to the last that has an effect, since most bends have none.
+    """
+
+    effects: np.ndarray
+    mains: np.ndarray
+    widths: np.ndarray
 
 
 @compiled
-def main_effects(wiring: Wiring, effects: np.ndarray) -> np.ndarray:
-    """All the regressions' (column, output), so that one answer's lie together. Intercepts last."""
+def model_of(wiring: Wiring, effects: np.ndarray) -> Model:
     columns, starts = wiring.columns, wiring.outputs
-    found = np.zeros((columns[-1] + 1, starts[-1]))
-    for variable in range(len(columns) - 1):
+    mains, widths = np.zeros((columns[-1] + 1, starts[-1])), np.zeros(len(columns) - 1, np.int64)
+    for variable in range(len(widths)):
         start, width = starts[variable], starts[variable + 1] - starts[variable]
+        table = effects[wiring.tables[variable] :]
         for column in range(columns[variable] + 1):
             own = column if column < columns[variable] else columns[-1]
             for output in range(width):
-                found[own, start + output] = effects[
-                    wiring.tables[variable] + column * width + output
-                ]
-    return found
+                mains[own, start + output] = table[column * width + output]
+    for variable in range(len(widths)):
+        for column in range(columns[variable], columns[variable + 1]):
+            if mains[column].any():
+                widths[variable] = column - columns[variable] + 1
+    return Model(effects, mains, widths)
 
 
 @inlined
@@ -42,13 +53,11 @@ def copy_into(target: np.ndarray, source: np.ndarray) -> None:
 
 
 @inlined
-def _add_main(
-    wiring: Wiring, mains: np.ndarray, at: int, level: int, by: float, outputs: Any
-) -> None:
+def _add_main(wiring: Wiring, model: Model, at: int, level: int, by: float, outputs: Any) -> None:
     """To the outputs of the later variables."""
-    start, column = wiring.outputs[at + 1], wiring.columns[at]
+    start, column, mains = wiring.outputs[at + 1], wiring.columns[at], model.mains
     if wiring.is_numeric[at]:
-        for own in range(wiring.columns[at + 1] - column):
+        for own in range(model.widths[at]):
             factor = by * wiring.features[wiring.levels[at] + level, own]
             _add(outputs[start:], mains[column + own, start:], factor)
     else:
@@ -86,11 +95,11 @@ def _add_interaction(
 @merged_sums
 def predict(wiring: Wiring, model: Model, first: int, row: np.ndarray, outputs: np.ndarray) -> None:
     """A case's outputs, for the variables from ``first`` on."""
-    copy_into(outputs, model[1][-1])
+    copy_into(outputs, model.mains[-1])
     for at in range(len(row) - 1):
-        _add_main(wiring, model[1], at, row[at], 1.0, outputs)
+        _add_main(wiring, model, at, row[at], 1.0, outputs)
     for at in range(wiring.owned[first], wiring.owned[-1]):
-        _add_interaction(wiring, model[0], at, row, 1.0, outputs)
+        _add_interaction(wiring, model.effects, at, row, 1.0, outputs)
 
 
 @merged_sums
@@ -98,9 +107,9 @@ def add_effects(
     wiring: Wiring, model: Model, blank: int, row: np.ndarray, sign: float, outputs: np.ndarray
 ) -> None:
     """Add what one answer gives to the later variables' outputs, or take it away."""
-    _add_main(wiring, model[1], blank, row[blank], sign, outputs)
+    _add_main(wiring, model, blank, row[blank], sign, outputs)
     for link in range(wiring.linked[blank], wiring.linked[blank + 1]):
-        _add_interaction(wiring, model[0], wiring.links[link], row, sign, outputs)
+        _add_interaction(wiring, model.effects, wiring.links[link], row, sign, outputs)
 
 
 @merged_sums

@@ -5,122 +5,33 @@ Deterministic ``y`` that joins them.
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.distribution import PartialObservedRV
 from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.gradient import disconnected_grad
 from pytensor.graph import Variable
 from pytensor.graph.traversal import ancestors
 
 from ....core.alignment import FRAME_ROWS, Dimension
-from ....core.errors import DataError, ModelError, unknown_choice
+from ....core.errors import DataError, unknown_choice
 from ....core.isolation import graph_work
-from ....density.coordinates import is_discrete
 from ....density.graph_tools import substitute, summands
 from ....density.log_density import Density
-from ....density.model.families import family
-from ....density.model.graphs import manifold
 from ....density.numpy_backend.interpreter import Program
 from ....density.prior_draws import prior_draws
 from ....density.terms import elementwise_log_densities
 from ...data.coding import Coding
 from .. import policy
-from ..sequence.columns import UNOBSERVED, Covariate, Covariates
+from ..columns import UNOBSERVED, Covariates
 from .gaussian import gaussian_log_density
+from .variable import IncompleteVariable
 
 Values = dict[str, np.ndarray]
 """Free variables by name, each with a leading axis of draws."""
-
-
-@dataclass(frozen=True, eq=False)
-class IncompleteVariable:
-    """``data`` has NaN at the blanks, and ``columns`` is their place among all of the model's.
-
-    A ``covariate`` has no distribution in the model, and so no ``recorded`` variable. If it has one
-    value a group, its ``dimensions`` are still the rows'.
-    """
-
-    name: str
-    recorded: Variable | None
-    unobserved: Variable
-    data: np.ndarray
-    columns: slice
-    dimensions: Sequence[Dimension]
-    coding: Coding
-    covariate: Covariate | None = None
-
-    @cached_property
-    def blank(self) -> np.ndarray:
-        return np.isnan(self.data)
-
-    @property
-    def count(self) -> int:
-        return self.columns.stop - self.columns.start
-
-    @property
-    def answers(self) -> np.ndarray:
-        return self.data[~self.blank]
-
-    @property
-    def is_discrete(self) -> bool:
-        return self.covariate.levels is not None if self.covariate else is_discrete(self.unobserved)
-
-    @property
-    def term_names(self) -> list[str]:
-        """The terms that hold the blanks' own density."""
-        shared = [self.recorded.name] if self.recorded is not None and self.shares_a_term else []
-        return [self.unobserved.name, *shared]
-
-    def by_entry(self, array: np.ndarray) -> np.ndarray:
-        """For a covariate with one value a group, each group's mean or first of a row's values."""
-        own = self.covariate
-        if own is None or own.group is None or array.shape != own.entries.shape:
-            return array
-        if array.dtype.kind != "f":
-            return array[own.rows]
-        return np.bincount(own.entries, array) / np.bincount(own.entries)
-
-    def joined(self, model: pm.Model) -> Variable:
-        """The recorded values and the blanks together, in some copy of the model."""
-        if not self.covariate:
-            return model[self.name]
-        return pt.constant(np.nan_to_num(self.data))[self.blank].set(model[self.unobserved.name])
-
-    @property
-    def shares_a_term(self) -> bool:
-        """Whether PyMC could not give the blanks and the recorded values distributions apart."""
-        return isinstance(self.unobserved.owner.op, PartialObservedRV)
-
-    @property
-    def family(self) -> str:
-        return family(self._whole.owner.op)
-
-    @property
-    def is_gaussian(self) -> bool:
-        return self.shares_a_term and self.family == "MvNormal"
-
-    @property
-    def is_composition(self) -> bool:
-        """Whether the entries of a row are tied, as by their sum, so that none can vary alone."""
-        is_counts = self.is_discrete and self._whole.owner.op.ndim_supp > 0
-        return is_counts or bool(manifold(self._whole))
-
-    def refusal_as_composition(self) -> ModelError:
-        return ModelError(
-            f"The entries in a row of {self.name!r} have a fixed sum, so one blank cannot vary "
-            "alone. Only an outcome that is Multinomial, DirichletMultinomial or Dirichlet is "
-            "served, under MAR. Otherwise, write each cell given those before it."
-        )
-
-    @property
-    def _whole(self) -> Variable:
-        return self.unobserved.owner.inputs[0] if self.shares_a_term else self.unobserved
 
 
 class Joint:
@@ -283,12 +194,14 @@ class Joint:
         likelihood: Mapping[str, Variable],
         deterministics: Sequence[Variable] = (),
     ) -> Density:
-        """As ``rewritten``, with these variables' blanks first, and untransformed."""
+        """As ``_rewritten``, with these variables' blanks first, and untransformed."""
         swaps, likelihood, dropped = {}, dict(likelihood), set(dropped)
-        free: dict[Variable, Any] = {}
+        free: list[Variable] = []
         with graph_work():
             for one in variables:
-                free[flat := self.flat(one.unobserved)] = None
+                flat = pm.Flat.dist(shape=self.density.shapes[one.unobserved.name])
+                flat.name = one.unobserved.name
+                free.append(flat)
                 swaps[one.unobserved] = disconnected_grad(flat)
                 dropped.update(names := one.term_names)
                 if one.is_gaussian:
@@ -298,25 +211,19 @@ class Joint:
                     likelihood[one.name] = gaussian_log_density(*self.moments(one), rows, seen)
                 else:
                     likelihood[one.name] = sum(self.terms[name][0].sum() for name in names)
-        return self.rewritten(swaps, dropped, free, likelihood, deterministics)
+        return self._rewritten(swaps, dropped, free, likelihood, deterministics)
 
-    def flat(self, rv: Variable) -> Variable:
-        """A variable of the same name and shape, with no density of its own."""
-        flat = pm.Flat.dist(shape=self.density.shapes[rv.name])
-        flat.name = rv.name
-        return flat
-
-    def rewritten(
+    def _rewritten(
         self,
         swaps: Mapping[Variable, Variable],
         dropped: Collection[str],
-        free: Mapping[Variable, Any],
+        free: Sequence[Variable],
         likelihood: Mapping[str, Variable],
         deterministics: Sequence[Variable] = (),
     ) -> Density:
         """The density without the ``dropped`` terms, and with a ``likelihood`` of ``holders``.
 
-        ``swaps`` has what stands for a dropped variable, and ``free`` has the new ones' transforms.
+        ``swaps`` has what stands for a dropped variable, and ``free`` the new variables.
         """
         old = self.variables
         with graph_work():
@@ -342,7 +249,8 @@ class Joint:
         variables = replace(
             old,
             free=(*free, *remaining(old.free)),
-            transforms={**free, **{new[rv]: t for rv, t in old.transforms.items() if rv in new}},
+            transforms=dict.fromkeys(free)
+            | {new[rv]: t for rv, t in old.transforms.items() if rv in new},
             observed={new[rv]: value for rv, value in old.observed.items() if rv in new},
             prior_potentials=remaining(old.prior_potentials),
             likelihood_potentials=(*remaining(old.likelihood_potentials), *added),

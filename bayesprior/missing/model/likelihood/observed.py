@@ -20,7 +20,8 @@ from ...data.limits import NUMBERS_AT_ONCE
 from .. import policy
 from .compositions import FAMILIES, merged_log_density, remainder_draws
 from .gaussian import conditional_draws, gaussian_log_density
-from .joint import IncompleteVariable, Joint, Values
+from .joint import Joint, Values
+from .variable import IncompleteVariable
 
 
 class ObservedModel:

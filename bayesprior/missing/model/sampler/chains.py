@@ -18,7 +18,7 @@ from .. import policy
 from ..likelihood.observed import ObservedModel
 from ..sequence.coupling import Coupling
 from ..sequence.regressions import Regressions
-from .hamiltonian import LowRankMetric, Moving, hamiltonian_move
+from .hamiltonian import LowRankMetric, Moving, nuts_move, turning_move
 from .slicing import Groups, slice_sample
 
 
@@ -31,13 +31,19 @@ def _sweeps(
     counts: tuple[int, int, int],
     rng: np.random.Generator,
 ) -> tuple[float, int]:
-    """``counts`` are the sweeps, the passes over the blanks in each, and the doublings or -1."""
+    """``counts`` are the sweeps, the passes over the blanks in each, and NUTS's most doublings.
+
+    With no doublings the parameters take a turn, and with -1 they stay.
+    """
     room, accepted, divergences = np.empty((policy.MOST_TOGETHER, 4)), 1.0, 0
     for _ in range(counts[0]):
         for group in range(counts[1] * (len(groups.starts) - 1)):
             slice_sample(groups, group % (len(groups.starts) - 1), moving.values, room, rng)
         if counts[2] >= 0 and len(moving.places):
-            accepted, has_diverged = hamiltonian_move(moving, metric, size, counts[2], rng)
+            if counts[2]:
+                accepted, has_diverged = nuts_move(moving, metric, size, counts[2], rng)
+            else:
+                accepted, has_diverged = turning_move(moving, metric, size, rng)
             divergences += has_diverged
     return accepted, divergences
 
@@ -104,17 +110,15 @@ class ModelChain:
         self._moving = Moving(steps, self._values, np.zeros(len(self._values)), places, self.start)
         self.metric, self.size = LowRankMetric.diagonal(np.ones(count)), 1.0
         self.put(np.arange(len(point)), point)
-        self._sequences = [one.attached(self._values) for one in sampler.couplings]
+        self.sequences = [one.attached(self._values) for one in sampler.couplings]
 
     def faintly(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The log density of a start, and its gradient, at each row of smooth parameters."""
         moving, found = self._moving._replace(steps=self._sampler.faint), np.empty(len(rows))
         gradients = np.empty(rows.shape)
         for at, row in enumerate(np.ascontiguousarray(rows)):
-            found[at], gradients[at] = (
-                value_and_gradient(*moving[:4], row),
-                moving.slopes[moving.places],
-            )
+            found[at] = value_and_gradient(*moving[:4], row)
+            gradients[at] = moving.slopes[moving.places]
         return np.where(np.isfinite(found), found, -np.inf), gradients
 
     def put(self, columns: np.ndarray, values: np.ndarray) -> float:
@@ -130,8 +134,8 @@ class ModelChain:
         With no ``passes`` over them, the parameters follow mostly the complete cases.
         """
         divergences = 0
-        for own in [1] * count if self._sequences else [count]:
-            for sequence in self._sequences * passes:
+        for own in [1] * count if self.sequences else [count]:
+            for sequence in self.sequences * passes:
                 sequence.sweep(self._rng, is_tuning)
             tuning = self.metric, self.size, (own, passes, doublings), self._rng
             moving = self._moving if passes else self._moving._replace(steps=self._sampler.faint)

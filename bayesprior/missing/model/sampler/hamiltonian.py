@@ -114,42 +114,72 @@ def _leap(
     return log_density
 
 
+@compiled_sums
+def _set_out(
+    moving: Moving,
+    metric: LowRankMetric,
+    variance: float,
+    x: np.ndarray,
+    ends: np.ndarray,
+    spare: np.ndarray,
+    rng: np.random.Generator,
+) -> float:
+    """Fill in the present point, a new momentum and the force; return minus the energy."""
+    for at in range(len(x)):
+        x[at] = moving.start[0, at] = moving.values[moving.places[at]]
+    level = _leap(moving, metric, 0.0, x, ends, spare)
+    for at in range(len(x)):
+        ends[0, at] = rng.standard_normal() * math.sqrt(variance)
+        moving.start[1, at] = moving.slopes[moving.places[at]]
+    return level - _inner(ends[0], ends[0]) / 2 / variance
+
+
+@compiled_sums
+def _stay_at(moving: Moving, x: np.ndarray) -> None:
+    for at in range(len(x)):
+        moving.values[moving.places[at]] = x[at]
+    forwards(moving.steps, 0, len(moving.steps), moving.values)
+
+
 @compiled
-def hamiltonian_move(
+def turning_move(
+    moving: Moving, metric: LowRankMetric, size: float, rng: np.random.Generator
+) -> tuple[float, bool]:
+    """Move parameters that are near the metric's Gaussian; return the acceptance and divergence.
+
+    The path is most of a half turn. Such a draw overshoots, which offsets the blanks' pull.
+    """
+    room = np.zeros((4, len(moving.places)))
+    x, ends, spare = room[0], room[1:3], room[3]
+    turn = policy.TURNS[0] + (policy.TURNS[1] - policy.TURNS[0]) * rng.random()
+    leaps = min(math.ceil(turn / size), policy.MOST_TURN_LEAPS)
+    size = min(2 * math.sin(turn / leaps / 2), size)
+    variance = 1 - size * size / 4  # with which the leapfrog conserves a Gaussian's energy
+    level, gain = _set_out(moving, metric, variance, x, ends, spare, rng), 0.0
+    for _ in range(leaps):
+        gain = _leap(moving, metric, size, x, ends, spare) - level
+    gain -= _inner(ends[0], ends[0]) / 2 / variance
+    accepted = math.exp(min(gain, 0.0)) if gain < np.inf else 0.0
+    if rng.random() >= accepted:
+        _stay_at(moving, moving.start[0])
+    return accepted, _diverged(gain)
+
+
+@compiled
+def nuts_move(
     moving: Moving, metric: LowRankMetric, size: float, doublings: int, rng: np.random.Generator
 ) -> tuple[float, bool]:
-    """Move the parameters, and return the mean acceptance and any divergence.
-
-    With no ``doublings`` the posterior is taken to be near the metric's Gaussian, and the path is
-    most of a half turn. Such a draw overshoots, which offsets the blanks' pull.
-    """
-    steps, values, slopes, places, start = moving
-    room = np.zeros((11 + 2 * doublings, len(places)))
+    """Move the parameters, and return the mean acceptance and any divergence."""
+    room = np.zeros((11 + 2 * doublings, len(moving.places)))
     x, firsts, befores = room[:2], room[11 : 11 + doublings], room[11 + doublings :]
-    ends = room[2:6].reshape(2, 2, len(places))
+    ends = room[2:6].reshape(2, 2, len(moving.places))
     chosen, candidate, whole, part, spare = room[6], room[7], room[8], room[9], room[10]
-    for at in range(len(places)):
-        chosen[at] = x[0, at] = x[1, at] = start[0, at] = values[places[at]]
-    level, variance = _leap(moving, metric, 0.0, x[0], ends[0], spare), 1.0
-    if doublings:
-        size *= 0.8 + 0.4 * rng.random()
-    else:
-        turn = policy.TURNS[0] + (policy.TURNS[1] - policy.TURNS[0]) * rng.random()
-        leaps = min(math.ceil(turn / size), policy.MOST_TURN_LEAPS)
-        size = min(2 * math.sin(turn / leaps / 2), size)
-        variance -= size * size / 4  # with which the leapfrog conserves a Gaussian's energy
-    for at in range(len(places)):
-        whole[at] = ends[0, 0, at] = ends[1, 0, at] = rng.standard_normal() * math.sqrt(variance)
-        ends[1, 1, at], start[1, at] = ends[0, 1, at], slopes[places[at]]
-    level -= _inner(whole, whole) / 2 / variance
+    level = _set_out(moving, metric, 1.0, chosen, ends[0], spare, rng)
+    for at in range(len(chosen)):
+        x[0, at] = x[1, at] = chosen[at]
+        whole[at], ends[1, 0, at], ends[1, 1, at] = ends[0, 0, at], ends[0, 0, at], ends[0, 1, at]
+    size *= 0.8 + 0.4 * rng.random()
     weight, accepted, has_ended, has_diverged = 0.0, 0.0, False, False
-    if not doublings:
-        for _ in range(leaps):
-            gain = _leap(moving, metric, size, x[0], ends[0], spare) - level
-        gain -= _inner(ends[0, 0], ends[0, 0]) / 2 / variance
-        accepted, has_diverged = math.exp(min(gain, 0.0)) * (gain < np.inf), _diverged(gain)
-        if rng.random() < accepted:
-            return accepted, False
     leaps = 0
     for depth in range(doublings):
         side = int(rng.random() < 0.5)
@@ -185,9 +215,7 @@ def hamiltonian_move(
         _add(whole, 1.0, part, 1.0)
         if min(_inner(whole, ends[0, 0]), _inner(whole, ends[1, 0])) <= 0:
             break
-    for at in range(len(places)):
-        values[places[at]] = chosen[at]
-    forwards(steps, 0, len(steps), values)
+    _stay_at(moving, chosen)
     return (0.0 if math.isnan(accepted) else accepted / max(leaps, 1)), has_diverged
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from ....core.threads import in_threads
 from ....density.guard import check_density
 from ...factors.sampling import SamplerRun, sample_until_converged
 from .. import policy
+from ..sequence.coupling import CoupledChain
 from .chains import Augmenter, ModelChain
 from .hamiltonian import LowRankMetric
 from .starts import started_chains
@@ -42,8 +44,9 @@ def augmented(sampler: Augmenter, settings: Settings, held: np.ndarray) -> Augme
         )
         if len(held) > 1:
             run.follow(held, run.thin * settings.size / diagnostics.ess)
-    check_density(sampler.density.taped(1), run.points)
-    return Augmented(run.points, run.stats, diagnostics)
+    density = sampler.density.taped(settings.cores)
+    check_density(density, run.points)
+    return Augmented(run.points, run.stats | {"lp": density.log_density(run.points)}, diagnostics)
 
 
 def predicted(sampler: Augmenter, points: np.ndarray, cores: int, seed: int) -> np.ndarray:
@@ -57,10 +60,7 @@ def predicted(sampler: Augmenter, points: np.ndarray, cores: int, seed: int) -> 
     diagnostics = diagnose(series[None])
     if diagnostics.ess < policy.LEAST_PILOT_ESS:
         raise ConvergenceError(f"The blanks move too slowly to be predicted anew: {diagnostics}.")
-    sweeps, found = (
-        math.ceil(policy.SETTLING_TIMES * len(series) / diagnostics.ess),
-        points.copy(),
-    )
+    sweeps, found = math.ceil(policy.SETTLING_TIMES * len(series) / diagnostics.ess), points.copy()
 
     def run(at: int) -> None:
         chain = ModelChain(sampler, points[0], rngs[at])
@@ -81,7 +81,7 @@ class _Sampling:
         self._sampler, self._settings, shape = sampler, settings, (settings.chains, settings.draws)
         self._chains = started_chains(sampler, held, settings.rng.spawn(shape[0]))
         self.points = np.empty((*shape, sampler.density.size))
-        self.stats = {"lp": np.empty(shape), "diverging": np.zeros(shape, bool)}
+        self.stats = {"diverging": np.zeros(shape, bool)}
         cheap = min(
             policy.QUICK_RUN_WORK / sampler.work / settings.size, policy.MOST_FIRST_THINNING
         )
@@ -99,31 +99,38 @@ class _Sampling:
 
     def _tune(self, windows: Sequence[int], stretch: int) -> None:
         """Each window but the last gives the next its metric. The last settles the step."""
-        chains, count = self._chains, len(self._sampler.moving[1])
+        chains, cores = self._chains, self._settings.cores
         self._doublings = policy.DOUBLINGS[False]
         for number, length in enumerate(windows):
-            length, is_early = length * min(stretch, 3), length < policy.EARLY_WINDOW
-            is_first = is_early and number < policy.STILL_WINDOWS
-
-            def run(chain: ModelChain, own: tuple = (length, is_early, is_first)) -> tuple:
-                starts, logs = np.empty((own[0], 2, count)), np.empty(own[0])
-                chain.size = max(count, 1) ** -0.25
-                for at in range(own[0]):
-                    report("warming up")
-                    accepted, _ = chain.sweep(1, policy.DOUBLINGS[own[1]], True, 1 - own[2])
-                    chain.size *= math.exp(3 * (accepted - self._targets[0]) / (1 + at) ** 0.6)
-                    starts[at], logs[at] = chain.start, math.log(chain.size)
-                return starts[own[0] // 4 :], logs[own[0] // 3 :].mean()
-
             if number == policy.STILL_WINDOWS:
-                in_threads(lambda x: x.sweep(policy.SETTLING_PASSES), chains, self._settings.cores)
-            starts, logs = zip(*in_threads(run, chains, self._settings.cores), strict=True)
+                in_threads(lambda chain: chain.sweep(policy.SETTLING_PASSES), chains, cores)
+            is_early = length < policy.EARLY_WINDOW
+            passes = 0 if is_early and number < policy.STILL_WINDOWS else 1
+            length *= min(stretch, policy.MOST_WINDOW_STRETCH)
+            window = partial(self._window, length, policy.DOUBLINGS[is_early], passes)
+            starts, logs = zip(*in_threads(window, chains, cores), strict=True)
             own = np.array(starts)[:, :: 1 + length * len(chains) // policy.MOST_METRIC_DRAWS]
             metric = chains[0].metric
             if number < len(windows) - 1:
                 metric = metric.learnt(own[:, :, 0], own[:, :, 1])
             for chain in chains:
                 chain.metric, chain.size = metric, math.exp(np.median(logs))
+        for couplings in zip(*(chain.sequences for chain in chains), strict=True):
+            CoupledChain.share_out_moves(couplings)
+
+    def _window(
+        self, length: int, doublings: int, passes: int, chain: ModelChain
+    ) -> tuple[np.ndarray, float]:
+        """The later points with their gradients, and the mean log of the later steps."""
+        count = len(self._sampler.moving[1])
+        starts, logs = np.empty((length, 2, count)), np.empty(length)
+        chain.size = max(count, 1) ** -0.25
+        for at in range(length):
+            report("warming up")
+            accepted, _ = chain.sweep(1, doublings, True, passes)
+            chain.size *= math.exp(3 * (accepted - self._targets[0]) / (1 + at) ** 0.6)
+            starts[at], logs[at] = chain.start, math.log(chain.size)
+        return starts[length // 4 :], logs[length // 3 :].mean()
 
     def lengthened(self, effort: float) -> SamplerRun[None]:
         """Run on to so many sweeps a draw. The old draws nearest to the new times are kept."""
@@ -159,7 +166,6 @@ class _Sampling:
         report(f"chain {at[0] + 1}, draw {at[1] + 1:,}, thinning by {sweeps}")
         divergences = chain.sweep(sweeps, self._doublings)[1]
         self.points[at], self.stats["diverging"][at] = chain.point, divergences > 0
-        self.stats["lp"][at] = chain.put(self._sampler.held, chain.point[self._sampler.held])
         return divergences
 
     def follow(self, held: np.ndarray, memory: float) -> None:

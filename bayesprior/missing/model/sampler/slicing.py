@@ -60,24 +60,17 @@ def slice_sample(
 ) -> None:
     """Move one group, and all the values that follow from it. ``room`` is (member, 4)."""
     first, count = groups.starts[group], groups.starts[group + 1] - groups.starts[group]
-    steps, begin, end = (
-        groups.slices.steps,
-        groups.slices.starts[group],
-        groups.slices.starts[group + 1],
-    )
-    least, reach = (
-        forwards(steps, begin, end, values) + math.log(rng.random()),
-        rng.random() ** -0.5,
-    )
+    steps, starts = groups.slices
+    begin, end = starts[group], starts[group + 1]
+    least = forwards(steps, begin, end, values) + math.log(rng.random())
+    reach = rng.random() ** -0.5
     for at in range(count):
         width, low, high, whole = groups.ranges[first + at]
         was = values[groups.places[first + at]]
         here = was + whole * (rng.random() - 0.5)
         left = here - width * reach * rng.random()
-        room[at, 0], room[at, 1] = (
-            max(left, low - whole / 2),
-            min(left + width * reach, high + whole / 2),
-        )
+        room[at, 0] = max(left, low - whole / 2)
+        room[at, 1] = min(left + width * reach, high + whole / 2)
         room[at, 2], room[at, 3] = here, was
     for _ in range(policy.MOST_SLICE_SHRINKS):
         has_moved = False

@@ -20,7 +20,7 @@ def started_chains(
 ) -> list[ModelChain]:
     """Rival modes get a chain each, so that the gate refuses them unless the chains cross."""
     chains, smooth = [_started(sampler, held, rng) for rng in rngs], sampler.moving[1] - INPUTS
-    modes = _rival_modes(sampler, _started(sampler, held, rngs[0]), rngs[0])
+    modes = _rival_modes(sampler, held, rngs[0])
     for at, chain in enumerate(chains if modes else ()):
         before = chain.point[smooth]
         if not np.isfinite(chain.put(smooth, modes[at % len(modes)].point)):
@@ -28,7 +28,7 @@ def started_chains(
     return chains
 
 
-def _rival_modes(sampler: Augmenter, chain: ModelChain, rng: np.random.Generator) -> list[Peak]:
+def _rival_modes(sampler: Augmenter, held: np.ndarray, rng: np.random.Generator) -> list[Peak]:
     """The best first. Bambi's linear predictors have one, and a large model is not searched."""
     smooth, density = sampler.moving[1] - INPUTS, sampler.density
     is_small = (
@@ -36,6 +36,7 @@ def _rival_modes(sampler: Augmenter, chain: ModelChain, rng: np.random.Generator
     )
     if FRAME_ROWS in density.variables.coords or not is_small:
         return []
+    chain = _started(sampler, held, rng)
     starts = prior_draws(density, policy.SEARCH_DRAWS, rng, spread=True).points[:, smooth]
     scale, starts = typical_range(starts)[1], np.vstack([starts, chain.point[smooth]])
 

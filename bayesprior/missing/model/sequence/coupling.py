@@ -1,6 +1,9 @@
 """A sequence of regressions joined to a model's tape, so that each weighs the other's blanks."""
 
 import math
+from collections import deque
+from collections.abc import Sequence
+from itertools import cycle
 
 import numpy as np
 
@@ -10,11 +13,12 @@ from ....density.tape.passes import INPUTS
 from ...factors.augmentation.last_factor import LastFactor
 from ...factors.augmentation.likelihood import Wiring
 from ...factors.augmentation.moves import Blanks, band_of
-from ...factors.augmentation.prediction import Model, add_effects, log_chance, main_effects, predict
+from ...factors.augmentation.prediction import Model, add_effects, log_chance, model_of, predict
 from ...factors.augmentation.urn import Urns
 from .. import policy
 from ..likelihood.observed import ObservedModel
 from ..sampler.slicing import Groups, slice_sample
+from .coefficients import FlatRegressions, draw_coefficients
 from .regressions import AUXILIARY, COVARIATE, OUTCOME, Regressions
 
 
@@ -49,7 +53,9 @@ class Coupling:
         own = columns[is_read := columns >= 0]
         numbers = np.where(is_read, is_read.cumsum().reshape(columns.shape) - 1, -1)
         slices = density.tape.slices(own, np.arange(len(own) + 1))
-        self.factor = LastFactor(numbers, *slices, INPUTS + own, np.vstack(spans), np.empty(0))
+        self.factor = numbers, *slices, INPUTS + own, np.vstack(spans)
+        self.flat = FlatRegressions.of(regressions.chain)
+        self.is_blank = regressions.chain.blanks.slots >= 0
         self.work = regressions.work + policy.SWEEP_STEPS * len(slices.steps)
 
     def attached(self, values: np.ndarray) -> "CoupledChain":
@@ -59,15 +65,51 @@ class Coupling:
 class CoupledChain:
     def __init__(self, coupling: Coupling, values: np.ndarray) -> None:
         self._coupling, self._chain = coupling, coupling.regressions.chain.branched()
-        self._factor = coupling.factor._replace(values=values)
+        self._factor = LastFactor(*coupling.factor, coupling.is_blank.astype(np.uint8), values)
+        self._coefficients = np.concatenate(self._chain.coefficients, axis=None)
+        self._factors = cycle([self._factor])
+        self._history = deque[np.ndarray](maxlen=policy.TIMED_SWEEPS)
 
     def sweep(self, rng: np.random.Generator, is_tuning: bool) -> None:
         chain, own = self._chain, self._coupling
-        chain.sweep(rng, False, is_tuning, self._factor)
+        state = chain.angles, self._coefficients, chain.effects
+        noise = rng.standard_normal(len(self._coefficients) + 2 * len(chain.angles))
+        acceptances = draw_coefficients(own.flat, chain.wiring, state, *chain.blanks[:2], noise)
+        chain.move(rng, False, self._factor if is_tuning else next(self._factors))
+        if is_tuning:
+            chain.tune(acceptances)
+            codes, latent = (one[own.is_blank] for one in chain.blanks[:2])
+            self._history.append(np.where(np.isnan(latent), codes, latent))
         if len(own.links):
-            model = chain.effects, main_effects(chain.wiring, chain.effects)
+            model = model_of(chain.wiring, chain.effects)
             arrays = own.links, own.tops, self._factor.values
             _move_outcomes(chain.wiring, chain.urns, chain.blanks, model, own.outcomes, arrays, rng)
+
+    @staticmethod
+    def share_out_moves(chains: Sequence["CoupledChain"]) -> None:
+        """After a warm-up, by what it showed of each blank."""
+        history = np.array([one._history for one in chains])
+        schedule = _schedule(history, chains[0]._coupling.is_blank)
+        for one in chains:
+            one._factors = cycle([one._factor._replace(moves=moves) for moves in schedule])
+            one._history.clear()
+
+
+def _schedule(history: np.ndarray, is_blank: np.ndarray) -> np.ndarray:
+    """The moves (sweep, case, variable) of a cycle, from the blanks' values (chain, sweep, blank).
+
+    They follow each blank's autocorrelation time, which is long where two blanks trade off. They
+    also follow its variable's number of blanks, since few hardly hold their regression back.
+    """
+    variances, jumps = history.var(axis=(0, 1)), (np.diff(history, axis=1) ** 2).mean(axis=(0, 1))
+    counts, rates = is_blank.sum(axis=0), np.zeros(is_blank.shape)
+    rates[is_blank] = np.clip(4 * variances / (jumps + 1e-300) - 1, 1, history.shape[1])
+    rates *= np.maximum(counts / max(counts.max(), 1), policy.LEAST_BLANK_SHARE)
+    rates *= policy.MOVES_A_BLANK * counts.sum() / (rates.sum() or 1)
+    rates = rates.clip(1 / policy.CYCLE, policy.MOST_MOVES) * is_blank
+    return np.diff((rates * np.arange(policy.CYCLE + 1)[:, None, None] + 0.5) // 1, axis=0).astype(
+        np.uint8
+    )
 
 
 @compiled

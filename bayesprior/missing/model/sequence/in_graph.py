@@ -16,7 +16,7 @@ from ....density import reference
 from ....density.graph_tools import substitute
 from ....density.model.graphs import constant_value, variable_shape
 from ....density.model.observations import has_mass_at
-from .columns import UNOBSERVED, Covariate
+from ..columns import UNOBSERVED, Covariate
 
 
 def outcome_columns(model: pm.Model, rows: int) -> list[Covariate]:

@@ -15,7 +15,7 @@ from ....density.model.marks import marked
 from ...ask.query import Names, as_names
 from ...data.read.frames import to_pandas
 from ...data.read.measurements import stated_limits
-from .columns import UNOBSERVED, Covariates
+from ..columns import UNOBSERVED, Covariates
 
 _REFUSAL = (
     "The blanks from bp.covariates get their regressions in bp.IncompleteModel(model). Use its "

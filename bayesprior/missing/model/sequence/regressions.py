@@ -28,7 +28,7 @@ from ...factors.augmentation.sampler import sweep_work
 from ...factors.augmentation.start import learnt_start
 from ...factors.augmentation.thresholds import MOST_GROUPS
 from ...factors.tuning import FEW_LEVELS
-from .columns import Covariate
+from ..columns import Covariate
 
 COVARIATE, OUTCOME, AUXILIARY = range(3)
 

@@ -21,7 +21,7 @@ from ....density.model.variables import pymc_model
 from ...ask.query import as_names
 from ...data.coding import Coding, LevelCoding, ScaleCoding
 from ...data.read.measurements import stated_limits
-from .columns import UNOBSERVED, Covariate, Covariates
+from ..columns import UNOBSERVED, Covariate, Covariates
 from .in_graph import outcome_columns, predictor_columns
 from .placeholder import CovariatesMark
 from .regressions import Regressions, learnt_sequences

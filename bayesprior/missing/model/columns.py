@@ -10,11 +10,11 @@ import pandas as pd
 import pytensor.tensor as pt
 from pytensor.graph import Variable
 
-from ....core.errors import DataError
-from ...data.cases import is_cluster_level
-from ...data.coding import Coding, LevelCoding
-from ...data.scales import FEW_VALUES
-from ...factors.tuning import FEW_LEVELS
+from ...core.errors import DataError
+from ..data.cases import is_cluster_level
+from ..data.coding import Coding, LevelCoding
+from ..data.scales import FEW_VALUES
+from ..factors.tuning import FEW_LEVELS
 
 UNOBSERVED = "{}_unobserved"
 """PyMC's name for a variable's blanks."""
@@ -108,7 +108,7 @@ class Covariate:
         if blanks is not None:
             found = found[np.flatnonzero(self.blank)].set(blanks)
         if self.levels is not None:
-            found = pt.clip(found, 0, len(self.levels) - 1).astype("int64")
+            found = pt.searchsorted(np.arange(1, len(self.levels)) - 0.5, found)  # the nearest
         return found if self.group is None else found[self.entries]
 
     def coding(self, frame: pd.DataFrame) -> Coding:
