@@ -21,17 +21,11 @@ QUIET = {"random_seed": 1, "progressbar": False}
 
 def simulated(world, seed, size=1000):
     """The frame, the formula, the family, and each coefficient's true value."""
-    truth, formula = (
-        cohorts.truth(world).rename(lambda x: x.replace("T.", "")),
-        cohorts.formula(world),
-    )
+    truth = cohorts.truth(world).rename(lambda x: x.replace("T.", ""))
+    formula = cohorts.formula(world)
     if world == "survival":
-        return (
-            cohorts.survival(seed, size),
-            f"censored(y, status){formula[1:]}",
-            "weibull",
-            truth / 2,
-        )
+        censored = f"censored(y, status){formula[1:]}"
+        return cohorts.survival(seed, size), censored, "weibull", truth / 2
     if world == "multilevel":
         truth["beds"] = 0.5
         return cohorts.multilevel(seed, size), f"{formula} + beds + (1 | clinic)", "gaussian", truth
@@ -51,15 +45,18 @@ def pbc():
     return frame, f"dead ~ {PBC_TERMS}", "bernoulli"
 
 
-def fitted(frame, formula, family, **sampling):
+def study(frame, formula, family):
     import bambi as bmb
 
     import bayesprior as bp
 
     logging.disable(logging.WARNING)
     link = "log" if family == "weibull" else None
-    model = bmb.Model(formula, frame, family=family, link=link, dropna=True)
-    return bp.IncompleteModel(model).fit(**QUIET | sampling)
+    return bp.IncompleteModel(bmb.Model(formula, frame, family=family, link=link, dropna=True))
+
+
+def fitted(*problem, **sampling):
+    return study(*problem).fit(**QUIET | sampling)
 
 
 def estimates(world, size, seed):
@@ -134,6 +131,24 @@ def speed(quick):
             )
 
 
+def whole_model_by_pymc(problem):
+    """A hundredth of its default run, which would take hours."""
+    import pymc as pm
+
+    model = study(*problem).model()
+    with warnings.catch_warnings(action="ignore"):
+        trace, seconds = harness.timed(lambda: pm.sample(10, tune=10, model=model, **QUIET))
+    return seconds, trace["posterior"].attrs["sampling_time"]
+
+
+def beside_pymc(quick):
+    problems = {world: simulated(world, 0)[:3] for world in WORLDS[:4]}
+    for name, problem in {} if quick else (problems | {"pbc": pbc()}).items():
+        seconds = harness.in_new_process(first_fit, problem)[0][0]
+        peer, sampling = harness.in_new_process(whole_model_by_pymc, problem)[0]
+        yield {"problem": name, "seconds": seconds, "pm_sample": peer, "of_it_sampling": sampling}
+
+
 def scale(size):
     frame = cohorts.wide_cohort(size)
     problem = frame, "y ~ " + " + ".join(frame.columns[:-1]), "gaussian"
@@ -143,13 +158,14 @@ def scale(size):
 
 def main():
     options = harness.parser(__doc__)
-    options.add_argument("--only", choices=["speed", "scale", "coverage"])
+    options.add_argument("--only", choices=["speed", "pymc", "scale", "coverage"])
     options.add_argument("--worlds", nargs="+", choices=WORLDS, default=WORLDS)
     options.add_argument("--datasets", type=int, default=100, help="for each world")
     given = options.parse_args()
     sizes = (["linear"], 2, 300) if given.quick else (given.worlds, given.datasets, 1000)
     jobs = {
         "speed": speed(given.quick),
+        "pymc": beside_pymc(given.quick),
         "scale": scale(400 if given.quick else 20_000),
         "coverage": coverage(*sizes),
     }
