@@ -1,9 +1,11 @@
 """Calls change nothing global, even from two threads at once."""
 
+import gc
 import logging
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pymc as pm
 import pytensor
@@ -11,7 +13,7 @@ import pytest
 from scipy import stats
 
 import bayesprior as bp
-from bayesprior.core.isolation import quiet
+from bayesprior.core.isolation import quiet, rare_collections
 
 
 def test_another_thread_keeps_its_warnings_and_cannot_keep_our_filter():
@@ -52,3 +54,14 @@ def test_two_threads_leave_the_settings_as_they_were():
             truth = 3 * stats.norm.logpdf(0, 0, (1 + scale**2) ** 0.5)
             assert found.value == pytest.approx(truth, abs=5 * found.se)
     assert settings() == before
+
+
+def test_the_collectors_threshold_is_restored(request):
+    request.addfinalizer(partial(gc.set_threshold, *gc.get_threshold()))
+    gc.set_threshold(*(before := (700, 10, 10)))
+    with pytest.raises(KeyError), rare_collections():
+        with rare_collections():
+            pass
+        assert gc.get_threshold()[0] > before[0]
+        raise KeyError
+    assert gc.get_threshold() == before

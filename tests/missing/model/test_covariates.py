@@ -10,6 +10,7 @@ from scipy.special import expit
 
 import bayesprior as bp
 from bayesprior.core.convergence import effective_size
+from bayesprior.missing.model.sequence.schedule import scheduled_moves
 from benchmarks.model_problems import incomplete_model
 
 bmb = pytest.importorskip("bambi")
@@ -187,6 +188,26 @@ def test_an_auxiliary_variable_undoes_the_selection_that_it_drives(lacking):
         for own in (["a"], None)
     ]
     assert errors[0] < 0.08 < 0.12 < errors[1]
+
+
+def test_every_blank_moves_in_a_cycle_and_a_slow_one_moves_most():
+    history = np.random.default_rng(0).normal(size=(4, 50, 20))
+    history[..., 0], history[..., 1] = history[..., 0].cumsum(axis=1), 3
+    is_blank = np.arange(60).reshape(20, 3) % 3 == 1
+    moves = scheduled_moves(history, is_blank).sum(axis=0)
+    assert ((moves > 0) == is_blank).all()
+    assert moves[0, 1] > 5 * moves[1:].max()
+
+
+def test_two_blanks_that_trade_off_have_their_gaussian_conditional():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(1000, 2)), columns=["a", "b"])
+    frame["y"] = rng.normal(frame["a"] + frame["b"], 0.2)
+    frame.loc[:19, ["a", "b"]] = frame.loc[20:99, "a"] = np.nan
+    drawn = study("y ~ a + b", frame).fit(**QUICK).idata["posterior"]["b_unobserved"]
+    residuals = drawn.to_numpy() - frame["y"].to_numpy()[:20] / 2.04
+    assert residuals.mean() == pytest.approx(0, abs=0.08)
+    assert residuals.std() == pytest.approx((1 - 1 / 2.04) ** 0.5, rel=0.08)
 
 
 def test_odds_are_adjusted_for_auxiliary_variables_and_few_groups():

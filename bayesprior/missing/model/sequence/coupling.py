@@ -20,6 +20,7 @@ from ..likelihood.observed import ObservedModel
 from ..sampler.slicing import Groups, slice_sample
 from .coefficients import FlatRegressions, draw_coefficients
 from .regressions import AUXILIARY, COVARIATE, OUTCOME, Regressions
+from .schedule import scheduled_moves
 
 
 class Coupling:
@@ -27,10 +28,8 @@ class Coupling:
 
     def __init__(self, regressions: Regressions, observed: ObservedModel) -> None:
         self.regressions, density = regressions, observed.density
-        columns, tiers = (
-            np.full(regressions.chain.blanks.codes.shape, -1),
-            np.array(regressions.tiers),
-        )
+        self.is_blank = regressions.chain.blanks.slots >= 0
+        columns, tiers = np.full(self.is_blank.shape, -1), np.array(regressions.tiers)
         spans, tops = [], []
         parts = zip(regressions.columns, regressions.values, regressions.steps, strict=True)
         for at, (one, values, step) in enumerate(parts):
@@ -55,7 +54,6 @@ class Coupling:
         slices = density.tape.slices(own, np.arange(len(own) + 1))
         self.factor = numbers, *slices, INPUTS + own, np.vstack(spans)
         self.flat = FlatRegressions.of(regressions.chain)
-        self.is_blank = regressions.chain.blanks.slots >= 0
         self.work = regressions.work + policy.SWEEP_STEPS * len(slices.steps)
 
     def attached(self, values: np.ndarray) -> "CoupledChain":
@@ -63,6 +61,8 @@ class Coupling:
 
 
 class CoupledChain:
+    """One chain's regressions and blanks, which keep a model's ``values`` in step."""
+
     def __init__(self, coupling: Coupling, values: np.ndarray) -> None:
         self._coupling, self._chain = coupling, coupling.regressions.chain.branched()
         self._factor = LastFactor(*coupling.factor, coupling.is_blank.astype(np.uint8), values)
@@ -89,27 +89,10 @@ class CoupledChain:
     def share_out_moves(chains: Sequence["CoupledChain"]) -> None:
         """After a warm-up, by what it showed of each blank."""
         history = np.array([one._history for one in chains])
-        schedule = _schedule(history, chains[0]._coupling.is_blank)
+        schedule = scheduled_moves(history, chains[0]._coupling.is_blank)
         for one in chains:
             one._factors = cycle([one._factor._replace(moves=moves) for moves in schedule])
             one._history.clear()
-
-
-def _schedule(history: np.ndarray, is_blank: np.ndarray) -> np.ndarray:
-    """The moves (sweep, case, variable) of a cycle, from the blanks' values (chain, sweep, blank).
-
-    They follow each blank's autocorrelation time, which is long where two blanks trade off. They
-    also follow its variable's number of blanks, since few hardly hold their regression back.
-    """
-    variances, jumps = history.var(axis=(0, 1)), (np.diff(history, axis=1) ** 2).mean(axis=(0, 1))
-    counts, rates = is_blank.sum(axis=0), np.zeros(is_blank.shape)
-    rates[is_blank] = np.clip(4 * variances / (jumps + 1e-300) - 1, 1, history.shape[1])
-    rates *= np.maximum(counts / max(counts.max(), 1), policy.LEAST_BLANK_SHARE)
-    rates *= policy.MOVES_A_BLANK * counts.sum() / (rates.sum() or 1)
-    rates = rates.clip(1 / policy.CYCLE, policy.MOST_MOVES) * is_blank
-    return np.diff((rates * np.arange(policy.CYCLE + 1)[:, None, None] + 0.5) // 1, axis=0).astype(
-        np.uint8
-    )
 
 
 @compiled
