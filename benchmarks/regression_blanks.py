@@ -16,6 +16,7 @@ from benchmarks.mice_peer import mice_copies
 WORLDS = ("linear", "interaction", "square", "logistic", "survival", "multilevel")
 PBC_TERMS = "age + sex + np.log(bili) + np.log(chol) + np.log(copper) + np.log(trig) + platelet"
 PBC_TERMS += " + protime + ascites + hepato + C(stage)"
+FACTORS = ("ascites", "hepato", "stage", "smoke")  # so that mice takes them as the formulas do
 QUIET = {"random_seed": 1, "progressbar": False}
 
 
@@ -59,12 +60,27 @@ def fitted(*problem, **sampling):
     return study(*problem).fit(**QUIET | sampling)
 
 
+def before_blanking(world, seed, size):
+    """Maximum likelihood on the whole cohort, which shows how much of a bias is the seeds' luck."""
+    import statsmodels.formula.api as smf
+
+    if world not in cohorts.WORLDS:
+        return np.nan
+    kind, whole = (
+        smf.logit if world == "logistic" else smf.ols,
+        cohorts.cohort(world, seed, size)[1],
+    )
+    found = kind(cohorts.formula(world), whole).fit(disp=False).params
+    return found.drop("Intercept").rename(lambda x: x.replace("T.", ""))
+
+
 def estimates(world, size, seed):
     *problem, truth = simulated(world, seed, size)
     fit = fitted(*problem, draws=300, chains=2, cores=1, random_seed=seed)
     found = fit.summary(list(truth.index), ci_prob=0.9)
     covers = (found["ci_lower"] < truth) & (truth < found["ci_upper"])
-    return pd.DataFrame({"error": found["mean"] - truth, "sd": found["sd"], "covers": covers})
+    own = {"error": found["mean"] - truth, "sd": found["sd"], "covers": covers}
+    return pd.DataFrame(own | {"whole_error": before_blanking(world, seed, size) - truth})
 
 
 def coverage(worlds, datasets, size):
@@ -75,7 +91,8 @@ def coverage(worlds, datasets, size):
             bias, sd = own["error"].mean(), own["sd"].mean()
             row = {"world": world, "term": term, "datasets": datasets, "bias": bias}
             row |= {"bias_in_sds": bias / sd, "spread_in_sds": own["error"].std() / sd}
-            yield row | {"coverage": own["covers"].mean()}
+            whole = own["whole_error"].mean() / sd
+            yield row | {"coverage": own["covers"].mean(), "whole_bias_in_sds": whole}
 
 
 def first_fit(problem):
@@ -109,9 +126,7 @@ def speed(quick):
         ours, peers = [], []
         for _ in range(1 if quick else 3):
             ours.append(harness.in_new_process(first_fit, problem)[0])
-            frame = problem[0].astype(
-                {n: "category" for n in ("ascites", "hepato", "smoke") if n in problem[0]}
-            )
+            frame = problem[0].astype({n: "category" for n in FACTORS if n in problem[0]})
             peers.append((mice_copies([frame], 20) or [(None, np.nan)])[0][1])
         seconds, ess = np.median(ours, axis=0)
         yield {"problem": name, "seconds": seconds, "ess": ess, "mice": np.median(peers)}

@@ -43,7 +43,8 @@ def to_idata(
     def labelled(arrays: Mapping[str, np.ndarray], leading: tuple[str, ...]) -> xr.Dataset:
         labelled_arrays, coords = {}, {}
         for name, array in arrays.items():
-            dims = (*leading, *variables.dims_of(name, array.ndim - len(leading)))
+            own = array.ndim - len(leading)  # a statistic may have a variable's name, as lp does
+            dims = (*leading, *(variables.dims_of(name, own) if own else ()))
             labelled_arrays[name] = (dims, array)
             for dim, length in zip(dims, array.shape, strict=True):
                 coords[dim] = variables.labels_of(dim, length).to_numpy()

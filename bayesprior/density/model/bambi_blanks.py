@@ -94,14 +94,16 @@ def with_all_rows(model: Any) -> tuple[Any, BambiResponse | None, BambiCovariate
 
     def restored(origin: Any) -> Any:
         nonlocal response, covariates
-        if (rows := _recorded_rows(origin)).min() >= 0:
+        parts = origin.conditional_parameters.values()
+        is_complete = np.all([_recorded_rows(origin, one.design) >= 0 for one in parts], axis=0)
+        if is_complete.all():
             frame = origin.data.copy(deep=False)
             covariates = BambiCovariates(origin, frame, frame)
             return None
         _check_response(built(origin))
-        frame, outcomes = _frame_as_made(origin, rows)
+        frame, outcomes = _frame_as_made(origin, ~is_complete)
         response = _response(origin, frame, outcomes) if outcomes else None
-        covariates = _with_rows(origin, rows, frame, outcomes)
+        covariates = _with_rows(origin, int(is_complete.argmax()), frame, outcomes)
         return covariates.model
 
     return unwrapped(remade(model, restored)), response, covariates
@@ -129,9 +131,9 @@ def _recorded_rows(model: Any, design: Any = None) -> np.ndarray:
     return rows
 
 
-def _frame_as_made(model: Any, rows: np.ndarray) -> tuple[pd.DataFrame, tuple[str, ...]]:
+def _frame_as_made(model: Any, dropped: np.ndarray) -> tuple[pd.DataFrame, tuple[str, ...]]:
     """A copy of the frame, and the columns of the response that have blanks in it."""
-    design, dropped = _parent(model).design, rows < 0
+    design, rows = _parent(model).design, _recorded_rows(model)
     [part], frame = model.response_term.term.components, model.data.copy(deep=False)
     outcomes = design.model.response.var_names & {*frame}
     if part.kind == "proportion":
@@ -193,12 +195,12 @@ def _check_covariate(now: pd.Series, made: pd.Series, rows: np.ndarray, may_lack
 
 
 def _with_rows(
-    model: Any, rows: np.ndarray, frame: pd.DataFrame, outcomes: tuple[str, ...]
+    model: Any, complete_row: int, frame: pd.DataFrame, outcomes: tuple[str, ...]
 ) -> BambiCovariates:
     """Those of a built copy with every row, which is the same model of the complete ones."""
-    old_term, means = model.response_term, {}
+    old_term, rows, means = model.response_term, _recorded_rows(model), {}
     names = [*covariate_names(model, frame), *outcomes]
-    stand_ins = {name: frame[name].iloc[rows.argmax()] for name in names}
+    stand_ins = {name: frame[name].iloc[complete_row] for name in names}
     if old_term.term.kind == "proportion":
         stand_ins |= dict.fromkeys(outcomes, 0)
     filled = frame.fillna(stand_ins)

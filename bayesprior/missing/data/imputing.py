@@ -168,7 +168,7 @@ class Source:
             axis, from_file = cases.axis(name), isinstance(self.data, Files)
             column = frame.iloc[:, columns[axis]]
             values, _ = numbers_in(column, ColumnRules(name, self.missing[name], None, from_file))
-            _, own, _ = banded(name, values, counts, scale[:2], scale.breaks)
+            _, own, _ = banded(name, values, counts, scale[:2], scale.breaks, scale.grain)
             if column.dtype.kind not in "iufb" and from_file and not is_ranked(column):
                 is_whole = scale.is_whole and not np.isnan(values).any()
                 column = pd.Series(values, frame.index, np.int64 if is_whole else float)

@@ -24,19 +24,27 @@ HEAP_CASES, HEAP_SHARE = 3, 0.005
 WHOLES, NEAR_WHOLE = (1, 100), 0.9
 """Values that come so near 1 or 100, from 0 or above, and stop there, are shares or percentages."""
 
-BEYOND = np.linspace(0.08, 3.2, 40)
+BEYOND, FINELY_BEYOND = np.linspace(0.08, 3.2, 40), np.geomspace(1e-3, 3.2, 600)
 """The levels past an open end, in normal scores. Blanks can be more extreme than any answer. On a
-coarser grid, such a blank could not follow the slopes that it bears on, and would pin them."""
+coarser grid, such a blank could not follow the slopes that it bears on, and would pin them. The
+second is for a variable that others nearly determine."""
 
 MOST_BEYOND, CASES_FOR_A_SPAN = 4.0, 50
 """Spans from the median to the last value: one with so many cases, and more by their square root,
 as they show more of the tail. A blank further out would set the very slopes that put it there."""
+
+CASES_FOR_A_FAR_SPAN, MOST_FAR_SPANS, FAR_LEVELS = 10, 100.0, np.linspace(0, 1, 25)[1:]
+"""The same where a user's model says how far out a blank lies, and the further levels that reach
+there, in normal scores past the others."""
 
 TAIL_CASES, WIDE_GAP, FILLERS = 8, 0.3, 8
 """Among so many last cases, a gap of this many sds gets up to so many levels that no case has."""
 
 MOST_TAIL_GROWTH = 3.0
 """Of a tail's slope, for each normal score: that of a log-normal with a log sd of 1.1."""
+
+MOST_GRAINS = 4000
+"""Even levels across a variable that others nearly determine. They resolve 0.002 of its sd."""
 
 MOST_DECIMALS = 6
 """A column that needs more was not rounded."""
@@ -48,6 +56,7 @@ class Scale(NamedTuple):
     A ``step`` of 0 is none. ``cutpoints`` lie between the levels: normal scores of the recorded
     share below each. No band reaches across one of the ``breaks``. The outermost bands stop at the
     ``ends``, which are infinite at a floor or a ceiling, since it holds all that lies beyond.
+    No band is wider than a ``grain``, unless that is 0.
     """
 
     low: float
@@ -56,6 +65,7 @@ class Scale(NamedTuple):
     cutpoints: tuple[float, ...]
     breaks: tuple[float, ...]
     ends: tuple[float, float]
+    grain: float = 0.0
 
     @property
     def is_whole(self) -> bool:
@@ -72,6 +82,8 @@ def banded(
     counts: np.ndarray,
     limits: tuple[float, float] | None,
     breaks: tuple[float, ...],
+    grain: float = 0.0,
+    reaches_far: bool = False,
 ) -> tuple[tuple[float, ...], np.ndarray, Scale]:
     """The levels, each value's code or -1 for NaN, and the scale. Limits are found if not given."""
     from scipy.special import ndtri
@@ -91,32 +103,37 @@ def banded(
             f"and {high:g}. If a value is a code for no answer, list it as missing."
         )
     step, recorded = _step(distinct), distinct
+    grain = grain and max(grain, float(np.ptp(recorded)) / MOST_GRAINS)
     if len(distinct) > FEW_VALUES:
-        distinct = np.union1d(recorded, _between(recorded, cases, step))
+        even = rounded(np.arange(recorded[0], recorded[-1], grain), step) if grain else recorded[:0]
+        distinct = np.union1d(recorded, np.append(even, _between(recorded, cases, step)))
         place = np.searchsorted(distinct, recorded)[place]
-        cases = np.maximum(np.bincount(place, counts[is_known]), 1 / FILLERS)
+        cases = np.maximum(np.bincount(place, counts[is_known]), 1 / (FILLERS + len(even)))
     total = cases.sum()
     cutpoints = ndtri((np.append(0, cases.cumsum()) + 0.5) / (total + 1))
     scores = ndtri((cases.cumsum() - cases / 2) / total)
     is_first, levels = np.ones(len(distinct), dtype=bool), distinct
     if len(distinct) > MOST_UNBANDED:
         sd = np.sqrt(np.cov(distinct, aweights=cases, ddof=0))
-        places = np.array([scores, distinct / (4 * sd)]) // BAND_WIDTH
+        places = scores // BAND_WIDTH, distinct // (grain or 4 * sd * BAND_WIDTH)
         is_first[1:] = np.diff([*places, np.searchsorted(breaks, distinct, "right")]).any(axis=0)
         band = is_first.cumsum() - 1
         starts = distinct[is_first]  # so that a band of one value is exactly that
         excess = np.bincount(band, cases * (distinct - starts[band]))
         levels = starts + excess / np.bincount(band, cases)
     spans = min(np.sqrt(total / CASES_FOR_A_SPAN), MOST_BEYOND)
-    below, lower = _beyond(-distinct[::-1], -scores[::-1], -cutpoints[0], -low, step, spans)
-    above, upper = _beyond(distinct, scores, cutpoints[-1], high, step, spans)
+    if reaches_far:
+        spans = min(total / CASES_FOR_A_FAR_SPAN, MOST_FAR_SPANS)
+    reach = step, spans, reaches_far, FINELY_BEYOND if grain else BEYOND
+    below, lower = _beyond(-distinct[::-1], -scores[::-1], -cutpoints[0], -low, *reach)
+    above, upper = _beyond(distinct, scores, cutpoints[-1], high, *reach)
     codes = np.full(len(values), -1)
     codes[is_known] = len(below) + (is_first.cumsum() - 1)[place]
     cutpoints = np.concatenate([-lower[::-1], cutpoints[1:-1][is_first[1:]], upper])
     levels = np.concatenate([-below[::-1], levels, above])
     ends = 1.5 * levels[[0, -1]] - levels[[1, -2]] / 2
     ends = np.where(is_heap & [not len(below), not len(above)], [-np.inf, np.inf], ends)
-    scale = Scale(low, high, step, (*cutpoints.tolist(),), breaks, (*ends.tolist(),))
+    scale = Scale(low, high, step, (*cutpoints.tolist(),), breaks, (*ends.tolist(),), grain)
     return tuple(levels.tolist()), codes, scale
 
 
@@ -150,17 +167,28 @@ def _between(values: np.ndarray, cases: np.ndarray, step: float) -> np.ndarray:
 
 
 def _beyond(
-    values: np.ndarray, scores: np.ndarray, edge: float, limit: float, step: float, spans: float
+    values: np.ndarray,
+    scores: np.ndarray,
+    edge: float,
+    limit: float,
+    step: float,
+    spans: float,
+    reaches_far: bool,
+    past: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Levels between the greatest value and the limit, and the cutpoint below each.
 
-    They carry on the tail's slope and its growth, which are measured short of any last outlier.
+    They lie so many normal scores ``past`` it, and carry on the tail's slope and its growth, which
+    are measured short of any last outlier.
     """
     inner, outer = np.diff(np.interp(scores[-1] - np.array([2.5, 1.5, 0.5]), scores, values))
     growth = np.clip(outer / (inner + 1e-300), 1 + 1e-6, MOST_TAIL_GROWTH)
-    found = values[-1] + outer * growth * (growth**BEYOND - 1) / np.log(growth)
+    found = values[-1] + outer * growth * (growth**past - 1) / np.log(growth)
+    room = spans * (values[-1] - np.interp(0, scores, values))
+    if reaches_far and 0 < (gone := found[-1] - values[-1]) < room:
+        found = np.append(found, values[-1] + gone * (room / gone) ** FAR_LEVELS)
+        past = np.append(past, past[-1] + FAR_LEVELS)
     found, first = np.unique(rounded(found, step), True)
-    farthest = values[-1] + spans * (values[-1] - np.interp(0, scores, values))
-    kept = (values[-1] < found) & (found < min(limit, farthest))
-    reached = BEYOND[first[kept]]
+    kept = (values[-1] < found) & (found < min(limit, values[-1] + room))
+    reached = past[first[kept]]
     return found[kept], (edge + np.append(0, reached[1:] + reached[:-1]) / 2)[: kept.sum()]

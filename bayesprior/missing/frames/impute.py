@@ -3,17 +3,21 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import pandas as pd
+
 from ...core.errors import DataError, keyword, unknown_choice
 from ...core.progress import progress
 from ...core.settings import RandomSeed, require_count
 from ..ask.mechanisms import MNAR, Mechanism, as_mechanism
 from ..ask.query import Names, as_names
 from ..categorical.copies import Copies
+from ..data.collinear import grains
 from ..data.impossible import stated_rules, variables_of
 from ..data.limits import MOST_COMPLETED_CELLS, MOST_VARIABLES, require_room
 from ..data.read import Files, as_source, read_frame
-from ..data.read.measurements import stated_limits
-from ..factors.tuning import FEW_LEVELS
+from ..data.read.levels import ColumnRules
+from ..data.read.measurements import Grained, numbers_in, stated_limits
+from ..factors.tuning import FEW_LEVELS, HEAVY_TAILS
 from ..table.incomplete import IncompleteTable
 from .clusters import in_two_levels
 from .columns import answers_of, fault_of, has_numbers, refuse_columns
@@ -110,6 +114,21 @@ def impute(
         reading: dict[str, Any] = {"missing": missing, "levels": levels, "numeric": limits}
         design: dict[str, Any] = {"strata": strata, "clusters": clusters, "impossible": impossible}
         table = IncompleteTable(data, [header[at] for at in kept], **reading, **design)
+        if close := _grains_of(table, frame):
+            reading["numeric"] = Grained(limits)
+            reading["numeric"].grains = close
+            table = IncompleteTable(data, [header[at] for at in kept], **reading, **design)
         if table.cases.cluster_level.keys() & table.cases.incomplete:
             return in_two_levels(table, reading, design, mechanism, copies, random_seed)
         return table.impute(mechanism, copies, random_seed=random_seed)
+
+
+def _grains_of(table: IncompleteTable, frame: pd.DataFrame) -> dict[str, float]:
+    source, header, numbers = table._source, [*map(str, frame.columns)], {}
+    assert source is not None
+    for name in table.cases.scales:
+        rules = ColumnRules(name, source.missing[name], None, isinstance(source.data, Files))
+        numbers[name] = numbers_in(frame.iloc[:, header.index(name)], rules)[0]
+    own = pd.DataFrame(numbers)
+    # On its values' own scale, a skewed column's far blanks need a user's model to hold them.
+    return grains(own.loc[:, own.kurt() + 3 <= HEAVY_TAILS])

@@ -15,6 +15,7 @@ from ..data.cases import is_cluster_level
 from ..data.coding import Coding, LevelCoding
 from ..data.scales import FEW_VALUES
 from ..factors.tuning import FEW_LEVELS
+from . import policy
 
 UNOBSERVED = "{}_unobserved"
 """PyMC's name for a variable's blanks."""
@@ -47,7 +48,7 @@ class Covariate:
         is_categorical: bool = False,
         numeric: Mapping[str, Any] | None = None,
     ) -> Self:
-        """Numbers are levels if they are a rating or a small count, unless named in ``numeric``."""
+        """Numbers are levels if they are few, unless they are a count or named in ``numeric``."""
         if column.dtype.kind in "mM" and column.notna().all():
             column = (column - column.min()).dt.total_seconds()
         codes, levels = pd.factorize(column, sort=True)
@@ -67,9 +68,14 @@ class Covariate:
             found = f"holds only {levels[0]!r} and blanks" if len(levels) else "is all blank"
             raise DataError(f"{name!r} {found}, so nothing shows what else it can be.")
         is_few = len(levels) <= max(FEW_LEVELS, min(FEW_VALUES, (codes >= 0).sum() / 2))
-        if is_number and (name in (numeric or ()) or not is_few):
-            data = np.append(levels.to_numpy(float), np.nan)[codes]
-            return cls(name, data, entries, group, limits=(numeric or {}).get(name))
+        if is_number and (name in (numeric or ()) or not is_few or _is_count(levels, codes)):
+            data, limits = (
+                np.append(levels.to_numpy(float), np.nan)[codes],
+                (numeric or {}).get(name),
+            )
+            if is_few and limits is None:  # or else its recorded values would be all that it has
+                limits = 0.0 if levels[0] >= 0 else -np.inf, np.inf
+            return cls(name, data, entries, group, limits=limits)
         scores = np.arange(len(levels)) if getattr(column.dtype, "ordered", False) else None
         scores = levels.to_numpy(float) if is_number else scores
         return cls(name, np.where(codes < 0, np.nan, codes), entries, group, levels, scores)
@@ -117,6 +123,11 @@ class Covariate:
         codes = {level: code for code, level in enumerate(self.levels.tolist())}
         is_ordered = self.scores is not None
         return LevelCoding(self.name, frame, (self.name,), codes=codes, is_ordered=is_ordered)
+
+
+def _is_count(levels: pd.Index, codes: np.ndarray) -> bool:
+    is_whole = len(levels) > FEW_LEVELS and levels[:FEW_LEVELS].tolist() == [*range(FEW_LEVELS)]
+    return is_whole and (codes == len(levels) - 1).sum() < policy.RARE_TOP * (codes >= 0).sum()
 
 
 @dataclass(frozen=True, eq=False)

@@ -93,6 +93,7 @@ class IncompleteModel(Incomplete):
             name: ModelCandidate(*own, study, potentials or {})
             for name, own in zip(models, study.models, strict=True)
         }
+        study.candidates += self._candidates.values()
         self._joint = next(iter(self._candidates.values())).joint
         if len(models) > 1:
             check_same_data({name: one.model for name, one in self._candidates.items()})

@@ -1,5 +1,8 @@
 """The limits and thresholds of incomplete models, each with its reason."""
 
+RARE_TOP = 0.02
+"""Whole numbers from 0 whose greatest has a smaller share are a count, which could be greater."""
+
 # Examining the blanks
 
 PROBES = 16
@@ -60,6 +63,9 @@ which its moves are spread, one at least."""
 MOVES_A_BLANK, MOST_MOVES, LEAST_BLANK_SHARE = 0.8, 8, 0.5
 """In a sweep, on average and at most; and the least share for a covariate with few blanks. In the
 cohorts the slowest quantity then mixes twice as fast as with one move each, at the same cost."""
+REFINING_ROUNDS, REFINING_SWEEPS = 8, 4
+"""Of EM with the user's model, and the sweeps in each. Thirty rounds did no better, even where
+every value in a log-normal's top twentieth was blank."""
 OUTCOME_PROPOSALS = 3
 """For a blank outcome in a sweep. A close auxiliary variable turns most of them down."""
 SETTLING_TIMES = 4

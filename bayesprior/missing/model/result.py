@@ -93,6 +93,9 @@ class ModelFit(Fit):
             return self.posterior.notes  # type: ignore[attr-defined]
         kind = "of the priors, after the recorded data"
         own = [] if self.mechanism is None else [weights_note(kind, self.weights)]
+        every = [name for fit in self.fits.values() for name in fit.idata["posterior"].data_vars]
+        if apart := [str(x) for x in dict.fromkeys(every) if x not in self.idata["posterior"]]:
+            own.append(f"Not in every part, and so only in `fits`: {', '.join(apart)}.")
         return (*own, *dict.fromkeys(note for fit in self.fits.values() for note in fit.notes))
 
     def _query(self, *arguments: Any) -> Never:

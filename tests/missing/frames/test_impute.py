@@ -123,6 +123,16 @@ def test_pooled_coefficients_are_those_of_the_whole_cohort(world):
     assert (abs(gaps) < 3.88 * pooled["se"] * np.sqrt(pooled["missing_information"])).all()
 
 
+def test_copies_keep_the_small_difference_of_two_close_columns():
+    rng = np.random.default_rng(0)
+    start, length = rng.normal(0, [[100], [1]], (2, 1000))
+    frame = pd.DataFrame({"start": start, "end": start + length, "y": rng.normal(length)})
+    frame["end"] = frame["end"].mask(rng.random(1000) < 0.4)
+    copies = bp.impute(frame, random_seed=1)
+    found = bp.pool(smf.ols("y ~ start + end", copy).fit() for copy in copies).loc["end"]
+    assert abs(found["estimate"] - 1) < 3 * found["se"] < 0.15
+
+
 def test_a_column_that_describes_clusters_has_one_value_in_each():
     rng, school = np.random.default_rng(0), np.arange(200) % 40
     whole = pd.DataFrame(

@@ -210,6 +210,45 @@ def test_two_blanks_that_trade_off_have_their_gaussian_conditional():
     assert residuals.std() == pytest.approx((1 - 1 / 2.04) ** 0.5, rel=0.08)
 
 
+def assert_near_the_whole_frames(whole, blank, **options):
+    frame = whole.assign(x=whole["x"].mask(blank))
+    found = study("y ~ x + z", frame, **options).fit(**QUICK).summary("x").iloc[0]
+    expected = np.linalg.lstsq(whole[["x", "z"]].assign(one=1), whole["y"])[0][0]
+    assert abs(found["mean"] - expected) < 3 * found["sd"]
+
+
+@pytest.mark.parametrize("kind", ["log-normal", "count"])
+def test_a_tail_that_is_all_blank_does_not_steepen_the_slope(kind):
+    rng = np.random.default_rng(0)
+    z = rng.normal(size=1000)
+    x = rng.poisson(np.exp(0.6 * z + 0.3)) if kind == "count" else rng.lognormal(0, 1.3, 1000) / 2
+    whole = pd.DataFrame({"x": x, "z": z, "y": rng.normal(x + z)})
+    assert_near_the_whole_frames(whole, rng.logistic(whole["y"]) > 3)
+
+
+def test_a_slope_on_the_difference_of_two_close_covariates_is_kept():
+    rng = np.random.default_rng(0)
+    z, change = rng.normal(size=(2, 1000))
+    whole = pd.DataFrame({"x": z + change / 100, "z": z, "y": rng.normal(change)})
+    priors = dict.fromkeys("xz", bmb.Prior("Normal", mu=0, sigma=1000))
+    assert_near_the_whole_frames(whole, rng.random(1000) < 0.4, priors=priors)
+
+
+def test_numeric_lets_a_rating_pass_its_recorded_values():
+    x = np.arange(200) % 6
+    frame = pd.DataFrame({"x": np.where(x < 5, x, np.nan), "y": x + np.sin(np.arange(200)) / 9})
+    model = bmb.Model("y ~ x", frame, dropna=True)
+    fit = bp.IncompleteModel(model, numeric=["x"]).fit(**QUICK)
+    assert fit.idata["posterior"]["x_unobserved"].median() == 5
+
+
+def test_a_covariate_may_be_in_a_second_formula_alone_and_a_response_may_be_lp():
+    rng = np.random.default_rng(0)
+    frame = FRAME.assign(lp=rng.normal(WHOLE["age"], np.exp(WHOLE["x"] / 2)))
+    found = study(bmb.Formula("lp ~ age", "sigma ~ x"), frame).fit(**QUICK).summary("sigma_x")
+    assert abs(found["mean"].item() - 0.5) < 3 * found["sd"].item()
+
+
 def test_odds_are_adjusted_for_auxiliary_variables_and_few_groups():
     frame = WHOLE.assign(y=WHOLE["y"].mask(FRAME["x"].isna()), ward=WHOLE["site"] % 2, same="a")
     model = study("y ~ age + (1 | ward)", frame, ["chol", "same"]).model(bp.MNAR(odds={"y": 2}))
@@ -253,7 +292,9 @@ def test_priors_and_formulas_may_differ_between_candidates():
         "short": short,
     }
     ratio = full.conditional_parameters["mu"].terms["age"].prior.args["sigma"] / 8
-    weights = bp.IncompleteModel(own).fit(**QUICK).weights
+    fit = bp.IncompleteModel(own).fit(**QUICK)
+    assert "only in `fits`: x." in repr(fit)
+    weights = fit.weights
     assert weights["short"] < 1e-4
     assert weights["same"] / weights["full"] == pytest.approx(ratio, rel=0.15)
 

@@ -17,6 +17,12 @@ from .levels import CodedColumn, ColumnRules, missing_positions, refuse_unexplai
 Limits = tuple[float, float] | None
 
 
+class Grained(dict[str, Limits]):
+    """A ``numeric=`` in which some variables must have narrow bands, of these ``grains``."""
+
+    grains: Mapping[str, float]
+
+
 def stated_limits(numeric: Any) -> dict[str, Limits]:
     """Each numeric variable's least and greatest possible value, where the user gave them."""
     if not isinstance(numeric, Mapping):
@@ -41,6 +47,7 @@ def read_measurement(
     rules: ColumnRules,
     limits: Limits,
     breaks: tuple[float, ...],
+    grain: float,
 ) -> tuple[CodedColumn, np.ndarray, Scale]:
     """The coded column, its numbers, and its scale."""
     values, no_answer = numbers_in(column, rules)
@@ -50,7 +57,7 @@ def read_measurement(
         missing_labels[""] -= int(counts[is_found].sum())
     if is_ranked(column) and not np.isnan(values).all():  # nothing lies beyond its own values
         limits = np.nanmin(values), np.nanmax(values)
-    levels, codes, scale = banded(rules.name, values, counts, limits, breaks)
+    levels, codes, scale = banded(rules.name, values, counts, limits, breaks, grain)
     labels = tuple(int(one) if one.is_integer() and math.ulp(one) <= 1 else one for one in levels)
     return CodedColumn(labels, codes, dict(+missing_labels), []), values, scale
 

@@ -15,7 +15,7 @@ from ..impossible import breaks_of
 from ..labels import as_label, as_tuple, loose_key
 from .frames import library_of, tally_frame, to_pandas
 from .levels import ColumnRules, read_column
-from .measurements import read_measurement, stated_limits
+from .measurements import Grained, read_measurement, stated_limits
 from .paths import Files
 from .survey import DesignColumns
 from .tally import ColumnRequest, RawTally, find_columns, stacked
@@ -92,11 +92,12 @@ def read_cases(
     codes = np.empty((len(counts), len(names)), dtype=CODE, order="F")
     found, missing_labels, notes, ordered = {}, {}, list(tally.notes), []
     scales, sums = {}, np.empty((len(counts), len(limits)), order="F")
+    grains = numeric.grains if isinstance(numeric, Grained) else {}
     for axis, name in enumerate(names):
         answers, own = tally.answers[name], (declared.get(name), from_file, name in grouping)
         rules = ColumnRules(name, tally.missing[name], *own)
         if name in limits:
-            edges = limits[name], breaks_of(impossible, name)
+            edges = limits[name], breaks_of(impossible, name), grains.get(name, 0.0)
             column, values, scales[name] = read_measurement(answers, counts, rules, *edges)
             weighted = tally.totals[:, int(survey_weights is not None)]
             sums[:, len(scales) - 1] = np.nan_to_num(values) * weighted

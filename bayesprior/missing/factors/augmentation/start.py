@@ -14,7 +14,7 @@ models fitted to survey data. Sankhyā B 61.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from ...data.weights import case_weight, scaled_weights
 from ..bases import curve_of
 from ..learning import room_for_interactions
 from ..regression import Regression
-from ..tuning import MOST_BENDS
+from ..tuning import MOST_BENDS, NUMERIC_UNITS
 from .chain import Chain
 from .likelihood import Wiring
 from .moves import Blanks
@@ -41,6 +41,7 @@ from .thresholds import (
     MOST_COLUMNS,
     MOST_FIRST_SWEEPS,
     MOST_LEARNT_FROM,
+    SHRINKING,
     THREADED_ENTRIES,
 )
 
@@ -82,7 +83,7 @@ def learnt_start(cases: Cases, cores: int, tiers: Mapping[str, int] | None = Non
     report("learning the regressions")
     model = _wiring(cases, names, {}), _first_fits(cases, names, first)
     chain, rows = _chain(cases, names, pattern, codes, np.flatnonzero(is_some), *model)
-    _settle(chain, rng, cores)
+    _settle(chain, cases, rng, cores)
     if cases.scales:
         codes[np.ix_(rows, [*map(cases.axis, names)])] = chain.blanks.codes
         better, cutpoints = best_layout(cases, names, chain.blanks)
@@ -97,8 +98,8 @@ def learnt_start(cases: Cases, cores: int, tiers: Mapping[str, int] | None = Non
     for order, sweeps in LEARNING_ROUNDS:
         report("learning the regressions")
         for _ in range(sweeps):
-            _relearnt(chain, cases, None, cores).move(rng, is_kept=False)
-        chain = _relearnt(chain, cases, order, cores)
+            relearnt(chain, cases, None, cores).move(rng, is_kept=False)
+        chain = relearnt(chain, cases, order, cores)
     if not is_some.all():
         chain.refit(cores=cores)
         effects, submodels = chain.effects, [one._replace(roots=None) for one in chain.submodels]
@@ -112,7 +113,7 @@ def learnt_start(cases: Cases, cores: int, tiers: Mapping[str, int] | None = Non
     return Start(chain, names, pattern[rows])
 
 
-def _settle(chain: Chain, rng: np.random.Generator, cores: int) -> None:
+def _settle(chain: Chain, cases: Cases, rng: np.random.Generator, cores: int) -> None:
     """Sweep until the numeric blanks stop drifting, and then as long again as they drifted.
 
     Where they lie far from the recorded values, a scale learnt sooner would cut their tail short.
@@ -120,17 +121,26 @@ def _settle(chain: Chain, rng: np.random.Generator, cores: int) -> None:
     latent, sweeps, last = chain.blanks.latent, 0, MOST_FIRST_SWEEPS
     counts = np.isfinite(latent).sum(axis=0)
     chance = np.sqrt(2 * counts) * np.sqrt(2 * np.log(1 + np.count_nonzero(counts))) * DRIFT
+    tight = {name for name, scale in cases.scales.items() if scale.grain}
+
+    def log_sds() -> np.ndarray:
+        own = [one.mode[1, 0] for one in chain.submodels if one.regression.names[-1] in tight]
+        return NUMERIC_UNITS[1] * np.array(own)
+
     while sweeps < last:
-        before = np.nansum(latent, axis=0)
+        before, spreads = np.nansum(latent, axis=0), log_sds()
         for _ in range(FIRST_SWEEPS):
             chain.refit(cores=cores)
             chain.move(rng, is_kept=True)
         sweeps += FIRST_SWEEPS
-        if (abs(np.nansum(latent, axis=0) - before) <= chance).all():
+        is_still = (abs(np.nansum(latent, axis=0) - before) <= chance).all()
+        if is_still and (spreads - log_sds() < SHRINKING).all():
             last = min(last, 2 * sweeps - FIRST_SWEEPS)
 
 
-def _relearnt(chain: Chain, cases: Cases, order: int | None, cores: int) -> Chain:
+def relearnt(
+    chain: Chain, cases: Cases, order: int | None, cores: int, is_informed: bool = False
+) -> Chain:
     """After an M step for the coefficients and scales and, with an ``order``, for the priors."""
     wiring, blanks, found_cutpoints = chain.wiring, chain.blanks, {}
 
@@ -143,7 +153,7 @@ def _relearnt(chain: Chain, cases: Cases, order: int | None, cores: int) -> Chai
         if name in cases.scales:
             old = wiring.upper[wiring.levels[at] : wiring.levels[at + 1] - 1]
             values = np.array(cases.levels[name], float)
-            found_cutpoints[at] = found.cutpoints(old, values, cases.scales[name])
+            found_cutpoints[at] = found.cutpoints(old, values, cases.scales[name], is_informed)
         if order is None or not is_learning(found.submodel):
             return found.submodel
         (weights, squares), is_known = blanks.mass.T, (blanks.slots[:, : at + 1] < 0).all(axis=1)
@@ -179,7 +189,10 @@ def _wiring(cases: Cases, names: Sequence[str], cutpoints: Mapping[str, np.ndarr
     for at, (name, curve) in enumerate(zip(names, curves, strict=True)):
         if curve:
             own, columns = slice(*levels[at : at + 2]), np.column_stack(curve[1:4])
-            edges = [-_ENDLESS, *cutpoints.get(name, cases.scales[name].cutpoints), _ENDLESS]
+            inner: Any = cutpoints.get(name, cases.scales[name].cutpoints)
+            if cases.scales[name].grain:
+                inner = np.clip((curve.values[1:] + curve.values[:-1]) / 2, -_ENDLESS, _ENDLESS)
+            edges = [-_ENDLESS, *inner, _ENDLESS]
             scores[own], lower[own], upper[own] = curve.scores, edges[:-1], edges[1:]
             widths[at], features[own, : columns.shape[1]] = columns.shape[1], columns
     is_numeric = np.array([*map(bool, curves)])

@@ -223,14 +223,16 @@ class Fitted:
             self.information = whole.reshape(1, contrasts * width, -1)
         return _roots(self.information, regression.precisions)
 
-    def cutpoints(self, old: np.ndarray, values: np.ndarray, scale: Scale) -> np.ndarray:
+    def cutpoints(
+        self, old: np.ndarray, values: np.ndarray, scale: Scale, is_informed: bool
+    ) -> np.ndarray:
         """A numeric variable's, from its levels' values."""
         counts = np.bincount(self.codes[:, -1], self.weights, len(values))
         order = np.argsort(self.outputs[0])  # evenly spaced cases stand for all
         places = (np.arange(MIXED_CASES) + 0.5) / MIXED_CASES * self.weights.sum()
         mean, log_sd = self.outputs[:, order[np.searchsorted(self.weights[order].cumsum(), places)]]
         sd = np.exp(log_sd.clip(*LOG_SD_RANGE))
-        return learnt_cutpoints(old, values, scale, counts, mean, sd)
+        return learnt_cutpoints(old, values, scale, counts, mean, sd, is_informed)
 
     def relearnt(self, order: int, recorded: np.ndarray) -> Submodel:
         """With the prior that suits these cases. ``recorded`` is the weight of those with no blank

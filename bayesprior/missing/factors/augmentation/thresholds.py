@@ -7,8 +7,12 @@ import numpy as np
 NARROW_BAND = 0.1
 """The chance of a narrower band is taken from the density at its middle."""
 
-LOG_SD_RANGE = (-3.5, 2.0)
-"""An sd of 0.03 is what the bands can show. It keeps a sum of other columns from freezing them."""
+LOG_SD_RANGE = (-6.0, 2.0)
+"""An sd of 0.002 is what the narrowest bands can show."""
+
+TIGHT_SD, SHRINKING = 0.3, 0.1
+"""With a smaller sd, a variable that others nearly determine keeps the scale of its values, since a
+learnt one errs by more than that residual. It has not settled while its log falls by the second."""
 
 MOST_SHRINKS = 40
 """Of a slice. Each about halves it, so it has long been within one band."""

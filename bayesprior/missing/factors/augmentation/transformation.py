@@ -16,7 +16,7 @@ from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 
 from ....core.dirichlet import TINY
 from ...data.scales import Scale
-from .thresholds import BOWS, CHANCE_MISFIT, LATENT_GRID, MOST_SCALE_GAP, SHIFT_PRICE
+from .thresholds import BOWS, CHANCE_MISFIT, LATENT_GRID, MOST_SCALE_GAP, SHIFT_PRICE, TIGHT_SD
 
 
 def learnt_cutpoints(
@@ -26,11 +26,15 @@ def learnt_cutpoints(
     counts: np.ndarray,
     mean: np.ndarray,
     sd: np.ndarray,
+    is_informed: bool,
 ) -> np.ndarray:
-    """From the levels' values and completed counts, and the regression at a sample of the cases."""
+    """From the levels' values and completed counts, and the regression at a sample of the cases.
+
+    Blanks count as if recorded once a user's model has ``informed`` them.
+    """
     below = counts.cumsum()[:-1] / (counts.sum() + TINY)
     (inner,) = np.nonzero((counts[:-1] > 0) & (below < 1 - 1e-9))
-    if len(inner) < 2:
+    if len(inner) < 2 or (scale.grain and np.median(sd) < TIGHT_SD):
         return old
     below = below[inner]
     scores = ndtri(below)
@@ -45,7 +49,7 @@ def learnt_cutpoints(
     precisions = cases * slopes**2 * np.exp(-(scores**2)) / (2 * np.pi * variances)
     spans = np.gradient(np.concatenate([[0], below, [1]]))[1:-1] / variances / (2 * np.log1p(cases))
     recorded = ndtr(side * np.array(scale.cutpoints)[inner]) / ndtr(side * scores)
-    weights = precisions * spans * recorded.clip(max=1)
+    weights = precisions * spans * (1 if is_informed else recorded.clip(max=1))
 
     def fitted(curves: np.ndarray, at: np.ndarray) -> np.ndarray:
         curves = curves - np.average(curves[:, at], axis=1, weights=weights + TINY)[:, None]

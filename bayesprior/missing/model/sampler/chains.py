@@ -99,6 +99,11 @@ class Augmenter:
         means = [points[..., own].mean(axis=-1, keepdims=True) for own in self.blanks]
         return np.concatenate([points[..., self._parameters], *means], -1)
 
+    def name_of_watched(self, at: int) -> str:
+        if at < len(own := np.flatnonzero(self._parameters)):
+            return repr(self.density.name_of(own[at]))
+        return f"the mean of the blanks of {self.latent[at - len(own)].name!r}"
+
 
 class ModelChain:
     """The state of one: the values on the tape, and the covariates' regressions."""

@@ -40,13 +40,23 @@ def augmented(sampler: Augmenter, settings: Settings, held: np.ndarray) -> Augme
         efforts = run.thin * np.array(policy.LENGTHS)
         efforts = efforts[efforts <= max(most, policy.MOST_EFFORTS[0] * run.thin)]
         _, diagnostics = sample_until_converged(
-            run.lengthened, settings, "augmentation", REMEDY, efforts.tolist()
+            run.lengthened, settings, "augmentation", partial(_remedy, sampler), efforts.tolist()
         )
         if len(held) > 1:
             run.follow(held, run.thin * settings.size / diagnostics.ess)
     density = sampler.density.taped(settings.cores)
     check_density(density, run.points)
     return Augmented(run.points, run.stats | {"lp": density.log_density(run.points)}, diagnostics)
+
+
+def _remedy(sampler: Augmenter, diagnostics: Convergence) -> str:
+    sums = " If some columns determine each other, leave one out." * bool(sampler.couplings)
+    return f"The slowest is {sampler.name_of_watched(diagnostics.ess_at)}. {REMEDY}{sums}"
+
+
+def warm_chain(sampler: Augmenter) -> ModelChain:
+    """One chain after its warm-up, from a fixed seed."""
+    return _Sampling(sampler, Settings.parse(1000, 1, 1, 0), np.empty(0)).chains[0]
 
 
 def predicted(sampler: Augmenter, points: np.ndarray, cores: int, seed: int) -> np.ndarray:
@@ -79,7 +89,7 @@ class _Sampling:
 
     def __init__(self, sampler: Augmenter, settings: Settings, held: np.ndarray) -> None:
         self._sampler, self._settings, shape = sampler, settings, (settings.chains, settings.draws)
-        self._chains = started_chains(sampler, held, settings.rng.spawn(shape[0]))
+        self.chains = started_chains(sampler, held, settings.rng.spawn(shape[0]))
         self.points = np.empty((*shape, sampler.density.size))
         self.stats = {"diverging": np.zeros(shape, bool)}
         cheap = min(
@@ -89,17 +99,17 @@ class _Sampling:
         """The divergences and the sweeps behind the present draws."""
         self.thin: float = math.ceil(max(int(cheap), policy.LEAST_SWEEPS / settings.draws))
         self._targets, self._divergent, self._runs = list(policy.ACCEPTANCES), 0.0, 0
-        for chain in self._chains:
+        for chain in self.chains:
             chain.sweep(1, 1, passes=0)
             chain.metric = LowRankMetric.diagonal((1 + np.nan_to_num(abs(chain.start[1]))) ** -0.5)
         self._tune(policy.WINDOWS, max(int(cheap), 1))
-        size, count = self._chains[0].size, len(sampler.moving[1])
+        size, count = self.chains[0].size, len(sampler.moving[1])
         if size * count**0.25 > policy.GAUSSIAN_STEP and cheap < policy.MOST_FIRST_THINNING:
             self._doublings = 0
 
     def _tune(self, windows: Sequence[int], stretch: int) -> None:
         """Each window but the last gives the next its metric. The last settles the step."""
-        chains, cores = self._chains, self._settings.cores
+        chains, cores = self.chains, self._settings.cores
         self._doublings = policy.DOUBLINGS[False]
         for number, length in enumerate(windows):
             if number == policy.STILL_WINDOWS:
@@ -151,13 +161,11 @@ class _Sampling:
         sweeps = np.diff(ends.astype(int)).tolist()
 
         def run(at: int) -> int:
-            return sum(
-                self._draw(self._chains[at], (at, x), sweeps[x]) for x in range(first, draws)
-            )
+            return sum(self._draw(self.chains[at], (at, x), sweeps[x]) for x in range(first, draws))
 
-        divergences = sum(in_threads(run, range(len(self._chains)), self._settings.cores))
+        divergences = sum(in_threads(run, range(len(self.chains)), self._settings.cores))
         self._counts = (self._counts if first else 0) + np.array(
-            [divergences, len(self._chains) * sum(sweeps[first:])]
+            [divergences, len(self.chains) * sum(sweeps[first:])]
         )
         self._divergent = self._counts[0] / self._counts[1]
         return SamplerRun(None, self._sampler.watched(self.points), self._divergent)
@@ -177,7 +185,7 @@ class _Sampling:
         spread, held = held.std(axis=0) + 1e-300, held.reshape(*self.points.shape[:2], -1)
 
         def run(at: int) -> None:
-            chain, is_left = self._chains[at], np.ones(held.shape[1], bool)
+            chain, is_left = self.chains[at], np.ones(held.shape[1], bool)
             for _ in held[at]:
                 gaps = np.linalg.norm((held[at] - chain.point[self._sampler.held]) / spread, axis=1)
                 row = int(np.where(is_left, gaps, np.inf).argmin())
@@ -185,4 +193,4 @@ class _Sampling:
                 chain.put(self._sampler.held, held[at, row])
                 self._draw(chain, (at, row), math.ceil(self.thin + settling * memory))
 
-        in_threads(run, range(len(self._chains)), self._settings.cores)
+        in_threads(run, range(len(self.chains)), self._settings.cores)

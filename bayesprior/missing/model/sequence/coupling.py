@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import cycle
 
 import numpy as np
@@ -14,6 +15,7 @@ from ...factors.augmentation.last_factor import LastFactor
 from ...factors.augmentation.likelihood import Wiring
 from ...factors.augmentation.moves import Blanks, band_of
 from ...factors.augmentation.prediction import Model, add_effects, log_chance, model_of, predict
+from ...factors.augmentation.start import relearnt
 from ...factors.augmentation.urn import Urns
 from .. import policy
 from ..likelihood.observed import ObservedModel
@@ -67,14 +69,14 @@ class CoupledChain:
         self._coupling, self._chain = coupling, coupling.regressions.chain.branched()
         self._factor = LastFactor(*coupling.factor, coupling.is_blank.astype(np.uint8), values)
         self._coefficients = np.concatenate(self._chain.coefficients, axis=None)
-        self._factors = cycle([self._factor])
+        self._flat, self._factors = coupling.flat, cycle([self._factor])
         self._history = deque[np.ndarray](maxlen=policy.TIMED_SWEEPS)
 
     def sweep(self, rng: np.random.Generator, is_tuning: bool) -> None:
         chain, own = self._chain, self._coupling
         state = chain.angles, self._coefficients, chain.effects
         noise = rng.standard_normal(len(self._coefficients) + 2 * len(chain.angles))
-        acceptances = draw_coefficients(own.flat, chain.wiring, state, *chain.blanks[:2], noise)
+        acceptances = draw_coefficients(self._flat, chain.wiring, state, *chain.blanks[:2], noise)
         chain.move(rng, False, self._factor if is_tuning else next(self._factors))
         if is_tuning:
             chain.tune(acceptances)
@@ -84,6 +86,16 @@ class CoupledChain:
             model = model_of(chain.wiring, chain.effects)
             arrays = own.links, own.tops, self._factor.values
             _move_outcomes(chain.wiring, chain.urns, chain.blanks, model, own.outcomes, arrays, rng)
+
+    def relearnt(self, is_final: bool) -> Regressions:
+        """Move to the scales and coefficients that suit the present blanks, as EM would."""
+        regressions, chain = self._coupling.regressions, self._chain
+        relearnt(chain, regressions.cases, None, 1, is_informed=True)
+        if is_final:
+            chain.refit(is_final=lambda _: True)
+        self._flat = FlatRegressions.of(chain)
+        self._coefficients = np.concatenate(chain.coefficients, axis=None)
+        return replace(regressions, chain=chain)
 
     @staticmethod
     def share_out_moves(chains: Sequence["CoupledChain"]) -> None:

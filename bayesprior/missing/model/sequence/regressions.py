@@ -21,6 +21,7 @@ import pandas as pd
 from ....core.isolation import one_blas_thread
 from ...ask.query import unused_name
 from ...data.cases import CODE, MISSING, Cases
+from ...data.collinear import grains
 from ...data.limits import require_room
 from ...data.scales import banded
 from ...factors.augmentation.chain import Chain
@@ -35,12 +36,13 @@ COVARIATE, OUTCOME, AUXILIARY = range(3)
 
 @dataclass(frozen=True, eq=False)
 class Regressions:
-    """A ``chain`` at its start, whose cases are these ``entries`` of its ``columns``.
+    """A ``chain`` at its start, whose ``cases`` are these ``entries`` of its ``columns``.
 
     ``values`` has each column's levels as the model holds them, and ``steps`` their rounding.
     """
 
     chain: Chain
+    cases: Cases
     entries: np.ndarray
     columns: Sequence[Covariate]
     tiers: Sequence[int]
@@ -55,6 +57,11 @@ class Regressions:
         return np.asarray(levels, float) if is_coded else self.values[at]
 
     @property
+    def incomplete_covariates(self) -> list[Covariate]:
+        pairs = zip(self.columns, self.tiers, strict=True)
+        return [one for one, tier in pairs if tier == COVARIATE and one.blank.any()]
+
+    @property
     def notes(self) -> list[str]:
         """What each regression is on."""
         first, group = self.chain.submodels[0].variable, None
@@ -66,6 +73,8 @@ class Regressions:
         each = f"With one value for each {group}, regressed" if group else "Regressed"
         on = f"on {', '.join(given)} and " * bool(given)
         found = [f"{each} in turn {on}on each other: {', '.join(own)}."] * bool(own)
+        if ratings := [one.name for one in self.incomplete_covariates if one.scores is not None]:
+            found.append(f"Blanks keep to the recorded values in: {', '.join(ratings)}.")
         return found + [f"Auxiliary: {', '.join(auxiliary)}."] * bool(auxiliary)
 
 
@@ -118,18 +127,18 @@ def _at_level(
 def _learnt(columns: Mapping[str, tuple[Covariate, int]], cores: int) -> Regressions:
     levels: dict[str, Any] = {}
     codes, scales, values = [], {}, {}
-    for name, (one, _) in columns.items():
+    numbers = {
+        n: x.data for n, (x, tier) in columns.items() if x.levels is None and tier != OUTCOME
+    }
+    close = grains(pd.DataFrame(numbers))
+    for name, (one, tier) in columns.items():
         own = np.where(one.blank, MISSING, one.data)
         if one.levels is None:
-            levels[name], own, scales[name] = banded(
-                name, one.data, np.ones(len(own)), one.limits, ()
-            )
+            bands = one.limits, (), close.get(name, 0.0), tier == COVARIATE and one.count > 0
+            levels[name], own, scales[name] = banded(name, one.data, np.ones(len(own)), *bands)
         elif one.scores is not None and len(one.levels) > FEW_LEVELS:
-            scores, ends = (
-                np.append(one.scores, np.nan)[own.astype(int)],
-                (one.scores[0], one.scores[-1]),
-            )
-            found = banded(name, scores, np.ones(len(own)), ends, ())
+            scores = np.append(one.scores, np.nan)[own.astype(int)]
+            found = banded(name, scores, np.ones(len(own)), (one.scores[0], one.scores[-1]), ())
             if len(found[0]) == len(one.levels):
                 levels[name], _, scales[name] = found
         if name not in levels:
@@ -158,4 +167,6 @@ def _learnt(columns: Mapping[str, tuple[Covariate, int]], cores: int) -> Regress
     own_chain = Chain(chain.wiring, kept, blanks, chain.weights[: len(kept)])
     steps = [scales[name].step if name in scales else 0.0 for name in names]
     ordered = [columns[name][0] for name in names]
-    return Regressions(own_chain, entries, ordered, tiers, [values[n] for n in names], steps, work)
+    return Regressions(
+        own_chain, cases, entries, ordered, tiers, [values[n] for n in names], steps, work
+    )

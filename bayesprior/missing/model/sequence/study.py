@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -22,9 +22,16 @@ from ...ask.query import as_names
 from ...data.coding import Coding, LevelCoding, ScaleCoding
 from ...data.read.measurements import stated_limits
 from ..columns import UNOBSERVED, Covariate, Covariates
+from ..likelihood.observed import ObservedModel
+from ..sampler.refining import refined
 from .in_graph import outcome_columns, predictor_columns
 from .placeholder import CovariatesMark
 from .regressions import Regressions, learnt_sequences
+
+
+class _Candidate(Protocol):
+    @property
+    def observed(self) -> ObservedModel: ...
 
 
 class Study:
@@ -58,6 +65,8 @@ class Study:
         self.order = [*dict.fromkeys(name for model in declared for name in model.named_vars)]
         """The variables as they were written, since a copy of a model has them in another order."""
         self.auxiliary: list[Covariate] = []
+        self.candidates: list[_Candidate] = []
+        """Those made of the ``models``, with which the sequences are refined."""
         self._sequences: list[Regressions] | None = None
         if auxiliary is not None or (self.covariates and self.covariates.incomplete):
             self._gather(auxiliary, limits, not formulas)
@@ -68,7 +77,8 @@ class Study:
         if self._sequences is None:
             known = [one for one in self.covariates.others if one not in self.auxiliary]
             tiers = [[*self.covariates.columns.values(), *known], self._outcomes, self.auxiliary]
-            self._sequences = learnt_sequences(tiers, self.covariates.groups, cores)
+            learnt = learnt_sequences(tiers, self.covariates.groups, cores)
+            self._sequences = refined(learnt, [one.observed for one in self.candidates])
         return self._sequences
 
     def _with_flat_blanks(self, model: pm.Model, formula: BambiCovariates | None) -> pm.Model:
