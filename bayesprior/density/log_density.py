@@ -253,7 +253,7 @@ class Density:
             return self.run(self.graphs.programs.of(*graphs), points)
         from .tape.tape import evaluated
 
-        found = evaluated(self.graphs.points, graphs, self.given, self._rows(points))
+        found = evaluated(self.graphs.points, graphs, self.given, self._rows(points), self.cores)
         return [one.reshape(points.shape[:-1] + one.shape[1:]) for one in found]
 
     def run(self, program: Program, points: np.ndarray) -> list[np.ndarray]:

@@ -25,6 +25,7 @@ def folded(steps: np.ndarray, values: np.ndarray, varies: np.ndarray) -> tuple[i
     ``varies`` flags the unknowns, and ends with all that depends on them.
     """
     alias, kept = np.arange(len(values)), 0
+    is_share = ~varies & (values >= 0) & (values <= 1)  # which spares a probability's checks
     for at in range(len(steps)):
         step = steps[kept]
         step[0], step[1] = steps[at, 0], steps[at, 1]
@@ -39,8 +40,15 @@ def folded(steps: np.ndarray, values: np.ndarray, varies: np.ndarray) -> tuple[i
             step[0] = m.SCALE_ADD
         if operation == m.POWER and known == 2:
             step[0], step[3] = m.MULTIPLY, a
+        is_share[out] = operation == m.SIGMOID or (
+            operation == m.SWITCH and is_share[b] and is_share[c]
+        )
+        is_edge = (a == ZERO and is_share[b]) or (b == ONE and is_share[a])
         if not (varies[a] or varies[b] or varies[c]):
             m.forwards(steps, kept, kept + 1, values)
+            is_share[out] = 0 <= values[out] <= 1
+        elif operation == m.AT_MOST and is_edge:
+            alias[out] = ONE
         elif operation == m.SWITCH and not varies[a]:
             alias[out] = b if values[a] else c
         elif operation == m.MULTIPLY_ADD and known == 0:

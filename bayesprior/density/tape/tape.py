@@ -12,6 +12,7 @@ from pytensor.graph import Variable
 from ...core.errors import ModelError
 from ...core.isolation import graph_work
 from ...core.jit import c_callback
+from ...core.threads import in_threads
 from ..numba_backend import SIGNATURE, BoundKernel, pointer
 from . import machine as m
 from .lowering import Recorder
@@ -53,12 +54,17 @@ def evaluated(
     graphs: Sequence[Variable],
     given: Mapping[Variable, Any],
     rows: np.ndarray,
+    cores: int | None,
 ) -> list[np.ndarray]:
     """Any graphs at each row, on a tape of their own."""
     steps, values, _, ends, _callbacks = _recorded(points, graphs, given, False)
     places = np.concatenate([np.empty(0, int), *map(np.ravel, ends)])
     out = np.empty((len(rows), len(places)))
-    m.at_each(steps, values, INPUTS, np.require(rows, float, ["C", "W"]), places, out)
+    rows = np.require(rows, float, ["C", "W"])
+    blocks = zip(
+        *(np.array_split(x, min(cores or 1, len(rows)) or 1) for x in (rows, out)), strict=True
+    )
+    in_threads(lambda x: m.at_each(steps, values.copy(), INPUTS, x[0], places, x[1]), blocks, cores)
     pieces = np.split(out, np.cumsum([end.size for end in ends]), axis=1)
     own = zip(graphs, ends, pieces, strict=False)
     return [x.reshape(-1, *end.shape).astype(graph.dtype, copy=False) for graph, end, x in own]

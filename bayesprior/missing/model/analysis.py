@@ -215,7 +215,7 @@ class Analysis:
                 run, settings, "auto", REMEDY, (1, 4)
             )
         self._status("labelling the draws")
-        idata = candidate.idata(draws, settings.chains)
+        idata = candidate.idata(draws, settings)
         for label, values in departure.drawn.items():
             label = unused_name(label, map(str, idata["posterior"].data_vars))
             dims = ["chain", "draw", *(f"{label}_dim_{axis}" for axis in range(values.ndim - 1))]

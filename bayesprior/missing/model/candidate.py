@@ -170,12 +170,12 @@ class ModelCandidate:
             stats["lp"] = density.log_density(draws.points)
         return draws._replace(sample_stats=stats, diagnostics=diagnostics)
 
-    def idata(self, draws: ModelDraws, chains: int) -> xr.DataTree:
+    def idata(self, draws: ModelDraws, settings: Settings) -> xr.DataTree:
         """The variables that ``pm.sample`` would give, with numeric levels in place of codes."""
-        joint = self.joint
+        joint, chains, density = self.joint, settings.chains, self.joint.completed
         points = draws.points.reshape(chains, -1, draws.points.shape[1])
         stats = {name: array.reshape(chains, -1) for name, array in draws.sample_stats.items()}
-        idata = to_idata(joint.completed, points, stats)
+        idata = to_idata(density.taped(settings.cores) if density.cores else density, points, stats)
         observed = joint.density.observed
         for one in joint.incomplete.values():
             blanks = idata["posterior"][one.unobserved.name]

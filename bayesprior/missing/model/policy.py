@@ -37,6 +37,8 @@ SEARCH_DRAWS, CLIMBS, MOST_SEARCHED_WORK, RIVAL_LOG_MASS = 400, 24, 2e7, 5.0
 longest tape; and how far below the best a mode may lie and still hold half a percent."""
 WINDOWS, LATER_WINDOWS, RETUNING_RUN = (4, 6, 8, 12, 20, 36, 18), (150, 60), 5
 """Sweeps between updates of the metric. A run that diverges or keeps failing has more."""
+SHORT_WINDOWS = (4, 6, 8, 12, 8)
+"""For the chain that refines the covariates' scales, whose draws are not kept."""
 MOST_WINDOW_STRETCH = 3
 """Where sweeps are cheap, the first windows are up to so many times as long."""
 SETTLING_PASSES = 8

@@ -29,6 +29,8 @@ class LastFactor(NamedTuple):
         That of each blank which the model reads, or -1.
     steps, starts, places : ndarray
         The blanks' slices, and their places among the model's ``values``.
+    terms : ndarray (blank,)
+        Where each slice's terms start, which come last in it.
     spans : ndarray (level, 3)
         The values at the ends of a level's band, and the step that they come in.
     moves : ndarray (case, variable)
@@ -39,6 +41,7 @@ class LastFactor(NamedTuple):
     steps: np.ndarray
     starts: np.ndarray
     places: np.ndarray
+    terms: np.ndarray
     spans: np.ndarray
     moves: np.ndarray
     values: np.ndarray
@@ -52,6 +55,18 @@ def moves_of(factor: LastFactor | None, case: int, variable: int) -> int:
 
 
 @merged_sums
+def held_log_chance(factor: LastFactor | None, at: tuple[int, int]) -> float:
+    """That of the terms which read the blank ``at`` a case and variable, as they now hold it."""
+    if factor is None:
+        return 0.0
+    number = factor.numbers[at[0], at[1]]
+    if number < 0:
+        return 0.0
+    total = forwards(factor.steps, factor.terms[number], factor.starts[number + 1], factor.values)
+    return -np.inf if math.isnan(total) else total
+
+
+@merged_sums
 def last_log_chance(
     factor: LastFactor | None,
     wiring: Wiring,
@@ -59,7 +74,7 @@ def last_log_chance(
     row: np.ndarray,
     latent: np.ndarray,
 ) -> float:
-    """That of the terms which read the blank ``at`` a case and variable, which then hold it."""
+    """The same, once they have been given the blank's value in this ``row``."""
     if factor is None:
         return 0.0
     number, level = factor.numbers[at], wiring.levels[at[1]] + row[at[1]]

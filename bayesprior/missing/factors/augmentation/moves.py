@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....core.jit import compiled_sums, inlined, merged_sums
-from .last_factor import LastFactor, last_log_chance, moves_of
+from .last_factor import LastFactor, held_log_chance, last_log_chance, moves_of
 from .likelihood import Wiring, latent_scale
 from .prediction import Model, add_effects, copy_into, log_chance, own_chances, predict
 from .thresholds import JOINT_SHARE, MOST_SHRINKS
@@ -145,7 +145,7 @@ def _move_singly(
     is_numeric, was, least = wiring.is_numeric[blank], row[blank], -np.inf
     if is_numeric:
         least = log_chance(wiring, urns, later, row, latent, every, outputs, powers)
-        least += math.log(rng.random()) + last_log_chance(factor, wiring, at, row, latent)
+        least += math.log(rng.random()) + held_log_chance(factor, at)
     add_effects(wiring, model, blank, row, -1.0, outputs)
     if is_numeric:
         mean, sd = outputs[start], math.exp(latent_scale(outputs[start + 1]))
@@ -212,7 +212,7 @@ def _move_together(
     gain = log_chance(wiring, urns, span, proposal, latent, slots, trial, powers)
     gain -= log_chance(wiring, urns, span, row, latent, slots, outputs, powers)
     for at in range(first, (last + 1) * (factor is not None)):  # one change at a time
-        gain -= last_log_chance(factor, wiring, (case, at), row, latent)
+        gain -= held_log_chance(factor, (case, at))
         gain += last_log_chance(factor, wiring, (case, at), proposal, proposed_latent)
     for at in range(first, (last + 1) * (len(odds) > 0)):
         if slots[at] >= 0 and not wiring.is_numeric[at]:

@@ -35,7 +35,7 @@ class Augmented(NamedTuple):
 def augmented(sampler: Augmenter, settings: Settings, held: np.ndarray) -> Augmented:
     """Chains that pass the gate. ``held`` has one row of values, or one for each draw."""
     with one_blas_thread():
-        run = _Sampling(sampler, settings, held.mean(axis=0))
+        run = _Sampling(sampler, settings, held.mean(axis=0), policy.WINDOWS)
         most = np.clip(policy.MOST_RUN_WORK / sampler.work / settings.size, *policy.MOST_EFFORTS)
         efforts = run.thin * np.array(policy.LENGTHS)
         efforts = efforts[efforts <= max(most, policy.MOST_EFFORTS[0] * run.thin)]
@@ -55,8 +55,9 @@ def _remedy(sampler: Augmenter, diagnostics: Convergence) -> str:
 
 
 def warm_chain(sampler: Augmenter) -> ModelChain:
-    """One chain after its warm-up, from a fixed seed."""
-    return _Sampling(sampler, Settings.parse(1000, 1, 1, 0), np.empty(0)).chains[0]
+    """One chain after a short warm-up, from a fixed seed."""
+    settings = Settings.parse(chains=1, cores=1, random_seed=0)
+    return _Sampling(sampler, settings, np.empty(0), policy.SHORT_WINDOWS).chains[0]
 
 
 def predicted(sampler: Augmenter, points: np.ndarray, cores: int, seed: int) -> np.ndarray:
@@ -87,7 +88,9 @@ def predicted(sampler: Augmenter, points: np.ndarray, cores: int, seed: int) -> 
 class _Sampling:
     """Chains that warm up, and then run on with more thinning each time that they fail."""
 
-    def __init__(self, sampler: Augmenter, settings: Settings, held: np.ndarray) -> None:
+    def __init__(
+        self, sampler: Augmenter, settings: Settings, held: np.ndarray, windows: Sequence[int]
+    ) -> None:
         self._sampler, self._settings, shape = sampler, settings, (settings.chains, settings.draws)
         self.chains = started_chains(sampler, held, settings.rng.spawn(shape[0]))
         self.points = np.empty((*shape, sampler.density.size))
@@ -102,7 +105,7 @@ class _Sampling:
         for chain in self.chains:
             chain.sweep(1, 1, passes=0)
             chain.metric = LowRankMetric.diagonal((1 + np.nan_to_num(abs(chain.start[1]))) ** -0.5)
-        self._tune(policy.WINDOWS, max(int(cheap), 1))
+        self._tune(windows, max(int(cheap), 1))
         size, count = self.chains[0].size, len(sampler.moving[1])
         if size * count**0.25 > policy.GAUSSIAN_STEP and cheap < policy.MOST_FIRST_THINNING:
             self._doublings = 0

@@ -9,7 +9,7 @@ from itertools import cycle
 import numpy as np
 
 from ....core.jit import compiled
-from ....density.tape.machine import forwards
+from ....density.tape.machine import GUARD, TERM, forwards
 from ....density.tape.passes import INPUTS
 from ...factors.augmentation.last_factor import LastFactor
 from ...factors.augmentation.likelihood import Wiring
@@ -54,7 +54,14 @@ class Coupling:
         own = columns[is_read := columns >= 0]
         numbers = np.where(is_read, is_read.cumsum().reshape(columns.shape) - 1, -1)
         slices = density.tape.slices(own, np.arange(len(own) + 1))
-        self.factor = numbers, *slices, INPUTS + own, np.vstack(spans)
+        work = np.append(0, (~np.isin(slices.steps[:, 0], (TERM, GUARD))).cumsum())[slices.starts]
+        self.factor = (
+            numbers,
+            *slices,
+            INPUTS + own,
+            slices.starts[:-1] + np.diff(work),
+            np.vstack(spans),
+        )
         self.flat = FlatRegressions.of(regressions.chain)
         self.work = regressions.work + policy.SWEEP_STEPS * len(slices.steps)
 
