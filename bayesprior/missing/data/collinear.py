@@ -8,7 +8,7 @@ import pandas as pd
 
 NEARLY_DETERMINED, EXACTLY_DETERMINED = 0.15, 1e-3
 """A residual sd, against the column's own. Above the first, ordinary bands shrink a slope on the
-difference by under 1%. Below the second it is a sum or a copy, and there is no such slope."""
+difference by about 1%. Below the second it is a sum or a copy, and there is no such slope."""
 
 GRAINS_AN_SD = 5
 """Of that residual. A band then adds a three-hundredth to its variance."""

@@ -106,6 +106,7 @@ def banded(
     grain = grain and max(grain, float(np.ptp(recorded)) / MOST_GRAINS)
     if len(distinct) > FEW_VALUES:
         even = rounded(np.arange(recorded[0], recorded[-1], grain), step) if grain else recorded[:0]
+        even = even[(even > recorded[0] + step / 2) & (even < recorded[-1] - step / 2)]
         distinct = np.union1d(recorded, np.append(even, _between(recorded, cases, step)))
         place = np.searchsorted(distinct, recorded)[place]
         cases = np.maximum(np.bincount(place, counts[is_known]), 1 / (FILLERS + len(even)))

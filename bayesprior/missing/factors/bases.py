@@ -53,7 +53,8 @@ def curve_of(cases: Cases, name: str) -> Curve | None:
 @lru_cache(maxsize=MOST_VARIABLES)
 def _curve(levels: tuple[float, ...], cutpoints: tuple[float, ...]) -> Curve:
     edges = ndtr([-np.inf, *cutpoints, np.inf])
-    shares, middles = np.diff(edges), ndtri((edges[1:] + edges[:-1]) / 2)
+    # The farthest levels can have a share that rounds to nothing.
+    shares, middles = np.diff(edges), ndtri(((edges[1:] + edges[:-1]) / 2).clip(1e-16, 1 - 1e-16))
 
     def standardised(values: np.ndarray) -> np.ndarray:
         return (centred := values - shares @ values) / np.sqrt(shares @ centred**2)

@@ -67,7 +67,7 @@ MOVES_A_BLANK, MOST_MOVES, LEAST_BLANK_SHARE = 0.8, 8, 0.5
 cohorts the slowest quantity then mixes twice as fast as with one move each, at the same cost."""
 REFINING_ROUNDS, REFINING_SWEEPS = 8, 4
 """Of EM with the user's model, and the sweeps in each. Thirty rounds did no better, even where
-every value in a log-normal's top twentieth was blank."""
+nearly every value in a log-normal's top twentieth was blank."""
 OUTCOME_PROPOSALS = 3
 """For a blank outcome in a sweep. A close auxiliary variable turns most of them down."""
 SETTLING_TIMES = 4

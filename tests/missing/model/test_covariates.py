@@ -10,6 +10,8 @@ from scipy.special import expit
 
 import bayesprior as bp
 from bayesprior.core.convergence import effective_size
+from bayesprior.missing.data.scales import banded
+from bayesprior.missing.factors.bases import _curve
 from bayesprior.missing.model.sequence.schedule import scheduled_moves
 from benchmarks.model_problems import incomplete_model
 
@@ -232,6 +234,12 @@ def test_a_slope_on_the_difference_of_two_close_covariates_is_kept():
     whole = pd.DataFrame({"x": z + change / 100, "z": z, "y": rng.normal(change)})
     priors = dict.fromkeys("xz", bmb.Prior("Normal", mu=0, sigma=1000))
     assert_near_the_whole_frames(whole, rng.random(1000) < 0.4, priors=priors)
+
+
+def test_the_farthest_levels_of_a_long_column_have_a_curve():
+    values = np.random.default_rng(0).normal(size=200_000)
+    levels, _, scale = banded("x", values, np.ones(len(values)), None, (), reaches_far=True)
+    assert all(np.isfinite(part).all() for part in _curve(levels, scale.cutpoints))
 
 
 def test_numeric_lets_a_rating_pass_its_recorded_values():
