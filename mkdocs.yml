@@ -23,6 +23,7 @@ nav:
       - Surveys: surveys.md
       - A regression with blanks anywhere: regression.md
       - Blanks in any model: models.md
+      - A trial with dropouts: trials.md
       - The model of tables and networks: methods-learnt.md
       - Sampled completions: methods-sampled.md
       - Methods for tables: methods-tables.md

@@ -22,7 +22,7 @@ def measured(job, function, *args, **kwargs):
 
 
 def grid_of_shifts():
-    model, treated, _ = beat_the_blues()
+    model, treated = beat_the_blues()
     trial, shifts = bp.IncompleteModel(model), np.linspace(-10, 10, 41)
     first, row = measured("MAR, first fit", trial.fit, **QUIET)
     yield row
@@ -43,7 +43,7 @@ def grid_of_shifts():
         }
 
     for at, scores in enumerate(first.idata["posterior"]["y"].to_numpy()[:2, -1]):
-        complete, _, _ = beat_the_blues(scores)
+        complete, _ = beat_the_blues(scores)
         _, row = measured(f"pm.sample, completion {at + 1}", pm.sample, model=complete, **QUIET)
         yield row
     calls = len(shifts) ** 2 * COPIES

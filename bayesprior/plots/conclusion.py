@@ -2,27 +2,38 @@
 
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.patheffects import withTickedStroke
+from scipy.special import ndtr, ndtri
 
 from ..missing.answer.sensitivity import Sensitivity
 from ..missing.ask.query import entry_labels
-from .sensitivity import columns_on_grid, label_axis, neutral_point
-from .style import GREY, ShownOnce, line_style, literal
+from .sensitivity import (
+    columns_on_grid,
+    crossings_of,
+    finely,
+    label_axis,
+    mark_crossings,
+    neutral_point,
+)
+from .style import GREY, add_legend, figure_and_axes, line_style, literal
 
 _MOST_PRIORS = 24
 _HOLDS = "#CFE3F0"
+_SUREST = 1e-5
 
 
-def plot_conclusion(result: Sensitivity, prob: float = 0.975, *, below: bool = False) -> Figure:
+def plot_conclusion(
+    result: Sensitivity, prob: float = 0.975, *, below: bool = False, ax: Axes | None = None
+) -> Figure:
     """Show where the target is above its threshold with probability ``prob``, under each prior.
 
     On one axis, each prior has a curve of that probability. On two, each has the edge of its
-    region. The shade is where the conclusion holds under their mixture.
+    region, with ticks on the side that holds. The shade is where it holds under their mixture.
 
     Parameters
     ----------
@@ -31,6 +42,8 @@ def plot_conclusion(result: Sensitivity, prob: float = 0.975, *, below: bool = F
     prob : float
     below : bool
         Conclude that it is below the threshold instead.
+    ax : Axes, optional
+        Where to draw it.
     """
     if not isinstance(result, Sensitivity):
         raise TypeError(
@@ -49,59 +62,64 @@ def plot_conclusion(result: Sensitivity, prob: float = 0.975, *, below: bool = F
         raise ValueError(f"prob must lie between 0 and 1, such as 0.975; got {prob!r}.")
 
     above = [columns_on_grid(result, at)["p_above"] for at in range(len(result.entries))]
-    chances = [1 - each if below else each for each in above]
+    # Normal scores are nearly straight between the points of a grid, as probabilities are not.
+    scores = [ndtri(each.clip(_SUREST, 1 - _SUREST)) * (-1 if below else 1) for each in above]
     names = [f"{literal(name, 28)} (weight {share:.2f})" for name, share in weights.items()]
     names.append("Mixture" if weights else literal(entry_labels(result.entries)[0]))
     styles: list[dict[str, Any]] = [line_style(at) for at in range(len(weights))]
     styles.append({"color": "black", "linestyle": "-", "linewidth": 2.2})
 
-    figure, axes = plt.subplots(
-        figsize=(7.5, 5.2 + 0.1 * len(names)), layout="constrained", FigureClass=ShownOnce
-    )
+    figure, axes = figure_and_axes(ax, 7.5, 5.2 + 0.1 * len(names))
     claim = f"{result.label} {'<' if below else '>'} {result.threshold:g}"
-    marks = (_curves if len(shape) == 1 else _edges)(axes, result, chances, styles, prob)
+    marks = (_curves if len(shape) == 1 else _edges)(axes, result, scores, styles, prob)
     if len(shape) == 1:
         axes.set_ylabel(literal(f"P({claim})", 42))
     else:
-        for at, chance in enumerate(chances):
-            if (chance > prob).all() or not (chance > prob).any():
-                names[at] += ": holds " + ("throughout" if (chance > prob).all() else "nowhere")
+        for at, holds in enumerate(np.array(scores) > ndtri(prob)):
+            if holds.all() or not holds.any():
+                names[at] += ": holds " + ("throughout" if holds.all() else "nowhere")
     for side, axis in zip("xy", result.axes, strict=False):
         label_axis(axes, side, axis, 60 if side == "x" else 42)
     axes.set_title(literal(f"Where {claim} with probability {prob:g}", 60))
     marks["Holds under the mixture" if weights else "Holds"] = Patch(color=_HOLDS)
-    handles = [*(Line2D([], [], **style) for style in styles), *marks.values()]
-    figure.legend(handles, [*names, *marks], loc="outside lower center", ncols=2, frameon=False)
+    lines = {name: Line2D([], [], **style) for name, style in zip(names, styles, strict=True)}
+    add_legend(figure, ax, lines | marks, 2)
     return figure
 
 
 def _curves(
-    axes: Axes, result: Sensitivity, chances: list[np.ndarray], styles: list[dict], prob: float
+    axes: Axes, result: Sensitivity, scores: list[np.ndarray], styles: list[dict], prob: float
 ) -> dict[str, Any]:
-    x = np.sort(result.axes[0].values)
-    for chance, style in zip(chances, styles, strict=True):
-        axes.plot(x, chance, **style)
-    fine = np.unique(np.linspace(x[:-1], x[1:], 50))
-    holds = np.interp(fine, x, chances[-1]) > prob
-    axes.fill_between(
-        fine, 0, 1, where=holds.tolist(), color=_HOLDS, lw=0, transform=axes.get_xaxis_transform()
-    )
+    (axis,), marks = result.axes, dict[str, Any]()
+    for own, style in zip(scores, styles, strict=True):
+        x, fine = finely(axis, own)
+        axes.plot(x, ndtr(fine), **style)
+    holds, across = (fine > ndtri(prob)).tolist(), axes.get_xaxis_transform()
+    axes.fill_between(x, 0, 1, where=holds, color=_HOLDS, lw=0, transform=across, zorder=0)
+    if (errors := columns_on_grid(result, len(scores) - 1).get("p_above_mcse")) is not None:
+        low, high = (ndtr(fine) + np.outer([-2, 2], finely(axis, errors)[1])).clip(0, 1)
+        marks["Twice the Monte Carlo error"] = axes.fill_between(
+            x, low, high, color=GREY, alpha=0.5, lw=0
+        )
     axes.set_xlim(x[0], x[-1])
-    marks = {f"Probability {prob:g}": axes.axhline(prob, color=GREY, linestyle="--")}
+    marks[f"Probability {prob:g}"] = axes.axhline(prob, color=GREY, linestyle="--")
     for (neutral,) in neutral_point(result):
         marks[result.baseline] = axes.axvline(neutral, color=GREY, linestyle=":")
+    if crossings := crossings_of(axis, scores[-1] - ndtri(prob)):
+        marks["Tipping point"] = mark_crossings(axes, crossings, prob, scores[-1], side=-1)
     return marks
 
 
 def _edges(
-    axes: Axes, result: Sensitivity, chances: list[np.ndarray], styles: list[dict], prob: float
+    axes: Axes, result: Sensitivity, scores: list[np.ndarray], styles: list[dict], prob: float
 ) -> dict[str, Any]:
-    x, y = (np.sort(axis.values) for axis in result.axes)
-    axes.contourf(x, y, chances[-1].T, [prob, 2], colors=[_HOLDS])
-    for chance, style in zip(chances, styles, strict=True):
-        if np.nanmin(chance) <= prob < np.nanmax(chance):
+    (x, y), edge = (np.sort(axis.values) for axis in result.axes), ndtri(prob)
+    axes.contourf(x, y, scores[-1].T, [edge, -2 * ndtri(_SUREST)], colors=[_HOLDS])
+    for own, style in zip(scores, styles, strict=True):
+        if np.nanmin(own) <= edge < np.nanmax(own):
             plural: dict[str, Any] = {f"{key}s": [value] for key, value in style.items()}
-            axes.contour(x, y, chance.T, [prob], **plural)
+            line = axes.contour(x, y, own.T, [edge], **plural)
+            line.set_path_effects([withTickedStroke(angle=90, spacing=22, length=0.2)])
     marks = {}
     for point in neutral_point(result):
         [marks[result.baseline]] = axes.plot(*point, "o", color="white", mec="black", clip_on=False)

@@ -2,28 +2,42 @@
 
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from ..missing.answer.profile import Axis
 from ..missing.answer.sensitivity import Sensitivity
+from ..missing.ask.amounts import FACTORS
 from ..missing.ask.query import entry_labels, labelled_index
-from .style import COLOURS, GREY, LOG_SCALE_RATIO, ShownOnce, literal
+from .style import COLOURS, GREY, LOG_SCALE_RATIO, add_legend, figure_and_axes, literal, new_figure
 
 _MOST_PANELS = 60
 _COLUMNS = 3
+_FINE_POINTS = 600
+_NEUTRAL = {"shift": 0} | dict.fromkeys(FACTORS, 1)
+_ENDINGS = dict.fromkeys(("shift", "ratio"), "where blank") | {
+    "odds": "going unanswered",
+    "hazard": "after censoring",
+    "shares": "among non-respondents",
+}
 
 
-def plot_sensitivity(result: Sensitivity) -> Figure:
+def plot_sensitivity(result: Sensitivity, *, ax: Axes | None = None) -> Figure:
     """Draw a sensitivity analysis, with a panel for each level or group.
 
     A grid of one axis gives curves between the bounds, with the tipping point marked. A grid of
-    two gives a map, with the line of tipping points.
+    two gives a map, with the line of tipping points. The panels share one colour scale.
+
+    Parameters
+    ----------
+    result
+        That of ``sensitivity``.
+    ax : Axes, optional
+        Where to draw a result that has one panel.
 
     Examples
     --------
@@ -43,20 +57,26 @@ def plot_sensitivity(result: Sensitivity) -> Figure:
             f"The plot takes one or two axes of two or more values, and up to {_MOST_PANELS} "
             f"levels or groups; this grid has shape {shape}, with {panels}."
         )
-    columns = min(panels, _COLUMNS)
-    rows = -(-panels // columns)
-    size = (7.5, 5.5) if panels == 1 else (4.2 * columns, 3.2 * rows + 0.8)
-    figure = plt.figure(figsize=size, layout="constrained", FigureClass=ShownOnce)
+    if ax is not None and panels > 1:
+        raise ValueError(f"ax= holds one panel, and this result has {panels}. Name one entry.")
+    columns = min(panels, _COLUMNS if panels != 4 else 2)
+    rows, width = -(-panels // columns), 60 if panels == 1 else 30
+    if panels == 1:
+        figure, *every = figure_and_axes(ax, 7.5, 5.5)
+    else:
+        figure = new_figure(4.2 * columns, 3.2 * rows + 0.8)
+        every = [figure.add_subplot(rows, columns, at + 1) for at in range(panels)]
     legend: dict[str, Any] = {}
     for entry, label in enumerate(entry_labels(result.entries, named=True)):
-        axes = figure.add_subplot(rows, columns, entry + 1)
-        legend |= (_curve if len(shape) == 1 else _map)(
-            axes, result, entry, 60 if panels == 1 else 30
-        )
+        legend |= (_curve if len(shape) == 1 else _map)(every[entry], result, entry, width)
         if panels > 1:
-            axes.set_title(literal(label), fontsize="medium")
-    if legend:
-        figure.legend(legend.values(), legend, loc="outside lower center", ncols=3, frameon=False)
+            every[entry].set_title(literal(label), fontsize="medium")
+        if entry and len(shape) == 1 and panels == len(result.weights) + 1:
+            every[entry].sharey(every[0])
+            every[0].autoscale(axis="y")
+    if len(shape) == 2:
+        figure.colorbar(every[0].collections[0], ax=every, label=literal(result.label, 42))
+    add_legend(figure, ax, legend, 3)
     return figure
 
 
@@ -78,35 +98,71 @@ def _curve(axes: Axes, result: Sensitivity, entry: int, width: int) -> dict[str,
     if result.threshold is not None:
         legend["Threshold"] = axes.axhline(result.threshold, color="black", linewidth=0.8)
     crossings = [value for at, value in result.tipping_points if at == entry]
-    if crossings:
-        legend["Tipping point"] = axes.plot(
-            crossings, np.full(len(crossings), result.threshold), "o", color=COLOURS[1]
-        )[0]
-        rising = np.nanmean(np.diff(on_grid["mean"])) > 0
-        for value in crossings:
-            axes.annotate(
-                f"{value:.3g}",
-                (value, result.threshold),
-                (-8 if rising else 8, 10),
-                textcoords="offset points",
-                ha="right" if rising else "left",
-                color=COLOURS[1],
-                fontweight="bold",
-            )
+    if crossings and result.threshold is not None:
+        legend["Tipping point"] = mark_crossings(axes, crossings, result.threshold, on_grid["mean"])
+    for end in ("ci_lower", "ci_upper") if result.threshold is not None else ():
+        if ends := crossings_of(axis, on_grid[end] - result.threshold):
+            reaches = f"{100 * result.ci_prob:g}% interval reaches {result.threshold:g}"
+            legend[reaches] = mark_crossings(axes, ends, result.threshold, on_grid[end], "white")
     label_axis(axes, "x", axis, width)
     axes.set_ylabel(literal(result.label, min(width, 42)))
     return legend
+
+
+def finely(axis: Axis, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A curve through the grid's values, which overshoots none of them."""
+    from scipy.interpolate import PchipInterpolator
+
+    is_known = np.isfinite(values)
+    x, values = np.sort(axis.values)[is_known], values[is_known]
+    if len(x) < 2:
+        return x, values
+    places = np.log(x) if _is_logarithmic(axis) else x
+    fine = np.unique(np.linspace(places[:-1], places[1:], 2 + _FINE_POINTS // len(x)))
+    return np.exp(fine) if _is_logarithmic(axis) else fine, PchipInterpolator(places, values)(fine)
+
+
+def crossings_of(axis: Axis, values: np.ndarray) -> list[float]:
+    """Where a curve on the grid changes sign."""
+    x, y = finely(axis, values)
+    changes = np.flatnonzero(np.diff(y > 0))
+    return [x[at] + (x[at + 1] - x[at]) * y[at] / (y[at] - y[at + 1]) for at in changes]
+
+
+def mark_crossings(
+    axes: Axes,
+    places: list[float],
+    level: Any,
+    curve: np.ndarray,
+    fill: str = COLOURS[1],
+    side: int = 1,
+) -> Line2D:
+    """Points at a level, with their values on one ``side`` of it, where the curve leaves room."""
+    is_left = side * np.nanmean(np.diff(curve)) > 0
+    for value in places:
+        axes.annotate(
+            f"{value:.3g}",
+            (value, level),
+            (-7 if is_left else 7, 7 * side),
+            textcoords="offset points",
+            ha="right" if is_left else "left",
+            va="baseline" if side > 0 else "top",
+            color=COLOURS[1],
+            fontweight="bold",
+        )
+    heights = np.full(len(places), level)
+    return axes.plot(places, heights, "o", color=fill, mec=COLOURS[1], mew=1.5, zorder=3)[0]
 
 
 def _map(axes: Axes, result: Sensitivity, entry: int, width: int) -> dict[str, object]:
     on_grid = {name: values.T for name, values in columns_on_grid(result, entry).items()}
     x, y = (np.sort(axis.values) for axis in result.axes)
     centre = result.threshold
-    colours = (
-        {"cmap": "cividis"} if centre is None else {"cmap": "PuOr", "norm": CenteredNorm(centre)}
-    )
-    filled = axes.contourf(x, y, on_grid["mean"], levels=14, alpha=0.75, **colours)
-    axes.figure.colorbar(filled, label=literal(result.label, min(width, 42)))
+    colours: dict[str, Any] = {"cmap": "cividis" if centre is None else "PuOr"}
+    levels = MaxNLocator(15).tick_values(result.table["mean"].min(), result.table["mean"].max())
+    if centre is not None:
+        colours["norm"] = CenteredNorm(centre, max(abs(np.array(levels) - centre)))
+    axes.contourf(x, y, on_grid["mean"], levels=levels, alpha=0.75, **colours)
 
     legend: dict[str, object] = {}
     for column in ("mean", "ci_lower", "ci_upper"):
@@ -127,7 +183,7 @@ def _map(axes: Axes, result: Sensitivity, entry: int, width: int) -> dict[str, o
 
 def neutral_point(result: Sensitivity) -> list[list[float]]:
     """The point of no departure, if the grid has one."""
-    point = [{"odds": 1, "shift": 0}.get(axis.kind, np.nan) for axis in result.axes]
+    point = [_NEUTRAL.get(axis.kind, np.nan) for axis in result.axes]
     pairs = zip(result.axes, point, strict=True)
     return [point] if all(axis.values.min() <= x <= axis.values.max() for axis, x in pairs) else []
 
@@ -141,13 +197,18 @@ def columns_on_grid(result: Sensitivity, entry: int) -> dict[str, np.ndarray]:
     return {name: column.to_numpy().reshape(shape) for name, column in table.reindex(index).items()}
 
 
+def _is_logarithmic(axis: Axis) -> bool:
+    """A factor's axis is if it is wide, or if its values are more evenly spaced that way."""
+    if axis.kind not in FACTORS or (x := np.sort(axis.values))[0] <= 0:
+        return False
+    in_logs, plain = (np.diff(one).std() / np.ptp(one) for one in (np.log(x), x))
+    return bool(x[-1] >= LOG_SCALE_RATIO * x[0] or (in_logs < plain and x[-1] >= 4 * x[0]))
+
+
 def label_axis(axes: Axes, side: str, axis: Axis, width: int) -> None:
     ticks = axes.xaxis if side == "x" else axes.yaxis
-    ending = {"odds": "going unanswered", "shift": "where blank"}.get(
-        axis.kind, "among non-respondents"
-    )
-    ticks.set_label_text(literal(f"{axis.name} {ending}", width, lines=3))
-    if axis.kind == "odds" and axis.values.max() >= LOG_SCALE_RATIO * axis.values.min() > 0:
+    ticks.set_label_text(literal(f"{axis.name} {_ENDINGS[axis.kind]}", width, lines=3))
+    if _is_logarithmic(axis):
         axes.set(**{f"{side}scale": "log"})
         if axis.values.max() < 100 * axis.values.min():  # there may be only one power of ten
             ticks.set_major_locator(LogLocator(subs=(1, 2, 5)))

@@ -1,8 +1,8 @@
 """What all plots share: colours that colour-blind readers can tell apart, labels and legends."""
 
 import textwrap
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import Any, cast
 
 import matplotlib.pyplot as plt
 from matplotlib.axes import Axes
@@ -29,6 +29,24 @@ class ShownOnce(Figure):
 
 def new_figure(width: float, height: float) -> Figure:
     return plt.figure(figsize=(width, height), layout="constrained", FigureClass=ShownOnce)
+
+
+def figure_and_axes(ax: Axes | None, width: float, height: float) -> tuple[Figure, Axes]:
+    """The user's own, or else new ones."""
+    if not isinstance(ax, Axes | None):
+        raise TypeError(f"ax= takes one Matplotlib Axes; got {type(ax).__name__}.")
+    axes = ax or new_figure(width, height).add_subplot()
+    return cast(Figure, axes.get_figure(root=True)), axes
+
+
+def add_legend(figure: Figure, ax: Axes | None, entries: Mapping[str, Any], columns: int) -> None:
+    """Below a figure of our own, and inside the user's axes."""
+    if entries and ax:
+        ax.legend(entries.values(), entries, fontsize="small", framealpha=0.85, edgecolor="none")
+    elif entries:
+        figure.legend(
+            entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False
+        )
 
 
 def line_style(index: int) -> dict[str, str]:

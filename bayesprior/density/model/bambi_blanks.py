@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from copy import copy, deepcopy
+from dataclasses import replace
 from functools import reduce
+from itertools import takewhile
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -13,6 +15,7 @@ import pymc as pm
 from ...core.errors import ModelError
 from .bambi_covariates import BambiCovariates, covariate_names
 from .bambi_models import (
+    GROUP_DIM,
     _build,
     _centring,
     _check_response,
@@ -20,6 +23,7 @@ from .bambi_models import (
     _unbuilt_copy,
     built,
     is_bambi_model,
+    sampled_model,
     unwrapped,
 )
 
@@ -64,6 +68,20 @@ def remember_copy(result: pm.Model, source: Any, edit: Callable[[Any], pm.Model]
         _derivations[result] = _Derivation(before.origin, (*before.edits, edit), names - added)
 
 
+def origin_of(model: Any) -> Any:
+    """A Bambi model itself, or the one that a copy came from; otherwise None."""
+    if isinstance(model, pm.Model) and model in _derivations:
+        return _derivations[model].origin
+    return model if is_bambi_model(model) else None
+
+
+def with_frame(model: Any, frame: pd.DataFrame) -> Any:
+    """A Bambi model as if ``dropna=True`` had dropped the further rows of a longer frame."""
+    new = copy(model)
+    new.data = frame
+    return new
+
+
 def remade(model: Any, change: Callable[[Any], Any]) -> Any:
     """Change a Bambi model, or the one that a copy came from, and edit that as the copy was.
 
@@ -96,14 +114,16 @@ def with_all_rows(model: Any) -> tuple[Any, BambiResponse | None, BambiCovariate
         nonlocal response, covariates
         parts = origin.conditional_parameters.values()
         is_complete = np.all([_recorded_rows(origin, one.design) >= 0 for one in parts], axis=0)
-        if is_complete.all():
+        if is_complete.all() and not origin.response_term.is_censored:
             frame = origin.data.copy(deep=False)
             covariates = BambiCovariates(origin, frame, frame)
             return None
-        _check_response(built(origin))
+        _check_response(own := built(origin))
         frame, outcomes = _frame_as_made(origin, ~is_complete)
-        response = _response(origin, frame, outcomes) if outcomes else None
+        response = _response(origin, frame, outcomes) if outcomes else _censored(origin, frame)
         covariates = _with_rows(origin, int(is_complete.argmax()), frame, outcomes)
+        groups = {x: at for x, at in sampled_model(own).coords.items() if x.endswith(GROUP_DIM)}
+        covariates = replace(covariates, known_groups=groups)
         return covariates.model
 
     return unwrapped(remade(model, restored)), response, covariates
@@ -179,6 +199,15 @@ def _response(model: Any, frame: pd.DataFrame, columns: tuple[str, ...]) -> Bamb
     is_function = part.kind == "numeric" and hasattr(part, "call")
     transform = part.eval_new_data if is_function else None
     return BambiResponse(_label(term), frame, columns, codes, is_ordered, transform)
+
+
+def _censored(model: Any, frame: pd.DataFrame) -> BambiResponse | None:
+    """With the columns of the time and the status, as far as they are plain columns."""
+    if not (term := model.response_term).is_censored:
+        return None
+    names = [getattr(one, "name", "") for one in term.term.components[0].call.args]
+    columns = tuple(takewhile(lambda name: name in frame, names))
+    return BambiResponse(_label(term), frame, columns, None, False, None)
 
 
 def _check_covariate(now: pd.Series, made: pd.Series, rows: np.ndarray, may_lack: bool) -> None:

@@ -24,7 +24,7 @@ from .editing import ModelEditor
 
 _SAMPLED = "{}_centered"
 """The name of a variable as Bambi samples it, where a fit has another form under its own name."""
-_GROUP_DIM = "__factor_dim"
+GROUP_DIM = "__factor_dim"
 
 
 def is_bambi_model(model: Any) -> bool:
@@ -172,7 +172,7 @@ def case_weights(rv: Variable) -> list[Variable]:
 
 def has_group_effects(posterior: xr.Dataset) -> bool:
     """Bambi tells their form by counting their coordinates, so they must get no others."""
-    return any(str(dim).endswith(_GROUP_DIM) for dim in posterior.dims)
+    return any(str(dim).endswith(GROUP_DIM) for dim in posterior.dims)
 
 
 def with_sampled_draws(model: Any, idata: Any) -> Any:

@@ -5,7 +5,7 @@ such as a spline, is tabulated.
 """
 
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -52,10 +52,13 @@ def crossed(parts: Sequence[Any], rows: int) -> Variable:
 
 
 class TermGraphs:
-    """``frame`` has a stand-in for each blank, and ``columns`` are those that had any."""
+    """``frame`` has a stand-in for each blank, and ``columns`` are those that had any. It differs
+    from the model's own in those that are ``changed``."""
 
-    def __init__(self, frame: pd.DataFrame, columns: Mapping[str, ColumnTensor]) -> None:
-        self._frame, self._columns = frame, columns
+    def __init__(
+        self, frame: pd.DataFrame, columns: Mapping[str, ColumnTensor], changed: Collection[str]
+    ) -> None:
+        self._frame, self._columns, self._changed = frame, columns, set(changed)
 
     def term(self, term: Any, rows: np.ndarray) -> Variable:
         """With axes (row, column), in the order in which formulae crosses the components."""
@@ -70,7 +73,8 @@ class TermGraphs:
     def _component(self, component: Any, rows: np.ndarray) -> Any:
         names = component.var_names & {*self._frame}
         if not names & self._columns.keys():
-            return np.reshape(component.value, (len(self._frame), -1))[rows].astype(float)
+            own = component.eval_new_data(self._frame) if names & self._changed else component.value
+            return np.reshape(own, (len(self._frame), -1))[rows].astype(float)
         if component.kind == "categoric":
             return self._tabulated(component.name, names, component.eval_new_data, rows)
         if not hasattr(component, "call"):

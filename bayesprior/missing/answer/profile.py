@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from statistics import NormalDist
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..ask.query import labelled_index
 
 
 class Axis(NamedTuple):
-    """One dimension of a grid. Its ``kind`` is "odds", "shares" or "shift"."""
+    """One dimension of a grid. Its ``kind`` is "odds", "shares", "shift", "ratio" or "hazard"."""
 
     name: str
     kind: str
@@ -48,9 +49,13 @@ class DepartureProfile(ABC):
     width : int
         The numbers that the posteriors at one point take.
     radii : sequence of float
-        The distances from MAR at which a tipping point is sought, in log odds or as shifts.
+        The distances from MAR at which a tipping point is sought, as shifts or a factor's logs.
     effective_draws : float
         What the Monte Carlo error of a point is that of.
+    most_runs : int
+        The independent runs that may be averaged to make a tipping point precise.
+    baseline : str
+        What predicts the blanks where the axes do not depart, unless it ``starts_from_mar``.
     """
 
     label: str
@@ -60,7 +65,7 @@ class DepartureProfile(ABC):
     radii: Sequence[float]
     support, neutral, effective_draws = (-np.inf, np.inf), 0.0, np.inf
     weights: Mapping[Any, float] = {}
-    candidates, starts_from_mar = 1, True
+    candidates, starts_from_mar, baseline, most_runs = 1, True, "MAR", 1
     is_exhaustive = False  # whether the radii reach as far as any departure could matter
 
     @property
@@ -79,9 +84,21 @@ class DepartureProfile(ABC):
     def at(self, points: np.ndarray, with_spread: bool = True) -> Posteriors:
         """At a few points. Without ``with_spread`` only the means need be right."""
 
-    def precisely_at(self, points: np.ndarray) -> tuple[Posteriors, float]:
-        """From a larger run, with its effective draws."""
-        raise NotImplementedError
+    def alone_at(
+        self, points: np.ndarray, candidate: int, run: int | None, with_spread: bool
+    ) -> Posteriors:
+        """Under one of the ``candidates``. Numbered runs are independent, and may be larger."""
+        return self.at(points, with_spread)
+
+    def error(self, found: Posteriors, level: float | None) -> np.ndarray:
+        """The Monte Carlo error of a quantile, or of the mean."""
+        score = 0 if level is None else NormalDist().inv_cdf(level)
+        return found.sd * np.sqrt((1 + score**2 / 2) / self.effective_draws)
+
+    def error_above(self, found: Posteriors, threshold: float) -> np.ndarray:
+        """That of the probability of exceeding a threshold."""
+        squares = ((found.mean - threshold) / found.sd.clip(1e-150)) ** 2
+        return np.exp(-squares / 2) * np.sqrt((1 + squares / 2) / self.effective_draws / 2 / np.pi)
 
     @abstractmethod
     def surface(self, points: np.ndarray) -> Callable[..., Posteriors]:
@@ -103,10 +120,10 @@ def checked_numbers(kind: str, variable: str, numbers: Any, most: float = np.inf
         array = np.array(np.nan)
     valid = np.isfinite(array) & (array <= most) & ((array >= 0) | (kind == "shift"))
     if array.ndim > 1 or not array.size or not valid.all():
-        allowed = {"odds": "finite and at least 0", "shares": f"from 0 to {most:g}"}
+        allowed = {"shift": "finite", "shares": f"from 0 to {most:g}"}
         raise ValueError(
             f"The {kind} of {variable!r} must be a number or a sequence of numbers, "
-            f"{allowed.get(kind, 'finite')}."
+            f"{allowed.get(kind, 'finite and at least 0')}."
         )
     if len(np.unique(array)) < array.size:
         raise ValueError(f"The grid of {kind} for {variable!r} repeats a value.")

@@ -26,8 +26,9 @@ class Sensitivity(Reported, Saveable):
     ----------
     table : DataFrame
         A row for each point of the grid and each entry: ``mean``, ``sd``, ``ci_lower``,
-        ``ci_upper``, ``p_above`` (the posterior probability of exceeding ``threshold``),
-        ``bound_lower`` and ``bound_upper``. A model's bounds are NaN unless ``within`` was given.
+        ``ci_upper``, ``p_above`` (the posterior probability of exceeding ``threshold``) with
+        its ``p_above_mcse`` where it is sampled, ``bound_lower`` and ``bound_upper``. A model's
+        bounds are NaN unless ``within`` was given.
     label : str
         What is estimated.
     axes : tuple
@@ -42,7 +43,7 @@ class Sensitivity(Reported, Saveable):
     notes : tuple of str
         The prior and the survey design behind the estimates.
     weights : dict
-        Each candidate's weight after the recorded data; empty for a single model.
+        Each candidate's weight under MAR; empty for a single model.
     """
 
     table: pd.DataFrame
@@ -133,7 +134,11 @@ def sensitivity(profile: DepartureProfile, threshold: float | None, ci_prob: flo
     def columns(found: Posteriors) -> dict[str, np.ndarray]:
         own = {"mean": found.mean, "sd": found.sd}
         own["ci_lower"], own["ci_upper"] = found.interval(ci_prob)
-        return own if threshold is None else own | {"p_above": found.above(threshold)}
+        if threshold is not None:
+            own["p_above"] = found.above(threshold)
+            if np.isfinite(profile.effective_draws):
+                own["p_above_mcse"] = profile.error_above(found, threshold)
+        return own
 
     parts = [columns(surface(points[some])) for some in chunks(len(points), profile.width)]
     table = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}

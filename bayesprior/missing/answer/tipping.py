@@ -1,8 +1,8 @@
 """The departure nearest to MAR at which a conclusion flips."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,8 +11,12 @@ import pandas as pd
 from ...core.display import Report, Reported
 from ...core.errors import ConvergenceError, ModelError
 from ...core.saving import Saveable
+from ..ask.amounts import FACTORS
 from ..data.limits import ROUNDING
-from .profile import DepartureProfile, Posteriors
+from .profile import DepartureProfile
+
+_TOLERANCE, _USUAL_RUNS = 0.02, 4
+"""Unless one is stated: an error that leaves two digits, and the runs that it is worth."""
 
 
 class OutsideSupportError(ModelError):
@@ -25,7 +29,7 @@ class TippingPoint(Reported, Saveable):
 
     Attributes
     ----------
-    odds, shift : float or None
+    odds, shift, ratio, hazard : float or None
         Whichever was varied holds the value nearest to MAR at which the conclusion flips, if it
         ever does.
     mcse : float
@@ -34,7 +38,7 @@ class TippingPoint(Reported, Saveable):
         The statement that is tested, and what was varied.
     holds_under_mar : bool
     estimate : float
-        The posterior mean with no shift, or at odds of 1.
+        The posterior mean with no shift, or at a factor of 1.
     bounds : tuple of float
         Its bounds. A model's are NaN unless ``within`` was given.
     decided_by_bounds : bool
@@ -42,14 +46,18 @@ class TippingPoint(Reported, Saveable):
         estimate across it.
     searched : tuple of float
         The range that was searched.
+    cut_short : tuple of str
+        The sides, "up" or "down", on which the model or the fit allowed no further search.
     by_prior : DataFrame or None
-        The same for each candidate and the mixture, with their weights.
+        The same for each candidate and the mixture, with their weights under MAR.
     notes : tuple of str
         The prior and the survey design behind the estimates.
     """
 
     odds: float | None
     shift: float | None = None
+    ratio: float | None = None
+    hazard: float | None = None
     mcse: float = 0.0
     conclusion: str
     varied: str
@@ -59,6 +67,7 @@ class TippingPoint(Reported, Saveable):
     decided_by_bounds: bool = False
     prob: float | None = None
     searched: tuple[float, ...] = (0.0, np.inf)
+    cut_short: tuple[str, ...] = ()
     by_prior: pd.DataFrame | None = None
     baseline: str = "MAR"
     notes: tuple[str, ...] = ()
@@ -77,7 +86,8 @@ class TippingPoint(Reported, Saveable):
         return cls(**own)
 
     def _report(self) -> Report:
-        value, neutral = (self.odds, 1) if self.shift is None else (self.shift, 0)
+        factor = self.odds or self.ratio or self.hazard
+        value, neutral = (factor, 1) if self.shift is None else (self.shift, 0)
         if value is not None:
             rough = f"{value:.3g} (Monte Carlo error {self.mcse:.2g})"
             title = rough if self.mcse else f"{value:.4g}"
@@ -86,6 +96,9 @@ class TippingPoint(Reported, Saveable):
             verdict = f"It {change} with the {self.varied} {side} {value:.4g}."
         elif self.mcse:  # which is NaN: a model or a shift is searched only so far
             title, (low, high) = "none found", self.searched
+            if self.cut_short:
+                title = f"not known, as the search could not go {' or '.join(self.cut_short)}"
+                title += " far enough"
             verdict = f"That holds with the {self.varied} anywhere from {low:.3g} to {high:.3g}."
         elif self.decided_by_bounds and self.prob is None:
             title = "never, within the bounds"
@@ -102,22 +115,22 @@ class TippingPoint(Reported, Saveable):
         return Report(f"Tipping point: {title}", self.by_prior, [start, verdict, *self.notes])
 
 
-class Margins(NamedTuple):
-    """For each entry: by how much the conclusion holds, the error of that, and the mean."""
+class Clearance(NamedTuple):
+    """By how much the conclusion holds, the error of that, and the mean."""
 
-    margin: np.ndarray
-    error: np.ndarray
-    mean: np.ndarray
+    margin: float
+    error: float
+    mean: float
 
 
 class RootSearch:
-    """Steps outwards from 0 on both sides until every entry's margin has changed sign.
+    """Steps outwards from 0 on both sides until the margin has changed sign.
 
     A side ends early where the model rules the departure out, or the fit fails; ``stops`` says why.
     """
 
-    def __init__(self, margins_at: Callable[[float], Margins], radii: Sequence[float]) -> None:
-        self._margins_at, self.known = margins_at, {0.0: margins_at(0.0)}
+    def __init__(self, margin_at: Callable[[float], Clearance], radii: Sequence[float]) -> None:
+        self._margin_at, self.known = margin_at, {0.0: margin_at(0.0)}
         self.stops: dict[int, Exception] = {}
         for radius in radii:
             for side in (side for side in (1, -1) if side not in self.stops):
@@ -125,104 +138,121 @@ class RootSearch:
                     self._at(side * radius)
                 except (OutsideSupportError, ConvergenceError) as error:
                     self.stops[side] = error
-            if all(map(self._brackets, range(len(self.known[0.0].margin)))):
+            if self._brackets():
                 break
         if len(self.known) == 1:
             raise self.stops[1]
 
-    def _at(self, distance: float) -> Margins:
+    def _at(self, distance: float) -> Clearance:
         if distance not in self.known:
-            self.known[distance] = self._margins_at(distance)
+            self.known[distance] = self._margin_at(distance)
         return self.known[distance]
 
-    def _brackets(self, entry: int) -> list[np.ndarray]:
+    def _brackets(self) -> list[np.ndarray]:
         """On each side of 0, the nearest neighbours between which the margin changes sign."""
         x = np.array(sorted(self.known))
-        changes = np.flatnonzero(np.diff([self.known[at].margin[entry] > 0 for at in x]))
+        changes = np.flatnonzero(np.diff([self.known[at].margin > 0 for at in x]))
         nearest = *changes[x[changes] < 0][-1:], *changes[x[changes] >= 0][:1]
         return [x[at : at + 2] for at in nearest]
 
-    def root(self, entry: int) -> tuple[float, float, float]:
-        """The nearest root, the slope there, and the margin's error; NaN if there is none."""
+    def root(self) -> tuple[float, float]:
+        """The nearest root, and the slope there; NaN if there is none."""
         from scipy.optimize import brentq
 
         def margin(distance: float) -> float:
             """Brent's method stops at 0, and so within the Monte Carlo error."""
-            value, error, _ = (array[entry] for array in self._at(distance))
+            value, error, _ = self._at(distance)
             return value * (abs(value) > error)
 
-        for ends in self._brackets(entry):
+        for ends in self._brackets():
             brentq(margin, *ends, xtol=1e-9)
         roots = []
-        for ends in self._brackets(entry):
-            low, high = (self.known[x].margin[entry] for x in ends)
+        for ends in self._brackets():
+            low, high = (self.known[x].margin for x in ends)
             roots.append(ends[0] + (ends[1] - ends[0]) * low / (low - high))
         if not roots:
-            return np.nan, np.nan, np.nan
+            return np.nan, np.nan
         # A slope between close neighbours would be mostly noise.
         root = min(roots, key=abs)
         points = sorted(self.known, key=lambda x: abs(x - root))
-        near, error, _ = (array[entry] for array in self.known[points[0]])
-        rises = {x: self.known[x].margin[entry] - near for x in points}
+        near, error, _ = self.known[points[0]]
+        rises = {x: self.known[x].margin - near for x in points}
         far = next((x for x in points if abs(rises[x]) > 5 * error), points[-1])
-        return root, rises[far] / (far - points[0]), error
+        return root, rises[far] / (far - points[0])
 
 
 def tipping_point(
-    profile: DepartureProfile, threshold: float, below: bool, prob: float | None
+    profile: DepartureProfile,
+    threshold: float,
+    below: bool,
+    prob: float | None,
+    tolerance: float | None,
 ) -> TippingPoint:
-    """With candidates, the entries are theirs and then their mixture's."""
-    (axis,), normal = profile.axes, NormalDist()
-    value_at: Any = np.exp if axis.kind == "odds" else np.asarray
+    """With candidates, each has a search of its own, and then their mixture."""
+    (axis,), level = profile.axes, None if prob is None else prob if below else 1 - prob
+    value_at: Any = np.exp if axis.kind in FACTORS else np.asarray
+    most = profile.most_runs if tolerance else min(profile.most_runs, _USUAL_RUNS)
+    tolerance, rows = tolerance or _TOLERANCE, []
 
-    def margins(found: Posteriors, draws: float) -> Margins:
-        value, error = found.mean[0], found.sd[0] / np.sqrt(draws)
-        if prob is not None:
-            value = found.quantiles([prob if below else 1 - prob])[0, 0]
-            error *= np.sqrt(prob * (1 - prob)) / normal.pdf(normal.inv_cdf(prob))
-        margin = threshold - value if below else value - threshold
-        return Margins(margin - ROUNDING, error, found.mean[0])  # a tie does not hold
+    def margin_at(candidate: int, distance: float, run: int | None = None) -> Clearance:
+        found = profile.alone_at(value_at([[distance]]), candidate, run, prob is not None)
+        value = (found.mean if level is None else found.quantiles([level])).item()
+        margin = (threshold - value if below else value - threshold) - ROUNDING  # a tie fails
+        return Clearance(margin, profile.error(found, level).item(), found.mean.item())
 
-    def margins_at(distance: float) -> Margins:
-        found = profile.at(value_at([[distance]]), prob is not None)
-        return margins(found, profile.effective_draws)
+    for candidate in range(profile.candidates):
+        search = RootSearch(own := partial(margin_at, candidate), profile.radii)
+        root, slope = search.root()
+        error = 0.0 if profile.is_exhaustive else 0 * root
+        if np.isfinite(profile.effective_draws) and np.isfinite(root):
+            runs = (own(root, run) for run in range(most))
+            margin, error = _averaged(runs, tolerance * abs(slope * root), most)
+            corrected, error = root - margin / slope, error / abs(slope)  # one Newton step
+            is_precise = error <= tolerance * abs(root)
+            root = corrected if corrected * root > 0 else root  # an edge under MAR keeps its side
+        else:
+            is_precise = True
+        start, value = search.known[0.0], float(value_at(root))
+        scale = np.nan_to_num(value) if axis.kind in FACTORS else 1
+        rows.append((start.mean, start.margin > 0, value, float(error * scale)))
 
-    search = RootSearch(margins_at, profile.radii)
-    start = search.known[0.0]
-    roots, slopes, errors = np.transpose([*map(search.root, range(len(start.margin)))])
-    if np.isinf(profile.effective_draws) or (profile.is_exhaustive and np.isnan(roots[-1])):
-        errors[:], slopes[:] = 0 if profile.is_exhaustive else 0 * roots, 1
-    elif np.isfinite(roots[-1]):  # one Newton step, from a larger run
-        better = margins(*profile.precisely_at(value_at([roots[-1:]])))
-        corrected = roots[-1] - better.margin[-1] / slopes[-1]
-        if corrected * roots[-1] > 0:  # a conclusion on the edge under MAR keeps its side
-            roots[-1], errors[-1] = corrected, better.error[-1]
-    values = value_at(roots)
-    errors *= np.nan_to_num(values if axis.kind == "odds" else 1) / np.abs(slopes)
-
-    columns = {"weight": [*profile.weights.values(), 1.0], "estimate": start.mean}
-    columns |= {"holds_under_mar": start.margin > 0, axis.kind: values, "mcse": errors}
-    by_prior = pd.DataFrame(columns, profile.entries.unique("prior")) if profile.weights else None
-    value = float(values[-1]) if np.isfinite(values[-1]) else None
+    table = pd.DataFrame(rows, columns=["estimate", "holds_under_mar", axis.kind, "mcse"])
+    table.insert(0, "weight", [*profile.weights.values(), 1.0])
     (subject, varied), (low, high) = profile.subject, profile.bounds()[-1]
     conclusion = f"{subject} is {'below' if below else 'above'} {threshold:g}"
-    stops = [
-        f"The search went no further {'up' if side > 0 else 'down'}. {error}"
-        for side, error in search.stops.items()
-    ]
+    stops = {"up" if side > 0 else "down": cause for side, cause in search.stops.items()}
+    notes = [f"The search went no further {side}. {cause}" for side, cause in stops.items()]
+    if not is_precise:
+        notes.append(
+            f"Its Monte Carlo error is {error / abs(root):.2g} of its distance from MAR, and so "
+            f"misses the tolerance of {tolerance:g}. Raise `draws`."
+        )
+    values: Any = {"odds": None, axis.kind: value if np.isfinite(value) else None}
     return TippingPoint(
-        odds=value if axis.kind == "odds" else None,
-        shift=value if axis.kind == "shift" else None,
-        mcse=float(errors[-1]),
+        **values,
+        mcse=rows[-1][-1],
         conclusion=conclusion + ("" if prob is None else f" with probability {prob:g}"),
         varied=varied,
-        holds_under_mar=bool(start.margin[-1] > 0),
-        estimate=float(start.mean[-1]),
+        holds_under_mar=bool(start.margin > 0),
+        estimate=start.mean,
         bounds=(float(low), float(high)),
         decided_by_bounds=bool(threshold < low or high < threshold),
         prob=prob,
         searched=tuple(value_at([min(search.known), max(search.known)]).tolist()),
-        by_prior=by_prior,
-        baseline="MAR" if profile.starts_from_mar else "the other data",
-        notes=(*stops, *profile.notes()),
+        cut_short=tuple(stops),
+        by_prior=table.set_axis(profile.entries.unique("prior")) if profile.weights else None,
+        baseline="MAR" if profile.starts_from_mar else profile.baseline,
+        notes=(*notes, *profile.notes()),
     )
+
+
+def _averaged(runs: Iterator[Clearance], wanted: float, most: int) -> tuple[float, float]:
+    """The margin and its error, over as few runs as bring that down to ``wanted``."""
+    margins, variances = [], []
+    for found in runs:
+        margins.append(found.margin)
+        variances.append(found.error**2)
+        error = np.sqrt(np.mean(variances) / len(margins))
+        if error <= wanted or np.mean(variances) / most > wanted**2:
+            break
+    return float(np.mean(margins)), error

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from numbers import Real
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -33,7 +34,12 @@ class Request(NamedTuple):
     odds: Any
     shares: Any
     shift: Any
+    ratio: Any
+    hazard: Any
     data: Any
+    reference: Any
+    strategy: Any
+    until: Any
     by: Any
     where: Any
     on: Any
@@ -69,7 +75,12 @@ class Incomplete(Reported, ABC):
         odds: Mapping[str, Any] | None = None,
         shares: Mapping[str, Any] | None = None,
         shift: Mapping[str, Any] | None = None,
+        ratio: Mapping[str, Any] | None = None,
+        hazard: Mapping[str, Any] | None = None,
         data: Mapping[str, Any] | None = None,
+        reference: Mapping[str, Any] | None = None,
+        strategy: Any = None,
+        until: Any = None,
         by: Any = None,
         where: Any = None,
         on: Any = None,
@@ -88,11 +99,11 @@ class Incomplete(Reported, ABC):
             another level; or its contrast ``between`` two groups. With no ``level``, a numeric
             target gives its mean, and ``measure="mean"`` an ordered one's mean score. A model takes
             ``target`` alone.
-        odds, shares, shift : dict
+        odds, shares, shift, ratio, hazard : dict
             As for ``MNAR``, where each sequence of numbers is an axis of the grid. A tuple of
             levels varies them together. Levels with no stated share divide the rest as under MAR.
-        data : dict, optional
-            As for ``MNAR``: a model's shifts are then added to this prediction of the blanks.
+        data, reference, strategy, until : optional
+            As for ``MNAR``: a model's deltas then start from this prediction of the blanks.
         by : str or array, optional
             A variable, such as a trial's arm, whose every group gets its own axis; in a model, also
             each row's group. A dict by group, in place of the numbers, gives each its own.
@@ -121,7 +132,8 @@ class Incomplete(Reported, ABC):
         """
         tails(ci_prob)
         estimand = target, level, over, between, measure, given, among, adjust, do
-        request = Request(*estimand, odds, shares, shift, data, by, where, on, within, population)
+        departure = odds, shares, shift, ratio, hazard, data, reference, strategy, until
+        request = Request(*estimand, *departure, by, where, on, within, population)
         with running("Sensitivity", sampling) as own:
             profile = self._profile(request, own)
             if not profile.axes:
@@ -147,7 +159,12 @@ class Incomplete(Reported, ABC):
         do: Given = None,
         odds: str | Mapping[str, Any] | None = None,
         shift: str | None = None,
+        ratio: str | None = None,
+        hazard: str | None = None,
         data: Mapping[str, Any] | None = None,
+        reference: Mapping[str, Any] | None = None,
+        strategy: Any = None,
+        until: Any = None,
         where: Any = None,
         on: Any = None,
         within: Mapping[str, Any] | None = None,
@@ -155,11 +172,12 @@ class Incomplete(Reported, ABC):
         threshold: float | None = None,
         below: bool = False,
         prob: float | None = None,
+        tolerance: float | None = None,
         vary: Mapping[str, Any] | None = None,
         group: Mapping[str, Any] | None = None,
         **sampling: Any,
     ) -> TippingPoint:
-        """The odds or shift, nearest to MAR, at which a conclusion flips.
+        """The departure, nearest to MAR, at which a conclusion flips.
 
         The conclusion is that one number, such as a share or a contrast, is above ``threshold``.
 
@@ -168,12 +186,16 @@ class Incomplete(Reported, ABC):
         odds : dict or str, optional
             The variable and level (or tuple of levels) whose odds vary; by default ``target`` and
             ``level``. In a model, a variable's name alone varies its odds for each unit.
-        shift : str, optional
-            The numeric variable whose shift varies.
+        shift, ratio, hazard : str, optional
+            The variable whose shift, ratio or hazard varies.
         below : bool
             Conclude that it is below the threshold instead.
         prob : float, optional
             Require this posterior probability, such as 0.975, not just the posterior mean.
+        tolerance : float, optional
+            The Monte Carlo error to accept, as a share of the distance from MAR: of the shift, or
+            of a factor's logarithm. A model averages up to 64 runs to reach it; by default, up to
+            four to reach 0.02.
         vary, group
             Other names for ``odds`` and ``where``. The rest are as for ``sensitivity``.
 
@@ -186,29 +208,32 @@ class Incomplete(Reported, ABC):
         """
         if prob is not None and not 0 < prob < 1:
             raise ValueError(f"prob must lie between 0 and 1, such as 0.975; got {prob!r}.")
+        if tolerance is not None and not (isinstance(tolerance, Real) and tolerance > 0):
+            raise ValueError(
+                f"tolerance must be a positive share, such as 0.01; got {tolerance!r}."
+            )
         if group is not None and where is not None:
             raise ValueError("group= is another name for where=. Give one of them.")
-        varied: list[Any] = [one for one in (odds, vary, shift) if one is not None]
+        varied: list[Any] = [one for one in (odds, vary, shift, ratio, hazard) if one is not None]
         if not varied and level is not None:
             varied = list(as_names(target)[:1])
         if len(varied) != 1 or not (isinstance(varied[0], str) or _is_one_item(varied[0])):
             raise ValueError(
                 "Name the one variable that departs, as in odds={'vote': 'N'}, or shift='y', or "
-                "in a model odds='y'."
+                "in a model odds='y', ratio='y' or hazard='time'."
             )
         ((name, levels),) = (
             varied[0].items()
             if _is_one_item(varied[0])
-            else [(varied[0], None if shift else level)]
+            else [(varied[0], None if shift or ratio or hazard else level)]
         )
         levels = tuple(levels) if isinstance(levels, list) else levels
         axis = {name: [1.0] if levels is None else {levels: [1.0]}}
-        odds_axis, shift_axis = (axis, None) if shift is None else (None, axis)
+        deltas = shift and axis, ratio and axis, hazard and axis
+        departure = None if any(deltas) else axis, None, *deltas, data, reference, strategy, until
         estimand = target, level, over, between, measure, given, among, adjust, do
         where = where if group is None else group
-        request = Request(
-            *estimand, odds_axis, None, shift_axis, data, None, where, on, within, population
-        )
+        request = Request(*estimand, *departure, None, where, on, within, population)
         with running("Tipping point", sampling) as own:
             profile = self._profile(request, own)
             if len(profile.entries) > profile.candidates:
@@ -216,7 +241,7 @@ class Incomplete(Reported, ABC):
                     "A tipping point is about one number. Name a level and give given= as "
                     "{name: level}, or name one of a model's entries, as in 'effect[8]'."
                 )
-            return tipping_point(profile, _checked(threshold, profile), below, prob)
+            return tipping_point(profile, _checked(threshold, profile), below, prob, tolerance)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""What ``MNAR`` states about a model's blanks: odds for each unit, a shift, or other data."""
+"""What ``MNAR`` states about a model's blanks: how far they depart, and what predicts them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
@@ -7,10 +7,20 @@ import numpy as np
 import pandas as pd
 
 from ...core.alignment import Labelled
+from ...core.errors import unknown_choice
 from ...core.isolation import graph_work
 from .departures import SavedPrior, describe_prior, is_prior
 
-AmountKind = Literal["odds", "shift", "data"]
+AmountKind = Literal["odds", "shift", "ratio", "hazard", "data", "reference", "strategy", "until"]
+FACTORS = ("odds", "ratio", "hazard")
+"""The kinds for which 1 is MAR, and whose distance from it is a logarithm."""
+STRATEGIES = {
+    "jump": "jump to reference",
+    "copy": "copy reference",
+    "increments": "copy increments in reference",
+    "mar": "MAR",
+}
+_ABBREVIATIONS = {"jr": "jump", "j2r": "jump", "cr": "copy", "cir": "increments"}
 
 
 class Amount(NamedTuple):
@@ -29,8 +39,13 @@ class Amount(NamedTuple):
             return f"other data for {self.name}"
         if self.is_random:
             return f"{self.kind} of {self.name} ~ {self._prior_text()}"
-        ends = dict.fromkeys(f"{end:g}" for end in np.percentile(self.value.values, [0, 100]))
-        return f"{self.kind} of {self.name}: {' to '.join(ends)}"
+        values = pd.unique(self.value.values.ravel()).tolist()
+        if self.kind == "strategy":
+            return ", ".join(title for name, title in STRATEGIES.items() if name in values)
+        if self.kind == "reference":
+            return f"reference {self.name}" + (f"={values[0]}" if len(values) == 1 else " by row")
+        ends = " to ".join(dict.fromkeys(f"{end:g}" for end in (min(values), max(values))))
+        return f"until {ends}" if self.kind == "until" else f"{self.kind} of {self.name}: {ends}"
 
     def to_saved(self) -> list[Any]:
         if self.is_random:
@@ -53,25 +68,53 @@ def stated_amounts(kind: AmountKind, stated: Mapping[str, Any] | None) -> list[A
     return [Amount(kind, str(name), _checked(kind, name, v)) for name, v in (stated or {}).items()]
 
 
+def predicting_amounts(data: Any, reference: Any, strategy: Any, until: Any) -> list[Amount]:
+    """What says how the blanks are predicted, before any delta."""
+    amounts = stated_amounts("data", data) + stated_amounts("reference", reference)
+    if reference:
+        if data:
+            raise ValueError("reference= and data= each predict the blanks anew. Give one of them.")
+        amounts.append(
+            Amount("strategy", "", _strategies("jump" if strategy is None else strategy))
+        )
+    elif strategy is not None:
+        raise ValueError("strategy= needs the arm to refer to, as in reference={'arm': 'placebo'}.")
+    return amounts + ([] if until is None else stated_amounts("until", {"follow-up": until}))
+
+
+def _strategies(stated: Any) -> Labelled:
+    """By the keys of ``STRATEGIES``, or "" for a patient who has none."""
+    given = Labelled.of(stated)
+    names = pd.Series(given.values.ravel(), dtype=object).fillna("").astype(str).str.lower()
+    names = names.replace(_ABBREVIATIONS)
+    for name in names[~names.isin([*STRATEGIES, ""])]:
+        raise ValueError(unknown_choice("strategy", name, STRATEGIES))
+    return given._replace(values=names.to_numpy(str).reshape(given.values.shape))
+
+
 def _checked(kind: AmountKind, name: str, value: Any) -> Any:
     if hasattr(value, "owner"):
         value = _prior_or_numbers(kind, name, value)
     if hasattr(value, "owner") or is_prior(value):
-        if kind == "data":
-            raise ValueError(f"The data for {name!r} must be numbers, not a prior.")
+        if kind not in ("shift", *FACTORS):
+            raise ValueError(f"The {kind} for {name!r} must be numbers, not a prior.")
         return value
+    if kind == "reference":
+        if pd.isna((given := Labelled.of(value)).values).any():
+            raise ValueError(f"The reference for {name!r} must be one of its values, and not NaN.")
+        return given
     try:
         given = Labelled.of(value)
         array = given.values.astype(float)
     except (TypeError, ValueError):
         array = np.array(np.nan)
-    if not array.size or not np.isfinite(array).all() or (kind == "odds" and (array <= 0).any()):
-        allowed = {
+    if not array.size or not np.isfinite(array).all() or (kind in FACTORS and (array <= 0).any()):
+        allowed = dict.fromkeys(FACTORS, "numbers above 0 (1 is MAR), or a prior") | {
             "odds": "numbers above 0 (1 is MAR), a prior, or a dict by level",
             "shift": "numbers or a prior",
-            "data": "numbers",
         }
-        raise ValueError(f"The {kind} of {name!r} must be finite {allowed[kind]}; got {value!r}.")
+        subject = "until=" if kind == "until" else f"The {kind} of {name!r}"
+        raise ValueError(f"{subject} must be finite {allowed.get(kind, 'numbers')}; got {value!r}.")
     array.flags.writeable = False
     return given._replace(values=array)
 

@@ -20,7 +20,7 @@ from ...core.errors import DataError, unknown_choice
 from ..data.cases import Cases
 from ..data.labels import Label, as_label
 from ..data.limits import SUM_TOLERANCE
-from .amounts import Amount, is_by_level, saved_value, stated_amounts
+from .amounts import Amount, is_by_level, predicting_amounts, saved_value, stated_amounts
 from .departures import Departure, Kind, StatedValue, describe_prior, is_prior, parse_departure
 from .query import Names, as_names, unused_name
 
@@ -138,7 +138,19 @@ class MNAR(Mechanism):
         a prior such as ``pm.Normal.dist(5, 2) * treated``.
     data : dict, optional
         For a ``pm.Data`` of an ``IncompleteModel``, the values in its place while blanks are
-        predicted, as in jump to reference.
+        predicted.
+    ratio : dict, optional
+        For a model's count or positive variable, how many times their prediction its blanks are.
+    hazard : dict, optional
+        For a model's censored times, the factor on the hazard after censoring. This and ``ratio``
+        take what ``shift`` does, as in ``3.0 ** treated``.
+    until : float or array, optional
+        The end of planned follow-up, to which censored times are completed; by default the longest.
+    reference : dict, optional
+        The arm that a trial's dropouts come to resemble, as in ``{"arm": "placebo"}``: a column of
+        Bambi's frame, or a ``pm.Data``, and its value in that arm. Any delta is added afterwards.
+    strategy : {"jump", "copy", "increments", "mar"}, or one for each patient, default "jump"
+        Jump to reference, copy reference, or copy increments in reference.
 
     Notes
     -----
@@ -169,18 +181,26 @@ class MNAR(Mechanism):
         *,
         shift: Mapping[str, Any] | None = None,
         data: Mapping[str, Any] | None = None,
+        ratio: Mapping[str, Any] | None = None,
+        hazard: Mapping[str, Any] | None = None,
+        until: Any = None,
+        reference: Mapping[str, Any] | None = None,
+        strategy: Any = None,
     ) -> None:
         a_unit = {}
         if isinstance(odds, Mapping):
             a_unit = {name: entry for name, entry in odds.items() if not is_by_level(entry)}
             odds = {name: entry for name, entry in odds.items() if name not in a_unit}
         amounts = stated_amounts("odds", a_unit) + stated_amounts("shift", shift)
-        amounts += stated_amounts("data", data)
+        amounts += stated_amounts("ratio", ratio) + stated_amounts("hazard", hazard)
+        if until is not None and not (hazard or reference):
+            raise ValueError("until= goes with hazard=, as in hazard={'time': 3.0 ** treated}.")
+        amounts += predicting_amounts(data, reference, strategy, until)
         statements = (*_statements("odds", odds), *_statements("shares", shares))
         if not statements and not amounts:
             raise ValueError(
                 "MNAR needs odds= or shares=, as in odds={'vote': {'N': 3}}, or shift= for a "
-                "numeric variable, or data= for a model."
+                "numeric variable. A model also takes reference=, ratio=, hazard= and data=."
             )
         if both := set(odds or ()) & set(shares or ()):
             raise ValueError(f"Give {both.pop()!r} either odds or shares, not both.")
@@ -229,9 +249,13 @@ class MNAR(Mechanism):
 def mechanism_from_saved(saved: Mapping[str, Any]) -> Mechanism:
     if saved["kind"] != "MNAR":
         return MAR(saved["on"]) if saved["kind"] == "MAR" else MCAR()
-    stated: dict[str, dict[str, Any]] = {"odds": {}, "shares": {}, "shift": {}, "data": {}}
+    stated: dict[str, Any] = {"odds": {}, "shares": {}}
     for kind, name, *value in saved.get("amounts", ()):
-        stated[kind][name] = saved_value(*value)
+        if kind in ("strategy", "until"):
+            stated[kind] = value[0] if not value[1] else saved_value(*value)
+        else:
+            is_label = kind == "reference" and not value[1]
+            stated.setdefault(kind, {})[name] = value[0] if is_label else saved_value(*value)
     for variable, kind, by, groups, levels, rows in saved["statements"]:
         rows = [list(map(saved_value, row)) for row in rows]
         if by:

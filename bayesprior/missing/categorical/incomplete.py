@@ -370,7 +370,8 @@ class IncompleteData[F: Fit](Incomplete):
         return mcar_test(self.cases.in_quarters(), on)
 
     def _profile(self, request: Request, sampling: Mapping[str, Any]) -> CategoricalProfile:
-        request.refuse(("data", "on", "within"), "an IncompleteModel")
+        theirs = "data", "ratio", "hazard", "until", "reference", "strategy", "on", "within"
+        request.refuse(theirs, "an IncompleteModel")
         settings, data, population = Settings.parse(**sampling), self, None
         if request.population is not None:
             data = self._covering(request.population)

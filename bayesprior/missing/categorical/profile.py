@@ -125,9 +125,6 @@ class CategoricalProfile(DepartureProfile):
     def at(self, points: np.ndarray, with_spread: bool = True) -> Matched:
         return self._matched(self._moments(self._values(points), with_spread))
 
-    def precisely_at(self, points: np.ndarray) -> tuple[Matched, float]:
-        return self.at(points), self.effective_draws
-
     def surface(self, points: np.ndarray) -> Callable[..., Matched]:
         batch = self._estimator.points_at_once(self._quantity.query, self._population)
         known = self._departures, self._values(points), batch

@@ -1,17 +1,19 @@
-"""One call's work: every candidate is fitted under MAR once, and all else starts from there."""
+"""One call's work: every candidate is fitted under MAR once, and all else starts from there.
 
-from collections.abc import Callable, Mapping, Sequence
+Candidates are their mixture. So the mixture's blanks are completed from its own posterior, and the
+candidates are weighed anew on each completion, or under the odds.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache, cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from ...core.convergence import LEAST_ESS
 from ...core.errors import ModelError
-from ...core.progress import Status
-from ...core.resampling import systematic
+from ...core.progress import report
 from ...core.settings import Settings
 from ...priors.mixing.weights import posterior_weights
 from ..answer.fit import weights_note
@@ -20,18 +22,20 @@ from ..ask.query import unused_name
 from ..factors.sampling import SamplerRun, sample_until_converged
 from . import policy
 from .candidate import ModelCandidate, ModelDraws
-from .directions import Direction, ModelDeparture, departure_of
-from .entries import Entries, entry_values
+from .directions import Direction, ModelDeparture, Prediction, departure_of
+from .entries import Entries
 from .extremes import ExtremeSearch
-from .packed import Packed
 from .refit import Refitter, spread_starts
 from .result import ModelFit, ModelPosterior
 from .sampler.runs import REMEDY
-from .weighing import weighed_by_draws
+from .weighing import Weighable, Weighed, group_weights, unweighable, weighed_by_draws
 
 
 class Analysis:
-    """``belief`` is None unless the candidates are to be weighed."""
+    """``belief`` is None unless the candidates are to be weighed.
+
+    ``kept`` outlives the call. It holds the last draws under MAR, which the same seed gives again.
+    """
 
     def __init__(
         self,
@@ -39,193 +43,259 @@ class Analysis:
         candidates: Mapping[Any, ModelCandidate],
         belief: np.ndarray | None,
         settings: Settings,
-        status: Status,
+        kept: dict[Any, Weighed],
     ) -> None:
-        self._owner, self._candidates, self._belief = owner, candidates, belief
-        self._joint = next(iter(candidates.values())).joint
-        self.settings, self._status = settings, status
+        self._owner, self._candidates, self._belief = owner, [*candidates.values()], belief
+        self._joint, self.settings = self._candidates[0].joint, settings
         self.names, self._notes = list(candidates), dict[str, None]()
-        self.effective_draws = policy.EFFECTIVE_SHARE * settings.size
-        """Those of the poorest fit on a surface so far."""
+        self._kept, self._seed = kept, settings.seed()
 
     @cached_property
-    def _mar(self) -> dict[Any, ModelDraws]:
-        weighed = self._belief is not None
-        if self._belief is not None:
-            first, *others = (one.audited.improper for one in self._candidates.values())
-            if any(other != first for other in others):
-                raise ModelError(
-                    "The candidates have different improper priors, so their weights are "
-                    "undefined. Give those variables proper priors, or the same one in all."
-                )
-            latent = {x.name for one in self._candidates.values() for x in one.observed.latent}
-            if latent:
-                return weighed_by_draws(self._candidates, latent, self._belief, self.settings)
-        return {
-            name: one.mar_draws(self.settings, weighed, self._status)
-            for name, one in self._candidates.items()
-        }
+    def _log_belief(self) -> np.ndarray:
+        """Less the constants that the priors' densities lack."""
+        assert self._belief is not None
+        first, *others = (one.audited.improper for one in self._candidates)
+        if any(other != first for other in others):
+            raise ModelError(
+                "The candidates have different improper priors, so their weights are "
+                "undefined. Give those variables proper priors, or the same one in all."
+            )
+        with np.errstate(divide="ignore"):
+            return np.log(self._belief) - [x.audited.log_prior_constant for x in self._candidates]
 
-    @cached_property
+    def mar(self) -> Weighed:
+        key = self._seed, self.settings.draws, self.settings.chains, self._belief is None
+        if key not in self._kept:
+            self._kept.clear()
+            self._kept[key] = self._under_mar(self._candidates, 0)
+        return self._kept[key]
+
+    def _under_mar(self, candidates: Sequence[ModelCandidate], run: int) -> Weighed:
+        """Of all the candidates, or of one."""
+        settings = replace(self.settings, rng=np.random.default_rng([self._seed, run]))
+        if self._belief is None or len(candidates) == 1:
+            draws = [one.mar_draws(settings, False, report) for one in candidates]
+            return Weighed(draws, np.ones((settings.size, 1)))
+        log_belief = self._log_belief
+        if latent := {x.name for one in self._candidates for x in one.observed.latent}:
+            own = [one.keeping(latent) for one in self._candidates]
+
+            def sample(longer: Settings) -> list[Weighable]:
+                longer.require_room(self._joint.density.size)
+                return [_sampled(one, one.mar_draws(longer, False, report)) for one in own]
+
+            return weighed_by_draws(sample, log_belief, np.empty((1, 0)), settings)
+        draws = [one.mar_draws(settings, True, report) for one in self._candidates]
+        weights = posterior_weights(self._belief, np.array([x.log_evidence for x in draws]))
+        return Weighed(draws, np.tile(weights, (settings.size, 1)))
+
+    def base(self, refitters: Sequence[Refitter], distances: np.ndarray, run: int = 0) -> Weighed:
+        """The posterior before any refit: that under the odds, if there are any, or else MAR's.
+
+        ``refitters`` are those of all the candidates, or of one. Each later ``run`` is independent.
+        """
+        candidates = [one.candidate for one in refitters]
+        if not (log_odds := distances[:, refitters[0].is_odds]).any():
+            if run:
+                return self._under_mar(candidates, run)
+            draws, weights = self.mar()
+            return Weighed([draws[self._candidates.index(one)] for one in candidates], weights)
+        if len(refitters) == 1:
+            draws = [one.selecting()(log_odds, self.settings).draws for one in refitters]
+            return Weighed(draws, np.ones((self.settings.size, 1)))
+        latent = {x.name for one in refitters for x in one.selecting().observed.latent}
+
+        def sample(longer: Settings) -> list[Weighable]:
+            longer.require_room(self._joint.density.size)
+            repeats = 1 if len(log_odds) == 1 else longer.size // len(log_odds)
+            return [one.selecting(latent)(log_odds.repeat(repeats, 0), longer) for one in refitters]
+
+        return weighed_by_draws(sample, self._log_belief, log_odds, self.settings)
+
+    @property
     def weights(self) -> dict[Any, float]:
-        """From the evidence under MAR, so that no departure changes them."""
+        """Those under MAR."""
         if self._belief is None:
             return {}
-        log_evidence = np.array([draws.log_evidence for draws in self._mar.values()])
-        weights = posterior_weights(self._belief, log_evidence).tolist()
-        return dict(zip(self._mar, weights, strict=True))
+        return dict(zip(self.names, self.mar().weights[0].tolist(), strict=True))
 
     @property
     def notes(self) -> list[str]:
-        weights = weights_note("of the priors, after the recorded data", self.weights)
+        weights = weights_note("of the priors under MAR, which a departure changes", self.weights)
         return [*self._notes, *([weights] if self.weights else [])]
 
+    def refitters(
+        self, directions: Sequence[Direction], prediction: Prediction, on: Any
+    ) -> list[Refitter]:
+        cores = self.settings.cores
+        found = [Refitter(one, directions, prediction, on, cores) for one in self._candidates]
+        self._notes |= dict.fromkeys(note for one in found for note in one.notes)
+        return found
+
     def fit(self, mechanism: Mechanism, on: Any) -> ModelFit:
-        departure = departure_of(self._joint, mechanism, self.settings.size, self.settings.rng)
-        refitters = self._refitters(departure.directions, departure.data, on)
-        fits = {name: self._fit(name, mechanism, departure, refitters[name]) for name in refitters}
-        if not self.weights:
-            return next(iter(fits.values()))
-        return ModelFit.mixture(fits, self.weights, self.settings.rng, mechanism)
+        settings, rng = self.settings, self.settings.rng
+        departure = departure_of(self._joint, mechanism, settings.size, rng)
+        refitters = self.refitters(departure.directions, departure.prediction, on)
+        base, everything = self.base(refitters, departure.distances), np.arange(settings.size)
 
-    def completions(self, mechanism: Mechanism, on: Any, copies: int) -> np.ndarray:
-        """The blanks (copy, blank), from draws that lie far apart in the chains."""
-        rng = self.settings.rng
-        if copies > self.settings.size:
-            raise ValueError(f"{copies} copies need as many draws; raise `draws`.")
-        departure = departure_of(self._joint, mechanism, self.settings.size, rng)
-        refitters = self._refitters(departure.directions, departure.data, on)
-        weights = np.array([*self.weights.values()] or [1])
-        sources = rng.permutation(systematic(weights, copies, rng))
-        rows, blanks = (
-            np.arange(copies) * self.settings.size // copies,
-            np.empty((copies, self._joint.blanks)),
+        def labelled(refitter: Refitter, draws: ModelDraws, rows: np.ndarray) -> ModelFit:
+            return self._labelled(mechanism, departure, refitter, draws, rows)
+
+        fits = [
+            labelled(one, *(self._refitted(one, x, departure) if one.refits else (x, everything)))
+            for one, x in zip(refitters, base.draws, strict=True)
+        ]
+        if self._belief is None:
+            return fits[0]
+        parts, weights = fits, base.weights
+        if refitters[0].refits:
+            rows, copies = spread_starts(everything)
+            pairs = zip(refitters, base.draws, strict=True)
+            completions = [self._completed(*pair, departure, rows) for pair in pairs]
+            draws, weights = self.mixed(
+                refitters, completions, weights[rows], copies, settings.seed()
+            )
+            rows, weights = rows.repeat(copies)[everything], weights[everything]
+            pairs = zip(refitters, draws, strict=True)
+            parts = [labelled(one, x.thinned(everything), rows) for one, x in pairs]
+        own, mixing = (dict(zip(self.names, x, strict=True)) for x in (fits, parts))
+        shares = dict(zip(self.names, weights.mean(axis=0).tolist(), strict=True))
+        if parts is fits and not departure.drawn:
+            return ModelFit.mixture(own, shares, rng, mechanism)
+        choices = _chosen(weights, rng).reshape(settings.chains, -1)
+        return ModelFit.mixture(own, shares, choices, mechanism).drawn_from(mixing)
+
+    def mixed(
+        self,
+        refitters: Sequence[Refitter],
+        completions: Sequence[np.ndarray],
+        weights: np.ndarray,
+        copies: int,
+        seed: int,
+    ) -> Weighed:
+        """Each candidate refitted to the mixture's blanks, which ``weights`` pick from theirs."""
+        rng, count = np.random.default_rng(seed), len(weights)
+        common = [~one.density.mask(one.candidate.joint.parameters) for one in refitters]
+        blanks = np.array([x[:, own] for x, own in zip(completions, common, strict=True)])
+        blanks, starts = (
+            blanks[_chosen(weights, rng), np.arange(count)],
+            [*map(np.copy, completions)],
         )
-        distances = departure.distances[rows] if departure.drawn else departure.distances
-        for at, (name, refitter) in enumerate(refitters.items()):
-            starts = self._base(name, refitter, departure.distances, self.settings).points[rows]
-            points = refitter.completions(starts, distances, self.settings.seed())
-            blanks[sources == at] = points[sources == at, : self._joint.blanks]
-        return blanks
+        for own, is_common in zip(starts, common, strict=True):
+            own[:, is_common] = blanks
+        for size in policy.DRAWS_TO_WEIGH:
+            fits = []
+            for one, own in zip(refitters, starts, strict=True):
+                draws = one.refitted(own, size, seed)
+                fits.append(
+                    Weighable(draws, one.density, one.candidate.joint.parameters, draws.points)
+                )
+            groups = np.arange(count * size).reshape(count, size)
+            found, error = group_weights(
+                fits, self._log_belief, groups, replace(self.settings, rng=rng)
+            )
+            if error <= policy.MOST_WEIGHT_ERROR:
+                kept = groups[:, :copies].ravel()
+                return Weighed([one.draws.thinned(kept) for one in fits], found.repeat(copies, 0))
+        raise unweighable(error)
 
-    def _base(
-        self, name: Any, refitter: Refitter, distances: np.ndarray, settings: Settings
-    ) -> ModelDraws:
-        """The posterior before any refit: that under the odds, if there are any, or else MAR's."""
-        if distances[:, refitter.is_odds].any():
-            return refitter.selected(distances, settings)
-        return self._mar[name]
+    def completions(
+        self, mechanism: Mechanism, on: Any, copies: int
+    ) -> tuple[np.ndarray, list[dict[str, Any]]]:
+        """The blanks (copy, blank), and any completed times, from draws that lie far apart."""
+        rng, size = self.settings.rng, self.settings.size
+        if copies > size:
+            raise ValueError(f"{copies} copies need as many draws; raise `draws`.")
+        departure = departure_of(self._joint, mechanism, size, rng)
+        refitters = self.refitters(departure.directions, departure.prediction, on)
+        base, rows = self.base(refitters, departure.distances), np.arange(copies) * size // copies
+        found = [
+            np.delete(
+                self._completed(one, draws, departure, rows),
+                np.s_[self._joint.blanks : draws.points.shape[1]],
+                1,
+            )
+            for one, draws in zip(refitters, base.draws, strict=True)
+        ]
+        blanks = np.array(found)[_chosen(base.weights[rows], rng), np.arange(copies)]
+        times: list[dict[str, Any]] = [{} for _ in rows]
+        for one, own in refitters[0].times_in(blanks):
+            times = [a | b for a, b in zip(times, one.completed(own), strict=True)]
+        return blanks, times
 
     def bounds(self, entries: Entries, options: np.ndarray) -> np.ndarray:
         """With axes candidate, entry and end."""
         searches = (
-            ExtremeSearch(one, entries, options, self._mar[name].points, self.settings)
-            for name, one in self._candidates.items()
+            ExtremeSearch(one, entries, options, draws.points, self.settings)
+            for one, draws in zip(self._candidates, self.mar().draws, strict=True)
         )
-        return np.array([search.bounds(self._status) for search in searches])
+        return np.array([search.bounds(report) for search in searches])
 
-    def surface(
-        self,
-        entries: Entries,
-        directions: Sequence[Direction],
-        data: dict[str, np.ndarray],
-        on: Any,
-    ) -> Callable[..., np.ndarray]:
-        """The packed posteriors at any distances. A ``precise`` one has several times the draws.
-
-        Otherwise few completions are refitted. They err alike at every shift, and the error is
-        measured where the answer is known: at no shift.
-        """
-        refitters, seed = self._refitters(directions, data, on), self.settings.seed()
-        first, size = next(iter(refitters.values())), self.settings.size
-        copies = policy.MOST_DRAWS_A_COMPLETION
-        few = min(size, max(LEAST_ESS, size // policy.DRAWS_A_NODE_COMPLETION))
-
-        def packed(found: Mapping[Any, ModelDraws]) -> np.ndarray:
-            densities = (self._candidates[name].joint.completed for name in found)
-            pairs = zip(densities, found.values(), strict=True)
-            return np.array([Packed.pack(entry_values(d, entries, x.points)) for d, x in pairs])
-
-        @lru_cache(1)
-        def bases(odds: tuple[float, ...], effort: int) -> dict[Any, ModelDraws]:
-            settings = replace(self.settings, draws=self.settings.draws * effort)
-            found = {
-                n: self._base(n, one, np.array([odds]), settings) for n, one in refitters.items()
-            }
-            if any(odds) and effort == 1:
-                sizes = (x.diagnostics.ess for x in found.values() if x.diagnostics)
-                self.effective_draws = min(self.effective_draws, *sizes)
-            return found
-
-        @cache
-        def refitted(distances: tuple[float, ...], count: int, copies: int) -> np.ndarray:
-            self._status(f"refitting at {', '.join(f'{x:.3g}' for x in distances)}")
-            found = bases(tuple(distances * first.is_odds), 1 if first.refits else copies)
-            if not count or not first.refits:
-                return packed(found)
-            rows, at = np.arange(count) * size // count, np.array([distances])
-            return packed(
-                {n: refitters[n].draws(x.points[rows], at, copies, seed) for n, x in found.items()}
-            )
-
-        def fit_at(distances: np.ndarray, precise: bool = False) -> np.ndarray:
-            point, origin = tuple(distances), tuple(distances * first.is_odds)
-            if precise or not first.refits:
-                return refitted(point, size, copies if precise else 1)
-            here, there = (refitted(one, few, copies) for one in (point, origin))
-            return Packed.corrected(here, there, refitted(origin, size if data else 0, 1))
-
-        return fit_at
-
-    def _refitters(
-        self, directions: Sequence[Direction], data: dict[str, np.ndarray], on: Any
-    ) -> dict[Any, Refitter]:
-        refitters = {
-            name: Refitter(one, directions, data, on, self.settings.cores)
-            for name, one in self._candidates.items()
-        }
-        self._notes |= dict.fromkeys(note for one in refitters.values() for note in one.notes)
-        return refitters
-
-    def _fit(
-        self, name: Any, mechanism: Mechanism, departure: ModelDeparture, refitter: Refitter
-    ) -> ModelFit:
-        settings, candidate, sources = (
-            self.settings,
-            self._candidates[name],
-            np.arange(self.settings.size),
+    def _completed(
+        self, refitter: Refitter, base: ModelDraws, departure: ModelDeparture, rows: np.ndarray
+    ) -> np.ndarray:
+        seed, distances = self.settings.seed(), departure.distances
+        sources = refitter.predicted(base.points[rows], seed)
+        return refitter.completions(
+            sources, distances[rows] if departure.drawn else distances, seed
         )
-        draws = base = self._base(name, refitter, departure.distances, settings)
+
+    def _refitted(
+        self, refitter: Refitter, base: ModelDraws, departure: ModelDeparture
+    ) -> tuple[ModelDraws, np.ndarray]:
+        """Draws that pass the gate, and the draw of the base that each was completed from."""
+        settings, everything = self.settings, np.arange(self.settings.size)
 
         def run(effort: int) -> SamplerRun[tuple[ModelDraws, np.ndarray]]:
-            self._status(f"departing from MAR: {mechanism!r}")
-            rows, copies = spread_starts(np.arange(settings.size), effort > 1 or refitter.is_cheap)
-            distances = departure.distances[rows] if departure.drawn else departure.distances
-            moved = refitter.draws(base.points[rows], distances, copies, settings.seed())
-            points, log_density = moved.points[: settings.size], moved.sample_stats["lp"]
-            moved = moved._replace(points=points, sample_stats={"lp": log_density[: settings.size]})
-            parameters = points[:, self._joint.blanks :].reshape(
-                settings.chains, settings.draws, -1
-            )
-            return SamplerRun((moved, rows.repeat(copies)[: settings.size]), parameters)
+            rows, copies = spread_starts(everything, effort > 1 or refitter.is_cheap)
+            completions = self._completed(refitter, base, departure, rows)
+            report("refitting to the completed data")
+            moved = refitter.refitted(completions, copies, settings.seed()).thinned(everything)
+            own = moved.points[:, self._joint.blanks : base.points.shape[1]]
+            found = moved, rows.repeat(copies)[everything]
+            return SamplerRun(found, own.reshape(settings.chains, settings.draws, -1))
 
-        diagnostics = draws.diagnostics
+        (draws, rows), diagnostics = sample_until_converged(run, settings, "auto", REMEDY, (1, 4))
+        return draws._replace(diagnostics=diagnostics), rows
+
+    def _labelled(
+        self,
+        mechanism: Mechanism,
+        departure: ModelDeparture,
+        refitter: Refitter,
+        draws: ModelDraws,
+        rows: np.ndarray,
+    ) -> ModelFit:
+        report("labelling the draws")
+        idata, sample = refitter.candidate.idata(draws, self.settings), (self.settings.chains, -1)
+        extra = {label: values[rows] for label, values in departure.drawn.items()}
         if refitter.refits:
-            (draws, sources), diagnostics = sample_until_converged(
-                run, settings, "auto", REMEDY, (1, 4)
-            )
-        self._status("labelling the draws")
-        idata = candidate.idata(draws, settings)
-        for label, values in departure.drawn.items():
+            extra |= {one.unknown.name: own for one, own in refitter.times_in(draws.points)}
+        for label, values in extra.items():
             label = unused_name(label, map(str, idata["posterior"].data_vars))
             dims = ["chain", "draw", *(f"{label}_dim_{axis}" for axis in range(values.ndim - 1))]
-            own = values[sources].reshape(settings.chains, settings.draws, *values.shape[1:])
-            idata["posterior"][label] = xr.DataArray(own, dims=dims)
+            idata["posterior"][label] = xr.DataArray(
+                values.reshape(*sample, *values.shape[1:]), dims=dims
+            )
         posterior = ModelPosterior(
-            draws.method, tuple(refitter.notes), stored=idata, diagnostics=diagnostics
+            draws.method,
+            tuple(dict.fromkeys(refitter.notes)),
+            stored=idata,
+            diagnostics=draws.diagnostics,
         )
         # A covariate's own name may be its coefficient's.
-        names = (
-            x.unobserved.name if x.covariate else x.name for x in self._joint.incomplete.values()
-        )
+        variables = (*self._joint.incomplete.values(), *self._joint.censored.values())
+        names = (x.unobserved.name if x.covariate else x.name for x in variables)
         return ModelFit(self._owner, mechanism, posterior, incomplete=tuple(names))
+
+
+def _sampled(candidate: ModelCandidate, draws: ModelDraws) -> Weighable:
+    density, joint = candidate.observed.density, candidate.joint
+    points = draws.points[:, joint.completed.mask(density.columns)]
+    return Weighable(draws, density, joint.parameters, points)
+
+
+def _chosen(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A candidate for each row. Where all rows have the same weights, each gets its share."""
+    marks = (rng.permutation(len(weights)) + rng.random()) / len(weights)
+    return (weights.cumsum(axis=1)[:, :-1] < marks[:, None]).sum(axis=1)

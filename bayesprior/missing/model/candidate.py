@@ -1,17 +1,19 @@
 """One model's posterior under MAR."""
 
-from collections.abc import Collection, Mapping, Sequence
+import pickle
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
 
+from ...core.alignment import Labelled
 from ...core.convergence import Convergence
 from ...core.errors import ConvergenceError, DataError, ModelError
 from ...core.isolation import graph_work
@@ -27,7 +29,6 @@ from ...evidence.controller import integrate
 from ...evidence.estimator import estimate
 from ...evidence.faults import FaultKind
 from ...evidence.integrand import Integrand
-from ..data.coding import Coding
 from ..factors.sampling import SamplerRun, sample_until_converged
 from . import policy
 from .likelihood.joint import Joint
@@ -35,6 +36,8 @@ from .likelihood.observed import ObservedModel
 from .sampler.chains import Augmenter
 from .sampler.runs import REMEDY, augmented
 from .sequence.study import Study
+from .trial.arms import reference_columns, reference_joint
+from .trial.reference import ReferenceArm
 
 
 class ModelDraws(NamedTuple):
@@ -46,11 +49,15 @@ class ModelDraws(NamedTuple):
     diagnostics: Convergence | None = None
     log_evidence: float = np.nan
 
+    def thinned(self, rows: Any) -> "ModelDraws":
+        stats = {name: array.ravel()[rows] for name, array in self.sample_stats.items()}
+        return self._replace(points=self.points[rows].copy(), sample_stats=stats)
+
 
 def density_of(
     model: pm.Model, potentials: Mapping[str, str], first: Sequence[str] = ()
 ) -> Density:
-    """With some free variables, which have no parents, ``first``."""
+    """With some free variables ``first``, each after its parents."""
     # A Potential's role matters to the evidence alone, and the audit asks for it there.
     roles = {term.name: potentials.get(term.name, "likelihood") for term in model.potentials}
     variables = ModelVariables.of(model, roles)
@@ -66,20 +73,22 @@ class ModelCandidate:
     ``kept`` names the variables whose blanks must stay latent, even if nothing reads them.
     """
 
-    def __init__(
-        self, model: pm.Model, coding: Coding | None, study: Study, potentials: Mapping[str, str]
-    ) -> None:
-        self.model, self.study = model, study
+    def __init__(self, study: Study, place: int, potentials: Mapping[str, str]) -> None:
+        model, coding = study.models[place]
+        self.model, self.study, self._place = model, study, place
         own = {term.name for term in model.potentials}
         self._potentials = {name: role for name, role in potentials.items() if name in own}
         first = [one.source[0] for one in study.covariates.incomplete] if study.covariates else []
-        self.joint = Joint(density_of(model, self._potentials, first), coding, study.covariates)
+        density = density_of(model, self._potentials, first)
+        self.joint = Joint(density, coding, study.covariates, study.layout)
+        self._arms: dict[Hashable, ReferenceArm] = {}
         self.kept = {*self.joint.incomplete} if study.auxiliary else set[str]()
-        if not self.joint.incomplete:
+        if not self.joint.incomplete and not self.joint.censored:
             raise DataError(
                 "No observed variable of the model has a blank, nor any covariate that the rest of "
                 "its group does not tell. Pass `observed=` an array with NaN where a value is "
-                "missing; a Bambi model needs dropna=True."
+                "missing; a Bambi model needs dropna=True. If a long file has no rows for missed "
+                "visits, give subject= and visit=. Times that are censored go in a pm.Censored."
             )
         if not self.joint.parameters:
             raise ModelError("The model has no free variable, apart from its blanks.")
@@ -105,6 +114,21 @@ class ModelCandidate:
         other.observed = ObservedModel(self.joint, {*self.kept, *names})
         return other
 
+    def reference_arm(self, stated: Mapping[str, Labelled], cores: int) -> ReferenceArm:
+        """The last is kept, since the strategies of one trial share it."""
+        if (key := pickle.dumps((stated, cores))) not in self._arms:
+            if formula := self.study.formulas[self._place]:
+                columns = reference_columns(formula, self.study.layout.rows, stated)
+                with graph_work():
+                    model = self.study.with_flat_blanks(self._place, columns)
+                other = self.joint.like(
+                    density_of(model, self._potentials, [*self.joint.density.columns])
+                )
+            else:
+                other = reference_joint(self.joint, stated)
+            self._arms = {key: ReferenceArm(self.joint, other, bool(self.study.auxiliary), cores)}
+        return self._arms[key]
+
     def notes(self, cores: int) -> list[str]:
         codings = (one.coding for one in self.joint.incomplete.values())
         found = [note for one in self.study.sequences(cores) for note in one.notes]
@@ -115,7 +139,7 @@ class ModelCandidate:
         draws = None
         if self.observed.latent:
             draws = self._sampled(settings)
-        elif not with_evidence and self._suits_chains(settings):
+        elif not with_evidence and self._suits_chains:
             with suppress(ConvergenceError):  # as in a funnel, which the evidence's methods serve
                 draws = self._sampled(settings)._replace(method="nuts")
         draws = draws or self._integrated(settings, with_evidence, status)
@@ -129,13 +153,15 @@ class ModelCandidate:
         points, stats, diagnostics = augmented(sampler, settings, np.empty((1, 0)))
         return ModelDraws(points.reshape(settings.size, -1), stats, "augmentation", diagnostics)
 
-    def _suits_chains(self, settings: Settings) -> bool:
+    @cached_property
+    def _suits_chains(self) -> bool:
         """Where NumPy is slow and the posterior has one smooth peak, they are the quickest way."""
         density = self.observed.density
         is_plain = density.size <= policy.MOST_PLAIN_SIZE and not density.discrete.any()
         if not (is_plain and self._is_proper and density.taping_pays):
             return False
-        search = Integrand(density.taped(settings.cores), settings, proper=True).search
+        settings = Settings.parse(cores=1, random_seed=0)
+        search = Integrand(density.taped(1), settings, proper=True).search
         return search.complete and len(search.modes) == len(search.peaks) == 1
 
     @property
@@ -173,7 +199,7 @@ class ModelCandidate:
     def idata(self, draws: ModelDraws, settings: Settings) -> xr.DataTree:
         """The variables that ``pm.sample`` would give, with numeric levels in place of codes."""
         joint, chains, density = self.joint, settings.chains, self.joint.completed
-        points = draws.points.reshape(chains, -1, draws.points.shape[1])
+        points = draws.points[:, : density.size].reshape(chains, -1, density.size)
         stats = {name: array.reshape(chains, -1) for name, array in draws.sample_stats.items()}
         idata = to_idata(density.taped(settings.cores) if density.cores else density, points, stats)
         observed = joint.density.observed
@@ -206,5 +232,6 @@ class ModelCandidate:
                 *posterior.data_vars,
             ]
         )
-        idata["posterior"] = posterior[[*names]]
+        formula, posterior = self.study.formulas[self._place], posterior[[*names]]
+        idata["posterior"] = formula.for_predict(posterior) if formula else posterior
         return idata

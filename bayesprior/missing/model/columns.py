@@ -125,6 +125,16 @@ class Covariate:
         return LevelCoding(self.name, frame, (self.name,), codes=codes, is_ordered=is_ordered)
 
 
+def same_line(a: np.ndarray, b: np.ndarray) -> bool:
+    """Whether each is a linear function of the other, in three or more rows that have both."""
+    with np.errstate(all="ignore"):
+        return bool(abs(pd.Series(a * 1.0).corr(pd.Series(b * 1.0), min_periods=3)) > 1 - 1e-10)
+
+
+def same_groups(a: np.ndarray, b: np.ndarray) -> bool:
+    return np.array_equal(pd.factorize(a)[0], pd.factorize(b)[0])
+
+
 def _is_count(levels: pd.Index, codes: np.ndarray) -> bool:
     is_whole = len(levels) > FEW_LEVELS and levels[:FEW_LEVELS].tolist() == [*range(FEW_LEVELS)]
     return is_whole and (codes == len(levels) - 1).sum() < policy.RARE_TOP * (codes >= 0).sum()
@@ -134,13 +144,15 @@ def _is_count(levels: pd.Index, codes: np.ndarray) -> bool:
 class Covariates:
     """The ``columns`` of a ``frame`` that a model reads, and each row's ``groups``.
 
-    ``others`` are known predictors from elsewhere, and the auxiliary variables.
+    ``others`` are known predictors from elsewhere, and the auxiliary variables. ``terms`` are the
+    columns of a formula's design, by name.
     """
 
     frame: pd.DataFrame
     columns: Mapping[str, Covariate]
     groups: Mapping[str, np.ndarray] = field(default_factory=dict)
     others: Sequence[Covariate] = ()
+    terms: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of(

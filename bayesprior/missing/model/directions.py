@@ -3,8 +3,8 @@
 A stated mechanism, an axis of a grid and the search for a tipping point all come to this.
 """
 
-from collections.abc import Mapping
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,9 +13,10 @@ import pymc as pm
 from ...core.alignment import Labelled
 from ...core.errors import DataError, unknown_choice
 from ...core.isolation import graph_work
-from ..ask.amounts import Amount, stated_amounts
+from ..ask.amounts import FACTORS, Amount, AmountKind, stated_amounts
 from ..ask.departures import is_prior, pymc_prior
 from ..ask.mechanisms import MNAR, Mechanism, Statement
+from ..data.coding import Coding
 from ..data.limits import SINGLE_ROUNDING
 from . import policy
 from .likelihood.joint import Joint
@@ -23,26 +24,55 @@ from .likelihood.variable import IncompleteVariable
 
 
 class Direction(NamedTuple):
-    """One unit adds ``pattern``, which has the variable's shape, to the log odds or the shift.
+    """One unit adds ``pattern``, in the variable's shape, to the shift or to a factor's logarithm.
 
     Odds are for each unit of the variable, or for one ``level`` of it against the others.
     """
 
-    kind: Literal["odds", "shift"]
+    kind: AmountKind
     variable: str
     pattern: np.ndarray
     level: float | None = None
 
 
+class Prediction(NamedTuple):
+    """What predicts the blanks before any delta, if not the model as it stands.
+
+    ``data`` replace ``pm.Data``. ``timed`` names the variables whose censored times are completed.
+    """
+
+    data: dict[str, np.ndarray]
+    reference: dict[str, Labelled]
+    strategy: Labelled | None
+    timed: list[str]
+    until: Labelled | None
+
+    @classmethod
+    def of(cls, joint: Joint, amounts: Sequence[Amount], hazards: Iterable[str]) -> "Prediction":
+        def stated(kind: str) -> dict[str, Any]:
+            return {one.name: one.value for one in amounts if one.kind == kind}
+
+        strategy, until = (
+            next(iter(stated(kind).values()), None) for kind in ("strategy", "until")
+        )
+        timed = [*dict.fromkeys(joint.variable(name, "hazard").name for name in hazards)]
+        return cls(other_data(joint, stated("data")), stated("reference"), strategy, timed, until)
+
+    @property
+    def is_mar(self) -> bool:
+        strategies = () if self.strategy is None else self.strategy.values.flat
+        return not self.data and {*strategies} <= {"mar", ""}
+
+
 class ModelDeparture(NamedTuple):
     """``distances`` is (draw, direction), with one row if nothing has a prior.
 
-    ``data`` replace ``pm.Data`` while blanks are predicted, and ``drawn`` has each prior's draws.
+    ``drawn`` has each prior's draws.
     """
 
     directions: list[Direction]
     distances: np.ndarray
-    data: dict[str, np.ndarray]
+    prediction: Prediction
     drawn: dict[str, np.ndarray]
 
 
@@ -56,38 +86,75 @@ def departure_of(
         amounts += [(amount, None) for amount in mechanism.amounts]
         amounts += [pair for one in mechanism.statements for pair in _by_level(joint, one)]
     for amount, level in amounts:
-        if amount.kind == "data":
+        if amount.kind not in ("shift", *FACTORS):
             continue
-        variable = joint.variable(amount.name)
+        variable = joint.variable(amount.name, amount.kind)
+        departing = checked_departing(joint, variable, amount.kind)
         if amount.is_random:
             suffix = "" if level is None else f"_{variable.coding.label(level)}"
             values = drawn[f"{amount.kind}_{amount.name}{suffix}"] = _draws(amount, count, rng)
             aligned(variable, values[0], f"The {amount.kind}")
         else:
             values = aligned(variable, amount.value, f"The {amount.kind}")[None]
-        values = np.log(values) if amount.kind == "odds" else values
+        values = np.log(values) if amount.kind in FACTORS else values
         for pattern, distance in _factors(amount, values):
             pattern = aligned(variable, pattern, f"The {amount.kind}")
-            if pattern[variable.blank].any() or (amount.kind == "odds" and pattern.any()):
-                directions.append(Direction(amount.kind, amount.name, pattern, level))
+            if pattern[departing].any() or (
+                amount.kind == "odds" and pattern.any() and departing.any()
+            ):
+                directions.append(Direction(amount.kind, variable.name, pattern, level))
                 distances.append(distance)
-    data = other_data(joint, {a.name: a.value for a, _ in amounts if a.kind == "data"})
+    stated = [amount for amount, _ in amounts]
+    prediction = Prediction.of(joint, stated, (x.name for x in stated if x.kind == "hazard"))
     table = np.array(np.broadcast_arrays(*distances)).T if distances else np.empty((1, 0))
-    return ModelDeparture(directions, table, data, drawn)
+    return ModelDeparture(directions, table, prediction, drawn)
 
 
-def other_data(joint: Joint, stated: Mapping[str, Any] | None) -> dict[str, np.ndarray]:
+def checked_departing(joint: Joint, variable: IncompleteVariable, kind: str) -> np.ndarray:
+    """The entries that a departure moves, if it is of a kind that suits the variable."""
+    name = variable.name
+    if kind == "shift":
+        variable.coding.check_shift()
+    if kind == "ratio":
+        is_bounded = variable.is_discrete and np.isfinite(joint.limits(variable)[1])
+        if type(variable.coding) is not Coding or is_bounded or (variable.answers < 0).any():
+            raise DataError(
+                f"ratio= is for counts with no limit and for positive numbers, on their own scale. "
+                f"For {name!r} use shift=, which on a log scale is the ratio's log, or odds=."
+            )
+    if kind != "hazard" and (visits := joint.stated_visits(name)) and not visits.is_dropout.any():
+        raise DataError(
+            f"No patient drops out, and with subject= or visit= the other blanks of {name!r} stay "
+            "under MAR. Leave those arguments out for a departure in every blank."
+        )
+    return joint.departing(variable)
+
+
+def other_data(
+    joint: Joint, stated: Mapping[str, Labelled], argument: str = "data"
+) -> dict[str, np.ndarray]:
     """New values for ``pm.Data``, each in the shape of the old."""
     present = {data.name: value for data, value in joint.density.data.items() if data.name}
     found = {}
-    for _, name, value in stated_amounts("data", stated):
+    for name, given in stated.items():
         if name not in present:
             message = (
                 unknown_choice("pm.Data", name, present) if present else "The model has no pm.Data."
             )
-            raise DataError(f"{message} data= replaces a covariate that is held in a pm.Data.")
-        shape = np.shape(present[name])
-        value = value.along(joint.variables.dimensions(name, shape), f"The data for {name!r}")
+            raise DataError(
+                f"{message} {argument}= replaces a covariate that is held in a pm.Data."
+            )
+        shape, what, rows = (
+            np.shape(present[name]),
+            f"The {argument} for {name!r}",
+            joint.layout.rows,
+        )
+        if given.values.dtype.kind not in "biuf":
+            raise DataError(f"{what} must be a number, as the pm.Data holds; got {given.values}.")
+        if rows and shape[:1] == (rows.whole.length,):
+            value = rows.spread(given, what)
+        else:
+            value = given.along(joint.variables.dimensions(name, shape), what)
         if (new := _broadcast(value, shape)) is None:
             raise DataError(
                 f"The pm.Data {name!r} has shape {shape}, and its replacement {value.shape}. For "
@@ -99,7 +166,7 @@ def other_data(joint: Joint, stated: Mapping[str, Any] | None) -> dict[str, np.n
 
 def aligned(variable: IncompleteVariable, given: Any, what: str) -> np.ndarray:
     """An argument in the variable's shape: by its labels, by broadcasting, or a value a row."""
-    array = Labelled.of(given).along(variable.dimensions, f"{what} for {variable.name!r}")
+    array = variable.along(given, f"{what} for {variable.name!r}")
     if (found := _broadcast(variable.by_entry(array), variable.data.shape)) is None:
         raise DataError(
             f"{what} for {variable.name!r} has shape {np.shape(array)}, which does not fit the "
@@ -143,7 +210,8 @@ def _by_level(joint: Joint, statement: Statement) -> list[tuple[Amount, float | 
         )
     (row,) = statement.rows
     is_series = statement.series_index is not None
-    is_by_entry = len(row) == len(variable.data) or (is_series and not variable.is_discrete)
+    lengths = [len(variable.data)] + ([variable.rows.present.length] if variable.rows else [])
+    is_by_entry = len(row) in lengths or (is_series and not variable.is_discrete)
     if is_by_entry and not any(map(is_prior, row)):
         by_key = dict(zip(statement.levels, row, strict=True))
         odds = pd.Series(row, statement.series_index) if is_series else by_key
@@ -160,10 +228,10 @@ def _by_level(joint: Joint, statement: Statement) -> list[tuple[Amount, float | 
 def _draws(amount: Amount, count: int, rng: np.random.Generator) -> np.ndarray:
     with graph_work():
         draws = pm.draw(pymc_prior(amount.value), count, random_seed=rng, mode="FAST_COMPILE")
-    if not np.isfinite(draws).all() or (amount.kind == "odds" and (draws <= 0).any()):
+    if not np.isfinite(draws).all() or (amount.kind in FACTORS and (draws <= 0).any()):
         raise DataError(
-            f"The prior on the {amount.kind} of {amount.name!r} gives impossible values. Odds need "
-            "one on positive numbers, such as pm.LogNormal.dist(0, 0.5) ** treated."
+            f"The prior on the {amount.kind} of {amount.name!r} gives impossible values. It must "
+            "be on positive numbers, such as pm.LogNormal.dist(0, 0.5) ** treated."
         )
     return draws.astype(float)
 

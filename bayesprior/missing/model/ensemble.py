@@ -58,18 +58,16 @@ def equilibrate(
     with_gradient: WithGradient,
     starts: np.ndarray,
     moving: np.ndarray,
-    watched: np.ndarray,
     copies: int,
     seed: int,
     name_of: Callable[[int], str],
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return ``copies`` draws from each start's target (draw, coordinate), and their log density.
 
-    ``moving`` lists the coordinates to move, those that all others depend on first, and ``watched``
-    flags those of them that must converge. Similar targets get similar draws from the same seed.
+    ``moving`` lists the coordinates to move, those that all others depend on first.
+    Similar targets get similar draws from the same seed.
     """
-    rng, last_rng = np.random.default_rng(seed).spawn(2)
-    count = len(starts)
+    rng, count = np.random.default_rng(seed), len(starts)
     paired = np.linspace(0, count - 1, min(policy.SOME_CHAINS, count // 4)).astype(int)
     twins = starts[paired]
     twins[:, moving] = starts[(paired + count // 2) % count][:, moving]
@@ -95,7 +93,7 @@ def equilibrate(
                 state, accepted = _hamiltonian_step(evaluate, state, metric, step, length, at, rng)
                 step *= np.exp(accepted.mean() - policy.TARGET_ACCEPTANCE)
                 step, stuck = min(step, policy.LARGEST_STEP), stuck & ~accepted
-            fault = _fault(before, state, paired, watched, stuck[:count])
+            fault = _fault(before, state, paired, stuck[:count])
             if fault is None:
                 break
         if fault:
@@ -107,8 +105,9 @@ def equilibrate(
         state = EnsembleState(*(array[:count] for array in state))
         draws, log_densities = np.repeat(starts[:, None], copies, axis=1), np.empty((count, copies))
         for copy in range(copies):
-            for _ in range(math.ceil(iterations / 4)):
-                state, _ = _hamiltonian_step(evaluate, state, metric, step, length, at, last_rng)
+            for _ in range(math.ceil(iterations / 4) if copy else 0):
+                turn = max(length, policy.OVERSHOOT)
+                state, _ = _hamiltonian_step(evaluate, state, metric, step, turn, at, rng)
             draws[:, copy, moving], log_densities[:, copy] = state.position, state.log_density
     return draws.reshape(count * copies, -1), log_densities.ravel()
 
@@ -118,7 +117,7 @@ def _hamiltonian_step(
     state: EnsembleState,
     metric: Metric,
     step: float,
-    length: int,
+    length: float,
     round_: int,
     rng: np.random.Generator,
 ) -> tuple[EnsembleState, np.ndarray]:
@@ -199,25 +198,24 @@ def _fault(
     before: EnsembleState,
     after: EnsembleState,
     paired: np.ndarray,
-    watched: np.ndarray,
     stuck: np.ndarray,
 ) -> tuple[int, str] | None:
     """The coordinate that shows that the chains have not arrived, and how it does."""
-    count, (columns,) = len(stuck), watched.nonzero()
-    start, end = before.position[:count, columns], after.position[:count, columns]
-    chance = np.sqrt(2 * np.log(2 * len(columns) + 1))
+    count, size = len(stuck), after.position.shape[1]
+    start, end = before.position[:count], after.position[:count]
+    chance = np.sqrt(2 * np.log(2 * size + 1))
 
-    between = ((after.position[count:, columns] - end[paired]) ** 2).mean(axis=0)
+    between = ((after.position[count:] - end[paired]) ** 2).mean(axis=0)
     travel = ((end - start) ** 2).mean(axis=0) / between
     if not travel.min() * (1 + chance * np.sqrt(2 / max(1, len(paired)))) > policy.LEAST_TRAVEL:
-        return columns[travel.argmin()], "moves too slowly"
+        return travel.argmin(), "moves too slowly"
     if stuck.mean() > policy.MOST_STUCK:
-        return columns[travel.argmin()], f"never moved in {stuck.mean():.0%} of the chains"
+        return travel.argmin(), f"never moved in {stuck.mean():.0%} of the chains"
 
     centre = (start + end).mean(axis=0) / 2
     rise = (after.log_density - before.log_density)[:count, None]
     changes = np.hstack([end - start, (end - centre) ** 2 - (start - centre) ** 2, rise])
     drift = np.abs(changes.mean(axis=0)) / changes.std(axis=0) * np.sqrt(count)
     if not drift.max() < chance + policy.DRIFT_ERRORS:
-        return columns[drift.argmax() % len(columns)], "is still drifting"
+        return drift.argmax() % size, "is still drifting"
     return None

@@ -19,6 +19,7 @@ from . import policy
 from .candidate import ModelCandidate
 from .directions import aligned
 from .entries import Entries, entry_values
+from .grid.lines import steepest
 from .likelihood.dependence import colours
 from .likelihood.joint import Joint
 from .refit import Mover, spread_starts
@@ -29,6 +30,8 @@ def allowed_values(joint: Joint, within: Mapping[str, Any] | None) -> np.ndarray
     if not isinstance(within, Mapping | None):
         raise TypeError("within maps a variable to its range, as in within={'y': (0, 63)}.")
     ranges = {joint.variable(name).name: ends for name, ends in (within or {}).items()}
+    for name in () if joint.incomplete else joint.censored:
+        joint.variable(name)  # which names hazard= as the remedy
     ends, count = [], policy.TRIED_VALUES
     for name, one in joint.incomplete.items():
         if one.is_composition:
@@ -70,7 +73,7 @@ class ExtremeSearch:
     ) -> None:
         self._joint = joint = candidate.joint
         self._entries, self._options, self._settings = entries, options, settings
-        self._mover = Mover(joint, settings.cores)
+        self._mover = Mover(joint.completed, joint.parameters, settings.cores)
         self._names = joint.readers(list(joint.incomplete.values()))
         probes = mar[:: max(1, len(mar) // policy.PROBES)][: policy.PROBES]
         values = probes[:, : joint.blanks]
@@ -115,6 +118,9 @@ class ExtremeSearch:
 
     def _refit(self, points: np.ndarray, blanks: np.ndarray) -> _Refit:
         starts, copies = spread_starts(points)
+        if self._joint.completed.cost > policy.CHEAP_COST:  # all have one target, so few will do
+            starts = points[:: max(1, len(points) // policy.BOUND_CHAINS)]
+            copies = policy.MOST_DRAWS_A_COMPLETION
         starts = starts.copy()
         starts[:, : len(blanks)] = blanks
         points, _ = self._mover(starts, copies, self._settings.seed())
@@ -125,8 +131,9 @@ class ExtremeSearch:
         count = self._joint.blanks
         values = fit.values[:, entry] - fit.values[:, entry].mean()
         spread = values.std() or 1.0
-        direction = values @ (fit.points - fit.points.mean(axis=0)) / len(values) / spread
-        direction[:count] = 0
+        direction = np.pad(
+            steepest(self._mover.density, fit.points, values, np.s_[count:]), (count, 0)
+        )
         centres = fit.points[:: max(1, len(values) // policy.INFLUENCE_DRAWS)]
         probes = np.vstack([centres + direction / 2, centres - direction / 2])
         present = probes[:, :count]

@@ -11,7 +11,6 @@ import pymc as pm
 
 from ...core.display import Report
 from ...core.errors import DataError, ModelError, unknown_choice
-from ...core.progress import report
 from ...core.settings import Settings, require_count
 from ...evidence.policy import LEAST_DRAWS
 from ...priors.mixing.weights import Weights, normalised
@@ -27,8 +26,9 @@ from .candidate import ModelCandidate
 from .directions import departure_of
 from .entries import Entries, entries_of
 from .extremes import allowed_values
+from .grid.profile import MIXTURE, ModelProfile
 from .indicator_design import named_covariates
-from .profile import MIXTURE, ModelProfile
+from .likelihood.variable import IncompleteVariable
 from .result import ModelFit
 from .selection import SelectionModel
 from .sequence.in_pymc import with_sequences
@@ -46,6 +46,10 @@ class IncompleteModel(Incomplete):
         own. A dict holds candidate priors for the same data; see ``with_priors``.
     weights : dict or list, optional
         Your belief in each candidate before the data; equal by default.
+    subject, visit : str or array, optional
+        Whose visit each row of a long file is: columns of Bambi's frame, names of ``pm.Data``, or
+        arrays. Absent rows are then blanks, and departures from MAR move only dropout. For an array
+        of patients by visits they name its dimensions, and ``visit`` may list one variable a visit.
     auxiliary : list of str or DataFrame, optional
         Columns outside the model that predict its blanks, or which values are blank. Names are of
         the frame that Bambi or ``bp.covariates`` was given.
@@ -76,6 +80,8 @@ class IncompleteModel(Incomplete):
         model: Any,
         weights: Weights = None,
         *,
+        subject: Any = None,
+        visit: Any = None,
         auxiliary: Any = None,
         numeric: Names | Mapping[str, Any] | None = None,
         potentials: Mapping[str, str] | None = None,
@@ -88,11 +94,11 @@ class IncompleteModel(Incomplete):
         if weights is not None and not isinstance(model, Mapping):
             raise ValueError("weights= needs a dict of candidates.")
         self._belief = normalised(list(models), weights)
-        self._study = study = Study(list(models.values()), auxiliary, numeric)
+        self._study = study = Study(list(models.values()), auxiliary, numeric, subject, visit)
         self._candidates = {
-            name: ModelCandidate(*own, study, potentials or {})
-            for name, own in zip(models, study.models, strict=True)
+            name: ModelCandidate(study, at, potentials or {}) for at, name in enumerate(models)
         }
+        self._kept: dict[Any, Any] = {}
         study.candidates += self._candidates.values()
         self._joint = next(iter(self._candidates.values())).joint
         if len(models) > 1:
@@ -100,12 +106,27 @@ class IncompleteModel(Incomplete):
 
     @property
     def variables(self) -> tuple[str, ...]:
-        """Those that have blanks."""
-        return tuple(self._joint.incomplete)
+        """Those that have blanks, or censored times."""
+        return tuple(self._blank)
+
+    @property
+    def _blank(self) -> dict[str, IncompleteVariable]:
+        return self._joint.incomplete | self._joint.censored
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """A long file with its absent rows added: Bambi's frame, or else each row's subject and
+        visit. The copies from ``impute`` have its rows."""
+        if (formula := self._study.formulas[0]) is not None:
+            return formula.frame.copy()
+        if (rows := self._study.layout.rows) is None:
+            raise AttributeError("Only a Bambi model, or a long one with subject=, has a frame.")
+        columns = {"subject": rows.subjects[rows.subject], "visit": rows.visits[rows.visit]}
+        return pd.DataFrame(columns, rows.whole.labels)
 
     def missing_report(self) -> pd.DataFrame:
         """Each incomplete variable's ``entries``, its ``blanks``, and their ``share``."""
-        rows = [(v.data.size, v.count, v.blank.mean()) for v in self._joint.incomplete.values()]
+        rows = [(v.data.size, v.count, v.blank.mean()) for v in self._blank.values()]
         index = pd.Index(self.variables, name="variable")
         return pd.DataFrame(rows, index, ["entries", "blanks", "share"])
 
@@ -115,9 +136,12 @@ class IncompleteModel(Incomplete):
         A variable with several columns, such as visits, has one for each.
         """
         blanks: dict[str, np.ndarray] = {}
-        for one in self._joint.incomplete.values():
+        for one in self._blank.values():
             blank = one.blank[one.covariate.entries] if one.covariate else np.atleast_1d(one.blank)
             axes = [range(x.length) if x.labels is None else x.labels for x in one.dimensions[1:]]
+            if one.rows:  # a row is then a patient
+                blank = blank[np.lexsort([one.rows.visit, one.rows.subject])]
+                blank, axes = blank.reshape(len(one.rows.subjects), -1), [one.rows.visits]
             names = [f"{one.name}[{', '.join(map(str, key))}]" for key in product(*axes)]
             blanks |= zip(
                 names if axes else [one.name], blank.reshape(len(blank), -1).T, strict=True
@@ -180,13 +204,15 @@ class IncompleteModel(Incomplete):
         """Completed copies of the incomplete variables, each from its own posterior draw.
 
         Each copy maps a variable's name to its array, as ``frame.assign(**copy)`` takes it. Of a
-        Bambi model it holds the frame's own column, as a Series in its own labels and scale.
+        Bambi model it holds the frame's own column, as a Series in its own labels and scale. Under
+        ``hazard`` it holds the times and their status, which in PyMC is ``<name>_censored``.
         """
         require_count("copies", copies)
         sampling.setdefault("draws", max(self._default_draws(sampling), copies))
         with self._analysis("Imputing", sampling) as analysis:
-            blanks = analysis.completions(self._checked(mechanism, on), on, copies)
-        found: list[dict[str, Any]] = [{} for _ in blanks]
+            blanks, found = analysis.completions(self._checked(mechanism, on), on, copies)
+        if not blanks.size:
+            self._joint.variable(self.variables[0])  # which names hazard= as the remedy
         entries = {}
         for one in self._joint.incomplete.values():
             filled = np.repeat(one.data[None], copies, axis=0)
@@ -232,10 +258,10 @@ class IncompleteModel(Incomplete):
                 "In one PyMC model the data would update a prior on the departure. State fixed "
                 "odds, or use fit(), which keeps the prior as it is."
             )
-        if departure.data or any(one.kind == "shift" for one in departure.directions):
+        if not departure.prediction.is_mar or any(x.kind != "odds" for x in departure.directions):
             raise ModelError(
-                "shift= and data= complete the blanks and then refit, which no one PyMC model "
-                "does. Use fit() or impute(), or state odds=."
+                "Every departure but odds= completes the blanks and then refits, which no one PyMC "
+                "model does. Use fit() or impute(), or state odds=."
             )
         if isinstance(mechanism, MCAR):
             if on is not None:
@@ -243,7 +269,7 @@ class IncompleteModel(Incomplete):
             on = ()
         elif isinstance(mechanism, MAR) and on is None:
             on = mechanism.on
-        selection = SelectionModel(own.joint, self.variables, departure.directions, on)
+        selection = SelectionModel(own.joint, [*own.joint.incomplete], departure.directions, on)
         found = selection.with_fixed_odds(own.model, departure.distances[0])
         return with_sequences(found, self._study.sequences(1))
 
@@ -291,7 +317,7 @@ class IncompleteModel(Incomplete):
     @property
     def _has_finite_support(self) -> bool:
         variables = self._joint.incomplete.values()
-        if any(one.is_composition or not one.is_discrete for one in variables):
+        if not variables or any(one.is_composition or not one.is_discrete for one in variables):
             return False
         return all(np.isfinite(self._joint.limits(one)).all() for one in variables)
 
@@ -327,10 +353,11 @@ class IncompleteModel(Incomplete):
         settings = Settings.parse(**sampling, least_draws=LEAST_DRAWS)
         settings.require_room(self._joint.density.size)
         belief = self._belief if weighed and len(self._candidates) > 1 else None
-        return Analysis(self, self._candidates, belief, settings, report)
+        return Analysis(self, self._candidates, belief, settings, self._kept)
 
     def _report(self) -> Report:
-        title = f"Incomplete model with {self._joint.blanks:,} blanks"
+        title = f"Incomplete model with {sum(x.count for x in self._blank.values()):,} blanks"
         belief = dict(zip(self._candidates, self._belief, strict=True))
         notes = [weights_note("of the priors, before the data", belief)] if len(belief) > 1 else []
-        return Report(title, self.missing_report(), notes)
+        trials = filter(None, map(self._joint.stated_visits, self._joint.incomplete))
+        return Report(title, self.missing_report(), [*dict.fromkeys(map(str, trials)), *notes])

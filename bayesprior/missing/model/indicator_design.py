@@ -5,17 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from pytensor.graph import Constant
 from pytensor.graph.traversal import ancestors, toposort
 from pytensor.tensor.subtensor import AdvancedSubtensor
 
-from ...core.alignment import Labelled
 from ...core.errors import DataError, unknown_choice
 from ..data.limits import SINGLE_ROUNDING
 from . import policy
+from .columns import same_groups, same_line
 from .directions import aligned
 from .likelihood.joint import Joint
 from .likelihood.variable import IncompleteVariable
+from .trial.unstated import check_odds
+from .trial.visits import Visits
 
 _Columns = Iterator[tuple[str, np.ndarray]]
 
@@ -33,18 +34,25 @@ def indicator_design(
 ) -> IndicatorDesign:
     """``on`` is None for all that was recorded. Each pattern of the odds is a covariate too."""
     at_risk = np.ones(variable.data.shape, bool)
-    columns, history = [], []
-    if variable.data.ndim > 1:
+    columns, history = list[tuple[str, np.ndarray]](), list[tuple[str, np.ndarray]]()
+    visits = joint.stated_visits(variable.name)
+    if visits:
+        at_risk, columns, history = _of_dropout(visits, variable.name)
+    elif variable.data.ndim > 1:
         at_risk &= variable.blank.any(axis=0)
-        visits = np.indices(variable.data.shape)[-1]
+        times = np.indices(variable.data.shape)[-1]
         if variable.data.shape[-1] <= policy.MOST_GROUPS:
-            columns += [(f"column {at}", visits == at) for at in range(1, visits.max() + 1)]
-    for name, values, blank in _earlier(joint, variable):
+            columns += [(f"column {at}", times == at) for at in range(1, times.max() + 1)]
+    elif patterns and not variable.covariate:
+        check_odds(joint, variable)
+    for name, values, blank in _earlier(joint, variable, visits):
         if not (blank & ~variable.blank).any() and (variable.blank & ~blank).any():
             at_risk &= ~blank  # dropout
-        history += [(name, values), (f"{name} is blank", blank)]
+        history.append((name, values))
+        if patterns or on is None:  # or else one patient's return would undo all others' dropout
+            columns.append((f"{name} is blank", blank))
     if on is None:
-        columns += [*_recorded(joint, variable), *history]
+        columns += [*_recorded(joint, variable, visits), *history]
     else:
         columns += _stated(joint, variable, on)
     columns += [("group of the odds", pattern) for pattern in patterns]
@@ -72,16 +80,33 @@ def indicator_design(
     return IndicatorDesign(at_risk, np.reshape(kept, (len(kept), len(basis))).T, names)
 
 
+def _of_dropout(visits: Visits, name: str) -> tuple[np.ndarray, list[Any], list[Any]]:
+    """The entries at which a patient left or could have, their visits, and the last value seen."""
+    times = np.arange(len(visits.labels))
+    leaves = times == visits.attended[:, None]
+    at_risk = (leaves | ~np.isnan(visits.data)) & leaves.any(axis=0)
+    previous = pd.DataFrame(visits.data).ffill(axis=1).shift(axis=1).fillna(np.nanmean(visits.data))
+    each = enumerate(visits.labels) if len(times) <= policy.MOST_GROUPS else []
+    columns = [(f"visit {label}", times == at) for at, label in each][1:] or [("visit", times)]
+    return (
+        visits.entries(at_risk, name),
+        [(label, visits.entries(column, name)) for label, column in columns],
+        [(f"previous {name}", visits.entries(previous.to_numpy(), name))],
+    )
+
+
 def _earlier(
-    joint: Joint, variable: IncompleteVariable
+    joint: Joint, variable: IncompleteVariable, visits: Visits | None
 ) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """The previous column, and variables that are less often blank: values, and where blank."""
     sources = []
-    if variable.data.ndim > 1:
+    if variable.data.ndim > 1 and not visits:
         first = np.full_like(variable.data[..., :1], variable.answers.mean())
         sources.append((f"previous {variable.name}", np.append(first, variable.data[..., :-1], -1)))
     ordered = sorted(joint.incomplete.values(), key=lambda one: one.blank.mean())
     for other in ordered[: ordered.index(variable)]:
+        if visits and other.name in visits.outcomes:
+            continue
         own = other.covariate.by_label() if other.covariate else [(other.name, other.data)]
         sources += [part for name, values in own for part in _by_row(name, values, variable)]
     for name, values in sources:
@@ -90,7 +115,7 @@ def _earlier(
             yield name, filled, np.broadcast_to(blank, variable.data.shape)
 
 
-def _recorded(joint: Joint, variable: IncompleteVariable) -> _Columns:
+def _recorded(joint: Joint, variable: IncompleteVariable, visits: Visits | None) -> _Columns:
     """Every array in the model with a value for each of the variable's rows."""
     variables = joint.variables
     partial = {one.recorded for one in joint.incomplete.values()}
@@ -101,10 +126,9 @@ def _recorded(joint: Joint, variable: IncompleteVariable) -> _Columns:
         if isinstance(node.op, AdvancedSubtensor)
         for leaf in ancestors(node.inputs[1:], blockers=roots)
     }
-    arrays = [(leaf.name, leaf) for leaf in ancestors(roots) if not leaf.owner]
     observed = joint.density.observed
     for rv in variables.observed:
-        if rv not in partial:
+        if rv not in partial and not (visits and rv.name in visits.outcomes):
             yield from _by_row(rv.name, observed[rv.name], variable)
     # The graph holds stand-ins for a frame's blanks, and no auxiliary variable.
     if (own := joint.covariates) and (columns := [*own.columns.values(), *own.others]):
@@ -113,17 +137,13 @@ def _recorded(joint: Joint, variable: IncompleteVariable) -> _Columns:
         for name, codes in own.groups.items():
             yield from _as_factor(name, variable.by_entry(codes), variable)
         return
-    masks = [mask for one in joint.incomplete.values() for mask in (one.blank, ~one.blank)]
-    for name, leaf in sorted(arrays, key=lambda pair: pair[0] is None):
-        array = leaf.data if isinstance(leaf, Constant) else joint.density.data.get(leaf)
-        if not isinstance(array, np.ndarray) or not np.isfinite(array).all():
-            continue
-        if any(np.array_equal(array, mask) for mask in masks):
-            continue
-        for label, column in _by_row(name or "unnamed data", array, variable):
+    terms, groups = (own.terms, own.groups) if own else ({}, {})
+    for leaf, array in sorted(joint.arrays(), key=lambda pair: pair[0].name is None):
+        for label, column in _by_row(leaf.name or "unnamed data", array, variable):
             if leaf not in indices or array.dtype.kind == "f":
-                yield label, column
+                yield next((n for n, x in terms.items() if same_line(x, column)), label), column
             else:
+                label = next((n for n, x in groups.items() if same_groups(x, column)), label)
                 yield from _as_factor(label, column, variable)
 
 
@@ -161,7 +181,7 @@ def _stated(joint: Joint, variable: IncompleteVariable, on: Any) -> _Columns:
     elif not isinstance(on, Mapping | pd.DataFrame):
         on = {getattr(on, "name", None) or "on": on}
     for name, values in on.items():
-        array = Labelled.of(values).along(variable.dimensions, f"The covariate {name!r}")
+        array = variable.along(values, f"The covariate {name!r}")
         if isinstance(values, pd.Series):
             array = (
                 np.broadcast_to(array, variable.data.shape) if len(array) == 1 else array.ravel()

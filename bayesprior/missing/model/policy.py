@@ -39,6 +39,8 @@ WINDOWS, LATER_WINDOWS, RETUNING_RUN = (4, 6, 8, 12, 20, 36, 18), (150, 60), 5
 """Sweeps between updates of the metric. A run that diverges or keeps failing has more."""
 SHORT_WINDOWS = (4, 6, 8, 12, 8)
 """For the chain that refines the covariates' scales, whose draws are not kept."""
+NEARLY_ENOUGH = 0.7
+"""With this share of the effective draws that it needs, a run goes on as it was tuned."""
 MOST_WINDOW_STRETCH = 3
 """Where sweeps are cheap, the first windows are up to so many times as long."""
 SETTLING_PASSES = 8
@@ -79,8 +81,11 @@ PILOT_SWEEPS, LEAST_PILOT_ESS, PREDICTING_CHAINS = 2000, 10, 4
 
 MOST_WEIGHT_ERROR, WEIGHING_SIZES = 0.015, (1, 4, 16)
 """The error of a weight, about that of a log evidence's 0.05; and the multiples of the draws."""
-MOST_BRIDGE_ERROR = 0.3
-"""With a larger error two posteriors hardly overlap, and only Jensen's bounds are trusted."""
+DRAWS_TO_WEIGH, ODDS_GROUPS = (4, 16, 64), 16
+"""Of each candidate on each completion; and the groups of a prior's odds, each weighed as one."""
+MOST_BRIDGE_ERROR, BRIDGE_HALVINGS = 1.0, 50
+"""With a larger error two posteriors have no draw in common, and only Jensen's bounds are trusted.
+The halvings take the bridge's root to its last digits."""
 MOST_WARPED = 30
 """Coordinates whose correlations are matched. More would add noise of their own."""
 
@@ -97,8 +102,10 @@ MOST_COVARIATES = 60
 
 LEAST_COMPLETIONS, MOST_DRAWS_A_COMPLETION = 1000, 4
 """Each completion costs a warm-up, and this many clear the gate whatever share is missing."""
-CHEAP_COST = 12_000
-"""Up to this ``Density.cost``, 4,000 gradients take under half a second: all draws are refitted."""
+CHEAP_COST = 3000
+"""Up to this ``Density.cost``, a refit of 4,000 completions takes a second: all draws get one."""
+OVERSHOOT = 1.4
+"""Quarter periods between the draws of one completion, whose errors then partly cancel."""
 ROUNDS = ((2, 1), (2, 1), (4, 1), (4, 2), (8, 2), (16, 3), (32, 4), (64, 4))
 """Iterations and their length, in quarter periods. One of these forgets a Gaussian's start."""
 MOST_LEAPFROG_STEPS = 48
@@ -115,27 +122,57 @@ MOST_STUCK = 0.005
 """The share of chains that may never have moved."""
 MOST_DENSE, DENSE_PART, LEAST_HESSIANS = 300, 60, 8
 """Coordinates with a dense metric, its part in a larger model, and the Hessians averaged."""
-COMPILING_PATIENCE = 3
-"""These graphs take longer to compile than most, so NumPy first gets several times its budget."""
+
+# Trials
+
+LEAST_PRESENT = 0.15
+"""With a smaller share of the patients' visits in a long file, they are times and not a plan."""
+SPARE_DONORS, RARE_FEATURE = 3, 0.02
+"""Patients beyond those that any column would fit exactly; and a share of the rows too small to
+tell a rule from a coincidence."""
+PATTERN_ERRORS = 4.0
+"""Standard errors by which a pattern of blanks must pass chance before a call is refused for it."""
+MOST_VISITS, LEAST_MONOTONE, LEAST_RUNS = 60, 0.5, 3
+"""A vector looks like dropout if groups have up to so many rows, this share of those with blanks
+have them last, and so many have several."""
+LEAST_COINCIDENCE = 1e-4
+"""A column that would be constant in the reference arm with less chance was made from the arm."""
+LEAST_EFFECTS, EFFECT_SHARE = 3, 0.1
+"""A variable of patients' own effects has this many entries, and this share of the patients."""
+NORMAL_PROBES, FAR_STEPS, SAME_MOMENTS = 4, 300.0, 1e-9
+"""Draws at which visits are tested for being normal; how many sds away, which is beyond any limit
+that a model would state; and the relative difference that rounding leaves."""
+CUMULATIVE_HAZARDS, EARLIEST_TIME = (1e-300, 1e300), 1e-9
+"""They keep logarithms finite. The second is a share of the follow-up, for a time of 0."""
+MOST_INVERSIONS, INVERSION_ERROR = 100, 1e-7
+"""Steps of the search for an event's time, and the relative error left in its cumulative hazard."""
 
 # Grids, tipping points and bounds
 
-QUANTILES = 1000
-"""They stand for a posterior on a grid, so a probability is known to 0.001."""
-DRAWS_A_NODE_COMPLETION = 10
-"""A node only has to show the change from MAR, which common random numbers make nearly exact."""
+QUANTILES, FARTHEST_SCORE = 181, 4.5
+"""They stand for a posterior on a grid, a twentieth of an sd apart, out to 3 in a million."""
+BATCHES, SLOPE_SCORES = 50, 0.5
+"""They give a Monte Carlo error to a tenth. A density is taken over this width in normal scores."""
+LATTICE_STEP, LATTICE_DEPTH, MOST_LATTICE_POINTS, MOST_LINES = 0.7, 8.0, 60, 4
+"""In sds of the target; the fall in log density at which a line ends, at 4 sds; a limit for heavy
+tails; and the entries of a target above which the lines would cost more than the refit."""
+MOST_RUNS = 64
+"""That a tipping point averages. They take some minutes, and cut its error eightfold."""
 MOST_NODES = 400
 """Each is a fit, so this is some minutes."""
-INTERPOLATION_ERRORS = (3.2, 2.4)
-"""In the mean and the sd, in Monte Carlo errors of a fit's mean: 0.08 and 0.06 sd by default."""
-EFFECTIVE_SHARE = 0.4
-"""Of the draws, at a node. Few completions are refitted there."""
+INTERPOLATION_ERRORS, INTERPOLATION_SDS = 5.0, 0.03
+"""By which a new fit may miss the spline, whose nodes have errors too: in Monte Carlo errors, or
+in sds if that is more."""
 MOST_ENTRIES = 60
 """Entries of a target. Each is a panel of a plot, and two searches for bounds."""
 RADII = (0.5, 1, 2, 4, 8, 16)
 """How far a tipping point is sought, in sds of the recorded values. Log odds for each sd stop two
 short, where every blank is already at an extreme."""
+LOG_RADII = (0.25, 0.5, 1, 2, 3, 4)
+"""Likewise for a ratio or a hazard, up to 55 times."""
 TRIED_VALUES, MOST_TRIED_LEVELS = 9, 32
 """Values or levels across its range that a blank may take: a covariate's extreme can be inside."""
+BOUND_CHAINS = 200
+"""For a costly model. With four overshooting draws each, they give a mean to 0.03 sd."""
 INFLUENCE_DRAWS, SEARCH_STEPS = 8, 16
 """Draws that influences are averaged over, and the refits and smallest steps of one bound."""

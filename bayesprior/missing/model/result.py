@@ -1,7 +1,7 @@
 """What a model's fit adds: its targets are variables, or their entries."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Never
 
 import numpy as np
@@ -11,9 +11,9 @@ import xarray as xr
 from ...core.convergence import Convergence
 from ...core.display import Report
 from ..answer.fit import Fit, weights_note
-from ..answer.posterior import MixturePosterior, Posterior
+from ..answer.posterior import ClosedForm, MixturePosterior, Posterior
 from ..answer.summary import described
-from ..ask.mechanisms import mechanism_from_saved
+from ..ask.mechanisms import MNAR, mechanism_from_saved
 from ..ask.query import Among, Given, Names
 from . import policy
 from .entries import Entries, parse_entries
@@ -27,6 +27,12 @@ class Targets(NamedTuple):
 
     def of(self, draws: np.ndarray) -> np.ndarray:
         return draws
+
+
+def _stored_draws(idata: xr.DataTree, query: Sequence[Entries]) -> np.ndarray:
+    posterior = idata["posterior"]
+    none = np.empty((posterior.sizes["chain"], posterior.sizes["draw"], 0))
+    return np.concatenate([none, *(x.of(posterior[x.name].to_numpy(), 2) for x in query)], axis=-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +49,20 @@ class ModelPosterior(Posterior):
         return self.idata["posterior"].sizes["chain"], self.idata["posterior"].sizes["draw"]
 
     def draws(self, query: Sequence[Entries]) -> np.ndarray:
-        arrays = [one.of(self.idata["posterior"][one.name].to_numpy(), 2) for one in query]
-        return np.concatenate([np.empty((*self.sample, 0)), *arrays], axis=-1)
+        return _stored_draws(self.idata, query)
+
+
+@dataclass(frozen=True, eq=False)
+class ReweighedPosterior(MixturePosterior):
+    """That of candidates whose weights differ by draw. It is no mix of the ``parts``, each of which
+    completed the blanks by itself, so its ``stored`` draws alone stand for it."""
+
+    def draws(self, query: Sequence[Entries]) -> np.ndarray:
+        return _stored_draws(self.idata, query)
+
+    def moments(self, query: Sequence[Entries]) -> ClosedForm:
+        draws = self.draws(query)
+        return ClosedForm(draws.mean(axis=(0, 1)), draws.var(axis=(0, 1)))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -61,6 +79,14 @@ class ModelFit(Fit):
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"data": None}
+
+    def drawn_from(self, fits: Mapping[Any, "ModelFit"]) -> "ModelFit":
+        """A mixture of candidates, whose choices pick among these other fits' draws."""
+        own: Any = self.posterior
+        idata = replace(own, parts={name: fit.posterior for name, fit in fits.items()}).idata
+        mixing = own.parts, own.weights, own.choices, own.coordinate
+        posterior = ReweighedPosterior(*mixing, stored=idata, diagnostics=own.diagnostics)
+        return replace(self, posterior=posterior)
 
     def summary(  # type: ignore[override]
         self,
@@ -91,7 +117,10 @@ class ModelFit(Fit):
         """What the odds were adjusted for, and the weights of a mixture."""
         if not self.fits:
             return self.posterior.notes  # type: ignore[attr-defined]
-        kind = "of the priors, after the recorded data"
+        is_completed = isinstance(self.mechanism, MNAR)
+        kind = "of the priors, " + (
+            "under this departure" if is_completed else "after the recorded data"
+        )
         own = [] if self.mechanism is None else [weights_note(kind, self.weights)]
         every = [name for fit in self.fits.values() for name in fit.idata["posterior"].data_vars]
         if apart := [str(x) for x in dict.fromkeys(every) if x not in self.idata["posterior"]]:
@@ -125,6 +154,7 @@ class ModelFit(Fit):
     def to_saved(self) -> tuple[dict[str, Any], dict[str, xr.DataTree]]:
         header, trees = super().to_saved()
         header |= {"incomplete": self.incomplete, "notes": self.notes}
+        header["reweighed"] = isinstance(self.posterior, ReweighedPosterior)
         return header, trees | {"idata": self.idata}
 
     @classmethod
@@ -142,7 +172,8 @@ class ModelFit(Fit):
             choices = pd.Index([*fits]).get_indexer(sources.ravel()).reshape(sources.shape)
             weights = {one["name"]: one["weight"] for _, one in parts}
             posteriors = {name: fit.posterior for name, fit in fits.items()}
-            posterior = MixturePosterior(posteriors, weights, choices, **own)
+            kind = ReweighedPosterior if header.get("reweighed") else MixturePosterior
+            posterior = kind(posteriors, weights, choices, **own)
         mechanism = header["mechanism"] and mechanism_from_saved(header["mechanism"])
         return cls(None, mechanism, posterior, fits, incomplete=tuple(header["incomplete"]))
 

@@ -1,4 +1,5 @@
-"""Weigh candidates whose blanks are latent, by bridge sampling between their posteriors.
+"""Weigh candidates by bridge sampling between their posteriors, on the recorded data or on each
+completion of them.
 
 The blanks are common to all, so any regressions of the covariates cancel. Each candidate's
 parameters are standardised, and those that only the other has are standard normal (Meng and
@@ -11,104 +12,146 @@ Meng, X.-L. and Wong, W. H. (1996). Simulating ratios of normalizing constants v
 identity. Statistica Sinica 6.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import expit, softmax
 
 from ...core.convergence import effective_size
 from ...core.errors import ConvergenceError
 from ...core.progress import report
 from ...core.settings import Settings
-from ...evidence.algorithms.bridge import optimal_bridge
-from ...priors.mixing.weights import posterior_weights
+from ...density.log_density import Density
 from ..data.limits import LOG_ZERO
 from . import policy
-from .candidate import ModelCandidate, ModelDraws
+from .candidate import ModelDraws
+
+
+class Weighable(NamedTuple):
+    """A candidate's ``draws``, which as ``points`` follow a ``density`` in the ``moving`` names."""
+
+    draws: ModelDraws
+    density: Density
+    moving: Sequence[str]
+    points: np.ndarray
+
+
+class Weighed(NamedTuple):
+    """Each candidate's draws, and the ``weights`` (draw, candidate) with which they mix."""
+
+    draws: Sequence[ModelDraws]
+    weights: np.ndarray
 
 
 def weighed_by_draws(
-    candidates: Mapping[Any, ModelCandidate],
-    latent: Collection[str],
-    belief: np.ndarray,
+    sample: Callable[[Settings], Sequence[Weighable]],
+    log_belief: np.ndarray,
+    held: np.ndarray,
     settings: Settings,
-) -> dict[Any, ModelDraws]:
-    """Each one's draws under MAR, with its log evidence up to a common constant."""
-    own = [one.keeping(latent) for one in candidates.values()]
-    constants = np.array([one.audited.log_prior_constant for one in candidates.values()])
+) -> Weighed:
+    """Longer runs are taken until the weights are known.
+
+    ``held`` has the odds of each draw, if they have a prior. Draws with like odds share weights.
+    """
     for size in policy.WEIGHING_SIZES:
         longer = replace(settings, draws=settings.draws * size)
-        longer.require_room(own[0].joint.density.size)
-        fits, best = [one.mar_draws(longer, False, report) for one in own], 0
-        for _ in range(2):  # the best is the one whose neighbours matter
-            report("weighing the candidates")
-            pairs = [((own[best], fits[best]), pair) for pair in zip(own, fits, strict=True)]
-            logs, errors = np.transpose([_log_ratio(*pair, longer) for pair in pairs])
-            weights = posterior_weights(belief, logs := logs - constants)
-            if best == (best := int(weights.argmax())):
-                break
-        moved = [posterior_weights(belief, logs + x) for x in (*np.diag(errors), *-np.diag(errors))]
-        if (error := np.abs(np.array(moved) - weights).max()) <= policy.MOST_WEIGHT_ERROR:
-            return {
-                name: fit._replace(
-                    points=fit.points[::size].copy(),
-                    sample_stats={key: x[:, ::size] for key, x in fit.sample_stats.items()},
-                    log_evidence=log,
-                )
-                for name, fit, log in zip(candidates, fits, logs, strict=True)
-            }
-    raise ConvergenceError(
-        f"The candidates fill the blanks so differently that their weights are known only to "
+        fits, groups = sample(longer), _alike(held.repeat(size, axis=0), longer.size)
+        found, error = group_weights(fits, log_belief, groups, longer)
+        if error <= policy.MOST_WEIGHT_ERROR:
+            weights = np.tile(found.mean(axis=0), (longer.size, 1))
+            weights[groups] = found[:, None]
+            return Weighed(
+                [fit.draws.thinned(slice(None, None, size)) for fit in fits], weights[::size]
+            )
+    raise unweighable(error)
+
+
+def unweighable(error: float) -> ConvergenceError:
+    return ConvergenceError(
+        f"The candidates' posteriors differ so much that their weights are known only to "
         f"{error:.2g}. Raise `draws`, or fit each by itself."
     )
 
 
-def _log_ratio(
-    first: tuple[ModelCandidate, ModelDraws],
-    second: tuple[ModelCandidate, ModelDraws],
-    settings: Settings,
-) -> tuple[float, float]:
-    """That of the second's evidence to the first's, and its error."""
-    if first[0] is second[0]:
-        return 0.0, 0.0
-    shapes = [one.observed.density.graphs.shapes for one, _ in (first, second)]
-    shared = [n for n in first[0].joint.parameters if shapes[0][n] == shapes[1].get(n)]
-    ours, theirs = (_Standardised(*one, shared, settings) for one in (first, second))
-    at_second, at_first = theirs.log_ratios(ours), -ours.log_ratios(theirs)
-    low, high = at_first.mean(), at_second.mean()  # Jensen's bounds
-    if np.isfinite(at_second).any() and np.isfinite(at_first).any():
-        found = optimal_bridge(
-            at_second.clip(LOG_ZERO, -LOG_ZERO).reshape(settings.chains, -1), at_first
-        )
-        terms = [x.reshape(settings.chains, -1) for x in found[2:]]
-        error = np.sqrt(sum(x.var() / x.mean() ** 2 / effective_size(x) for x in terms))
-        if error < policy.MOST_BRIDGE_ERROR:
-            return found.value, error
-    low, high = np.clip([low, high], LOG_ZERO, -LOG_ZERO)
-    return (low + high) / 2, (high - low) / 2
+def _alike(held: np.ndarray, count: int) -> np.ndarray:
+    """Draws (group, member), halved again and again along the odds that vary most."""
+    groups = [np.arange(count)]
+    while np.ptp(held, axis=0).any() and len(groups) < policy.ODDS_GROUPS:
+        orders = (own[held[own, held[own].std(axis=0).argmax()].argsort()] for own in groups)
+        groups = [half for own in orders for half in np.split(own[len(own) % 2 :], 2)]
+    return np.sort(groups)
+
+
+def group_weights(
+    fits: Sequence[Weighable], log_belief: np.ndarray, groups: np.ndarray, settings: Settings
+) -> tuple[np.ndarray, float]:
+    """The weights (group, candidate) among draws that share what is held, and their mean's error.
+
+    That counts the bias that the errors of the groups' own weights would leave in it.
+    """
+    best = int(log_belief.argmax())
+    for _ in range(2):  # the best is the one whose neighbours matter
+        report("weighing the candidates")
+        pairs = [_log_ratios(fits[best], one, groups, settings) for one in fits]
+        logs, errors = np.transpose(pairs, (1, 2, 0))
+        weights = softmax(logs := logs + log_belief, axis=1)
+        if best == (best := int(weights.mean(axis=0).argmax())):
+            break
+    steps = errors * np.eye(len(fits))[:, None]
+    up, down = (softmax(logs + sign * steps, axis=-1) - weights for sign in (1, -1))
+    noise = np.sqrt((np.maximum(up**2, down**2)).mean(axis=1) / len(groups))
+    return weights, float(np.maximum(noise, abs((up + down).mean(axis=1)) / 2).max())
+
+
+def _log_ratios(
+    first: Weighable, second: Weighable, groups: np.ndarray, settings: Settings
+) -> tuple[np.ndarray, np.ndarray]:
+    """In each group, that of the second's evidence to the first's, and its error."""
+    if first is second:
+        return np.zeros(len(groups)), np.zeros(len(groups))
+    shapes = [one.density.graphs.shapes for one in (first, second)]
+    shared = [name for name in first.moving if shapes[0][name] == shapes[1].get(name)]
+    ours, theirs = (_Standardised(one, shared, settings) for one in (first, second))
+    logs = np.clip([-ours.log_ratios(theirs), theirs.log_ratios(ours)], LOG_ZERO, -LOG_ZERO)
+    logs, count = logs[:, groups], groups.shape[1]
+    least, most = logs.mean(axis=2)  # Jensen's bounds
+    is_finite = abs(logs) < -LOG_ZERO
+    low, high = (sign * np.where(is_finite, sign * logs, -np.inf).max((0, 2)) for sign in (-1, 1))
+    low, high = (
+        np.nan_to_num(x, posinf=0, neginf=0) + sign * np.log(2 * count)
+        for x, sign in ((low, -1), (high, 1))
+    )
+    for _ in range(policy.BRIDGE_HALVINGS):  # Meng and Wong's optimal bridge
+        found = (low + high) / 2
+        shares = expit(logs - found[:, None])
+        is_low = shares.mean(axis=(0, 2)) > 0.5
+        low, high = np.where(is_low, found, low), np.where(is_low, high, found)
+    variance = 1 / (shares * (1 - shares)).sum(axis=(0, 2)).clip(1e-300) - 2 / count
+    series = shares.reshape(2, -1) if len(groups) == 1 else ()
+    memory = max([len(x) / effective_size(x[None]) for x in series if x.std()], default=1)
+    errors = np.sqrt(variance.clip(0) * memory)
+    overlaps = errors < policy.MOST_BRIDGE_ERROR
+    return np.where(overlaps, found, (least + most) / 2), np.where(
+        overlaps, errors, abs(most - least) / 2
+    )
 
 
 class _Standardised:
     """A posterior in nearly standard normal coordinates, with the ``shared`` ones first."""
 
-    def __init__(
-        self,
-        candidate: ModelCandidate,
-        draws: ModelDraws,
-        shared: Sequence[str],
-        settings: Settings,
-    ) -> None:
-        self._density, self._rng = candidate.observed.density.taped(settings.cores), settings.rng
-        density, names = self._density, candidate.joint.parameters
-        self._points = draws.points[:, candidate.joint.completed.mask(density.columns)]
-        self._blanks = self._points[:, ~density.mask(names)]
+    def __init__(self, fit: Weighable, shared: Sequence[str], settings: Settings) -> None:
+        density, names = fit.density, fit.moving
+        self._density, self._rng = density.taped(settings.cores), settings.rng
+        self._is_common = ~density.mask(names)
+        self._blanks = fit.points[:, self._is_common]
         order = [
             *sorted(shared, key=lambda n: density.mask([n]).sum()),
             *(n for n in names if n not in shared),
         ]
         self._columns = np.concatenate([np.flatnonzero(density.mask([n])) for n in order])
-        self._shared, own = density.mask(shared).sum(), self._points[:, self._columns]
+        self._shared, own = density.mask(shared).sum(), fit.points[:, self._columns]
         self._mean, self._scales = own.mean(axis=0), own.std(axis=0)
         own = (own - self._mean) / self._scales
         first = own[:, : policy.MOST_WARPED]
@@ -120,17 +163,15 @@ class _Standardised:
         """Less that of a standard normal in the coordinates that are not shared."""
         points, own = np.empty((len(blanks), self._density.size)), standard.copy()
         own[:, : len(self._root)] = own[:, : len(self._root)] @ self._root.T
-        points[:, : blanks.shape[1]], points[:, self._columns] = (
-            blanks,
-            self._mean + own * self._scales,
-        )
+        points[:, self._is_common] = blanks
+        points[:, self._columns] = self._mean + own * self._scales
         log_volume = np.log(self._scales).sum() + np.log(self._root.diagonal()).sum()
         normal = -(standard[:, self._shared :] ** 2 + np.log(2 * np.pi)).sum(axis=1) / 2
         return self._density.log_density(points) + log_volume - normal
 
     def log_ratios(self, other: "_Standardised") -> np.ndarray:
         """Of this density to the other, at this one's draws."""
-        theirs = self._rng.standard_normal((len(self._points), len(other._columns)))
+        theirs = self._rng.standard_normal((len(self._blanks), len(other._columns)))
         theirs[:, : self._shared] = self._standard[:, : self._shared]
         return self._log_density(self._blanks, self._standard) - other._log_density(
             self._blanks, theirs

@@ -1,7 +1,5 @@
 """The moves and the interpolation, on plain arrays."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 from scipy import stats
@@ -9,12 +7,13 @@ from scipy import stats
 import bayesprior as bp
 from bayesprior.missing.answer.profile import interpolant
 from bayesprior.missing.model.ensemble import equilibrate
-from bayesprior.missing.model.packed import Packed
+from bayesprior.missing.model.grid.lines import WeightedValues
+from bayesprior.missing.model.grid.packed import Packed
 
 
 def moved(with_gradient, starts):
     moving = np.arange(1, starts.shape[1])
-    return equilibrate(with_gradient, starts, moving, moving < 4, 1, 0, str)[0]
+    return equilibrate(with_gradient, starts, moving, 1, 0, str)[0]
 
 
 def test_each_chain_reaches_its_own_skewed_target_from_afar():
@@ -52,18 +51,15 @@ def test_chains_that_cannot_cross_between_modes_are_refused():
 
 
 def test_nodes_are_added_until_a_steep_curve_is_followed():
-    noise, calls = stats.norm.ppf((np.arange(2000) + 0.5) / 2000)[:, None], []
-
+    noise, calls = stats.norm.ppf((np.random.default_rng(0).permutation(2000) + 0.5) / 2000), []
     points = np.array([(x, y) for y in (0, 1) for x in np.linspace(-4, 4, 41)])
 
     def fits_at(positions):
         calls.extend(positions)
-        return np.array([[Packed.pack(3 * np.tanh(x) + y + noise)] for x, y in points[positions]])
+        draws = (WeightedValues.plain(3 * np.tanh(x) + y + noise) for x, y in points[positions])
+        return np.array([[Packed.pack(one)] for one in draws])
 
-    found = Packed(
-        interpolant(fits_at, points, partial(Packed.agree, draws=1600), 400)(points[41:]),
-        np.ones(1),
-    )
+    found = Packed(interpolant(fits_at, points, Packed.agree, 400)(points[41:]))
     expected = 3 * np.tanh(points[41:, 0]) + 1
     assert found.mean.ravel() == pytest.approx(expected, abs=0.1)
     assert found.above(0).ravel() == pytest.approx(stats.norm.cdf(expected), abs=0.04)

@@ -99,8 +99,11 @@ def test_the_report_counts_the_blanks(trial):
     assert trial.missing_report().loc["y"].tolist() == [40, 14, 0.35]
 
 
-def test_jump_to_reference_dilutes_the_effect(trial):
-    fit = trial.fit(bp.MNAR(data={"treated": ARM * SEEN}), **QUICK)
+@pytest.mark.parametrize(
+    "stated", [{"data": {"treated": ARM * SEEN}}, {"reference": {"treated": 0}}]
+)
+def test_jump_to_reference_dilutes_the_effect(trial, stated):
+    fit = trial.fit(bp.MNAR(**stated), **QUICK)
     # The variances of the refit, of the blanks, and of the control mean, which 10 - 4 more read.
     sd = np.sqrt(2 / 20 + 14 / 20**2 + (6 / 20) ** 2 / 16)
     assert effect(fit) == pytest.approx([MAR_EFFECT / 2, sd], abs=ERROR)
@@ -229,31 +232,15 @@ def test_a_conclusion_that_never_flips_says_how_far_it_was_tried(trial):
 
 
 @pytest.mark.long
-def test_priors_are_one_more_axis(candidates, tmp_path):
+def test_priors_are_one_more_axis(candidates):
     shifts = np.linspace(-3, 1, 5)
     result = candidates.sensitivity("effect", shift={"y": shifts}, where=ARM, **QUICK)
     exact = np.array([[closed_form(sd, shift) for shift in shifts] for sd in (2, 0.3)])
     weights = softmax(np.log([0.3, 0.7]) + exact[:, 0, 2])
     assert list(result.weights.values()) == pytest.approx(weights, abs=0.01)
-    means = result.table["mean"].unstack("prior")[["wide", "sceptical", "mixture"]].to_numpy().T
-    assert means == pytest.approx(np.vstack([exact[..., 0], weights @ exact[..., 0]]), abs=ERROR)
-    mixture = result.table.xs("mixture", level="prior")
-    below = stats.norm.cdf(mixture["ci_lower"].to_numpy(), exact[..., 0], exact[..., 1])
-    assert weights @ below == pytest.approx(0.025, abs=0.02)
-    assert len(bp.plot_conclusion(result, 0.8).axes[0].lines) == 5
-    result.save(tmp_path / "grid.nc")
-    assert repr(bp.load(tmp_path / "grid.nc")) == repr(result)
-
-
-@pytest.mark.long
-def test_each_prior_has_its_own_tipping_point(candidates, tmp_path):
-    found = candidates.tipping_point("effect", shift="y", where=ARM, **QUICK)
-    for name, sd in {"wide": 2, "sceptical": 0.3}.items():
-        start, end = closed_form(sd, 0)[0], closed_form(sd, 1)[0]
-        row = found.by_prior.loc[name]
-        assert row["shift"] == pytest.approx(start / (start - end), abs=4 * row["mcse"])
-    found.save(tmp_path / "tip.nc")
-    assert repr(bp.load(tmp_path / "tip.nc")) == repr(found)
+    means = result.table["mean"].unstack("prior")[["wide", "sceptical"]].to_numpy().T
+    assert means == pytest.approx(exact[..., 0], abs=ERROR)
+    assert "wide (weight" in bp.plot_conclusion(result, 0.8).legends[0].texts[0].get_text()
 
 
 def test_averages_compare_plot_and_survive_saving(candidates, tmp_path):

@@ -5,19 +5,21 @@ import pandas as pd
 import pytest
 
 import bayesprior as bp
-from benchmarks.model_problems import WORLDS, beat_the_blues, binary_trial, covered
+from benchmarks.model_problems import WORLDS, antidepressant, beat_the_blues, binary_trial, covered
+from benchmarks.trial_problems import ANTIDEPRESSANT, pbc
+from tests.reference_data import data_file
 
 SEEDED = {"random_seed": 1, "progressbar": False}
 
 
 @pytest.mark.long
 def test_beat_the_blues_agrees_with_maximum_likelihood():
-    model, treated, seen = beat_the_blues()
+    model, treated = beat_the_blues()
     trial = bp.IncompleteModel(model)
     mechanisms = {
         -1.541: bp.MAR(),
-        -0.797: bp.MNAR(data={"on_drug": treated * seen}),
-        -2.015: bp.MNAR(data={"on_drug": treated * seen[:, -1:]}),
+        -0.797: bp.MNAR(reference={"on_drug": 0}, strategy="jump"),
+        -2.015: bp.MNAR(reference={"on_drug": 0}, strategy="copy"),
         0.873: bp.MNAR(shift={"y": 5 * treated}),
     }
     table = bp.compare_fits(trial.average(mechanisms, **SEEDED).fits, "effect[8]")
@@ -26,6 +28,21 @@ def test_beat_the_blues_agrees_with_maximum_likelihood():
     assert table["mean"].tolist() == pytest.approx(list(mechanisms), abs=0.25)
     assert table["sd"].iloc[0] == pytest.approx(2.10, rel=0.1)
     assert bounds == pytest.approx([-32.45, 28.14], rel=0.02)
+
+
+@pytest.mark.long
+def test_the_antidepressant_trial_agrees_with_rbmi():
+    trial = bp.IncompleteModel(antidepressant(pd.read_csv(data_file("antidepressant.csv"))))
+    stated = {x: bp.MNAR(reference={"treated": 0}, strategy=x) for x in ANTIDEPRESSANT}
+    table = bp.compare_fits(trial.average(stated, draws=2000, **SEEDED).fits, "effect[7]")
+    assert table["mean"].droplevel(1).to_dict() == pytest.approx(ANTIDEPRESSANT, abs=0.05)
+
+
+@pytest.mark.long
+def test_informative_censoring_agrees_with_multiple_imputation():
+    model, treated = pbc()
+    fit = bp.IncompleteModel(model).fit(bp.MNAR(hazard={"y": 3.0**treated}, until=8), **SEEDED)
+    assert fit.summary("effect").iloc[0, :2].tolist() == pytest.approx([0.355, 0.188], abs=0.02)
 
 
 @pytest.mark.long
@@ -72,6 +89,21 @@ def test_a_bambi_model_gets_its_dropped_rows_back(air):
     assert np.abs((found["mean"] - np.linalg.lstsq(x, filled)[0]) / found["sd"]).max() < 0.15
     assert not model.built
     assert len(model.response_term.data) == seen.sum()
+
+
+@pytest.mark.filterwarnings("ignore:DataTree.ds is deprecated")
+def test_bambi_predicts_from_a_fit_in_which_a_group_has_no_outcome(air):
+    bmb = pytest.importorskip("bambi")
+    frame = air.assign(Ozone=air["Ozone"].mask(air["Month"] == 6))
+    model = bmb.Model("Ozone ~ Wind + (1|Month)", frame, dropna=True)
+    idata = bp.IncompleteModel(model).fit(draws=200, **SEEDED).idata
+    assert idata["posterior"]["1|Month_new"]["Month_new_dim"].to_numpy().tolist() == ["6"]
+    predicted = model.predict(idata, inplace=False)["posterior"]["mu"].to_numpy()
+    assert predicted == pytest.approx(
+        idata["posterior"]["mu"][..., frame["Ozone"].notna().to_numpy()]
+    )
+    fit = bp.IncompleteModel(model).model(bp.MAR())
+    assert fit.coords["Ozone_blank_covariate"][0].startswith(("Wind", "Month="))
 
 
 @pytest.mark.slow

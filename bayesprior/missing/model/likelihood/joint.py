@@ -4,7 +4,7 @@ PyMC splits such a variable ``y`` into an observed ``y_observed``, a free ``y_un
 Deterministic ``y`` that joins them.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -13,20 +13,24 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.logprob.utils import replace_rvs_by_values
 from pytensor.gradient import disconnected_grad
-from pytensor.graph import Variable
+from pytensor.graph import Constant, Variable
 from pytensor.graph.traversal import ancestors
 
 from ....core.alignment import FRAME_ROWS, Dimension
-from ....core.errors import DataError, unknown_choice
+from ....core.errors import DataError, ModelError, unknown_choice
 from ....core.isolation import graph_work
-from ....density.graph_tools import substitute, summands
+from ....density.coordinates import is_discrete
+from ....density.graph_tools import is_random, substitute, summands
 from ....density.log_density import Density
+from ....density.model.families import family
 from ....density.numpy_backend.interpreter import Program
 from ....density.prior_draws import prior_draws
 from ....density.terms import elementwise_log_densities
 from ...data.coding import Coding
 from .. import policy
 from ..columns import UNOBSERVED, Covariates
+from ..trial.rows import LongRows
+from ..trial.visits import Outcome, TrialLayout, Visits
 from .gaussian import gaussian_log_density
 from .variable import IncompleteVariable
 
@@ -42,9 +46,13 @@ class Joint:
     """
 
     def __init__(
-        self, density: Density, coding: Coding | None = None, covariates: Covariates | None = None
+        self,
+        density: Density,
+        coding: Coding | None = None,
+        covariates: Covariates | None = None,
+        layout: TrialLayout | None = None,
     ) -> None:
-        self.coding, self.covariates = coding, covariates
+        self.coding, self.covariates, self.layout = coding, covariates, layout or TrialLayout()
         self.density, self.variables = density, density.variables
         self.holders = {rv: density.source.holders[rv.name] for rv in self.variables.free}
         self._programs: dict[tuple[Variable, ...], Program] = {}
@@ -55,12 +63,86 @@ class Joint:
 
     def like(self, density: Density) -> "Joint":
         """That of an edited model of the same data."""
-        return Joint(density, self.coding, self.covariates)
+        return Joint(density, self.coding, self.covariates, self.layout)
 
-    def variable(self, name: str) -> IncompleteVariable:
-        if name not in self.incomplete:
-            raise DataError(unknown_choice("variable with blanks:", name, self.incomplete))
-        return self.incomplete[name]
+    def variable(self, name: str, kind: str = "") -> IncompleteVariable:
+        """The one that a departure of some kind names. Censored times go by their column too."""
+        times = {
+            x: one for one in self.censored.values() for x in (one.name, *one.coding.columns[:1])
+        }
+        if kind == "hazard" and not times:
+            raise ModelError(
+                "hazard= needs right-censored times with no NaN, in a pm.Censored or in Bambi's "
+                "censored(). A time that is wholly unknown is censored at 0."
+            )
+        known = times if kind == "hazard" else self.incomplete
+        if name in times and name not in known:
+            raise DataError(
+                f"{name!r} has censored times and no other blanks. State how they depart from MAR "
+                f"by their hazard after censoring, as in hazard={{{name!r}: 2}}."
+            )
+        if name not in known:
+            what = "censored variable" if kind == "hazard" else "variable with blanks:"
+            raise DataError(unknown_choice(what, name, known))
+        return known[name]
+
+    @cached_property
+    def recorded(self) -> dict[str, Variable]:
+        """The observed variables, by the names that they were written with."""
+        names = {one.recorded: name for name, one in self.incomplete.items()}
+        return {names.get(rv, rv.name): rv for rv in self.variables.observed}
+
+    @cached_property
+    def outcomes(self) -> dict[str, Outcome]:
+        found = {}
+        for name in self.recorded:
+            one = self.incomplete.get(name)
+            data = one.data if one else self.density.observed[name].astype(float)
+            found[name] = Outcome(data, self.variables.dimensions(name, data.shape))
+        return found
+
+    @cached_property
+    def censored(self) -> dict[str, IncompleteVariable]:
+        """Right-censored times, as variables whose blanks they are. No point holds them."""
+        found = {}
+        for name, rv in self.recorded.items():
+            if family(rv.owner.op) == "Censored" and not is_discrete(rv.owner.inputs[0]):
+                (data, dimensions), upper = self.outcomes[name], rv.owner.inputs[-1]
+                if is_random(upper):
+                    continue
+                [upper] = Program([upper]).fixed(self.density.data)
+                if (blank := data >= upper).any():
+                    own = np.where(blank, np.nan, data), slice(0, int(blank.sum())), dimensions
+                    found[name] = IncompleteVariable(name, rv, rv, *own, self._coding_of(name))
+        return found
+
+    def stated_visits(self, name: str) -> Visits | None:
+        return self.layout.stated_visits(self.outcomes, name)
+
+    def departing(self, variable: IncompleteVariable) -> np.ndarray:
+        """The entries that a departure moves. In a trial they are its dropouts' blanks."""
+        if variable.name in self.incomplete and (visits := self.stated_visits(variable.name)):
+            return visits.entries(visits.is_dropout, variable.name)
+        return variable.blank
+
+    def columns_of(self, name: str) -> np.ndarray:
+        """In an outcome's shape, each blank's place in a completed point, and -1 for the rest."""
+        found = np.full(self.outcomes[name].data.shape, -1)
+        if one := self.incomplete.get(name):
+            found[one.blank] = np.arange(self.blanks)[one.columns]
+        return found
+
+    def arrays(self) -> Iterator[tuple[Variable, np.ndarray]]:
+        """The finite constants and ``pm.Data`` that the model reads, but no mask of blanks."""
+        variables = self.variables
+        masks = [mask for one in self.incomplete.values() for mask in (one.blank, ~one.blank)]
+        for leaf in ancestors(
+            [*variables.free, *variables.observed, *variables.likelihood_potentials]
+        ):
+            array = leaf.data if isinstance(leaf, Constant) else self.density.data.get(leaf, ())
+            is_finite = isinstance(array, np.ndarray) and np.isfinite(array).all()
+            if is_finite and not any(np.array_equal(array, mask) for mask in masks):
+                yield leaf, array
 
     def numbers_of(self, name: str) -> tuple[float, ...] | None:
         """What the codes in a variable of the draws stand for, if they are not the user's own."""
@@ -77,8 +159,13 @@ class Joint:
             return replace_rvs_by_values(graphs, rvs_to_values=given) if graphs else []
 
     def evaluate(
-        self, graphs: Sequence[Variable], values: Values, rng: np.random.Generator | None = None
+        self,
+        graphs: Sequence[Variable],
+        values: Values,
+        rng: np.random.Generator | None = None,
+        extra: Mapping[Variable, np.ndarray] | None = None,
     ) -> list[np.ndarray]:
+        """``extra`` has draws of any inputs besides the ``holders``."""
         if (key := tuple(graphs)) not in self._programs:
             self._programs[key] = Program(key)
         batched = {
@@ -86,7 +173,9 @@ class Joint:
             for rv, holder in self.holders.items()
             if rv.name in values
         }
-        return self._programs[key](batched, self.density.data, _draws_in(values), rng)
+        return self._programs[key](
+            {**batched, **(extra or {})}, self.density.data, _draws_in(values), rng
+        )
 
     def filled(self, values: Values, blanks: np.ndarray) -> Values:
         """The values, with these (draw, blank) in all of the blanks."""
@@ -130,7 +219,7 @@ class Joint:
         rng = np.random.default_rng(0)
         values = self._near_origin(rng)
         own = [rng.choice(v.answers, (policy.PROBES, v.count)) for v in self.incomplete.values()]
-        return self.filled(values, np.hstack(own))
+        return self.filled(values, np.hstack(own)) if own else values
 
     def limits(self, variable: IncompleteVariable) -> tuple[float, float]:
         """The least and greatest value of a discrete blank, which may be infinite."""
@@ -193,6 +282,7 @@ class Joint:
         dropped: Collection[str],
         likelihood: Mapping[str, Variable],
         deterministics: Sequence[Variable] = (),
+        last: Sequence[Variable] = (),
     ) -> Density:
         """As ``_rewritten``, with these variables' blanks first, and untransformed."""
         swaps, likelihood, dropped = {}, dict(likelihood), set(dropped)
@@ -211,19 +301,20 @@ class Joint:
                     likelihood[one.name] = gaussian_log_density(*self.moments(one), rows, seen)
                 else:
                     likelihood[one.name] = sum(self.terms[name][0].sum() for name in names)
-        return self._rewritten(swaps, dropped, free, likelihood, deterministics)
+        return self._rewritten(swaps, dropped, (free, last), likelihood, deterministics)
 
     def _rewritten(
         self,
         swaps: Mapping[Variable, Variable],
         dropped: Collection[str],
-        free: Sequence[Variable],
+        free: tuple[Sequence[Variable], Sequence[Variable]],
         likelihood: Mapping[str, Variable],
         deterministics: Sequence[Variable] = (),
     ) -> Density:
         """The density without the ``dropped`` terms, and with a ``likelihood`` of ``holders``.
 
-        ``swaps`` has what stands for a dropped variable, and ``free`` the new variables.
+        ``swaps`` has what stands for a dropped variable, and ``free`` the new variables: those
+        that go first, and last.
         """
         old = self.variables
         with graph_work():
@@ -248,8 +339,8 @@ class Joint:
 
         variables = replace(
             old,
-            free=(*free, *remaining(old.free)),
-            transforms=dict.fromkeys(free)
+            free=(*free[0], *remaining(old.free), *free[1]),
+            transforms=dict.fromkeys([*free[0], *free[1]])
             | {new[rv]: t for rv, t in old.transforms.items() if rv in new},
             observed={new[rv]: value for rv, value in old.observed.items() if rv in new},
             prior_potentials=remaining(old.prior_potentials),
@@ -286,10 +377,8 @@ class Joint:
                 raise DataError(f"{name!r} has no recorded value. Make it a free variable.")
             columns = slice(start, start := start + int(np.isnan(data).sum()))
             dimensions = self.variables.dimensions(name, data.shape)
-            coding = self.coding if self.coding and self.coding.name == name else Coding(name)
-            found[name] = IncompleteVariable(
-                name, recorded, unobserved, data, columns, dimensions, coding
-            )
+            own = data, columns, dimensions, self._coding_of(name), None, self._rows_of(data.shape)
+            found[name] = IncompleteVariable(name, recorded, unobserved, *own)
         if not self.covariates:
             return found
         for one in self.covariates.incomplete:
@@ -297,9 +386,24 @@ class Joint:
             columns = slice(start, start := start + one.count)
             rows = [Dimension(FRAME_ROWS, len(frame), frame.index)]
             found[one.name] = IncompleteVariable(
-                one.name, None, unobserved, one.data, columns, rows, one.coding(frame), one
+                one.name,
+                None,
+                unobserved,
+                one.data,
+                columns,
+                rows,
+                one.coding(frame),
+                one,
+                self._rows_of((len(frame),)),
             )
         return found
+
+    def _coding_of(self, name: str) -> Coding:
+        return self.coding if self.coding and self.coding.name == name else Coding(name)
+
+    def _rows_of(self, shape: tuple[int, ...]) -> LongRows | None:
+        rows = self.layout.rows
+        return rows if rows and shape == (rows.whole.length,) else None
 
 
 def _draws_in(values: Values) -> int:

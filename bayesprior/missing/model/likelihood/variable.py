@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pymc as pm
@@ -10,13 +11,14 @@ import pytensor.tensor as pt
 from pymc.distributions.distribution import PartialObservedRV
 from pytensor.graph import Variable
 
-from ....core.alignment import Dimension
+from ....core.alignment import Dimension, Labelled
 from ....core.errors import ModelError
 from ....density.coordinates import is_discrete
 from ....density.model.families import family
 from ....density.model.graphs import manifold
 from ...data.coding import Coding
 from ..columns import Covariate
+from ..trial.rows import LongRows
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +26,7 @@ class IncompleteVariable:
     """``data`` has NaN at the blanks, and ``columns`` is their place among all of the model's.
 
     A ``covariate`` has no distribution in the model, and so no ``recorded`` variable. If it has one
-    value a group, its ``dimensions`` are still the rows'.
+    value a group, its ``dimensions`` are still the rows'. ``rows`` are those of a long file.
     """
 
     name: str
@@ -35,6 +37,7 @@ class IncompleteVariable:
     dimensions: Sequence[Dimension]
     coding: Coding
     covariate: Covariate | None = None
+    rows: LongRows | None = None
 
     @cached_property
     def blank(self) -> np.ndarray:
@@ -58,6 +61,12 @@ class IncompleteVariable:
         shared = [self.recorded.name] if self.recorded is not None and self.shares_a_term else []
         return [self.unobserved.name, *shared]
 
+    def along(self, given: Any, what: str) -> np.ndarray:
+        """An argument in the order of the dimensions, and with values for any absent rows."""
+        if self.rows:
+            return self.rows.spread(given, what)
+        return Labelled.of(given).along(self.dimensions, what)
+
     def by_entry(self, array: np.ndarray) -> np.ndarray:
         """For a covariate with one value a group, each group's mean or first of a row's values."""
         own = self.covariate
@@ -80,17 +89,21 @@ class IncompleteVariable:
 
     @property
     def family(self) -> str:
-        return family(self._whole.owner.op)
+        return family(self.distribution.owner.op)
 
     @property
     def is_gaussian(self) -> bool:
         return self.shares_a_term and self.family == "MvNormal"
 
     @property
+    def is_multivariate(self) -> bool:
+        return self.distribution.owner.op.ndim_supp > 0
+
+    @property
     def is_composition(self) -> bool:
         """Whether the entries of a row are tied, as by their sum, so that none can vary alone."""
-        is_counts = self.is_discrete and self._whole.owner.op.ndim_supp > 0
-        return is_counts or bool(manifold(self._whole))
+        is_counts = self.is_discrete and self.is_multivariate
+        return is_counts or bool(manifold(self.distribution))
 
     def refusal_as_composition(self) -> ModelError:
         return ModelError(
@@ -100,5 +113,6 @@ class IncompleteVariable:
         )
 
     @property
-    def _whole(self) -> Variable:
+    def distribution(self) -> Variable:
+        """That of the blanks; or of the whole variable, if they share a term with the rest."""
         return self.unobserved.owner.inputs[0] if self.shares_a_term else self.unobserved

@@ -51,7 +51,8 @@ def _sweeps(
 class Augmenter:
     """The moves of one model's unknowns, apart from the variables that are ``held``.
 
-    The gate watches the user's ``parameters``.
+    The gate watches the user's ``parameters``. Coordinates that are ``sliced`` move as blanks do,
+    even if their variable is held, within intervals of some ``widths``.
     """
 
     def __init__(
@@ -60,6 +61,8 @@ class Augmenter:
         sequences: Sequence[Regressions],
         parameters: Sequence[str],
         held: Sequence[str] = (),
+        sliced: np.ndarray | bool = False,
+        widths: np.ndarray | float = 1.0,
     ) -> None:
         self.density = density = observed.density
         self.tape, self.latent = density.tape, observed.latent
@@ -75,7 +78,8 @@ class Augmenter:
         self.priors = prior_draws(density, policy.START_DRAWS, np.random.default_rng(0)).points
         is_discrete = density.discrete & is_free
         ranges[is_discrete, 0] = 2 + np.ptp(self.priors[:, is_discrete], axis=0)
-        own = np.flatnonzero(is_own | is_discrete)
+        ranges[:, 0] = np.where(sliced & ~is_blank, widths, ranges[:, 0])
+        own = np.flatnonzero(is_own | is_discrete | sliced)
         self.groups = Groups.of(self.tape, own, ranges[own], together=True)
         self.free, smooth = np.flatnonzero(is_free), np.flatnonzero(is_free & ~is_discrete)
         steps, by_blanks = (

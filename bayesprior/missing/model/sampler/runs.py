@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....core.convergence import MOST_DIVERGENT_SHARE, Convergence, diagnose
+from ....core.convergence import LEAST_ESS, MOST_DIVERGENT_SHARE, Convergence, diagnose
 from ....core.errors import ConvergenceError
 from ....core.isolation import one_blas_thread
 from ....core.progress import report
@@ -156,7 +156,10 @@ class _Sampling:
                     f"{self._divergent:.1%} of the draws diverged, even with small steps. {REMEDY}"
                 )
             first, self._targets = 0, self._targets[1:]
-        if self._runs == policy.RETUNING_RUN or (self._runs > 1 and not first):
+        is_failing = self._runs == policy.RETUNING_RUN and (
+            diagnose(self._sampler.watched(self.points)).ess < policy.NEARLY_ENOUGH * LEAST_ESS
+        )
+        if is_failing or (self._runs > 1 and not first):
             self._tune(policy.LATER_WINDOWS, 1)
         for array in (self.points, *self.stats.values()):
             for own in array:

@@ -19,17 +19,25 @@ from ....density.model.observations import has_mass_at
 from ..columns import UNOBSERVED, Covariate
 
 
-def outcome_columns(model: pm.Model, rows: int) -> list[Covariate]:
-    """Those of each observed variable with so many rows, and whether each value is censored."""
-    found, random = [], {*model.basic_RVs}
+def whole_values(model: pm.Model) -> Iterator[tuple[str, np.ndarray]]:
+    """Each observed variable as it was written, with NaN at its blanks."""
     for rv in model.observed_RVs:
         name, values = rv.name, constant_value(model.rvs_to_values[rv]) * 1.0
-        censored = has_mass_at(rv, values, random) * 1.0
         blanks = model.named_vars.get(UNOBSERVED.format(whole := name.removesuffix("_observed")))
         if blanks is not None and whole != name:
             given = {rv: values, blanks: np.zeros(variable_shape(blanks))}
             low, high = (_value(model[whole], given | {blanks: given[blanks] + x}) for x in (0, 1))
-            name, values, censored = whole, np.where(low == high, low, np.nan), np.zeros(low.shape)
+            name, values = whole, np.where(low == high, low, np.nan)
+        yield name, values
+
+
+def outcome_columns(model: pm.Model, rows: int) -> list[Covariate]:
+    """Those of each observed variable with so many rows, and whether each value is censored."""
+    found, random = [], {*model.basic_RVs}
+    for rv, (name, values) in zip(model.observed_RVs, whole_values(model), strict=True):
+        censored = (
+            has_mass_at(rv, values, random) * 1.0 if name == rv.name else 0 * np.isnan(values)
+        )
         if values.shape[:1] != (rows,):
             continue
         places = (np.isnan(values).cumsum() - 1).reshape(rows, -1).T

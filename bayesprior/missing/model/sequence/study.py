@@ -21,9 +21,11 @@ from ....density.model.variables import pymc_model
 from ...ask.query import as_names
 from ...data.coding import Coding, LevelCoding, ScaleCoding
 from ...data.read.measurements import stated_limits
-from ..columns import UNOBSERVED, Covariate, Covariates
+from ..columns import UNOBSERVED, Covariate, Covariates, same_groups, same_line
 from ..likelihood.observed import ObservedModel
 from ..sampler.refining import refined
+from ..trial.absent import with_absent_rows
+from ..trial.rows import LongRows
 from .in_graph import outcome_columns, predictor_columns
 from .placeholder import CovariatesMark
 from .regressions import Regressions, learnt_sequences
@@ -37,15 +39,21 @@ class _Candidate(Protocol):
 class Study:
     """``models`` are copies whose covariates' blanks are flat, each with its response's coding."""
 
-    def __init__(self, models: Sequence[Any], auxiliary: Any, numeric: Any) -> None:
+    def __init__(
+        self, models: Sequence[Any], auxiliary: Any, numeric: Any, subject: Any, visit: Any
+    ) -> None:
+        models, (layout, *_) = zip(
+            *(with_absent_rows(x, subject, visit) for x in models), strict=True
+        )
         restored, limits = [with_all_rows(one) for one in models], stated_limits(numeric)
-        own = [pymc_model(model) for model, _, _ in restored]
+        self._own = own = [pymc_model(model) for model, _, _ in restored]
+        self.formulas = [formula for _, _, formula in restored]
         formulas = [formula for _, _, formula in restored if formula]
         marks = {
             mark: None for one in own for mark in marks_of(one) if isinstance(mark, CovariatesMark)
         }
         self.covariates = (
-            _of_formulas(formulas, limits, auxiliary is not None)
+            _of_formulas(formulas, limits, auxiliary is not None, layout.rows)
             if formulas
             else _of_marks([*marks])
         )
@@ -55,8 +63,8 @@ class Study:
             raise ValueError("numeric= is for a Bambi model. In PyMC, give it to bp.covariates.")
         with graph_work():
             self.models = [
-                (self._with_flat_blanks(model, formula), response and _coding_of(response))
-                for model, (_, response, formula) in zip(own, restored, strict=True)
+                (self.with_flat_blanks(at, {}), response and _coding_of(response))
+                for at, (_, response, _) in enumerate(restored)
             ]
         declared = (
             sampled_model(built(x.model)) if x else y
@@ -64,6 +72,7 @@ class Study:
         )
         self.order = [*dict.fromkeys(name for model in declared for name in model.named_vars)]
         """The variables as they were written, since a copy of a model has them in another order."""
+        self.layout = replace(layout, order=self.order)
         self.auxiliary: list[Covariate] = []
         self.candidates: list[_Candidate] = []
         """Those made of the ``models``, with which the sequences are refined."""
@@ -81,8 +90,9 @@ class Study:
             self._sequences = refined(learnt, [one.observed for one in self.candidates])
         return self._sequences
 
-    def _with_flat_blanks(self, model: pm.Model, formula: BambiCovariates | None) -> pm.Model:
-        editor, tensors = ModelEditor(model), {}
+    def with_flat_blanks(self, at: int, changed: Mapping[str, Any]) -> pm.Model:
+        """One of the models, with any ``changed`` columns of a formula's frame."""
+        editor, formula, tensors = ModelEditor(self._own[at]), self.formulas[at], {}
         for name, one in self.covariates.columns.items() if self.covariates else ():
             label, blanks = UNOBSERVED.format(name), None
             if one.blank.any() and label in editor.variables:
@@ -91,8 +101,8 @@ class Study:
                 blanks = editor.add_prior(label, pm.Flat.dist(shape=one.count), None)
             if formula and name in formula.names and formula.frame[name].isna().any():
                 tensors[name] = ColumnTensor(one.tensor(blanks), one.levels)
-        if formula and tensors:
-            formula.insert(editor, tensors)
+        if formula and (tensors or changed):
+            formula.insert(editor, tensors, changed)
         model = editor.finish()
         if formula:
             model.set_dim(FRAME_ROWS, len(formula.frame), list(formula.frame.index))
@@ -113,9 +123,9 @@ class Study:
         known, groups = [*own.columns.values()], dict(own.groups)
         for name, values, is_index in found:
             pairs = [x for one in known for _, x in one.by_label()]
-            if is_index and not any(_same_groups(values, x) for x in groups.values()):
+            if is_index and not any(same_groups(values, x) for x in groups.values()):
                 groups[f"{name} ({len(groups) + 1})"] = pd.factorize(values, sort=True)[0]
-            elif not is_index and not any(_same_line(values, x) for x in pairs):
+            elif not is_index and not any(same_line(values, x) for x in pairs):
                 known.append(Covariate.of(name, pd.Series(values), groups))
         for name, column in _auxiliary_columns(auxiliary, own.frame):
             if name in own.columns or name in groups:
@@ -123,7 +133,7 @@ class Study:
             self.auxiliary.append(Covariate.of(name, column, groups, numeric=limits))
         for one in (*own.columns.values(), *self.auxiliary):
             for outcome in self._outcomes:
-                if _same_line(one.data[one.entries], outcome.data):
+                if same_line(one.data[one.entries], outcome.data):
                     raise DataError(
                         f"{one.name!r} is the outcome. Leave it out of the other columns."
                     )
@@ -132,7 +142,10 @@ class Study:
 
 
 def _of_formulas(
-    formulas: Sequence[BambiCovariates], limits: Mapping[str, Any], has_auxiliary: bool
+    formulas: Sequence[BambiCovariates],
+    limits: Mapping[str, Any],
+    has_auxiliary: bool,
+    rows: LongRows | None,
 ) -> Covariates:
     """The covariates of all the candidates together, or none if no regression will need them."""
     frame = formulas[0].frame.copy(deep=False)
@@ -148,8 +161,11 @@ def _of_formulas(
     groups = {name: codes for one in formulas for name, codes in one.groups.items()}
     categorical = set().union(*(one.categorical for one in formulas))
     names = [name for name in names if name in frame]
-    is_needed = has_auxiliary or frame[names].isna().any(axis=None)
-    return Covariates.of(frame, names if is_needed else (), groups, categorical, limits)
+    if rows and not any(same_groups(rows.subject, codes) for codes in groups.values()):
+        groups[str(rows.subjects.name or "subject")] = rows.subject
+    is_needed = has_auxiliary or rows or frame[names].isna().any(axis=None)
+    found = Covariates.of(frame, names if is_needed else (), groups, categorical, limits)
+    return replace(found, terms={k: x for one in formulas for k, x in one.labelled_columns.items()})
 
 
 def _of_marks(marks: Sequence[CovariatesMark]) -> Covariates | None:
@@ -168,16 +184,6 @@ def _auxiliary_columns(auxiliary: Any, frame: pd.DataFrame) -> Iterator[tuple[st
         if name not in frame:
             raise DataError(unknown_choice("auxiliary column", name, frame.columns))
         yield name, frame[name]
-
-
-def _same_line(a: np.ndarray, b: np.ndarray) -> bool:
-    """Whether each is a linear function of the other, in three or more rows that have both."""
-    with np.errstate(all="ignore"):
-        return bool(abs(pd.Series(a * 1.0).corr(pd.Series(b * 1.0), min_periods=3)) > 1 - 1e-10)
-
-
-def _same_groups(a: np.ndarray, b: np.ndarray) -> bool:
-    return np.array_equal(pd.factorize(a)[0], pd.factorize(b)[0])
 
 
 def _coding_of(response: BambiResponse) -> Coding:

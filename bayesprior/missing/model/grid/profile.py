@@ -1,4 +1,4 @@
-"""A model's estimates as a function of shifts or odds, under each candidate prior."""
+"""A model's estimates as a function of a departure, under each candidate prior."""
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -7,18 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...core.errors import ConvergenceError, DataError, unknown_choice
-from ..answer.profile import Axis, DepartureProfile, checked_numbers, interpolant
-from ..answer.verbs import Request, one_group
-from . import policy
-from .analysis import Analysis
-from .directions import Direction, aligned, checked_level, other_data
-from .entries import Entries
-from .extremes import allowed_values
-from .indicator_design import named_covariates
-from .likelihood.joint import Joint
-from .likelihood.variable import IncompleteVariable
+from ....core.errors import ConvergenceError, DataError, unknown_choice
+from ...answer.profile import Axis, DepartureProfile, checked_numbers, interpolant
+from ...answer.verbs import Request, one_group
+from ...ask.amounts import FACTORS, predicting_amounts
+from .. import policy
+from ..analysis import Analysis
+from ..directions import Direction, Prediction, aligned, checked_departing, checked_level
+from ..entries import Entries
+from ..extremes import allowed_values
+from ..indicator_design import named_covariates
+from ..likelihood.joint import Joint
+from ..likelihood.variable import IncompleteVariable
 from .packed import Packed
+from .surface import Surface
 
 MIXTURE = "mixture"
 
@@ -38,50 +40,55 @@ class ModelProfile(DepartureProfile):
         if isinstance(where, Mapping):
             name, level = one_group(where)
             where = _named(joint, name) == level
-        for kind in ("shift", "odds"):
+        for kind in ("shift", *FACTORS):
             if not isinstance(stated := getattr(request, kind), Mapping | None):
                 raise TypeError(
                     f"{kind} maps a variable to its values, as in {kind}={{'y': [1, 2]}}."
                 )
             for name, values in (stated or {}).items():
-                self._add(kind, joint.variable(name), values, by, where)
+                self._add(kind, joint.variable(name, kind), values, by, where)
         self.axes = [axis for axis in self._stated if axis.values.ndim]
-        self._data = other_data(joint, request.data)
+        stated = predicting_amounts(
+            request.data, request.reference, request.strategy, request.until
+        )
+        self._prediction = Prediction.of(joint, stated, request.hazard or ())
         self._options = None if request.within is None else allowed_values(joint, request.within)
         (distances,) = self._distances(np.ones((1, len(self.axes))))
         is_fixed = [not axis.values.ndim for axis in self._stated]
-        self.starts_from_mar = not (self._data or distances[is_fixed].any())
+        self.starts_from_mar = self._prediction.is_mar and not distances[is_fixed].any()
+        self.baseline = next(
+            (str(one) for one in stated if one.kind == "strategy"), "the other data"
+        )
         names = [*analysis.names, MIXTURE]
         self.candidates = len(names) if len(names) > 2 else 1
         self.coords = ({"prior": names} if len(names) > 2 else {}) | {"entry": list(entries.labels)}
-        self.label, self.width = request.target, len(self.entries) * policy.QUANTILES
-
-    @property
-    def effective_draws(self) -> float:  # type: ignore[override]
-        return self._analysis.effective_draws
+        self.label, self.width = request.target, len(self.entries) * 2 * policy.QUANTILES
+        self.effective_draws, self.most_runs = analysis.settings.size, policy.MOST_RUNS
 
     def _add(
         self, kind: Any, variable: IncompleteVariable, values: Any, by: Any, where: Any
     ) -> None:
+        departing = checked_departing(self._joint, variable, kind)
         by_level = kind == "odds" and by is None and isinstance(values, Mapping)
         for label, own in values.items() if by_level else [(None, values)]:
             level = None if label is None else checked_level(variable, label)
-            title = f"{kind} of {variable.name}"
+            is_column = kind == "hazard" and variable.coding.columns
+            title = f"{kind} of {variable.coding.columns[0] if is_column else variable.name}"
             title += "" if level is None else f"={variable.coding.label(level)}"
             for suffix, members, stated in _groups(variable, own, by):
                 numbers = checked_numbers(kind, variable.name, stated)
-                if kind == "odds" and not numbers.all():
-                    raise ValueError(f"The odds of {variable.name!r} must be above 0.")
+                if kind in FACTORS and not numbers.all():
+                    raise ValueError(f"The {kind} of {variable.name!r} must be above 0.")
                 self._stated.append(Axis(title + suffix, kind, numbers))
-                pattern = members * chosen_entries(variable, where)
+                pattern = members * chosen_entries(variable, where, departing)
                 self._directions.append(Direction(kind, variable.name, pattern, level))
 
     def _distances(self, points: np.ndarray) -> np.ndarray:
-        """With axes (point, direction): the shifts and the log odds, stated once or on an axis."""
+        """With axes (point, direction): shifts and logs of factors, fixed or on an axis."""
         columns, found = iter(points.T), np.empty((len(points), len(self._stated)))
         for column, (_, kind, values) in zip(found.T, self._stated, strict=True):
             column[:] = next(columns) if values.ndim else values
-            column[:] = np.log(column) if kind == "odds" else column
+            column[:] = np.log(column) if kind in FACTORS else column
         return found
 
     @property
@@ -96,6 +103,8 @@ class ModelProfile(DepartureProfile):
     @property
     def radii(self) -> list[float]:  # type: ignore[override]
         kind, name, _, level = self._directions[0]
+        if kind in ("ratio", "hazard"):
+            return list(policy.LOG_RADII)
         variable = self._joint.variable(name)
         values = variable.answers if level is None else variable.answers == level
         if level is None and (steps := variable.coding.steps()):
@@ -105,18 +114,24 @@ class ModelProfile(DepartureProfile):
         return list(radii * spread if kind == "shift" else radii[:-2] / spread)
 
     @cached_property
-    def _fit_at(self) -> Callable[..., np.ndarray]:
-        return self._analysis.surface(self._entries, self._directions, self._data, self._on)
-
-    def _unpacked(self, packed: Any) -> Packed:
-        return Packed(np.asarray(packed), np.array([*self.weights.values()] or [1.0]))
+    def _surface(self) -> Surface:
+        refitters = self._analysis.refitters(self._directions, self._prediction, self._on)
+        return Surface(self._analysis, refitters, self._entries)
 
     def at(self, points: np.ndarray, with_spread: bool = True) -> Packed:
-        return self._unpacked([self._fit_at(one) for one in self._distances(points)])
+        return Packed(np.array([self._surface.at(one) for one in self._distances(points)]))
 
-    def precisely_at(self, points: np.ndarray) -> tuple[Packed, float]:
-        found = [self._fit_at(one, precise=True) for one in self._distances(points)]
-        return self._unpacked(found), self.effective_draws / policy.EFFECTIVE_SHARE
+    def alone_at(
+        self, points: np.ndarray, candidate: int, run: int | None, with_spread: bool
+    ) -> Packed:
+        distances = self._distances(points)
+        return Packed(np.array([self._surface.at(one, run, candidate) for one in distances]))
+
+    def error(self, found: Any, level: float | None) -> np.ndarray:
+        return found.error(level)
+
+    def error_above(self, found: Any, threshold: float) -> np.ndarray:
+        return found.error_above(threshold)
 
     def surface(self, points: np.ndarray) -> Callable[..., Packed]:
         if min(len(points), 3 ** len(self.axes)) > policy.MOST_NODES:
@@ -126,16 +141,13 @@ class ModelProfile(DepartureProfile):
             )
         distances, most = self._distances(points), policy.MOST_NODES
 
-        def agree(predicted: np.ndarray, found: np.ndarray) -> bool:
-            return Packed.agree(predicted, found, self.effective_draws)
-
-        spline = interpolant(lambda at: self.at(points[at]).packed, distances, agree, most)
+        spline = interpolant(lambda at: self.at(points[at]).packed, distances, Packed.agree, most)
         if spline is None:
             raise ConvergenceError(
                 f"The grid would need over {most} fits: it has too many axes, or the posterior "
                 "changes too sharply along them. Use fewer axes, or a narrower range."
             )
-        return lambda some, with_spread=True: self._unpacked(spline(self._distances(some)))
+        return lambda some, with_spread=True: Packed(spline(self._distances(some)))
 
     def bounds(self) -> np.ndarray:
         found = np.full((len(self.entries), 2), np.nan)
@@ -153,11 +165,11 @@ def _named(joint: Joint, name: str) -> Any:
     return (named_covariates(joint, name) or {})[name]
 
 
-def chosen_entries(variable: IncompleteVariable, where: Any) -> np.ndarray:
+def chosen_entries(variable: IncompleteVariable, where: Any, departing: np.ndarray) -> np.ndarray:
     chosen = aligned(variable, True if where is None else where, "where=")
     if chosen.dtype.kind not in "biuf" or not np.isin(chosen, (0, 1)).all():
         raise DataError("where= takes True or False for each row, as in where=(arm == 'drug').")
-    if not chosen[variable.blank].any():
+    if not chosen[departing].any():
         raise DataError(f"where= picks no blank of {variable.name!r}, so nothing would change.")
     return chosen.astype(float)
 

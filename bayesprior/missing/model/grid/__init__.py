@@ -1,0 +1,1 @@
+"""A model's estimates over many departures, for grids and tipping points."""

@@ -1,0 +1,1 @@
+"""Trials: patients and visits, the reference arm, ratios and censored times."""

@@ -1,0 +1,138 @@
+"""A model with every patient in the reference arm, and checks that nothing else tells the arm."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pytensor.graph import Variable
+from pytensor.graph.traversal import ancestors
+from pytensor.tensor.elemwise import CAReduce
+
+from ....core.alignment import FRAME_ROWS, Dimension, Labelled
+from ....core.errors import DataError, ModelError, unknown_choice
+from ....density.graph_tools import is_random
+from ....density.model.bambi_covariates import BambiCovariates
+from .. import policy
+from ..columns import same_line
+from ..directions import other_data
+from ..likelihood.joint import Joint
+from .rows import LongRows
+from .visits import Visits
+
+
+def reference_columns(
+    formula: BambiCovariates, rows: LongRows | None, stated: Mapping[str, Labelled]
+) -> dict[str, pd.Series]:
+    """Those of a Bambi model's frame, as they would be with every patient in the reference arm."""
+    frame, found, read = formula.frame, {}, formula.names
+    for name, given in stated.items():
+        if name not in frame:
+            raise DataError(unknown_choice("column", name, frame.columns))
+        if name in formula.grouping or name not in read:
+            raise ModelError(
+                f"reference= needs {name!r} among the formula's predictors, and in no group's "
+                f"name. The predictors are {read}."
+            )
+        if (column := frame[name]).isna().any():
+            raise DataError(f"{name!r} has blanks. Every patient needs an arm.")
+        what, whole = (
+            f"The reference for {name!r}",
+            [Dimension(FRAME_ROWS, len(frame), frame.index)],
+        )
+        values = rows.spread(given, what) if rows else given.along(whole, what)
+        if values.shape not in [(), column.shape]:
+            raise DataError(f"{what} takes one value, or one for each of the {len(frame)} rows.")
+        values = pd.Series(np.broadcast_to(values, column.shape).tolist(), frame.index)
+        for value in values[~values.isin(levels := column.unique().tolist())].tolist():
+            raise DataError(unknown_choice(f"value of {name!r}:", value, levels))
+        found[name] = values.astype(column.dtype)
+    is_moved = np.any([column != frame[name] for name, column in found.items()], axis=0)
+    others = ((repr(name), frame[name].to_numpy()) for name in read if name not in found)
+    _check_followers(is_moved, others, rows, "name it in reference= too, with its value there")
+    return found
+
+
+def reference_joint(joint: Joint, stated: Mapping[str, Labelled]) -> Joint:
+    """That of a PyMC model, whose arm is in some ``pm.Data``."""
+    values, arrays = other_data(joint, stated, "reference"), dict(joint.arrays())
+    remedy = "compute it from the arm's pm.Data inside the model"
+    for name, new in values.items():
+        [leaf] = (one for one in joint.density.data if one.name == name)
+        for one in ancestors(joint.variables.observed):
+            is_total = one.owner and isinstance(one.owner.op, CAReduce) and not one.ndim
+            if is_total and one.dtype != "bool" and not is_random(one) and leaf in ancestors([one]):
+                raise ModelError(
+                    f"The model takes a mean or sum of {name!r}, which would change with the arms. "
+                    "Write that as a number."
+                )
+        if (old := joint.density.data[leaf]).ndim:
+            own = [(x.name, array) for x, array in arrays.items() if x.name not in values]
+            own = [
+                (f"{label or 'an unnamed array'!r}", x)
+                for label, x in own
+                if x.shape[:1] == old.shape[:1]
+            ]
+            columns = ((label, x) for label, array in own for x in array.reshape(len(old), -1).T)
+            is_moved = (new != old).reshape(len(old), -1).any(axis=1)
+            _check_followers(is_moved, columns, joint.layout.rows, remedy)
+    return joint.like(joint.density.with_data(values))
+
+
+def _check_followers(
+    is_moved: np.ndarray, columns: Iterable[tuple[str, Any]], rows: LongRows | None, remedy: str
+) -> None:
+    """A column that was computed from the arm, such as a dose, has one value a visit in one arm."""
+    if not is_moved.any():
+        raise DataError("Every patient is in the reference arm already, so nothing would change.")
+    subject, visit = np.arange(len(is_moved)), np.zeros(len(is_moved), int)
+    if rows and len(is_moved) == rows.whole.length:
+        subject, visit = rows.subject, rows.visit  # a first visit may be the same in every arm
+        is_moved = np.isin(subject, subject[is_moved])
+    for label, column in columns if not is_moved.all() else ():
+        codes = pd.Series(pd.factorize(column)[0])
+        theirs = codes[~is_moved].groupby(visit[~is_moved])
+        if theirs.nunique().max() > 1:
+            continue
+        differs = codes.to_numpy() != theirs.first().reindex(visit).to_numpy()
+        share = len(np.unique(subject[differs])) / len(np.unique(subject))
+        if (1 - share) ** len(np.unique(subject[~is_moved])) < policy.LEAST_COINCIDENCE:
+            raise ModelError(
+                f"The model also reads {label}, which follows the arm and would stay as it is. "
+                f"To put a patient in the reference arm, {remedy}."
+            )
+
+
+def reached_outcomes(joint: Joint, other: Joint) -> list[str]:
+    """The observed variables that the arm bears on. A Bambi model has only the one."""
+    if other.variables is not joint.variables:
+        return list(joint.outcomes)
+    data = joint.density.data
+    arms = {
+        one for one in data if one.name and not np.array_equal(data[one], other.density.data[one])
+    }
+    names = [name for name, rv in joint.recorded.items() if arms.intersection(ancestors([rv]))]
+    if not names:
+        raise ModelError(f"No observed variable depends on {min(x.name for x in arms)!r}.")
+    return names
+
+
+def check_history(joint: Joint, visits: Visits) -> None:
+    """An earlier visit that is read as plain numbers would keep the effect of its own arm."""
+    for name, earlier, column in _other_visits(joint, visits):
+        if same_line(column, visits.outcomes[earlier].data):
+            raise ModelError(
+                f"{name!r} reads the values of {earlier!r} from an array, so the model does not "
+                f"show how they depend on the arm. Use the variable {earlier!r} itself."
+            )
+
+
+def _other_visits(joint: Joint, visits: Visits) -> Iterator[tuple[str, str, np.ndarray]]:
+    """Each visit, another, and each column that the first reads."""
+    arrays: dict[Variable, np.ndarray] = dict(joint.arrays())
+    random = [*joint.variables.free, *joint.variables.observed]
+    for name in visits.outcomes if len(visits.outcomes) > 1 else ():
+        for leaf in ancestors(joint.recorded[name].owner.inputs, blockers=random):
+            if leaf in arrays and arrays[leaf].shape[:1] == (visits.subjects.length,):
+                for column in arrays[leaf].reshape(visits.subjects.length, -1).T:
+                    yield from ((name, other, column) for other in visits.outcomes if other != name)

@@ -1,0 +1,276 @@
+"""Reference-based strategies in every layout, against Carpenter, Roger and Kenward's formulas."""
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytest
+from scipy import stats
+from scipy.special import expit
+
+import bayesprior as bp
+from benchmarks.model_problems import incomplete_model
+
+QUICK = {"draws": 250, "random_seed": 1, "progressbar": False}
+STRATEGIES = ["mar", "jump", "copy", "increments"]
+ARM, WEEKS, IDS = np.arange(40) % 2, [2, 4, 10], np.arange(101, 141)
+COVARIANCE = 1 + np.eye(3)
+Y = np.random.default_rng(0).multivariate_normal([0, 1, 2], COVARIANCE, 40) + np.outer(
+    ARM, [3, 5, 9]
+)
+ATTENDED = np.repeat([3, 2, 1], [20, 10, 10])
+Y[np.arange(3) >= ATTENDED[:, None]] = np.nan
+Y[1, 1] = np.nan  # a gap
+LONG = pd.DataFrame({"id": IDS.repeat(3), "week": WEEKS * 40, "arm": ARM.repeat(3), "y": Y.ravel()})
+FILE = LONG.dropna().sample(frac=1, random_state=0).reset_index(drop=True)
+ERROR = 4 * 0.55 / np.sqrt(1000)
+
+
+def conditional(y, mean, covariance, known):
+    slopes = np.linalg.solve(covariance[np.ix_(known, known)], covariance[known]).T
+    return mean + slopes @ (y - mean)[known]
+
+
+def completed(means, strategies, covariances=(COVARIANCE, COVARIANCE)):
+    """Each blank's mean, given each arm's means."""
+    found = []
+    for y, arm, last, strategy in zip(
+        Y, ARM, ATTENDED, np.broadcast_to(strategies, 40), strict=True
+    ):
+        y, before = conditional(y, means[arm], covariances[arm], ~np.isnan(y)), np.arange(3) < last
+        if strategy != "mar":
+            lead = (means[arm] - means[0])[last - 1] * (strategy == "increments")
+            mean = np.where(before, means[arm * (strategy != "copy")], means[0] + lead)
+            y = conditional(y, mean, covariances[0], before)
+        found.append(y)
+    return np.array(found)
+
+
+def exact_effect(strategies):
+    """The covariance is known, so EM gives the posterior mean, and all else is linear in it."""
+    means = np.zeros((2, 3))
+    for _ in range(200):
+        means = completed(means, "mar").reshape(20, 2, 3).mean(axis=0)
+    return np.diff(completed(means, strategies)[:, -1].reshape(20, 2).mean(axis=0)).item()
+
+
+def coefficients():
+    return (pm.Normal(name, 0, 100, dims="week") for name in ("base", "effect"))
+
+
+def multivariate(**layout):
+    with incomplete_model(coords={"week": WEEKS, "id": IDS}) as model:
+        base, effect = coefficients()
+        mean = base + effect * pm.Data("arm", ARM, dims="id")[:, None]
+        pm.MvNormal("y", mean, COVARIANCE, observed=Y, dims=("id", "week"))
+    return bp.IncompleteModel(model, **layout)
+
+
+def by_visit(history=lambda variable, values: variable, **layout):
+    with incomplete_model(coords={"week": WEEKS, "id": IDS}) as model:
+        (base, effect), arm, residuals = coefficients(), pm.Data("arm", ARM), 0
+        for at in range(3):
+            mean, sd = base[at] + effect[at] * arm, np.sqrt(1 + 1 / (1 + at))
+            y = pm.Normal(f"y{at}", mean + residuals / (1 + at), sd, observed=Y[:, at], dims="id")
+            residuals += history(y, Y[:, at]) - mean
+    return bp.IncompleteModel(model, **layout)
+
+
+def long(frame=FILE, is_centred=False, **layout):
+    visit, patient = np.searchsorted(WEEKS, frame["week"]), frame["id"].to_numpy() - 101
+    with incomplete_model(coords={"week": WEEKS}) as model:
+        base, effect = coefficients()
+        if is_centred:  # the first visit's effect is in the patients' own intercepts
+            arm = pm.Data("arm", ARM)
+            own = (
+                pm.Normal("own", effect[0] * arm, 1)[patient]
+                + (effect - effect[0])[visit] * arm[patient]
+            )
+        else:
+            own = pm.Normal("own", shape=40)[patient] + effect[visit] * pm.Data("arm", frame["arm"])
+        pm.Normal("y", np.eye(3)[visit] @ base + own, 1, observed=frame["y"])
+    return bp.IncompleteModel(model, **{"subject": frame["id"], "visit": frame["week"]} | layout)
+
+
+def formula(frame=FILE, terms="0 + visit + visit:arm + (1|id)"):
+    bmb = pytest.importorskip("bambi")
+    wide = bmb.Prior("Normal", mu=0, sigma=100)
+    priors = {
+        "common": wide,
+        "sigma": 1.0,
+        "1|id": bmb.Prior("Normal", mu=0, sigma=bmb.Prior("Gamma", mu=1, sigma=0.01)),
+    }
+    frame = frame.assign(
+        visit="week " + frame["week"].astype(str), dose=frame["arm"] * frame["week"]
+    )
+    frame["arm"] = np.where(frame["arm"], "drug", "control")
+    frame = frame.astype({"arm": "category", "visit": "category"})
+    model = bmb.Model(f"y ~ {terms}", frame, priors=priors, dropna=True)
+    return bp.IncompleteModel(model, subject="id", visit="visit")
+
+
+LAYOUTS = {
+    "multivariate": multivariate,
+    "by visit": by_visit,
+    "long": long,
+    "long with some NaN": lambda: long(LONG.iloc[:-2], is_centred=True),
+    "formula": formula,
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_layout_gives_each_strategys_effect(layout):
+    trial, is_formula = LAYOUTS[layout](), layout == "formula"
+    reference = {"arm": "control" if is_formula else 0}
+    target = "visit:arm[week 10, drug]" if is_formula else "effect[10]"
+    each = pd.Series(np.resize(np.repeat(["JR", "copy", "increments"], 2), 20), IDS[20:])[::-1]
+    expected = [*STRATEGIES, each.reindex(IDS, fill_value="mar").replace("JR", "jump")]
+    for stated, strategy in zip([*STRATEGIES, each], expected, strict=True):
+        fit = trial.fit(bp.MNAR(reference=reference, strategy=stated), **QUICK)
+        assert fit.summary(target)["mean"].item() == pytest.approx(
+            exact_effect(strategy), abs=ERROR
+        )
+    assert np.diff(sorted(map(exact_effect, STRATEGIES))).min() > 5 * ERROR
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES[1:])
+def test_after_dropout_the_covariance_is_the_reference_arms(strategy):
+    means, other = (
+        np.array([[0, 1, 2], [3, 6, 11]]),
+        4 * 0.9 ** abs(np.subtract.outer(*[range(3)] * 2)),
+    )
+    with incomplete_model() as model:
+        arm = pm.Data("arm", ARM)
+        mean = pm.math.constant(means * 1.0)[arm] + pm.Normal("nothing", 0, 1e-6)
+        pm.MvNormal("y", mean, pm.math.stack([COVARIANCE, other])[arm], observed=Y)
+    stated = bp.MNAR(reference={"arm": 0}, strategy=strategy)
+    copies = np.array([x["y"] for x in bp.IncompleteModel(model).impute(stated, 1000, **QUICK)])
+    assert copies.mean(axis=0) == pytest.approx(
+        completed(means, strategy, (COVARIANCE, other)), abs=0.16
+    )
+    assert np.cov(copies[:, -1, 1:].T) == pytest.approx(np.eye(2) + 0.5, abs=0.25)
+
+
+def test_a_gap_stays_under_mar_and_deltas_are_added_to_the_strategy():
+    trial = long()
+    stated = bp.MNAR(reference={"arm": 0}, shift={"y": 50 * FILE["arm"]})
+    mar, jump, shifted = (
+        np.mean([x["y"] for x in trial.impute(one, 500, **QUICK)], axis=0)
+        for one in (bp.MAR(), bp.MNAR(reference={"arm": 0}), stated)
+    )
+    rows = trial.frame.assign(mar=mar, jump=jump, shifted=shifted).set_index(["subject", "visit"])
+    assert rows.loc[102, 4].tolist() == [rows.loc[102, 4]["mar"]] * 3
+    moved = (rows["shifted"] - rows["jump"]).unstack().to_numpy()
+    assert moved == pytest.approx(50 * ARM[:, None] * (np.arange(3) >= ATTENDED[:, None]))
+    assert "stay under MAR" in repr(trial)
+
+
+def test_absent_rows_get_the_columns_that_follow_from_patient_and_visit():
+    trial = formula(terms="visit + dose + (1|id)")
+    frame = trial.frame.sort_values(["id", "week"])
+    assert frame["dose"].tolist() == (LONG["arm"] * LONG["week"]).tolist()
+    assert trial.frame.iloc[: len(FILE)]["y"].equals(FILE["y"])
+    assert not trial.frame.assign(**trial.impute(copies=1, **QUICK)[0]).isna().any(axis=None)
+    assert trial.patterns()["cases"].tolist() == [19, 10, 10, 1]
+
+
+def test_a_tipping_point_starts_from_the_strategy_and_survives_saving(tmp_path):
+    trial, stated = multivariate(), {"reference": {"arm": 0}, "strategy": "copy"}
+    found = trial.tipping_point("effect[10]", shift="y", where=ARM, **stated, **QUICK)
+    assert found.shift == pytest.approx(-2 * exact_effect("copy"), abs=4 * found.mcse)
+    assert "Under copy reference" in repr(found)
+    fit = trial.fit(bp.MNAR(reference={"arm": 0}, strategy=pd.Series("copy", IDS)), **QUICK)
+    for result in (found, fit):
+        result.save(tmp_path / "result.nc")
+        assert repr(bp.load(tmp_path / "result.nc")) == repr(result)
+
+
+@pytest.mark.parametrize("strategy", ["jump", "copy"])
+def test_binary_visits_keep_their_own_effect_in_a_jump_and_redraw_it_in_a_copy(strategy):
+    y = np.tile([1, 1, np.nan], (12, 1))
+    y[:2, 2] = 0, 1
+    with incomplete_model() as model:
+        logit = 2 * pm.Normal("own", shape=12) + 3 * pm.Data("arm", np.arange(12) % 2) - 2
+        pm.Bernoulli("y", logit_p=logit[:, None] + np.zeros(3), observed=y)
+    trial, own = bp.IncompleteModel(model), np.linspace(-5, 5, 201)
+    copies = trial.impute(bp.MNAR(reference={"arm": 0}, strategy=strategy), 1000, **QUICK)
+    weights = stats.norm.pdf(own) * expit(2 * own - 2 + 3 * (strategy == "jump")) ** 2
+    expected = np.average(expit(2 * own - 2), weights=weights)
+    assert np.mean([x["y"][3::2, 2] for x in copies]) == pytest.approx(expected, abs=0.035)
+    with pytest.raises(bp.ModelError, match="Use strategy='jump' or 'copy'"):
+        trial.fit(bp.MNAR(reference={"arm": 0}, strategy="increments"), **QUICK)
+
+
+@pytest.mark.long
+def test_long_and_wide_agree_under_odds_with_or_without_a_gap():
+    stated = bp.MNAR(odds={"y": 3})
+    filled = LONG.assign(y=LONG["y"].mask(LONG.index == 4, 6.0)).dropna().reset_index(drop=True)
+    trials = multivariate(visit="week"), long(), long(filled), multivariate()
+    fits = [one.fit(stated, on=[], **QUICK) for one in trials]
+    visits = by_visit(visit=["y0", "y1", "y2"])
+    fits.insert(0, visits.fit(bp.MNAR(odds={"y1": 3, "y2": 3}), on=[], **QUICK))
+    *means, every_blank = (fit.summary("base[10]")["mean"].item() for fit in fits)
+    assert means == pytest.approx([np.mean(means)] * 4, abs=ERROR)
+    assert means[0] > long().fit(**QUICK).summary("base[10]")["mean"].item() + 3 * ERROR
+    one_case = np.log(3) * COVARIANCE[0, 0] / 20
+    assert every_blank == pytest.approx(np.mean(means), abs=one_case + ERROR)
+
+
+def tied():
+    with incomplete_model() as model:
+        mean = pm.Normal("effect") * pm.Data("arm", ARM) + pm.ZeroSumNormal("own", shape=40)
+        pm.Normal("y", mean[:, None] + np.zeros(3), observed=Y)
+    return bp.IncompleteModel(model)
+
+
+def wide(mean, y=Y):
+    with incomplete_model() as model:
+        pm.Normal(
+            "y",
+            pm.Normal("effect") * mean(pm.Data("arm", ARM * 1.0))[:, None] + np.zeros(3),
+            observed=y,
+        )
+    return bp.IncompleteModel(model)
+
+
+def jump(trial, arm=0, **more):
+    return trial.fit(bp.MNAR(reference={"arm": arm}, **more), **QUICK)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (
+            lambda: long(LONG, subject=None, visit=None).fit(bp.MNAR(odds={"y": 2})),
+            "subject='patient'",
+        ),
+        (lambda: long(subject=None, visit=None), "give subject= and visit="),
+        (lambda: long(visit=None), "needs both"),
+        (lambda: long(visit=np.ones(len(FILE))), "several rows for visit"),
+        (lambda: long(visit=np.arange(len(FILE))), "planned visit"),
+        (lambda: long(visit=FILE["week"].map({2: "early", 4: "mid", 10: "late"})), "ordered Categ"),
+        (lambda: long(FILE.assign(arm=np.sin(FILE.index))), "follows neither"),
+        (lambda: jump(long(LONG, subject=None, visit=None)), "subject='patient'"),
+        (
+            lambda: jump(by_visit(lambda y, x: y if np.isnan(x).any() else x)),
+            "the variable 'y0' itself",
+        ),
+        (lambda: jump(tied(), strategy="copy"), "tied together"),
+        (lambda: jump(wide(lambda arm: arm - arm.mean())), "mean or sum of 'arm'"),
+        (lambda: jump(wide(lambda arm: arm + ARM * np.arange(40))), "follows the arm"),
+        (lambda: jump(wide(lambda arm: arm, Y[:, ::-1])), "in that order"),
+        (lambda: jump(multivariate(), strategy={139: "copy"}), "Subject 121 dropped out"),
+        (lambda: jump(multivariate(), strategy="lmcf"), "Unknown strategy"),
+        (lambda: jump(multivariate(), "placebo"), "must be a number"),
+        (lambda: jump(multivariate(), odds={"y": 2}), "Give one of them"),
+        (lambda: jump(formula(), "placebo"), "choose from"),
+        (lambda: jump(formula(terms="arm + dose + (1|id)"), "control"), "also reads 'dose'"),
+        (
+            lambda: jump(formula(terms="visit + dose + (1|id)"), "control"),
+            "among the formula's predictors",
+        ),
+        (lambda: bp.MNAR(strategy="copy"), "needs the arm"),
+    ],
+)
+def test_refusals_name_the_cause(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
