@@ -219,6 +219,13 @@ class Density:
         """As ``compiled``, but always on a tape, and for the values too."""
         return self._twin(cores=cores, kernel=self.tape.kernel(self.size), _is_taped=True)
 
+    def quickest(self, cores: int) -> "Density":
+        """For very many points: taped, unless that would be too long or call back into Python."""
+        with suppress(ModelError):
+            if self.cores or not self.tape.calls_back:
+                return self.taped(cores)
+        return self
+
     def _twin(self, **changes: Any) -> "Density":
         twin = object.__new__(Density)
         stale = ("given", "kernel", "tape", "_small_tape") if "data" in changes else ()

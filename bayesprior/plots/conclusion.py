@@ -67,7 +67,7 @@ def plot_conclusion(
     names = [f"{literal(name, 28)} (weight {share:.2f})" for name, share in weights.items()]
     names.append("Mixture" if weights else literal(entry_labels(result.entries)[0]))
     styles: list[dict[str, Any]] = [line_style(at) for at in range(len(weights))]
-    styles.append({"color": "black", "linestyle": "-", "linewidth": 2.2})
+    styles.append({"color": "black", "linestyle": "-", "linewidth": 3})
 
     figure, axes = figure_and_axes(ax, 7.5, 5.2 + 0.1 * len(names))
     claim = f"{result.label} {'<' if below else '>'} {result.threshold:g}"
@@ -91,9 +91,9 @@ def _curves(
     axes: Axes, result: Sensitivity, scores: list[np.ndarray], styles: list[dict], prob: float
 ) -> dict[str, Any]:
     (axis,), marks = result.axes, dict[str, Any]()
-    for own, style in zip(scores, styles, strict=True):
-        x, fine = finely(axis, own)
-        axes.plot(x, ndtr(fine), **style)
+    x, fine = finely(axis, scores[-1])
+    for own, style in reversed([*zip(scores, styles, strict=True)]):  # the thick mixture beneath
+        axes.plot(x, ndtr(finely(axis, own)[1]), **style)
     holds, across = (fine > ndtri(prob)).tolist(), axes.get_xaxis_transform()
     axes.fill_between(x, 0, 1, where=holds, color=_HOLDS, lw=0, transform=across, zorder=0)
     if (errors := columns_on_grid(result, len(scores) - 1).get("p_above_mcse")) is not None:
@@ -115,7 +115,7 @@ def _edges(
 ) -> dict[str, Any]:
     (x, y), edge = (np.sort(axis.values) for axis in result.axes), ndtri(prob)
     axes.contourf(x, y, scores[-1].T, [edge, -2 * ndtri(_SUREST)], colors=[_HOLDS])
-    for own, style in zip(scores, styles, strict=True):
+    for own, style in reversed([*zip(scores, styles, strict=True)]):
         if np.nanmin(own) <= edge < np.nanmax(own):
             plural: dict[str, Any] = {f"{key}s": [value] for key, value in style.items()}
             line = axes.contour(x, y, own.T, [edge], **plural)

@@ -65,10 +65,10 @@ class Analysis:
 
     def mar(self) -> Weighed:
         key = self._seed, self.settings.draws, self.settings.chains, self._belief is None
-        if key not in self._kept:
+        if (found := self._kept.get(key)) is None:
             self._kept.clear()
-            self._kept[key] = self._under_mar(self._candidates, 0)
-        return self._kept[key]
+            found = self._kept[key] = self._under_mar(self._candidates, 0)
+        return found
 
     def _under_mar(self, candidates: Sequence[ModelCandidate], run: int) -> Weighed:
         """Of all the candidates, or of one."""
@@ -127,8 +127,14 @@ class Analysis:
     def refitters(
         self, directions: Sequence[Direction], prediction: Prediction, on: Any
     ) -> list[Refitter]:
-        cores = self.settings.cores
-        found = [Refitter(one, directions, prediction, on, cores) for one in self._candidates]
+        cores, stated = self.settings.cores, prediction.reference
+        # A candidate such as a null may not read the arm, and then predicts alike in every arm.
+        readers = [one for one in self._candidates if one.reads(stated)] or self._candidates
+        arms = {one: one.reference_arm(stated, cores) for one in readers if stated}
+        found = [
+            Refitter(one, directions, prediction, arms.get(one, arms.get(readers[0])), on, cores)
+            for one in self._candidates
+        ]
         self._notes |= dict.fromkeys(note for one in found for note in one.notes)
         return found
 
@@ -219,7 +225,7 @@ class Analysis:
         ]
         blanks = np.array(found)[_chosen(base.weights[rows], rng), np.arange(copies)]
         times: list[dict[str, Any]] = [{} for _ in rows]
-        for one, own in refitters[0].times_in(blanks):
+        for one, own in refitters[0].completer.times_in(blanks):
             times = [a | b for a, b in zip(times, one.completed(own), strict=True)]
         return blanks, times
 
@@ -235,8 +241,8 @@ class Analysis:
         self, refitter: Refitter, base: ModelDraws, departure: ModelDeparture, rows: np.ndarray
     ) -> np.ndarray:
         seed, distances = self.settings.seed(), departure.distances
-        sources = refitter.predicted(base.points[rows], seed)
-        return refitter.completions(
+        sources = refitter.completer.predicted(base.points[rows], seed)
+        return refitter.completer.completions(
             sources, distances[rows] if departure.drawn else distances, seed
         )
 
@@ -270,7 +276,9 @@ class Analysis:
         idata, sample = refitter.candidate.idata(draws, self.settings), (self.settings.chains, -1)
         extra = {label: values[rows] for label, values in departure.drawn.items()}
         if refitter.refits:
-            extra |= {one.unknown.name: own for one, own in refitter.times_in(draws.points)}
+            extra |= {
+                one.unknown.name: own for one, own in refitter.completer.times_in(draws.points)
+            }
         for label, values in extra.items():
             label = unused_name(label, map(str, idata["posterior"].data_vars))
             dims = ["chain", "draw", *(f"{label}_dim_{axis}" for axis in range(values.ndim - 1))]

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pymc as pm
 import xarray as xr
+from pytensor.graph.traversal import ancestors
 
 from ...core.alignment import Labelled
 from ...core.convergence import Convergence
@@ -113,6 +114,12 @@ class ModelCandidate:
         other = copy(self)
         other.observed = ObservedModel(self.joint, {*self.kept, *names})
         return other
+
+    def reads(self, names: Collection[str]) -> bool:
+        """Whether its formula has any of these columns, or its terms any of these ``pm.Data``."""
+        if formula := self.study.formulas[self._place]:
+            return not {*formula.names, *formula.grouping}.isdisjoint(names)
+        return any(leaf.name in names for leaf in ancestors(self.joint.variables.observed))
 
     def reference_arm(self, stated: Mapping[str, Labelled], cores: int) -> ReferenceArm:
         """The last is kept, since the strategies of one trial share it."""

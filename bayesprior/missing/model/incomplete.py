@@ -101,6 +101,7 @@ class IncompleteModel(Incomplete):
         self._kept: dict[Any, Any] = {}
         study.candidates += self._candidates.values()
         self._joint = next(iter(self._candidates.values())).joint
+        self._trials = [*filter(None, map(self._joint.stated_visits, self._joint.incomplete))]
         if len(models) > 1:
             check_same_data({name: one.model for name, one in self._candidates.items()})
 
@@ -359,5 +360,6 @@ class IncompleteModel(Incomplete):
         title = f"Incomplete model with {sum(x.count for x in self._blank.values()):,} blanks"
         belief = dict(zip(self._candidates, self._belief, strict=True))
         notes = [weights_note("of the priors, before the data", belief)] if len(belief) > 1 else []
-        trials = filter(None, map(self._joint.stated_visits, self._joint.incomplete))
-        return Report(title, self.missing_report(), [*dict.fromkeys(map(str, trials)), *notes])
+        return Report(
+            title, self.missing_report(), [*dict.fromkeys(map(str, self._trials)), *notes]
+        )

@@ -130,11 +130,16 @@ LEAST_PRESENT = 0.15
 SPARE_DONORS, RARE_FEATURE = 3, 0.02
 """Patients beyond those that any column would fit exactly; and a share of the rows too small to
 tell a rule from a coincidence."""
+MOST_ARMS = 5
+"""A patient's column with more values is unlikely to be the arm."""
 PATTERN_ERRORS = 4.0
 """Standard errors by which a pattern of blanks must pass chance before a call is refused for it."""
-MOST_VISITS, LEAST_MONOTONE, LEAST_RUNS = 60, 0.5, 3
-"""A vector looks like dropout if groups have up to so many rows, this share of those with blanks
-have them last, and so many have several."""
+MOST_VISITS, DROPOUT_ERRORS, MOST_RETURNS, LEAST_CHANGES = 60, 3.0, 0.5, 5
+"""A vector looks like dropout if groups have up to so many rows; two signs of it each pass chance
+by so many standard errors; and under this share of those who leave return. Blanks that start or
+stop fewer times than the last have been sorted."""
+FEWEST_PATIENTS, USUAL_VISITS = 10, 20
+"""A variable could hold patients' effects if it has this many entries, and one for so many rows."""
 LEAST_COINCIDENCE = 1e-4
 """A column that would be constant in the reference arm with less chance was made from the arm."""
 LEAST_EFFECTS, EFFECT_SHARE = 3, 0.1

@@ -90,6 +90,23 @@ def test_under_odds_candidates_equal_one_model_with_their_mixture(candidates, od
     assert ours == pytest.approx(theirs, abs=4 * 0.4 * np.sqrt(2 / 1000))
 
 
+def test_a_null_that_lacks_the_arm_is_weighed_under_a_jump_too():
+    arm, y = np.tile([0.0, 1.0], 10), Y + np.tile([0, 0.7], 10)
+
+    def written(effect):
+        with incomplete_model() as model:
+            pm.Normal("y", pm.Normal("mu", 0, 2) + effect(), 1, observed=y)
+        return model
+
+    free = written(lambda: pm.Normal("effect") * pm.Data("arm", arm))
+    nulls = written(lambda: 0), written(lambda: pm.Normal("effect", 0, 1e-3) * pm.Data("arm", arm))
+    first, second = (
+        bp.IncompleteModel({"free": free, "null": null}).fit(bp.MNAR(reference={"arm": 0}), **QUICK)
+        for null in nulls
+    )
+    assert first.weights == pytest.approx(second.weights, abs=0.03)
+
+
 def test_errors_are_honest_and_a_tolerance_is_met():
     trial, alone = bp.IncompleteModel(model_with(lambda: pm.Normal("mu", 0, 2))), np.array([1, 0])
     options = QUICK | {"shift": {"y": [-1.5, -1]}}

@@ -215,6 +215,16 @@ def test_long_and_wide_agree_under_odds_with_or_without_a_gap():
     assert every_blank == pytest.approx(np.mean(means), abs=one_case + ERROR)
 
 
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_blanks_that_only_grow_with_a_covariate_are_no_dropout(is_sorted):
+    rng, dose = np.random.default_rng(0), np.repeat(range(3), 200)
+    chances = np.tile(np.linspace(1, 0, 200), 3) if is_sorted else rng.random(600)
+    with incomplete_model() as model:
+        y = np.where(chances < 0.1 + 0.3 * dose, np.nan, rng.normal(size=600))
+        pm.Normal("y", pm.Normal("mu", shape=3)[dose], observed=y)
+    assert "y_blank" in bp.IncompleteModel(model).model(bp.MNAR(odds={"y": 2})).named_vars
+
+
 def tied():
     with incomplete_model() as model:
         mean = pm.Normal("effect") * pm.Data("arm", ARM) + pm.ZeroSumNormal("own", shape=40)

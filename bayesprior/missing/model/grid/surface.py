@@ -42,11 +42,13 @@ class Surface:
         if (key := (tuple(distances * refitters[0].is_odds), run, count, *refitters)) != self._key:
             self._key, self._base = key, self._analysis.base(refitters, distances[None], run)
             pairs = zip(refitters, self._base.draws, strict=True)
-            self._sources = [one.predicted(draws.points[rows], seed) for one, draws in pairs]
+            self._sources = [
+                one.completer.predicted(draws.points[rows], seed) for one, draws in pairs
+            ]
         (own, weights), found = self._base, list[list[WeightedValues]]()
         if refits := refitters[0].refits:
             completions = [
-                one.completions(sources, distances[None], seed)
+                one.completer.completions(sources, distances[None], seed)
                 for one, sources in zip(refitters, self._sources, strict=True)
             ]
         if is_one or only is None:

@@ -20,7 +20,7 @@ from ....core.alignment import FRAME_ROWS, Dimension
 from ....core.errors import DataError, ModelError, unknown_choice
 from ....core.isolation import graph_work
 from ....density.coordinates import is_discrete
-from ....density.graph_tools import is_random, substitute, summands
+from ....density.graph_tools import is_random, summands
 from ....density.log_density import Density
 from ....density.model.families import family
 from ....density.numpy_backend.interpreter import Program
@@ -32,6 +32,7 @@ from ..columns import UNOBSERVED, Covariates
 from ..trial.rows import LongRows
 from ..trial.visits import Outcome, TrialLayout, Visits
 from .gaussian import gaussian_log_density
+from .rewriting import rewritten
 from .variable import IncompleteVariable
 
 Values = dict[str, np.ndarray]
@@ -284,7 +285,10 @@ class Joint:
         deterministics: Sequence[Variable] = (),
         last: Sequence[Variable] = (),
     ) -> Density:
-        """As ``_rewritten``, with these variables' blanks first, and untransformed."""
+        """The density as ``rewritten``, with these variables' blanks first, and untransformed.
+
+        ``last`` are flat variables that the ``likelihood`` reads.
+        """
         swaps, likelihood, dropped = {}, dict(likelihood), set(dropped)
         free: list[Variable] = []
         with graph_work():
@@ -301,53 +305,10 @@ class Joint:
                     likelihood[one.name] = gaussian_log_density(*self.moments(one), rows, seen)
                 else:
                     likelihood[one.name] = sum(self.terms[name][0].sum() for name in names)
-        return self._rewritten(swaps, dropped, (free, last), likelihood, deterministics)
-
-    def _rewritten(
-        self,
-        swaps: Mapping[Variable, Variable],
-        dropped: Collection[str],
-        free: tuple[Sequence[Variable], Sequence[Variable]],
-        likelihood: Mapping[str, Variable],
-        deterministics: Sequence[Variable] = (),
-    ) -> Density:
-        """The density without the ``dropped`` terms, and with a ``likelihood`` of ``holders``.
-
-        ``swaps`` has what stands for a dropped variable, and ``free`` the new variables: those
-        that go first, and last.
-        """
-        old = self.variables
-        with graph_work():
-            swaps = {rv: value for rv, value in old.observed.items() if rv.name in dropped} | {
-                rv: rv.type.filter_variable(value.astype(rv.dtype)) for rv, value in swaps.items()
-            }
-            terms = (*old.free, *old.observed, *old.prior_potentials, *old.likelihood_potentials)
-            kept = [*(term for term in terms if term.name not in dropped), *deterministics]
-            new = dict(zip(kept, substitute(kept, swaps), strict=True))
-            for before, after in new.items():
-                after.name = before.name
-            back = {h: (new | swaps)[rv] for rv, h in self.holders.items() if rv in new | swaps}
-            added = [
-                graph.sum().copy(name=f"{name} (likelihood)")
-                for name, graph in zip(
-                    likelihood, substitute(list(likelihood.values()), back), strict=True
-                )
-            ]
-
-        def remaining(group: Collection[Variable]) -> tuple[Variable, ...]:
-            return tuple(new[term] for term in group if term in new)
-
-        variables = replace(
-            old,
-            free=(*free[0], *remaining(old.free), *free[1]),
-            transforms=dict.fromkeys([*free[0], *free[1]])
-            | {new[rv]: t for rv, t in old.transforms.items() if rv in new},
-            observed={new[rv]: value for rv, value in old.observed.items() if rv in new},
-            prior_potentials=remaining(old.prior_potentials),
-            likelihood_potentials=(*remaining(old.likelihood_potentials), *added),
-            deterministics=remaining(deterministics),
-        )
-        return Density(variables, self.density.data)
+        new = rewritten(self.variables, self.holders, swaps, dropped, likelihood, deterministics)
+        transforms = {**dict.fromkeys([*free, *last]), **new.transforms}
+        new = replace(new, free=(*free, *new.free, *last), transforms=transforms)
+        return Density(new, self.density.data)
 
     @cached_property
     def _joined(self) -> dict[str, Variable]:
@@ -385,17 +346,8 @@ class Joint:
             frame, unobserved = self.covariates.frame, by_name[UNOBSERVED.format(one.name)]
             columns = slice(start, start := start + one.count)
             rows = [Dimension(FRAME_ROWS, len(frame), frame.index)]
-            found[one.name] = IncompleteVariable(
-                one.name,
-                None,
-                unobserved,
-                one.data,
-                columns,
-                rows,
-                one.coding(frame),
-                one,
-                self._rows_of((len(frame),)),
-            )
+            known = one.data, columns, rows, one.coding(frame), one, self._rows_of(frame.shape[:1])
+            found[one.name] = IncompleteVariable(one.name, None, unobserved, *known)
         return found
 
     def _coding_of(self, name: str) -> Coding:

@@ -39,7 +39,7 @@ class ReferenceArm:
     """A model beside itself with every patient in the reference arm, which is ``other``."""
 
     def __init__(self, joint: Joint, other: Joint, has_auxiliary: bool, cores: int) -> None:
-        self._joint, self.other, self._cores = joint, other, cores
+        self.joint, self.other, self._cores = joint, other, cores
         self._has_auxiliary, names = has_auxiliary, reached_outcomes(joint, other)
         self.times = [name for name in names if name in joint.censored]
         """Censored variables, whose hazard after censoring is then the reference arm's."""
@@ -66,7 +66,7 @@ class ReferenceArm:
                 )
             return stated.values
         visits = self.visits
-        grid = each_subject(visits, self._joint.layout.rows, stated, "strategy=")
+        grid = each_subject(visits, self.joint.layout.rows, stated, "strategy=")
         found = np.where(visits.is_dropout[:, -1], grid[:, -1], "mar")
         if (
             unclear := (visits.is_dropout & ((grid != found[:, None]) | (grid == ""))).any(axis=1)
@@ -76,8 +76,8 @@ class ReferenceArm:
                 f"Subject {at if labels is None else labels[at]} dropped out, and needs one "
                 "strategy. 'mar' leaves a patient under MAR."
             )
-        if len(visits.labels) == 1 and not self._joint.layout.is_stated and (found != "mar").any():
-            check_one_visit(self._joint, self._joint.incomplete[visits.labels[0]], found)
+        if len(visits.labels) == 1 and not self.joint.layout.is_stated and (found != "mar").any():
+            check_one_visit(self.joint, self.joint.incomplete[visits.labels[0]], found)
         # With no visit to go on from, the three are one.
         return np.where((visits.attended == 0) & (found != "mar"), "copy", found)
 
@@ -111,12 +111,12 @@ class ReferenceArm:
     @cached_property
     def _patients(self) -> Patients:
         assert self.visits
-        return Patients(self._joint, self.visits)
+        return Patients(self.joint, self.visits)
 
     @cached_property
     def _others(self) -> Patients:
         assert self.visits
-        if self.other.variables is not self._joint.variables:
+        if self.other.variables is not self.joint.variables:
             return Patients(self.other, self.visits)
         data = {x.name: value for x, value in self.other.density.data.items() if x.name}
         return Patients(self.other, self.visits, self._patients.density.with_data(data))
@@ -212,8 +212,8 @@ class ReferenceArm:
         recorded |= {one.recorded for one in own}
         if any(self.other.variables.upstream(one.unobserved) & recorded for one in own):
             return False
-        values = self._joint.completed.values(point, self._joint.parameters)
-        priors = (x.term_values(self._joint.parameters, values) for x in (self._joint, self.other))
+        values = self.joint.completed.values(point, self.joint.parameters)
+        priors = (x.term_values(self.joint.parameters, values) for x in (self.joint, self.other))
         return bool(np.allclose(next(priors), next(priors)))
 
 

@@ -12,6 +12,8 @@ from ....core.errors import DataError
 from ...data.limits import SINGLE_ROUNDING
 from .. import policy
 
+ADD_ROWS = "Add a row for every patient and visit, with NaN as the outcome."
+
 
 class LongRows:
     """The ``present`` rows come first, and then the absent ones.
@@ -32,7 +34,7 @@ class LongRows:
             if column.isna().any():
                 raise DataError(f"{argument}= has blanks. Every row needs its {argument}.")
         codes, self.subjects = pd.factorize(subject, sort=True)
-        self.subjects, self.visits = pd.Index(self.subjects, name=subject.name), in_time(visit)
+        self.subjects, self.visits = pd.Index(self.subjects, name=subject.name), _in_time(visit)
         times, shape = self.visits.get_indexer(visit), (len(self.subjects), len(self.visits))
         if len(codes) < policy.LEAST_PRESENT * shape[0] * shape[1]:
             raise DataError(
@@ -94,7 +96,7 @@ class LongRows:
             if (own := self.filled(pd.Series(column))) is None:
                 raise DataError(
                     f"{what} follows neither the patient nor the visit, so the absent rows have no "
-                    "value of it. Add a row for every patient and visit, with NaN as the outcome."
+                    f"value of it. {ADD_ROWS}"
                 )
             found.append(own.to_numpy(array.dtype))
         return np.stack(found, axis=1).reshape(-1, *array.shape[1:])
@@ -173,7 +175,7 @@ def by_subject(given: Labelled, subjects: pd.Index, what: str, lacking: Any) -> 
     return series.reindex(subjects, fill_value=lacking).to_numpy(given.values.dtype)
 
 
-def in_time(visits: pd.Series) -> pd.Index:
+def _in_time(visits: pd.Series) -> pd.Index:
     """The distinct visits, earliest first. Text must differ only in a number, as "week 2" does."""
     found = pd.Index(visits.drop_duplicates().sort_values(), name=visits.name)
     is_ordered = getattr(visits.dtype, "ordered", False)

@@ -1,10 +1,10 @@
 """Refuse a departure whose meaning rests on patients and visits that were not stated."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import comb
 
 from ....core.errors import DataError
 from .. import policy
@@ -18,7 +18,7 @@ _REMEDY = (
 
 def check_odds(joint: Joint, variable: IncompleteVariable) -> None:
     """The odds of each blank of a dropout would count one decision several times."""
-    if _looks_like_dropout(variable.blank, _columns(joint, variable), policy.LEAST_RUNS):
+    if _looks_like_dropout(variable.blank, _columns(joint, variable), needs_runs=True):
         raise DataError(
             f"The blanks of {variable.name!r} look like dropout from repeated visits, whose odds "
             f"are those of leaving, once. {_REMEDY}"
@@ -27,11 +27,11 @@ def check_odds(joint: Joint, variable: IncompleteVariable) -> None:
 
 def check_one_visit(joint: Joint, variable: IncompleteVariable, strategies: np.ndarray) -> None:
     """Each row is taken for a patient. The strategies are then the same, and no blank is a gap."""
-    if _looks_like_dropout(variable.blank, _columns(joint, variable), 0):
+    if _looks_like_dropout(variable.blank, _columns(joint, variable), needs_runs=False):
         raise DataError(
             f"The blanks of {variable.name!r} look like dropout from repeated visits. {_REMEDY}"
         )
-    least = max(policy.MOST_GROUPS / 2, len(variable.data) / policy.MOST_GROUPS)
+    least = max(policy.FEWEST_PATIENTS, len(variable.data) / policy.USUAL_VISITS)
     effects = [name for name in joint.parameters if joint.density.mask([name]).sum() >= least]
     if effects and np.isin(strategies, ("copy", "increments")).any():
         raise DataError(
@@ -40,42 +40,53 @@ def check_one_visit(joint: Joint, variable: IncompleteVariable, strategies: np.n
         )
 
 
-def _columns(joint: Joint, variable: IncompleteVariable) -> list[np.ndarray]:
+def _columns(joint: Joint, variable: IncompleteVariable) -> list[Any]:
     rows = len(variable.data)
     arrays = [array for _, array in joint.arrays() if array.shape[:1] == (rows,)]
-    columns = [column for array in arrays for column in array.reshape(rows, -1).T]
     if joint.covariates and len(frame := joint.covariates.frame) == rows:
         return [frame[name] for name in frame if name not in variable.coding.columns]
-    return columns
+    return [column for array in arrays for column in array.reshape(rows, -1).T]
 
 
-def _looks_like_dropout(blank: np.ndarray, columns: Iterable[np.ndarray], runs: int) -> bool:
-    """Whether a vector's blanks come last within groups, far more often than by chance,
-    and ``runs`` of the groups have several.
+def _looks_like_dropout(blank: np.ndarray, columns: Iterable[Any], needs_runs: bool) -> bool:
+    """Any of the columns may be the patient or the visit.
 
-    Any of the columns may be the patient or the visit. With the visit alone, the rows are taken to
-    list the patients in one order at each.
+    With the visit alone, the rows are taken to list the patients in one order at each. With the
+    patient alone, they list each one's visits in order.
     """
     codes = [pd.factorize(column, sort=True)[0] for column in columns]
     codes = list({one.tobytes(): one for one in codes if one.min() >= 0 < one.max()}.values())
     times = [one for one in codes if one.max() < policy.MOST_VISITS]
-    pairs = [(pd.Series(one).groupby(one).cumcount().to_numpy(), one) for one in times]
+    for time in times:
+        # In a file that is sorted by its outcome, any column would pass for the visit.
+        is_sorted = np.diff(blank[time == time.max()]).sum() < policy.LEAST_CHANGES
+        if not is_sorted and _leave_for_good(blank, _counted(time), time, True):
+            return True
     for groups in (one for one in codes if 2 * one.max() < len(blank)):
-        rows = pd.Series(groups).groupby(groups).cumcount().to_numpy()
-        pairs += [(groups, one) for one in (rows, *times)]
-    for groups, time in pairs:
-        if time.max() >= policy.MOST_VISITS or pd.Index(groups * len(blank) + time).has_duplicates:
-            continue
-        order = np.lexsort([time, groups])
-        own, sizes, blanks = blank[order], np.bincount(groups), np.bincount(groups, blank)
-        returns = own[:-1] & ~own[1:] & (np.diff(groups[order]) == 0)
-        is_mixed = (blanks > 0) & (blanks < sizes)
-        is_last = np.bincount(groups[order][1:], returns, len(sizes))[is_mixed] == 0
-        chances = 1 / comb(sizes, blanks)[is_mixed]
-        excess, spread = (is_last - chances).sum(), np.sqrt((chances * (1 - chances)).sum())
-        is_monotone = (
-            excess > policy.PATTERN_ERRORS * spread and is_last.mean() > policy.LEAST_MONOTONE
-        )
-        if is_monotone and (blanks[is_mixed][is_last] > 1).sum() >= runs:
+        is_even = np.ptp(sizes := np.bincount(groups)) == 0 and sizes[0] <= policy.MOST_VISITS
+        tried = [*times, *[_counted(groups)] * int(is_even)]
+        if any(_leave_for_good(blank, groups, time, needs_runs) for time in tried):
             return True
     return False
+
+
+def _counted(codes: np.ndarray) -> np.ndarray:
+    return pd.Series(codes).groupby(codes).cumcount().to_numpy()
+
+
+def _leave_for_good(
+    blank: np.ndarray, groups: np.ndarray, time: np.ndarray, needs_runs: bool
+) -> bool:
+    """Whether far more leave than return, and perhaps blanks follow blanks beyond chance."""
+    order = np.lexsort([time, groups])
+    is_next = np.diff(groups[order]) == 0
+    before, after = order[:-1][is_next], order[1:][is_next]
+    if (time[before] == time[after]).any():
+        return False
+    leaves, returns = (blank[after] > blank[before]).sum(), (blank[after] < blank[before]).sum()
+    rates = (np.bincount(time, blank) / np.bincount(time))[time]
+    products = (blank - rates)[before] * (blank - rates)[after]
+    variances = (rates * (1 - rates))[before] * (rates * (1 - rates))[after]
+    has_runs = products.sum() > policy.DROPOUT_ERRORS * np.sqrt(variances.sum())
+    is_one_way = leaves - returns > policy.DROPOUT_ERRORS * np.sqrt(leaves + returns)
+    return is_one_way and returns < policy.MOST_RETURNS * leaves and (has_runs or not needs_runs)

@@ -11,7 +11,7 @@ import pandas as pd
 from ....core.alignment import Dimension, Labelled
 from ....core.errors import DataError, unknown_choice
 from .. import policy
-from .rows import LongRows, by_subject, in_time
+from .rows import LongRows, by_subject
 
 
 class Outcome(NamedTuple):
@@ -129,14 +129,10 @@ class TrialLayout:
             axis = 1 - _axis_of(self.visit, outcome, 1 - axis)
         subjects, times = outcome.dimensions[axis], outcome.dimensions[1 - axis]
         labels = pd.RangeIndex(times.length) if times.labels is None else times.labels
-        order = np.argsort(labels) if labels.dtype.kind in "iufmM" else np.arange(times.length)
         if not isinstance(self.visit, str | None):
-            labels = pd.Index(
-                stated := pd.Series(
-                    self.visit if np.ndim(self.visit) == 1 else np.ravel(self.visit)
-                ).drop_duplicates()
-            )
-            order = labels.get_indexer(in_time(stated))
+            labels = pd.Index(pd.unique(np.ravel(self.visit)))
+        # Columns with text for labels are in order as they stand.
+        order = np.argsort(labels) if labels.dtype.kind in "iufmM" else np.arange(times.length)
         places = np.moveaxis(np.arange(outcome.data.size).reshape(outcome.data.shape), axis, 0)
         return Visits(
             {name: outcome}, places[:, order], self._subjects(subjects), labels[order].tolist()

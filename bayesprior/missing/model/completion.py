@@ -1,0 +1,160 @@
+"""Complete the blanks of draws anew: predict them, and then add the deltas."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ...core.errors import ModelError
+from ..answer.tipping import OutsideSupportError
+from .candidate import ModelCandidate
+from .directions import Direction, Prediction
+from .likelihood.joint import Joint
+from .likelihood.observed import ObservedModel
+from .likelihood.variable import IncompleteVariable
+from .sampler.chains import Augmenter
+from .sampler.runs import predicted
+from .trial.censoring import FollowUp
+from .trial.ratios import multiplied
+from .trial.reference import Predicted, ReferenceArm
+
+
+class Completer:
+    """Completed times follow the parameters in a point.
+
+    If the candidate does not read the arm, ``arm`` is another candidate's, and only tells the gaps.
+    """
+
+    def __init__(
+        self,
+        candidate: ModelCandidate,
+        directions: Sequence[Direction],
+        prediction: Prediction,
+        arm: ReferenceArm | None,
+        cores: int,
+    ) -> None:
+        self._joint = joint = candidate.joint
+        self._directions, self._cores, self._is_departing = (
+            directions,
+            cores,
+            np.zeros(joint.blanks, bool),
+        )
+        for variable in joint.incomplete.values():
+            self._is_departing[variable.columns] = joint.departing(variable)[variable.blank]
+        self._predicting: ObservedModel | None = None
+        if prediction.data:
+            self._predict_by(prediction.data, bool(candidate.study.auxiliary))
+        trials = [joint.stated_visits(one.variable) for one in directions if one.kind != "hazard"]
+        self._arm, timed = arm if arm and arm.joint is joint else None, prediction.timed
+        if arm and prediction.strategy:
+            self._strategies, self._is_departing[arm.gaps] = (
+                arm.strategies(prediction.strategy),
+                False,
+            )
+            timed, trials = [*timed, *arm.times], [*trials, arm.visits]
+        self.follow_ups = [FollowUp(joint, name, prediction.until) for name in dict.fromkeys(timed)]
+        if prediction.until and not self.follow_ups:
+            raise ValueError("until= is for censored times, and none departs from MAR.")
+        self.notes = [str(one) for one in trials if one and len(one.labels) > 1]
+        self.notes += map(str, self.follow_ups)
+
+    def _predict_by(self, data: Mapping[str, np.ndarray], has_auxiliary: bool) -> None:
+        joint = self._joint
+        self._predicting = observed = ObservedModel(joint.like(joint.density.with_data(data)))
+        if has_auxiliary:
+            raise ModelError(
+                "data= predicts the blanks from the model alone, and would lose what the "
+                "auxiliary variables say of them. Put those in the model, or use shift=."
+            )
+        if any(not one.covariate for one in observed.latent):
+            held = [one.unobserved.name for one in observed.latent if one.covariate]
+            self._predict = Augmenter(observed, [], [], [*joint.parameters, *held])
+
+    def predicted(self, points: np.ndarray, seed: int) -> list[Predicted]:
+        """The blanks before any delta. Each item replaces some of those before it."""
+        joint, rng = self._joint, np.random.default_rng([seed, 0])
+        if observed := self._predicting:
+            own = points[:, joint.completed.mask(observed.density.columns)]
+            if any(not one.covariate for one in observed.latent):
+                own = predicted(self._predict, own, self._cores, seed)
+            joint, points = observed.joint, observed.completed(own, joint.parameters, rng)
+        others = self._arm.predict(points, self._strategies, seed) if self._arm else []
+        return [Predicted(np.arange(joint.blanks), joint, points), *others]
+
+    def completions(
+        self, sources: Sequence[Predicted], distances: np.ndarray, seed: int
+    ) -> np.ndarray:
+        """Their points with blanks that follow the deltas, before any refit.
+
+        ``distances`` has one row, or one for each point.
+        """
+        joint, rng, points = self._joint, np.random.default_rng([seed, 1]), sources[0].points.copy()
+        for columns, model, own in sources:
+            own = own.copy()
+            for name, one in joint.incomplete.items():
+                if (logs := self._amounts("ratio", one, distances)).any():
+                    own[:, one.columns] = multiplied(model, name, own, np.exp(logs), rng)
+            points[:, columns] = own[:, columns]
+        for one in joint.incomplete.values():
+            shifts = self._amounts("shift", one, distances)
+            if one.is_discrete:  # rounded at random, so that the shift is right on average
+                shifts = np.floor(shifts + rng.random((len(points), one.count)))
+            points[:, one.columns] += shifts
+        self._check_support(points, distances)
+        times = (
+            self._times(one, sources[0].joint, points, distances, rng) for one in self.follow_ups
+        )
+        return np.hstack([points, *times])
+
+    def _times(
+        self,
+        times: FollowUp,
+        model: Joint,
+        points: np.ndarray,
+        distances: np.ndarray,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        variable, arm = times.variable, self._arm
+        if arm and variable.name in arm.times and (self._strategies != "mar").all():
+            model = arm.other
+        logs = self._amounts("hazard", variable, distances)[:, times.is_open[variable.blank]]
+        return times.drawn(model, points, np.exp(logs), rng)
+
+    def times_in(self, points: np.ndarray) -> list[tuple[FollowUp, np.ndarray]]:
+        """Each variable's completed times, which are the last columns of some points."""
+        ends = np.cumsum([0, *(len(one.ends) for one in self.follow_ups)])
+        parts = np.hsplit(points[:, points.shape[1] - ends[-1] :], ends[1:])
+        return list(zip(self.follow_ups, parts, strict=False))
+
+    def _amounts(
+        self, kind: str, variable: IncompleteVariable, distances: np.ndarray
+    ) -> np.ndarray:
+        """The shifts or the logs of the factors, with axes (point, blank)."""
+        found = np.zeros((len(distances), variable.count))
+        for one, distance in zip(self._directions, distances.T, strict=True):
+            if (one.kind, one.variable) == (kind, variable.name):
+                found += np.outer(distance, one.pattern[variable.blank])
+        return found if kind == "hazard" else found * self._is_departing[variable.columns]
+
+    def _check_support(self, points: np.ndarray, distances: np.ndarray) -> None:
+        moved = [
+            (kind, one)
+            for kind in ("shift", "ratio")
+            for one in self._joint.incomplete.values()
+            if self._amounts(kind, one, distances).any()
+        ]
+        density = self._joint.completed.quickest(self._cores)
+        if moved and not (valid := np.isfinite(density.log_density(points))).all():
+            kind, first = moved[0]
+            is_positive = (first.answers >= 0).all() and (points[:, first.columns] < 0).any()
+            is_bounded = first.is_discrete and np.isfinite(self._joint.limits(first)[1])
+            remedy = (
+                "Use ratio=, which suits counts and positive outcomes."
+                if is_positive and not is_bounded
+                else "Use odds=, which suits binary and bounded variables, or model it on a scale "
+                "with no limits."
+            )
+            raise OutsideSupportError(
+                f"In {1 - valid.mean():.1%} of the draws the {kind} takes a blank of "
+                f"{' or '.join(dict.fromkeys(repr(one.name) for _, one in moved))} to a value that "
+                f"the model rules out. {remedy}"
+            )
