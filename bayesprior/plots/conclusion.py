@@ -64,7 +64,7 @@ def plot_conclusion(
     above = [columns_on_grid(result, at)["p_above"] for at in range(len(result.entries))]
     # Normal scores are nearly straight between the points of a grid, as probabilities are not.
     scores = [ndtri(each.clip(_SUREST, 1 - _SUREST)) * (-1 if below else 1) for each in above]
-    names = [f"{literal(name, 28)} (weight {share:.2f})" for name, share in weights.items()]
+    names = [f"{literal(name, 28)} (MAR weight {share:.2f})" for name, share in weights.items()]
     names.append("Mixture" if weights else literal(entry_labels(result.entries)[0]))
     styles: list[dict[str, Any]] = [line_style(at) for at in range(len(weights))]
     styles.append({"color": "black", "linestyle": "-", "linewidth": 3})
@@ -79,7 +79,7 @@ def plot_conclusion(
             if holds.all() or not holds.any():
                 names[at] += ": holds " + ("throughout" if holds.all() else "nowhere")
     for side, axis in zip("xy", result.axes, strict=False):
-        label_axis(axes, side, axis, 60 if side == "x" else 42)
+        label_axis(axes, side, axis, 60 if side == "x" else 42, result.scope)
     axes.set_title(literal(f"Where {claim} with probability {prob:g}", 60))
     marks["Holds under the mixture" if weights else "Holds"] = Patch(color=_HOLDS)
     lines = {name: Line2D([], [], **style) for name, style in zip(names, styles, strict=True)}

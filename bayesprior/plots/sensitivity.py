@@ -18,6 +18,7 @@ from .style import COLOURS, GREY, LOG_SCALE_RATIO, add_legend, figure_and_axes, 
 _MOST_PANELS = 60
 _COLUMNS = 3
 _FINE_POINTS = 600
+_EDGE = 0.15  # a label would not fit in a smaller share of the axis
 _NEUTRAL = {"shift": 0} | dict.fromkeys(FACTORS, 1)
 _ENDINGS = dict.fromkeys(("shift", "ratio"), "where blank") | {
     "odds": "going unanswered",
@@ -97,6 +98,8 @@ def _curve(axes: Axes, result: Sensitivity, entry: int, width: int) -> dict[str,
         legend[result.baseline] = axes.axvline(neutral, color=GREY, linestyle=":")
     if result.threshold is not None:
         legend["Threshold"] = axes.axhline(result.threshold, color="black", linewidth=0.8)
+    label_axis(axes, "x", axis, width, result.scope)
+    axes.set_xlim(x[0], x[-1])
     crossings = [value for at, value in result.tipping_points if at == entry]
     if crossings and result.threshold is not None:
         legend["Tipping point"] = mark_crossings(axes, crossings, result.threshold, on_grid["mean"])
@@ -104,7 +107,6 @@ def _curve(axes: Axes, result: Sensitivity, entry: int, width: int) -> dict[str,
         if ends := crossings_of(axis, on_grid[end] - result.threshold):
             reaches = f"{100 * result.ci_prob:g}% interval reaches {result.threshold:g}"
             legend[reaches] = mark_crossings(axes, ends, result.threshold, on_grid[end], "white")
-    label_axis(axes, "x", axis, width)
     axes.set_ylabel(literal(result.label, min(width, 42)))
     return legend
 
@@ -138,15 +140,18 @@ def mark_crossings(
     side: int = 1,
 ) -> Line2D:
     """Points at a level, with their values on one ``side`` of it, where the curve leaves room."""
-    is_left = side * np.nanmean(np.diff(curve)) > 0
+    is_rising = np.nanmean(np.diff(curve)) > 0
     for value in places:
+        across = axes.transLimits.transform(axes.transScale.transform((value, level)))[0]
+        is_left = is_rising == (side > 0) if _EDGE < across < 1 - _EDGE else across > 0.5
+        is_above = is_left == is_rising
         axes.annotate(
-            f"{value:.3g}",
+            f"{value:.3g}".replace("-", "\N{MINUS SIGN}"),
             (value, level),
-            (-7 if is_left else 7, 7 * side),
+            (-7 if is_left else 7, 7 if is_above else -7),
             textcoords="offset points",
             ha="right" if is_left else "left",
-            va="baseline" if side > 0 else "top",
+            va="baseline" if is_above else "top",
             color=COLOURS[1],
             fontweight="bold",
         )
@@ -177,7 +182,7 @@ def _map(axes: Axes, result: Sensitivity, entry: int, width: int) -> dict[str, o
             *point, "o", color="white", mec="black", clip_on=False
         )
     for side, axis in zip("xy", result.axes, strict=True):
-        label_axis(axes, side, axis, min(width, 42))
+        label_axis(axes, side, axis, min(width, 42), result.scope)
     return legend
 
 
@@ -205,9 +210,9 @@ def _is_logarithmic(axis: Axis) -> bool:
     return bool(x[-1] >= LOG_SCALE_RATIO * x[0] or (in_logs < plain and x[-1] >= 4 * x[0]))
 
 
-def label_axis(axes: Axes, side: str, axis: Axis, width: int) -> None:
+def label_axis(axes: Axes, side: str, axis: Axis, width: int, scope: str) -> None:
     ticks = axes.xaxis if side == "x" else axes.yaxis
-    ticks.set_label_text(literal(f"{axis.name} {_ENDINGS[axis.kind]}", width, lines=3))
+    ticks.set_label_text(literal(f"{axis.name} {_ENDINGS[axis.kind]}{scope}", width, lines=3))
     if _is_logarithmic(axis):
         axes.set(**{f"{side}scale": "log"})
         if axis.values.max() < 100 * axis.values.min():  # there may be only one power of ten

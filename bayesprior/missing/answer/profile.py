@@ -66,6 +66,7 @@ class DepartureProfile(ABC):
     support, neutral, effective_draws = (-np.inf, np.inf), 0.0, np.inf
     weights: Mapping[Any, float] = {}
     candidates, starts_from_mar, baseline, most_runs = 1, True, "MAR", 1
+    scope = ""  # as of a ``Sensitivity``
     is_exhaustive = False  # whether the radii reach as far as any departure could matter
 
     @property

@@ -44,6 +44,8 @@ class Sensitivity(Reported, Saveable):
         The prior and the survey design behind the estimates.
     weights : dict
         Each candidate's weight under MAR; empty for a single model.
+    scope : str
+        The end of an axis's label, if a model's ``where`` chose the rows that depart.
     """
 
     table: pd.DataFrame
@@ -56,6 +58,7 @@ class Sensitivity(Reported, Saveable):
     notes: tuple[str, ...] = ()
     weights: Mapping[Any, float] = field(default_factory=dict)
     starts_from_mar: bool = True
+    scope: str = ""
 
     _saved_kind = "sensitivity"
 
@@ -151,7 +154,9 @@ def sensitivity(profile: DepartureProfile, threshold: float | None, ci_prob: flo
     if threshold is not None and len(axes) == 1:
         crossings = _crossings(surface, points[:, 0], table["mean"], threshold)
     own = profile.label, tuple(axes), entries, threshold, crossings, ci_prob
-    return Sensitivity(frame, *own, profile.notes(), profile.weights, profile.starts_from_mar)
+    return Sensitivity(
+        frame, *own, profile.notes(), profile.weights, profile.starts_from_mar, profile.scope
+    )
 
 
 def _crossings(

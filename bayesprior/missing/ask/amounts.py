@@ -70,6 +70,8 @@ def stated_amounts(kind: AmountKind, stated: Mapping[str, Any] | None) -> list[A
 
 def predicting_amounts(data: Any, reference: Any, strategy: Any, until: Any) -> list[Amount]:
     """What says how the blanks are predicted, before any delta."""
+    if not isinstance(reference, Mapping | None):
+        raise TypeError("reference= maps the arm's column to its value, as in {'arm': 'placebo'}.")
     amounts = stated_amounts("data", data) + stated_amounts("reference", reference)
     if reference:
         if data:
@@ -88,7 +90,10 @@ def _strategies(stated: Any) -> Labelled:
     names = pd.Series(given.values.ravel(), dtype=object).fillna("").astype(str).str.lower()
     names = names.replace(_ABBREVIATIONS)
     for name in names[~names.isin([*STRATEGIES, ""])]:
-        raise ValueError(unknown_choice("strategy", name, STRATEGIES))
+        hint = " For one by patient, pass a Series such as frame['reason']." * isinstance(
+            stated, str
+        )
+        raise ValueError(unknown_choice("strategy", name, STRATEGIES) + hint)
     return given._replace(values=names.to_numpy(str).reshape(given.values.shape))
 
 

@@ -114,10 +114,14 @@ class Completer:
         rng: np.random.Generator,
     ) -> np.ndarray:
         variable, arm = times.variable, self._arm
-        if arm and variable.name in arm.times and (self._strategies != "mar").all():
-            model = arm.other
-        logs = self._amounts("hazard", variable, distances)[:, times.is_open[variable.blank]]
-        return times.drawn(model, points, np.exp(logs), rng)
+        hazards = np.exp(self._amounts("hazard", variable, distances))[
+            :, times.is_open[variable.blank]
+        ]
+        found = times.drawn(model, points, hazards, rng)
+        if arm and variable.name in arm.times:
+            theirs = times.drawn(arm.other, points, hazards, rng)
+            return np.where(self._strategies[times.is_open] == "mar", found, theirs)
+        return found
 
     def times_in(self, points: np.ndarray) -> list[tuple[FollowUp, np.ndarray]]:
         """Each variable's completed times, which are the last columns of some points."""

@@ -125,8 +125,9 @@ MOST_DENSE, DENSE_PART, LEAST_HESSIANS = 300, 60, 8
 
 # Trials
 
-LEAST_PRESENT = 0.15
-"""With a smaller share of the patients' visits in a long file, they are times and not a plan."""
+RARE_VISIT, MOST_GAPS = 0.05, 0.5
+"""A visit with rows for a smaller share of the patients was not planned; nor were visits of which
+the patients skip a greater share."""
 SPARE_DONORS, RARE_FEATURE = 3, 0.02
 """Patients beyond those that any column would fit exactly; and a share of the rows too small to
 tell a rule from a coincidence."""
@@ -142,6 +143,8 @@ FEWEST_PATIENTS, USUAL_VISITS = 10, 20
 """A variable could hold patients' effects if it has this many entries, and one for so many rows."""
 LEAST_COINCIDENCE = 1e-4
 """A column that would be constant in the reference arm with less chance was made from the arm."""
+CROSSED_SHARE = 0.5
+"""A column is crossed with the arm if this share of the others have a value of the reference's."""
 LEAST_EFFECTS, EFFECT_SHARE = 3, 0.1
 """A variable of patients' own effects has this many entries, and this share of the patients."""
 NORMAL_PROBES, FAR_STEPS, SAME_MOMENTS = 4, 300.0, 1e-9

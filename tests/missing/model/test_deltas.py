@@ -81,7 +81,7 @@ def imputed_hazard_ratio(hazard, until, is_jump=False):
         spans = [(time * arm).sum(-1) for arm in (~TREATED, TREATED)]
         return rng.gamma(np.reshape(sums, (2, -1)), 1 / np.reshape(spans, (2, -1)), (2, 40_000))
 
-    own = rates(TIME, DIED).T[:, TREATED * (not is_jump) * 1]
+    own = rates(TIME, DIED).T[:, TREATED * (1 - np.array(is_jump))]
     later, is_open = TIME + rng.exponential(1 / (own * hazard**TREATED)), ~DIED & (until > TIME)
     time, died = np.where(is_open, later.clip(max=until), TIME), DIED | (is_open & (later < until))
     logs = np.diff(np.log(rates(time, died)), axis=0)
@@ -99,8 +99,12 @@ def lives():
         ({"hazard": {"y": 4.0**TREATED}}, (4.0, 5)),
         ({"hazard": {"y": 0.2**TREATED}, "until": 3}, (0.2, 3)),
         ({"reference": {"treated": 0}, "until": 8}, (1.0, 8, True)),
+        (
+            {"reference": {"treated": 0}, "strategy": np.where(TIME < 1, "jump", "mar")},
+            (1.0, 5, TIME < 1),
+        ),
     ],
-    ids=["to the longest", "until", "jump"],
+    ids=["to the longest", "until", "jump", "some jump"],
 )
 def test_a_hazard_agrees_with_multiple_imputation(lives, stated, expected):
     fit = lives.fit(bp.MNAR(**stated), **QUICK)
@@ -161,6 +165,25 @@ def test_a_formulas_times_are_completed_in_its_own_columns():
 def test_refusals_name_the_cause(lives, call, message):
     with pytest.raises(ValueError, match=message):
         call(lives)
+
+
+def test_a_count_whose_mean_could_be_huge_still_has_no_limit():
+    with incomplete_model() as model:
+        pm.NegativeBinomial(
+            "y", mu=pm.math.exp(pm.Normal("effect") + 20 * TREATED), alpha=1, observed=COUNTS
+        )
+    with pytest.raises(bp.DataError, match="finite range"):
+        bp.IncompleteModel(model).bounds("effect")
+
+
+def test_a_hazard_is_the_same_for_times_and_their_logs():
+    fits = []
+    for family, scale in ((pm.LogNormal, np.asarray), (pm.Normal, np.log)):
+        with incomplete_model() as model:
+            times = family.dist(pm.Normal("base") + pm.Normal("effect") * TREATED, 1.2)
+            pm.Censored("y", times, None, scale(LOST), observed=scale(TIME))
+        fits.append(bp.IncompleteModel(model).fit(bp.MNAR(hazard={"y": 4.0**TREATED}), **QUICK))
+    assert effect(fits[0]) == pytest.approx(effect(fits[1]), abs=4 * 0.3 * (2 / 1000) ** 0.5)
 
 
 def test_a_binary_outcome_has_no_ratio():

@@ -240,7 +240,7 @@ def test_priors_are_one_more_axis(candidates):
     assert list(result.weights.values()) == pytest.approx(weights, abs=0.01)
     means = result.table["mean"].unstack("prior")[["wide", "sceptical"]].to_numpy().T
     assert means == pytest.approx(exact[..., 0], abs=ERROR)
-    assert "wide (weight" in bp.plot_conclusion(result, 0.8).legends[0].texts[0].get_text()
+    assert "wide (MAR weight" in bp.plot_conclusion(result, 0.8).legends[0].texts[0].get_text()
 
 
 def test_averages_compare_plot_and_survive_saving(candidates, tmp_path):

@@ -125,4 +125,6 @@ def test_errors_are_honest_and_a_tolerance_is_met():
     axes = bp.plot_conclusion(
         trial.sensitivity("mu", shift={"y": [-3, -2, -1, 0]}, **QUICK), 0.9
     ).axes[0]
-    assert float(axes.texts[0].get_text()) == pytest.approx(root, abs=0.07)
+    assert float(axes.texts[0].get_text().replace("\N{MINUS SIGN}", "-")) == pytest.approx(
+        root, abs=0.07
+    )

@@ -91,6 +91,14 @@ def long(frame=FILE, is_centred=False, **layout):
     return bp.IncompleteModel(model, **{"subject": frame["id"], "visit": frame["week"]} | layout)
 
 
+def wide_intercepts():
+    with incomplete_model(coords={"visit": WEEKS, "id": IDS, "week": WEEKS}) as model:
+        base, effect = coefficients()
+        mean = base[:, None] + effect[:, None] * pm.Data("arm", ARM) + pm.Normal("own", dims="id")
+        pm.Normal("y", mean, 1, observed=Y.T, dims=("visit", "id"))
+    return bp.IncompleteModel(model, subject="id")
+
+
 def formula(frame=FILE, terms="0 + visit + visit:arm + (1|id)"):
     bmb = pytest.importorskip("bambi")
     wide = bmb.Prior("Normal", mu=0, sigma=100)
@@ -103,7 +111,9 @@ def formula(frame=FILE, terms="0 + visit + visit:arm + (1|id)"):
         visit="week " + frame["week"].astype(str), dose=frame["arm"] * frame["week"]
     )
     frame["arm"] = np.where(frame["arm"], "drug", "control")
-    frame = frame.astype({"arm": "category", "visit": "category"})
+    frame["site"] = frame["id"] // 8
+    frame["cell"] = frame["arm"] + frame["site"].astype(str)
+    frame = frame.astype(dict.fromkeys(["arm", "visit", "cell"], "category"))
     model = bmb.Model(f"y ~ {terms}", frame, priors=priors, dropna=True)
     return bp.IncompleteModel(model, subject="id", visit="visit")
 
@@ -111,6 +121,7 @@ def formula(frame=FILE, terms="0 + visit + visit:arm + (1|id)"):
 LAYOUTS = {
     "multivariate": multivariate,
     "by visit": by_visit,
+    "visits by patients": wide_intercepts,
     "long": long,
     "long with some NaN": lambda: long(LONG.iloc[:-2], is_centred=True),
     "formula": formula,
@@ -161,6 +172,15 @@ def test_a_gap_stays_under_mar_and_deltas_are_added_to_the_strategy():
     assert rows.loc[102, 4].tolist() == [rows.loc[102, 4]["mar"]] * 3
     moved = (rows["shifted"] - rows["jump"]).unstack().to_numpy()
     assert moved == pytest.approx(50 * ARM[:, None] * (np.arange(3) >= ATTENDED[:, None]))
+    by_week = bp.MNAR(shift={"y": pd.Series([9, 0, 5], [10, 2, 4])})
+    moved = np.mean([x["y"] for x in trial.impute(by_week, 500, **QUICK)], axis=0) - mar
+    assert {*zip(trial.frame["visit"], moved.round(), strict=True)} == {
+        (2, 0),
+        (4, 0),
+        (4, 5),
+        (10, 0),
+        (10, 9),
+    }
     assert "stay under MAR" in repr(trial)
 
 
@@ -278,6 +298,11 @@ def jump(trial, arm=0, **more):
             lambda: jump(formula(terms="visit + dose + (1|id)"), "control"),
             "among the formula's predictors",
         ),
+        (lambda: jump(formula(terms="arm + (1|cell) + (1|id)"), "control"), "also reads 'cell'"),
+        (lambda: jump(formula(terms="arm + (1|dose) + (1|id)"), "control"), "also reads 'dose'"),
+        (lambda: jump(formula(terms="arm + (1|arm:site) + (1|id)"), "control"), "names the groups"),
+        (lambda: long(visit=FILE["week"].mask(FILE.index == 0, 99)), "Visit 99 has a row for 1"),
+        (lambda: long(visit=FILE["week"] * 7 + FILE.index % 3), "planned visit"),
         (lambda: bp.MNAR(strategy="copy"), "needs the arm"),
     ],
 )

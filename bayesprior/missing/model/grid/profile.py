@@ -37,9 +37,10 @@ class ModelProfile(DepartureProfile):
         by, where = request.by, request.where
         if isinstance(by, str):
             by = pd.Series(_named(joint, by), name=by)
+        self.scope = "" if where is None else ", in the chosen rows"
         if isinstance(where, Mapping):
             name, level = one_group(where)
-            where = _named(joint, name) == level
+            where, self.scope = _named(joint, name) == level, f", in {name}={level}"
         for kind in ("shift", *FACTORS):
             if not isinstance(stated := getattr(request, kind), Mapping | None):
                 raise TypeError(
@@ -97,8 +98,7 @@ class ModelProfile(DepartureProfile):
 
     @property
     def subject(self) -> tuple[str, str]:
-        chosen = "" if self._directions[0].pattern.all() else ", in the chosen rows,"
-        return self._entries.labels[0], self.axes[0].name + chosen
+        return self._entries.labels[0], self.axes[0].name + self.scope + "," * bool(self.scope)
 
     @property
     def radii(self) -> list[float]:  # type: ignore[override]

@@ -239,7 +239,8 @@ class Joint:
                 inside, outside = (
                     (middle, outside) if log_mass(middle) > -np.inf else (inside, middle)
                 )
-            return inside if log_mass(inside) > policy.UNDERFLOW else infinite
+            is_edge = abs(outside) < policy.LARGEST_COUNT and log_mass(inside) > policy.UNDERFLOW
+            return inside if is_edge else infinite
 
         low, high = int(variable.answers.min()), int(variable.answers.max())
         return end(low, -policy.LARGEST_COUNT), end(high, policy.LARGEST_COUNT)

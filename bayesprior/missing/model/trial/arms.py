@@ -14,7 +14,7 @@ from ....core.errors import DataError, ModelError, unknown_choice
 from ....density.graph_tools import is_random
 from ....density.model.bambi_covariates import BambiCovariates
 from .. import policy
-from ..columns import same_line
+from ..columns import same_groups, same_line
 from ..directions import other_data
 from ..likelihood.joint import Joint
 from .rows import LongRows
@@ -29,10 +29,12 @@ def reference_columns(
     for name, given in stated.items():
         if name not in frame:
             raise DataError(unknown_choice("column", name, frame.columns))
-        if name in formula.grouping or name not in read:
+        if name not in read and name not in formula.grouping:
+            raise ModelError(f"reference= needs {name!r} among the formula's predictors, {read}.")
+        if name in formula.grouping:
             raise ModelError(
-                f"reference= needs {name!r} among the formula's predictors, and in no group's "
-                f"name. The predictors are {read}."
+                f"{name!r} names the groups of an effect, so a patient cannot be put in another "
+                f"arm. Make it a predictor, as in ({name}|site)."
             )
         if (column := frame[name]).isna().any():
             raise DataError(f"{name!r} has blanks. Every patient needs an arm.")
@@ -48,8 +50,11 @@ def reference_columns(
             raise DataError(unknown_choice(f"value of {name!r}:", value, levels))
         found[name] = values.astype(column.dtype)
     is_moved = np.any([column != frame[name] for name, column in found.items()], axis=0)
-    others = ((repr(name), frame[name].to_numpy()) for name in read if name not in found)
-    _check_followers(is_moved, others, rows, "name it in reference= too, with its value there")
+    others = [
+        (repr(x), frame[x]) for x in frame if x in (*read, *formula.grouping) and x not in found
+    ]
+    remedy = "name it in reference= too, or write the formula with the arm's own column"
+    _check_followers(is_moved, others, rows, remedy, [frame[name] for name in frame])
     return found
 
 
@@ -73,47 +78,69 @@ def reference_joint(joint: Joint, stated: Mapping[str, Labelled]) -> Joint:
                 for label, x in own
                 if x.shape[:1] == old.shape[:1]
             ]
-            columns = ((label, x) for label, array in own for x in array.reshape(len(old), -1).T)
+            columns = [(label, x) for label, array in own for x in array.reshape(len(old), -1).T]
             is_moved = (new != old).reshape(len(old), -1).any(axis=1)
-            _check_followers(is_moved, columns, joint.layout.rows, remedy)
+            _check_followers(is_moved, columns, joint.layout.rows, remedy, [x for _, x in columns])
     return joint.like(joint.density.with_data(values))
 
 
 def _check_followers(
-    is_moved: np.ndarray, columns: Iterable[tuple[str, Any]], rows: LongRows | None, remedy: str
+    is_moved: np.ndarray,
+    columns: Iterable[tuple[str, Any]],
+    rows: LongRows | None,
+    remedy: str,
+    known: Iterable[Any],
 ) -> None:
-    """A column that was computed from the arm, such as a dose, has one value a visit in one arm."""
+    """Refuse a column that was computed from the arm and the visit, or one of the ``known``."""
     if not is_moved.any():
         raise DataError("Every patient is in the reference arm already, so nothing would change.")
     subject, visit = np.arange(len(is_moved)), np.zeros(len(is_moved), int)
     if rows and len(is_moved) == rows.whole.length:
         subject, visit = rows.subject, rows.visit  # a first visit may be the same in every arm
         is_moved = np.isin(subject, subject[is_moved])
-    for label, column in columns if not is_moved.all() else ():
-        codes = pd.Series(pd.factorize(column)[0])
-        theirs = codes[~is_moved].groupby(visit[~is_moved])
-        if theirs.nunique().max() > 1:
-            continue
-        differs = codes.to_numpy() != theirs.first().reindex(visit).to_numpy()
-        share = len(np.unique(subject[differs])) / len(np.unique(subject))
-        if (1 - share) ** len(np.unique(subject[~is_moved])) < policy.LEAST_COINCIDENCE:
+    if is_moved.all():
+        return
+    every = (pd.factorize(one)[0] for one in known)
+    crossed = [x for x in every if np.isin(x[is_moved], x[~is_moved]).mean() > policy.CROSSED_SHARE]
+    for label, column in columns:
+        codes = pd.factorize(column)[0]
+        is_nested = not np.isin(codes[is_moved], codes[~is_moved]).any()
+        is_cell = is_nested and not same_groups(codes, subject)
+        is_cell = is_cell and any(same_groups(codes[~is_moved], x[~is_moved]) for x in crossed)
+        if is_cell or _is_like_a_dose(codes, is_moved, subject, visit):
             raise ModelError(
                 f"The model also reads {label}, which follows the arm and would stay as it is. "
                 f"To put a patient in the reference arm, {remedy}."
+                + " If its groups were randomised whole, drop the column that matches them."
+                * is_cell
             )
+
+
+def _is_like_a_dose(
+    codes: np.ndarray, is_moved: np.ndarray, subject: np.ndarray, visit: np.ndarray
+) -> bool:
+    """Whether the reference arm has one value at each visit, which chance would hardly give."""
+    theirs = pd.Series(codes[~is_moved]).groupby(visit[~is_moved])
+    differs = codes != theirs.first().reindex(visit).to_numpy()
+    share = len(np.unique(subject[differs])) / len(np.unique(subject))
+    chance = (1 - share) ** len(np.unique(subject[~is_moved]))
+    return theirs.nunique().max() == 1 and chance < policy.LEAST_COINCIDENCE
+
+
+def changed_data(joint: Joint, other: Joint) -> dict[str, np.ndarray]:
+    """The ``pm.Data`` that have other values in the reference arm, with those."""
+    ours, theirs = joint.density.data, other.density.data
+    return {x.name: theirs[x] for x in ours if x.name and not np.array_equal(ours[x], theirs[x])}
 
 
 def reached_outcomes(joint: Joint, other: Joint) -> list[str]:
     """The observed variables that the arm bears on. A Bambi model has only the one."""
     if other.variables is not joint.variables:
         return list(joint.outcomes)
-    data = joint.density.data
-    arms = {
-        one for one in data if one.name and not np.array_equal(data[one], other.density.data[one])
-    }
-    names = [name for name, rv in joint.recorded.items() if arms.intersection(ancestors([rv]))]
+    arms = changed_data(joint, other)
+    names = [n for n, rv in joint.recorded.items() if any(x.name in arms for x in ancestors([rv]))]
     if not names:
-        raise ModelError(f"No observed variable depends on {min(x.name for x in arms)!r}.")
+        raise ModelError(f"No observed variable depends on {min(arms)!r}.")
     return names
 
 

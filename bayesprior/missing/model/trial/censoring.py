@@ -42,11 +42,10 @@ class FollowUp:
         self._times = times = joint.density.observed[name].astype(float)
         ends = aligned(self.variable, times.max() if until is None else until, "until=")
         self.is_open = self.variable.blank & (times < ends)
-        if not self.is_open.any() or times.min() < 0:
+        if not self.is_open.any():
             raise DataError(
-                f"hazard= needs times from 0 on, of which some were censored before the end of "
-                f"follow-up. Those of {name!r} run from {times.min():g} to {times.max():g}, and "
-                f"the first is censored at {times[self.variable.blank].min():g}. Check until=."
+                f"No time of {name!r} was censored before the end of follow-up: the first is at "
+                f"{times[self.variable.blank].min():g}. Check until=."
             )
         self._starts, self.ends = times[self.is_open], ends[self.is_open]
         self._holder = pt.vector(shape=self.ends.shape)
@@ -92,22 +91,25 @@ class FollowUp:
     def _inverted(self, joint: Joint, values: Values, waits: np.ndarray) -> np.ndarray:
         """Where the cumulative hazard has grown by so much, by the Illinois method.
 
-        Its log is nearly a line in the log of time, and for a Weibull exactly.
+        Its log is nearly a line in the log of time, and for a Weibull exactly. Times with a sign
+        are taken to be logs already.
         """
+        are_logs = self._times.min() < 0
+        log, exp = (np.asarray, np.asarray) if are_logs else (np.log, np.exp)
 
         def cumulative(log_times: np.ndarray) -> np.ndarray:
-            extra = {self._holder: np.exp(log_times)}
+            extra = {self._holder: exp(log_times)}
             found = -joint.evaluate(self._graphs[joint], values, extra=extra)[0]
             return found.clip(*policy.CUMULATIVE_HAZARDS)
 
-        starts = np.maximum(self._starts, policy.EARLIEST_TIME * self.ends)
-        old, new = (np.log(x) + 0 * waits for x in (starts, self.ends))
+        starts = np.maximum(self._starts, -np.inf if are_logs else policy.EARLIEST_TIME * self.ends)
+        old, new = (log(x) + 0 * waits for x in (starts, self.ends))
         goal = np.log(cumulative(old) + waits)
         was, now = (np.log(cumulative(x)) - goal for x in (old, new))
         has_event = now > 0
         for _ in range(policy.MOST_INVERSIONS):
             if not (is_open := has_event & (abs(now) > policy.INVERSION_ERROR)).any():
-                return np.where(has_event, np.exp(new), self.ends)
+                return np.where(has_event, exp(new), self.ends)
             with np.errstate(all="ignore"):
                 tried = np.where(is_open, new - now * (new - old) / (now - was), new)
             found = np.log(cumulative(tried)) - goal

@@ -17,11 +17,12 @@ from ....core.progress import report
 from ...ask.amounts import STRATEGIES
 from ...data.limits import chunks
 from .. import policy
+from ..directions import aligned
 from ..likelihood.joint import Joint
 from ..likelihood.observed import ObservedModel
 from ..sampler.chains import Augmenter
 from ..sampler.runs import predicted
-from .arms import check_history, reached_outcomes
+from .arms import changed_data, check_history, reached_outcomes
 from .patients import NormalVisits, Patients
 from .unstated import check_one_visit
 from .visits import each_subject
@@ -44,7 +45,7 @@ class ReferenceArm:
         self.times = [name for name in names if name in joint.censored]
         """Censored variables, whose hazard after censoring is then the reference arm's."""
         self.visits, self.gaps = None, np.empty(0, int)
-        if self.times and len(self.times) < len(names):
+        if self.times and len(names) > 1:
             raise ModelError(f"reference= takes one outcome, and the arm bears on each of {names}.")
         if not self.times:
             self.visits = visits = joint.layout.visits(joint.outcomes, names)
@@ -60,11 +61,10 @@ class ReferenceArm:
     def strategies(self, stated: Labelled) -> np.ndarray:
         """Each patient's, which is "mar" for one who stayed."""
         if self.visits is None:
-            if stated.values.ndim or stated.values.item() == "increments":
-                raise ModelError(
-                    "Censored times take one strategy for all: 'jump', 'copy' or 'mar'."
-                )
-            return stated.values
+            found = aligned(times := self.joint.censored[self.times[0]], stated, "strategy=")
+            if np.isin(found[times.blank], ("increments", "")).any():
+                raise ModelError("Each censored time needs a strategy: 'jump', 'copy' or 'mar'.")
+            return found
         visits = self.visits
         grid = each_subject(visits, self.joint.layout.rows, stated, "strategy=")
         found = np.where(visits.is_dropout[:, -1], grid[:, -1], "mar")
@@ -118,7 +118,7 @@ class ReferenceArm:
         assert self.visits
         if self.other.variables is not self.joint.variables:
             return Patients(self.other, self.visits)
-        data = {x.name: value for x, value in self.other.density.data.items() if x.name}
+        data = changed_data(self.joint, self.other)
         return Patients(self.other, self.visits, self._patients.density.with_data(data))
 
     def _normals(self, subjects: np.ndarray) -> tuple[NormalVisits, NormalVisits]:

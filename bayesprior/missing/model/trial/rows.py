@@ -36,11 +36,7 @@ class LongRows:
         codes, self.subjects = pd.factorize(subject, sort=True)
         self.subjects, self.visits = pd.Index(self.subjects, name=subject.name), _in_time(visit)
         times, shape = self.visits.get_indexer(visit), (len(self.subjects), len(self.visits))
-        if len(codes) < policy.LEAST_PRESENT * shape[0] * shape[1]:
-            raise DataError(
-                f"visit= has {shape[1]} values, and a patient has {len(codes) / shape[0]:.1f} rows "
-                "on average. Give the planned visit, and not the time at which it took place."
-            )
+        _check_planned(codes, times, self.visits)
         if (twice := pd.MultiIndex.from_arrays([codes, times]).duplicated()).any():
             at = twice.argmax()
             raise DataError(
@@ -70,10 +66,15 @@ class LongRows:
         return old.to_flat_index().append(new).rename(old.name)
 
     def spread(self, given: Any, what: str, lacking: Any = None) -> np.ndarray:
-        """A value for every row, from one for each present row or for each patient."""
+        """A value for every row, from one for each present row each patient or each visit."""
         own, length = Labelled.of(given), np.shape(Labelled.of(given).values)[:1]
         labels = own.dimensions[0].labels if len(own.dimensions) == 1 else None
-        is_named = labels is not None and labels.name == self.subjects.name is not None
+        name = None if labels is None else labels.name
+        if labels is not None and (
+            name == self.visits.name is not None or self._are_visits(labels)
+        ):
+            return own.along([Dimension(name, len(self.visits), self.visits)], what)[self.visit]
+        is_named = name == self.subjects.name is not None
         is_by_row = length in [(self.present.length,), (self.whole.length,)] and not is_named
         if labels is not None and not is_by_row and labels.isin(self.subjects).all():
             return by_subject(own, self.subjects, what, lacking)[self.subject]
@@ -88,6 +89,10 @@ class LongRows:
             return own.along([self.whole], what)
         array = own.along([self.present], what)
         return self.extended(array, what) if len(array.shape) and is_by_row else array
+
+    def _are_visits(self, labels: pd.Index) -> bool:
+        is_all = len(labels) == len(self.visits) and labels.isin(self.visits).all()
+        return is_all and labels.name in (None, "key") and len(labels) < len(self.subjects)
 
     def extended(self, array: np.ndarray, what: str) -> np.ndarray:
         """An array whose first axis is the present rows, with its values in the absent ones too."""
@@ -146,6 +151,21 @@ class LongRows:
                 return None
             found[own] = new @ (inverse @ y)
         return found
+
+
+def _check_planned(subject: np.ndarray, visit: np.ndarray, visits: pd.Index) -> None:
+    """Every visit that a patient lacks becomes a blank, so each must be one that all were due."""
+    due, counts = (pd.Series(visit).groupby(subject).max() + 1).sum(), np.bincount(visit)
+    if len(visit) < (1 - policy.MOST_GAPS) * due:
+        raise DataError(
+            f"visit= has {len(visits)} values, most of which a patient skips. Give the planned "
+            f"visit, and not the time at which it took place. If they are planned: {ADD_ROWS}"
+        )
+    if counts.min() < policy.RARE_VISIT * (patients := subject.max() + 1):
+        raise DataError(
+            f"Visit {visits[counts.argmin()]} has a row for {counts.min()} of {patients} patients. "
+            f"Drop it if it was unscheduled. If it was planned: {ADD_ROWS}"
+        )
 
 
 def _features(columns: Iterable[Any]) -> np.ndarray:
