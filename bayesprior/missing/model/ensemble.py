@@ -13,7 +13,7 @@ convergence of Markov chain Monte Carlo when running many short chains. Bayesian
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -23,6 +23,7 @@ from ...core.errors import ConvergenceError
 from ...evidence.algorithms.arrays import WithGradient
 from ...evidence.algorithms.lbfgs import lbfgs
 from . import policy
+from .sampler.rescaling import Rescaling
 
 
 class EnsembleState(NamedTuple):
@@ -61,11 +62,12 @@ def equilibrate(
     copies: int,
     seed: int,
     name_of: Callable[[int], str],
+    rescalings: Sequence[Rescaling] = (),
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return ``copies`` draws from each start's target (draw, coordinate), and their log density.
 
     ``moving`` lists the coordinates to move, those that all others depend on first.
-    Similar targets get similar draws from the same seed.
+    ``rescalings`` refer to places in it. Similar targets get similar draws from the same seed.
     """
     rng, count = np.random.default_rng(seed), len(starts)
     paired = np.linspace(0, count - 1, min(policy.SOME_CHAINS, count // 4)).astype(int)
@@ -91,6 +93,7 @@ def equilibrate(
             metric, before = _metric(evaluate, state, rng), state
             for _ in range(iterations):
                 state, accepted = _hamiltonian_step(evaluate, state, metric, step, length, at, rng)
+                state = _rescaled(evaluate, state, rescalings, rng)
                 step *= np.exp(accepted.mean() - policy.TARGET_ACCEPTANCE)
                 step, stuck = min(step, policy.LARGEST_STEP), stuck & ~accepted
             fault = _fault(before, state, paired, stuck[:count])
@@ -108,6 +111,7 @@ def equilibrate(
             for _ in range(math.ceil(iterations / 4) if copy else 0):
                 turn = max(length, policy.OVERSHOOT)
                 state, _ = _hamiltonian_step(evaluate, state, metric, step, turn, at, rng)
+                state = _rescaled(evaluate, state, rescalings, rng)
             draws[:, copy, moving], log_densities[:, copy] = state.position, state.log_density
     return draws.reshape(count * copies, -1), log_densities.ravel()
 
@@ -137,10 +141,22 @@ def _hamiltonian_step(
         force = metric.force(new.gradient)
         momentum += half * force
     accepted = np.log(uniform) < energy - 0.5 * (momentum**2).sum(axis=1) + new.log_density
-    merged = (
-        np.where(accepted, ours.T, theirs.T).T for ours, theirs in zip(new, state, strict=True)
-    )
-    return EnsembleState(*merged), accepted
+    return _merged(accepted, new, state), accepted
+
+
+def _rescaled(
+    evaluate: _Evaluate, state: EnsembleState, moves: Sequence[Rescaling], rng: np.random.Generator
+) -> EnsembleState:
+    for move in moves:
+        position, correction = move.proposed(state.position, rng)
+        new = evaluate(position, slice(len(position)))
+        gain = new.log_density - state.log_density + correction
+        state = _merged(np.log(rng.random(len(gain))) < gain, new, state)
+    return state
+
+
+def _merged(is_new: np.ndarray, new: EnsembleState, old: EnsembleState) -> EnsembleState:
+    return EnsembleState(*(np.where(is_new, a.T, b.T).T for a, b in zip(new, old, strict=True)))
 
 
 def _metric(evaluate: _Evaluate, state: EnsembleState, rng: np.random.Generator) -> Metric:
@@ -190,8 +206,7 @@ def _centred(evaluate: _Evaluate, state: EnsembleState, rng: np.random.Generator
 
     white = lbfgs(objective, np.zeros((1, state.position.shape[1])))[0]
     new = evaluate(state.position + metric.displacement(white), slice(None))
-    valid = np.isfinite(new.log_density)
-    return EnsembleState(*(np.where(valid, a.T, b.T).T for a, b in zip(new, state, strict=True)))
+    return _merged(np.isfinite(new.log_density), new, state)
 
 
 def _fault(

@@ -24,6 +24,7 @@ from .ensemble import equilibrate
 from .likelihood.joint import Joint
 from .likelihood.observed import ObservedModel
 from .sampler.chains import Augmenter
+from .sampler.rescaling import Rescaling, rescalings
 from .sampler.runs import augmented
 from .selection import LOG_ODDS, SelectionModel
 from .trial.reference import ReferenceArm
@@ -52,19 +53,30 @@ class Mover:
                 f"A departure from MAR needs the gradient of the log density, and {cause}. Sum "
                 "discrete unknowns out of the model, as pm.Mixture does."
             )
-        everything, self._is_checked = np.arange(density.size), False
+        everything, self._parameters = np.arange(density.size), parameters
         self._moving = np.concatenate(
             sorted((everything[density.columns[name]] for name in parameters), key=len)
         )
+        self._rescalings: list[Rescaling] | None = None
 
     def __call__(self, starts: np.ndarray, copies: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        density = self.density
+        density, is_first = self.density, self._rescalings is None
+        if self._rescalings is None:
+            places = np.zeros(density.size, int)
+            places[self._moving] = np.arange(len(self._moving))
+            own = rescalings(density, self._parameters, starts[0])
+            self._rescalings = [Rescaling(places[one.scale], places[one.offsets]) for one in own]
         found = equilibrate(
-            density.with_gradient, starts, self._moving, copies, seed, density.name_of
+            density.with_gradient,
+            starts,
+            self._moving,
+            copies,
+            seed,
+            density.name_of,
+            self._rescalings,
         )
-        if not self._is_checked:
+        if is_first:
             check_density(density, found[0])
-        self._is_checked = True
         return found
 
 

@@ -1,14 +1,17 @@
 """The moves and the interpolation, on plain arrays."""
 
 import numpy as np
+import pymc as pm
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import bayesprior as bp
 from bayesprior.missing.answer.profile import interpolant
+from bayesprior.missing.model.candidate import density_of
 from bayesprior.missing.model.ensemble import equilibrate
 from bayesprior.missing.model.grid.lines import WeightedValues
 from bayesprior.missing.model.grid.packed import Packed
+from bayesprior.missing.model.refit import Mover
 
 
 def moved(with_gradient, starts):
@@ -37,6 +40,20 @@ def test_a_ridge_through_hundreds_of_latent_values_is_followed():
     starts = np.random.default_rng(1).normal(size=(400, 352))
     centre, mu = moved(hierarchy, starts)[:, :2].T
     assert stats.kstest((mu - centre) * np.sqrt(10), "norm").pvalue > 1e-3
+
+
+def test_an_sd_whose_effects_are_pinned_down_is_redrawn_with_them_held():
+    effects, rng = np.random.default_rng(0).normal(size=30), np.random.default_rng(1)
+    with pm.Model() as model:
+        own = pm.HalfNormal("sd", 2) * pm.Normal("offsets", shape=30)
+        pm.Normal("y", own, 0.03, observed=effects)
+    sds = np.linspace(0.3, 3, 2000)
+    logs = stats.norm.logpdf(effects, 0, np.hypot(sds, 0.03)[:, None]).sum(axis=1) - sds**2 / 8
+    first = rng.uniform(0.9, 1.1, (1000, 1))
+    starts = np.hstack([np.log(first), rng.normal(effects, 0.03, (1000, 30)) / first])
+    found = Mover(density_of(model, {}), ["sd", "offsets"], 1)(starts, 1, 0)[0][:, 0]
+    levels = np.interp(np.exp(found), sds, special.softmax(logs).cumsum())
+    assert stats.kstest(levels, "uniform").pvalue > 1e-3
 
 
 def test_chains_that_cannot_cross_between_modes_are_refused():
