@@ -120,12 +120,10 @@ def _rounded(rv: Variable, holder: Variable, inputs: Sequence[Variable]) -> Coor
     distribution = rv.owner.op.make_node(*inputs).outputs[rv.index]
     if getattr(rv.owner.op, "ndim_supp", 0):  # its entries have no probability of their own
         return Coordinates("rounded", point, integer, pt.zeros(()), inverse)
-    if isinstance(rv.owner.op, PartialObservedRV):  # the blanks of an array of independent counts
-        whole, blank = inputs
-        log_mass, possible = _log_mass(
-            whole, pt.zeros_like(blank, integer.dtype)[blank].set(integer)
-        )
-        log_mass, possible = log_mass[blank], possible[blank]
+    if isinstance(rv.owner.op, PartialObservedRV):  # a part of an array of independent counts
+        whole, own = inputs[0], inputs[1] if rv.index else ~inputs[1]
+        log_mass, possible = _log_mass(whole, pt.zeros_like(own, integer.dtype)[own].set(integer))
+        log_mass, possible = log_mass[own], possible[own]
     else:
         log_mass, possible = _log_mass(distribution, integer)
     # An impossible value must not reach the rest of the model, which may use it as an index.

@@ -1,6 +1,6 @@
 """The departure nearest to MAR at which a conclusion flips."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -17,6 +17,8 @@ from .profile import DepartureProfile
 
 _TOLERANCE, _USUAL_RUNS = 0.02, 4
 """Unless one is stated: an error that leaves two digits, and the runs that it is worth."""
+_CLEAR_ERRORS = 8
+"""A margin of so many Monte Carlo errors gives a slope to about a tenth."""
 
 
 class OutsideSupportError(ModelError):
@@ -172,13 +174,21 @@ class RootSearch:
             roots.append(ends[0] + (ends[1] - ends[0]) * low / (low - high))
         if not roots:
             return np.nan, np.nan
-        # A slope between close neighbours would be mostly noise.
         root = min(roots, key=abs)
-        points = sorted(self.known, key=lambda x: abs(x - root))
-        near, error, _ = self.known[points[0]]
-        rises = {x: self.known[x].margin - near for x in points}
-        far = next((x for x in points if abs(rises[x]) > 5 * error), points[-1])
-        return root, rises[far] / (far - points[0])
+        return root, self._slope(root)
+
+    def _slope(self, root: float) -> float:
+        """That of a parabola through the root and a point on each side, or else of a line.
+
+        Close neighbours would give mostly noise.
+        """
+        gaps = {x - root: one for x, one in self.known.items()}
+        far = [
+            x for x in sorted(gaps, key=abs) if abs(gaps[x].margin) > _CLEAR_ERRORS * gaps[x].error
+        ]
+        sides = [next((x for x in far if x * side > 0), 0) for side in (1, -1)]
+        sides = [x for x in sides if x] or [max(gaps, key=abs)]
+        return np.average([gaps[x].margin / x for x in sides], weights=1 / np.abs(sides))
 
 
 def tipping_point(
@@ -205,11 +215,8 @@ def tipping_point(
         root, slope = search.root()
         error = 0.0 if profile.is_exhaustive else 0 * root
         if np.isfinite(profile.effective_draws) and np.isfinite(root):
-            runs = (own(root, run) for run in range(most))
-            margin, error = _averaged(runs, tolerance * abs(slope * root), most)
-            corrected, error = root - margin / slope, error / abs(slope)  # one Newton step
+            root, error = _refined(own, root, slope, tolerance, most)
             is_precise = error <= tolerance * abs(root)
-            root = corrected if corrected * root > 0 else root  # an edge under MAR keeps its side
         else:
             is_precise = True
         start, value = search.known[0.0], float(value_at(root))
@@ -246,13 +253,22 @@ def tipping_point(
     )
 
 
-def _averaged(runs: Iterator[Clearance], wanted: float, most: int) -> tuple[float, float]:
-    """The margin and its error, over as few runs as bring that down to ``wanted``."""
-    margins, variances = [], []
-    for found in runs:
-        margins.append(found.margin)
-        variances.append(found.error**2)
-        error = np.sqrt(np.mean(variances) / len(margins))
-        if error <= wanted or np.mean(variances) / most > wanted**2:
+def _refined(
+    margin_at: Callable[[float, int], Clearance],
+    root: float,
+    slope: float,
+    tolerance: float,
+    most: int,
+) -> tuple[float, float]:
+    """The mean of Newton's steps from as few runs as meet the tolerance, and its error."""
+    roots, variances = [], []
+    for run in range(most):
+        found = margin_at(root, run)
+        roots.append(root - found.margin / slope)
+        variances.append((found.error / slope) ** 2)
+        if np.mean(roots) * root > 0:  # a conclusion on the edge under MAR keeps its side
+            root = float(np.mean(roots))
+        needed = np.mean(variances) / (tolerance * root) ** 2
+        if len(roots) >= (needed if needed <= most else _USUAL_RUNS):
             break
-    return float(np.mean(margins)), error
+    return root, np.sqrt(np.mean(variances) / len(roots))

@@ -40,6 +40,7 @@ class Completer:
         )
         for variable in joint.incomplete.values():
             self._is_departing[variable.columns] = joint.departing(variable)[variable.blank]
+        self.is_mar = prediction.is_mar
         self._predicting: ObservedModel | None = None
         if prediction.data:
             self._predict_by(prediction.data, bool(candidate.study.auxiliary))

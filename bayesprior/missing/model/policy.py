@@ -164,6 +164,8 @@ BATCHES, SLOPE_SCORES = 50, 0.5
 LATTICE_STEP, LATTICE_DEPTH, MOST_LATTICE_POINTS, MOST_LINES = 0.7, 8.0, 60, 4
 """In sds of the target; the fall in log density at which a line ends, at 4 sds; a limit for heavy
 tails; and the entries of a target above which the lines would cost more than the refit."""
+SEARCH_COMPLETIONS = 400
+"""The search for a tipping point only has to come near it, since whole runs correct it."""
 MOST_RUNS = 64
 """That a tipping point averages. They take some minutes, and cut its error eightfold."""
 MOST_NODES = 400

@@ -148,6 +148,15 @@ def test_odds_give_the_selection_models_posterior_and_a_prior_on_them_stays():
         )
 
 
+def test_odds_on_a_truncated_outcome_give_that_of_a_far_limit():
+    with incomplete_model() as model:
+        pm.Truncated("y", pm.StudentT.dist(1000, mu=pm.Flat("mu")), lower=-9, observed=Y)
+    fit = bp.IncompleteModel(model).fit(bp.MNAR(odds={"y": 4}), **QUICK)
+    assert fit.summary("mu")["mean"].item() == pytest.approx(
+        selection_mean(Y, np.log(4)), abs=0.035
+    )
+
+
 def test_the_explicit_model_has_the_stated_indicators(trial):
     model = trial.model(bp.MNAR(odds={"y": 2}), on=pd.DataFrame({"arm": np.array(["a", "b"])[ARM]}))
     assert model.coords["y_blank_covariate"] == ("arm=b",)

@@ -220,6 +220,26 @@ def test_binary_visits_keep_their_own_effect_in_a_jump_and_redraw_it_in_a_copy(s
         trial.fit(bp.MNAR(reference={"arm": 0}, strategy="increments"), **QUICK)
 
 
+def test_zero_inflated_counts_jump_from_a_file_with_absent_rows():
+    counts = np.random.default_rng(0).poisson(2, len(FILE))
+    with incomplete_model() as model:
+        rate = pm.Normal("rate", 2, 1e-4) + 5 * pm.Data("arm", FILE["arm"])
+        pm.ZeroInflatedPoisson("y", 0.5, rate, observed=counts)
+    trial = bp.IncompleteModel(model, subject=FILE["id"], visit=FILE["week"])
+    copies = trial.impute(bp.MNAR(reference={"arm": 0}, ratio={"y": 3}), 200, **QUICK)
+    rows = trial.frame.assign(y=np.mean([x["y"] for x in copies], axis=0)).iloc[len(FILE) :]
+    assert rows.query("subject > 120")["y"].mean() == pytest.approx(3, abs=4 * 3.5 / 6000**0.5)
+
+
+@pytest.mark.long
+def test_an_auxiliary_frame_need_not_have_the_absent_rows():
+    noise = np.random.default_rng(0).normal(size=len(FILE))
+    fit = long(auxiliary=pd.DataFrame({"noise": noise})).fit(**QUICK)
+    assert fit.summary("effect[10]")["mean"].item() == pytest.approx(
+        exact_effect("mar"), abs=2 * ERROR
+    )
+
+
 @pytest.mark.long
 def test_long_and_wide_agree_under_odds_with_or_without_a_gap():
     stated = bp.MNAR(odds={"y": 3})

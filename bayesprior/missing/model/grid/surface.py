@@ -35,7 +35,12 @@ class Surface:
         A numbered ``run`` completes every draw, and from the second on is independent of the rest.
         """
         report(f"refitting at {', '.join(f'{x:.3g}' for x in distances)}")
-        count, run = self._few if run is None else self._size, run or 0
+        refits, count = self._refitters[0].refits, self._few
+        if only is not None and not distances.any():  # where a search starts, and reports from
+            refits = not self._refitters[0].completer.is_mar
+        elif only is not None:
+            count = min(count, policy.SEARCH_COMPLETIONS)
+        count, run = count if refits and run is None else self._size, run or 0
         rows, seed = np.arange(count) * self._size // count, self._seed + run
         is_one = only is not None and only < len(self._refitters)
         refitters = [one for at, one in enumerate(self._refitters) if at == only or not is_one]
@@ -46,7 +51,7 @@ class Surface:
                 one.completer.predicted(draws.points[rows], seed) for one, draws in pairs
             ]
         (own, weights), found = self._base, list[list[WeightedValues]]()
-        if refits := refitters[0].refits:
+        if refits:
             completions = [
                 one.completer.completions(sources, distances[None], seed)
                 for one, sources in zip(refitters, self._sources, strict=True)

@@ -8,7 +8,7 @@ Yu, Y. and Meng, X.-L. (2011). To center or not to center: that is not the quest
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -40,10 +40,10 @@ class Rescaling(NamedTuple):
 def rescalings(density: Density, names: Sequence[str], point: np.ndarray) -> Iterator[Rescaling]:
     """Those among some variables that leave the likelihood as it is at a point."""
     columns = {name: np.flatnonzero(density.mask([name])) for name in names}
-    few = [x for own in columns.values() if len(own) <= policy.MOST_GROUPS for x in own]
-    scales, point = [x for x in few if density.exponentiated[x]], point[None]
-    for name, own in columns.items():
-        own = own.reshape(density.graphs.shapes[name])
+    few = [x for one in columns.values() if len(one) <= policy.MOST_GROUPS for x in one]
+    scales, point = [int(x) for x in few if density.exponentiated[x]], point[None]
+    for name in names:
+        own: Any = columns[name].reshape(density.graphs.shapes[name])
         sides = [np.moveaxis(own, axis, 0) for axis in range(own.ndim) if own.ndim == 2]
         parts = [own, *(x for side in sides if len(side) <= policy.MOST_GROUPS for x in side)]
         for offsets in (x.ravel() for x in parts if x.size >= policy.LEAST_EFFECTS):

@@ -45,6 +45,8 @@ class Study:
         models, (layout, *_) = zip(
             *(with_absent_rows(x, subject, visit) for x in models), strict=True
         )
+        if layout.rows and isinstance(auxiliary, pd.DataFrame | pd.Series | Mapping):
+            auxiliary = _on_all_rows(pd.DataFrame(auxiliary), layout.rows)
         restored, limits = [with_all_rows(one) for one in models], stated_limits(numeric)
         self._own = own = [pymc_model(model) for model, _, _ in restored]
         self.formulas = [formula for _, _, formula in restored]
@@ -174,12 +176,20 @@ def _of_marks(marks: Sequence[CovariatesMark]) -> Covariates | None:
     return marks[0].covariates if marks else None
 
 
+def _in_order(auxiliary: pd.DataFrame, rows: Dimension) -> pd.DataFrame:
+    places = pd.Series(np.arange(len(auxiliary)), auxiliary.index)
+    return auxiliary.iloc[Labelled.of(places).along([rows], "auxiliary=")]
+
+
+def _on_all_rows(auxiliary: pd.DataFrame, rows: LongRows) -> pd.DataFrame:
+    is_short = len(auxiliary) == rows.present.length
+    return rows.whole_frame(_in_order(auxiliary, rows.present)) if is_short else auxiliary
+
+
 def _auxiliary_columns(auxiliary: Any, frame: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
     if isinstance(auxiliary, pd.DataFrame | pd.Series | Mapping):
-        own = pd.DataFrame(auxiliary)
-        places = pd.Series(np.arange(len(own)), own.index)
-        places = Labelled.of(places).along([Dimension(None, len(frame), frame.index)], "auxiliary=")
-        frame, auxiliary = own.iloc[places].rename(columns=str), [*map(str, own)]
+        own = _in_order(pd.DataFrame(auxiliary), Dimension(None, len(frame), frame.index))
+        frame, auxiliary = own.rename(columns=str), [*map(str, own)]
     for name in dict.fromkeys(as_names(auxiliary)):
         if name not in frame:
             raise DataError(unknown_choice("auxiliary column", name, frame.columns))

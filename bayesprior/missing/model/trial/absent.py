@@ -17,7 +17,7 @@ from ....density.model.variables import ModelVariables, pymc_model
 from .. import policy
 from ..sequence.in_graph import whole_values
 from .lengthening import lengthened
-from .rows import ADD_ROWS, LongRows
+from .rows import LongRows
 from .visits import TrialLayout, is_list_of
 
 
@@ -100,15 +100,5 @@ def _of_formula(model: Any, origin: Any, subject: Any, visit: Any) -> tuple[Any,
     rows = LongRows(subject, visit, present, [frame[x] for x in frame if x in read or x in few])
     if not rows.absent:
         return model, TrialLayout(rows)
-    columns = {}
-    for name, column in frame.items():
-        own = None if name in outcomes else rows.filled(column, name in read)
-        if own is None and name in read:
-            raise DataError(
-                f"{name!r} follows neither the patient nor the visit, so the absent rows have no "
-                f"value of it. {ADD_ROWS}"
-            )
-        if own is None:
-            own = column.reset_index(drop=True).reindex(range(rows.whole.length))
-        columns[name] = own.set_axis(rows.whole.labels)
-    return remade(model, lambda one: with_frame(one, pd.DataFrame(columns))), TrialLayout(rows)
+    whole = rows.whole_frame(frame, read, outcomes)
+    return remade(model, lambda one: with_frame(one, whole)), TrialLayout(rows)

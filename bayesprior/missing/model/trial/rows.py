@@ -1,7 +1,7 @@
 """The rows of a long file, and those that it lacks: one for each patient and visit."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -98,15 +98,27 @@ class LongRows:
         """An array whose first axis is the present rows, with its values in the absent ones too."""
         found = []
         for column in array.reshape(len(array), -1).T:
-            if (own := self.filled(pd.Series(column))) is None:
-                raise DataError(
-                    f"{what} follows neither the patient nor the visit, so the absent rows have no "
-                    f"value of it. {ADD_ROWS}"
-                )
+            if (own := self._filled(pd.Series(column))) is None:
+                raise _untold(what)
             found.append(own.to_numpy(array.dtype))
         return np.stack(found, axis=1).reshape(-1, *array.shape[1:])
 
-    def filled(self, column: pd.Series, is_thorough: bool = True) -> pd.Series | None:
+    def whole_frame(
+        self, frame: pd.DataFrame, needed: Collection[Any] = (), outcomes: Collection[Any] = ()
+    ) -> pd.DataFrame:
+        """A frame of the present rows with the absent ones too, blank where nothing tells them."""
+        columns = {}
+        for name, column in frame.items():
+            own = None if name in outcomes else self._filled(column, name in needed)
+            if own is None and name in needed:
+                raise _untold(repr(name))
+            if own is None:
+                own = column.reset_index(drop=True).reindex(range(self.whole.length))
+            columns[name] = own.reset_index(drop=True)
+        found = pd.DataFrame(columns)
+        return found if self.whole.labels is None else found.set_axis(self.whole.labels)
+
+    def _filled(self, column: pd.Series, is_thorough: bool = True) -> pd.Series | None:
         """A column in all the rows, if it is the patient's, the visit's, or made of such."""
         column, present = column.reset_index(drop=True), self.present.length
         codes, labels = pd.factorize(column, use_na_sentinel=False)
@@ -151,6 +163,13 @@ class LongRows:
                 return None
             found[own] = new @ (inverse @ y)
         return found
+
+
+def _untold(what: str) -> DataError:
+    return DataError(
+        f"{what} follows neither the patient nor the visit, so the absent rows have no value of "
+        f"it. {ADD_ROWS}"
+    )
 
 
 def _check_planned(subject: np.ndarray, visit: np.ndarray, visits: pd.Index) -> None:
