@@ -304,7 +304,9 @@ class Density:
         if not self.differentiable or (not self.cores and self._has_slow_gradient):
             return self._with_differences(rows)
         if self.cores:
-            prior, likelihood, gradients = self.kernel(rows, True, self._work, self.cores)
+            prior, likelihood, gradients = self.kernel(
+                self._rows(rows), True, self._work, self.cores
+            )
         else:
             programs, gradients = self.graphs.programs, np.zeros(rows.shape)
             wanted = [names is None or name in names for name in self.columns]

@@ -77,6 +77,8 @@ class Surface:
 
     def _entries_of(self, refitter: Refitter, points: np.ndarray) -> Iterator[WeightedValues]:
         joint, density = refitter.candidate.joint, refitter.density
+        if points.shape[1] < density.size:  # under MAR itself, no times were completed
+            density = joint.completed.quickest(self._analysis.settings.cores)
         target = partial(_target, joint.completed, self._entries)
         moving = np.flatnonzero(density.mask(joint.parameters) & ~density.discrete)
         for at, values in enumerate(every := target(slice(None), points).T):
