@@ -183,10 +183,8 @@ class Analysis:
         rng, count = np.random.default_rng(seed), len(weights)
         common = [~one.density.mask(one.candidate.joint.parameters) for one in refitters]
         blanks = np.array([x[:, own] for x, own in zip(completions, common, strict=True)])
-        blanks, starts = (
-            blanks[_chosen(weights, rng), np.arange(count)],
-            [*map(np.copy, completions)],
-        )
+        blanks = blanks[_chosen(weights, rng), np.arange(count)]
+        starts = [one.copy() for one in completions]
         for own, is_common in zip(starts, common, strict=True):
             own[:, is_common] = blanks
         for size in policy.DRAWS_TO_WEIGH:

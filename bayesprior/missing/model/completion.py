@@ -33,11 +33,8 @@ class Completer:
         cores: int,
     ) -> None:
         self._joint = joint = candidate.joint
-        self._directions, self._cores, self._is_departing = (
-            directions,
-            cores,
-            np.zeros(joint.blanks, bool),
-        )
+        self._directions, self._cores = directions, cores
+        self._is_departing = np.zeros(joint.blanks, bool)
         for variable in joint.incomplete.values():
             self._is_departing[variable.columns] = joint.departing(variable)[variable.blank]
         self.is_mar = prediction.is_mar
@@ -47,10 +44,8 @@ class Completer:
         trials = [joint.stated_visits(one.variable) for one in directions if one.kind != "hazard"]
         self._arm, timed = arm if arm and arm.joint is joint else None, prediction.timed
         if arm and prediction.strategy:
-            self._strategies, self._is_departing[arm.gaps] = (
-                arm.strategies(prediction.strategy),
-                False,
-            )
+            self._strategies = arm.strategies(prediction.strategy)
+            self._is_departing[arm.gaps] = False
             timed, trials = [*timed, *arm.times], [*trials, arm.visits]
         self.follow_ups = [FollowUp(joint, name, prediction.until) for name in dict.fromkeys(timed)]
         if prediction.until and not self.follow_ups:

@@ -66,18 +66,17 @@ class LongRows:
         return old.to_flat_index().append(new).rename(old.name)
 
     def spread(self, given: Any, what: str, lacking: Any = None) -> np.ndarray:
-        """A value for every row, from one for each present row each patient or each visit."""
-        own, length = Labelled.of(given), np.shape(Labelled.of(given).values)[:1]
-        labels = own.dimensions[0].labels if len(own.dimensions) == 1 else None
-        name = None if labels is None else labels.name
-        if labels is not None and (
-            name == self.visits.name is not None or self._are_visits(labels)
-        ):
-            return own.along([Dimension(name, len(self.visits), self.visits)], what)[self.visit]
-        is_named = name == self.subjects.name is not None
-        is_by_row = length in [(self.present.length,), (self.whole.length,)] and not is_named
-        if labels is not None and not is_by_row and labels.isin(self.subjects).all():
-            return by_subject(own, self.subjects, what, lacking)[self.subject]
+        """A value for every row, from one for each present row, each patient or each visit."""
+        own = Labelled.of(given)
+        length, labels = own.values.shape[:1], own.dimensions[0].labels if own.dimensions else None
+        is_by_row = length in [(self.present.length,), (self.whole.length,)]
+        if labels is not None and own.values.ndim == 1 and labels.is_unique:
+            if self._are_visits(labels):
+                visits = Dimension(labels.name, len(self.visits), self.visits)
+                return own.along([visits], what)[self.visit]
+            is_named = labels.name == self.subjects.name is not None
+            if (is_named or not is_by_row) and labels.isin(self.subjects).all():
+                return by_subject(own, self.subjects, what, lacking)[self.subject]
         if not own.dimensions and length == (len(self.subjects),) and not is_by_row:
             if (np.diff(pd.unique(self.subject)) < 0).any():
                 raise DataError(
@@ -92,7 +91,8 @@ class LongRows:
 
     def _are_visits(self, labels: pd.Index) -> bool:
         is_all = len(labels) == len(self.visits) and labels.isin(self.visits).all()
-        return is_all and labels.name in (None, "key") and len(labels) < len(self.subjects)
+        is_unnamed = labels.name in (None, "key") and len(labels) < len(self.subjects)
+        return labels.name == self.visits.name is not None or (is_all and is_unnamed)
 
     def extended(self, array: np.ndarray, what: str) -> np.ndarray:
         """An array whose first axis is the present rows, with its values in the absent ones too."""
