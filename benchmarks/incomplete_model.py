@@ -26,7 +26,8 @@ def grid_of_shifts():
     trial, shifts = bp.IncompleteModel(model), np.linspace(-10, 10, 41)
     first, row = measured("MAR, first fit", trial.fit, **QUIET)
     yield row
-    yield measured("MAR, again", trial.fit, **QUIET)[1]
+    # The same seed would use the same draws again.
+    yield measured("MAR, again", trial.fit, **QUIET | {"random_seed": 3})[1]
     grid, row = measured(
         "41 by 41 grid", trial.sensitivity, EFFECT, shift={"y": shifts}, by=treated, **QUIET
     )

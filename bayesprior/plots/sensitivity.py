@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.text import Annotation
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
 from ..missing.answer.profile import Axis
@@ -103,10 +104,12 @@ def _curve(axes: Axes, result: Sensitivity, entry: int, width: int) -> dict[str,
     crossings = [value for at, value in result.tipping_points if at == entry]
     if crossings and result.threshold is not None:
         legend["Tipping point"] = mark_crossings(axes, crossings, result.threshold, on_grid["mean"])
-    for end in ("ci_lower", "ci_upper") if result.threshold is not None else ():
+    for end, side in (("ci_lower", -1), ("ci_upper", 1)) if result.threshold is not None else ():
         if ends := crossings_of(axis, on_grid[end] - result.threshold):
             reaches = f"{100 * result.ci_prob:g}% interval reaches {result.threshold:g}"
-            legend[reaches] = mark_crossings(axes, ends, result.threshold, on_grid[end], "white")
+            legend[reaches] = mark_crossings(
+                axes, ends, result.threshold, on_grid[end], "white", side
+            )
     axes.set_ylabel(literal(result.label, min(width, 42)))
     return legend
 
@@ -142,7 +145,15 @@ def mark_crossings(
     """Points at a level, with their values on one ``side`` of it, where the curve leaves room."""
     is_rising = np.nanmean(np.diff(curve)) > 0
     for value in places:
-        across = axes.transLimits.transform(axes.transScale.transform((value, level)))[0]
+        across, *others = (
+            axes.transLimits.transform(axes.transScale.transform(point))[0]
+            for point in [
+                (value, level),
+                *(text.xy for text in axes.texts if isinstance(text, Annotation)),
+            ]
+        )
+        if any(abs(across - other) < _EDGE for other in others):
+            continue
         is_left = is_rising == (side > 0) if _EDGE < across < 1 - _EDGE else across > 0.5
         is_above = is_left == is_rising
         axes.annotate(

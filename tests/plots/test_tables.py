@@ -70,7 +70,7 @@ def test_bounds_plot_draws_a_lead_or_a_contrast():
 def test_sensitivity_plot_marks_the_tipping_point():
     result = chile().sensitivity("vote", "Y", over="N", odds={"vote": {"Y": ODDS[::-1]}})
     figure = bp.plot_sensitivity(result)
-    assert [text.get_text() for text in figure.axes[0].texts] == ["1.04", "1.45", "0.736"]
+    assert [text.get_text() for text in figure.axes[0].texts] == ["1.04"]
     assert_allclose(figure.axes[0].lines[0].get_ydata(), result.table["mean"][::-1])
     assert_readable(figure)
 

@@ -1,5 +1,6 @@
 """Candidates are their mixture under any departure, and grids know their own Monte Carlo error."""
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pymc as pm
 import pytest
@@ -122,9 +123,10 @@ def test_errors_are_honest_and_a_tolerance_is_met():
     assert "misses the tolerance" in repr(
         trial.tipping_point("mu", shift="y", tolerance=1e-6, **QUICK)
     )
-    axes = bp.plot_conclusion(
-        trial.sensitivity("mu", shift={"y": [-3, -2, -1, 0]}, **QUICK), 0.9
-    ).axes[0]
+    grid = trial.sensitivity("mu", shift={"y": [-3, -2, -1, 0]}, **QUICK)
+    axes = bp.plot_conclusion(grid, 0.9).axes[0]
+    figure, own = plt.subplots(1, 2)
+    assert bp.plot_conclusion(grid, ax=own[0]) is bp.plot_sensitivity(grid, ax=own[1]) is figure
     assert float(axes.texts[0].get_text().replace("\N{MINUS SIGN}", "-")) == pytest.approx(
         root, abs=0.07
     )

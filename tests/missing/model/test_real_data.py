@@ -25,7 +25,7 @@ def test_beat_the_blues_agrees_with_maximum_likelihood():
     table = bp.compare_fits(trial.average(mechanisms, **SEEDED).fits, "effect[8]")
     bounds = trial.bounds("effect[8]", {"y": (0, 63)}, **SEEDED).iloc[0, :2].tolist()
     # The LKJ prior weakens the correlations, which alone moves MAR's estimate by 0.16.
-    assert table["mean"].tolist() == pytest.approx(list(mechanisms), abs=0.25)
+    assert table["mean"].tolist() == pytest.approx(list(mechanisms), abs=0.16 + 4 * 0.035)
     assert table["sd"].iloc[0] == pytest.approx(2.10, rel=0.1)
     assert bounds == pytest.approx([-32.45, 28.14], rel=0.02)
 
