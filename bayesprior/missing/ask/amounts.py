@@ -90,10 +90,10 @@ def _strategies(stated: Any) -> Labelled:
     names = pd.Series(given.values.ravel(), dtype=object).fillna("").astype(str).str.lower()
     names = names.replace(_ABBREVIATIONS)
     for name in names[~names.isin([*STRATEGIES, ""])]:
-        hint = " For one by patient, pass a Series such as frame['reason']." * isinstance(
-            stated, str
+        hint = " For one by patient, pass a Series such as frame['reason']."
+        raise ValueError(
+            unknown_choice("strategy", name, STRATEGIES) + hint * (not given.values.ndim)
         )
-        raise ValueError(unknown_choice("strategy", name, STRATEGIES) + hint)
     return given._replace(values=names.to_numpy(str).reshape(given.values.shape))
 
 

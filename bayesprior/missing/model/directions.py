@@ -144,11 +144,8 @@ def other_data(
             raise DataError(
                 f"{message} {argument}= replaces a covariate that is held in a pm.Data."
             )
-        shape, what, rows = (
-            np.shape(present[name]),
-            f"The {argument} for {name!r}",
-            joint.layout.rows,
-        )
+        shape, rows = np.shape(present[name]), joint.layout.rows
+        what = f"The {argument} for {name!r}"
         if given.values.dtype.kind not in "biuf":
             raise DataError(f"{what} must be a number, as the pm.Data holds; got {given.values}.")
         if rows and shape[:1] == (rows.whole.length,):

@@ -282,6 +282,15 @@ def wide(mean, y=Y):
     return bp.IncompleteModel(model)
 
 
+def dosed():
+    patient = FILE["id"].to_numpy() - 101
+    with incomplete_model() as model:
+        mean = pm.Normal("effect") * pm.Data("arm", ARM)[patient]
+        mean += pm.Normal("slope") * (FILE["arm"] * FILE["week"]).to_numpy()
+        pm.Normal("y", mean, observed=FILE["y"])
+    return bp.IncompleteModel(model, subject=FILE["id"], visit=FILE["week"])
+
+
 def jump(trial, arm=0, **more):
     return trial.fit(bp.MNAR(reference={"arm": arm}, **more), **QUICK)
 
@@ -323,6 +332,7 @@ def jump(trial, arm=0, **more):
         (lambda: jump(formula(terms="arm + (1|arm:site) + (1|id)"), "control"), "names the groups"),
         (lambda: long(visit=FILE["week"].mask(FILE.index == 0, 99)), "Visit 99 has a row for 1"),
         (lambda: long(visit=FILE["week"] * 7 + FILE.index % 3), "planned visit"),
+        (lambda: jump(dosed()), "an unnamed array, which follows the arm"),
         (lambda: bp.MNAR(strategy="copy"), "needs the arm"),
     ],
 )

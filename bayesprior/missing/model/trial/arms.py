@@ -38,10 +38,8 @@ def reference_columns(
             )
         if (column := frame[name]).isna().any():
             raise DataError(f"{name!r} has blanks. Every patient needs an arm.")
-        what, whole = (
-            f"The reference for {name!r}",
-            [Dimension(FRAME_ROWS, len(frame), frame.index)],
-        )
+        what = f"The reference for {name!r}"
+        whole = [Dimension(FRAME_ROWS, len(frame), frame.index)]
         values = rows.spread(given, what) if rows else given.along(whole, what)
         if values.shape not in [(), column.shape]:
             raise DataError(f"{what} takes one value, or one for each of the {len(frame)} rows.")
@@ -61,7 +59,11 @@ def reference_columns(
 def reference_joint(joint: Joint, stated: Mapping[str, Labelled]) -> Joint:
     """That of a PyMC model, whose arm is in some ``pm.Data``."""
     values, arrays = other_data(joint, stated, "reference"), dict(joint.arrays())
-    remedy = "compute it from the arm's pm.Data inside the model"
+    remedy, rows = "compute it from the arm's pm.Data inside the model", joint.layout.rows
+
+    def by_row(array: np.ndarray) -> np.ndarray:
+        return array[rows.subject] if rows and len(array) == len(rows.subjects) else array
+
     for name, new in values.items():
         [leaf] = (one for one in joint.density.data if one.name == name)
         for one in ancestors(joint.variables.observed):
@@ -72,15 +74,14 @@ def reference_joint(joint: Joint, stated: Mapping[str, Labelled]) -> Joint:
                     "Write that as a number."
                 )
         if (old := joint.density.data[leaf]).ndim:
-            own = [(x.name, array) for x, array in arrays.items() if x.name not in values]
-            own = [
-                (f"{label or 'an unnamed array'!r}", x)
-                for label, x in own
-                if x.shape[:1] == old.shape[:1]
+            is_moved = by_row((new != old).reshape(len(old), -1).any(axis=1))
+            columns = [
+                (repr(one.name) if one.name else "an unnamed array", column)
+                for one, array in arrays.items()
+                if one.name not in values and array.ndim and len(by_row(array)) == len(is_moved)
+                for column in by_row(array).reshape(len(is_moved), -1).T
             ]
-            columns = [(label, x) for label, array in own for x in array.reshape(len(old), -1).T]
-            is_moved = (new != old).reshape(len(old), -1).any(axis=1)
-            _check_followers(is_moved, columns, joint.layout.rows, remedy, [x for _, x in columns])
+            _check_followers(is_moved, columns, rows, remedy, [x for _, x in columns])
     return joint.like(joint.density.with_data(values))
 
 
@@ -108,11 +109,10 @@ def _check_followers(
         is_cell = is_nested and not same_groups(codes, subject)
         is_cell = is_cell and any(same_groups(codes[~is_moved], x[~is_moved]) for x in crossed)
         if is_cell or _is_like_a_dose(codes, is_moved, subject, visit):
+            other = " If its groups were randomised whole, drop the column that matches them."
             raise ModelError(
                 f"The model also reads {label}, which follows the arm and would stay as it is. "
-                f"To put a patient in the reference arm, {remedy}."
-                + " If its groups were randomised whole, drop the column that matches them."
-                * is_cell
+                f"To put a patient in the reference arm, {remedy}.{other * is_cell}"
             )
 
 

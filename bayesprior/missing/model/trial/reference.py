@@ -68,9 +68,8 @@ class ReferenceArm:
         visits = self.visits
         grid = each_subject(visits, self.joint.layout.rows, stated, "strategy=")
         found = np.where(visits.is_dropout[:, -1], grid[:, -1], "mar")
-        if (
-            unclear := (visits.is_dropout & ((grid != found[:, None]) | (grid == ""))).any(axis=1)
-        ).any():
+        unclear = (visits.is_dropout & ((grid != found[:, None]) | (grid == ""))).any(axis=1)
+        if unclear.any():
             at, labels = unclear.argmax(), visits.subjects.labels
             raise DataError(
                 f"Subject {at if labels is None else labels[at]} dropped out, and needs one "
