@@ -205,7 +205,8 @@ def tipping_point(
     tolerance, rows = tolerance or _TOLERANCE, []
 
     def margin_at(candidate: int, distance: float, run: int | None = None) -> Clearance:
-        found = profile.alone_at(value_at([[distance]]), candidate, run, prob is not None)
+        with_spread = prob is not None or run is not None
+        found = profile.alone_at(value_at([[distance]]), candidate, run, with_spread)
         value = (found.mean if level is None else found.quantiles([level])).item()
         margin = (threshold - value if below else value - threshold) - ROUNDING  # a tie fails
         return Clearance(margin, profile.error(found, level).item(), found.mean.item())
