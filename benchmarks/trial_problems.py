@@ -1,5 +1,7 @@
 """Trials with known answers, shared by the benchmark and the tests."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -63,16 +65,21 @@ def _lives(count, hazard, rng):
     return time, lost, treated
 
 
-def _hazard_world(hazard, rng):
-    """The truth is the ratio of the arms' events to their time at risk, had nobody been lost."""
+@cache
+def _log_hazard_ratio(hazard):
+    """That of the arms' events to their time at risk, had nobody been lost."""
     time, _, treated = _lives(2_000_000, hazard, np.random.default_rng(0))
     sums = pd.DataFrame({"events": time < FOLLOW_UP, "time": time.clip(max=FOLLOW_UP)})
     rates = (sums := sums.groupby(treated).sum())["events"] / sums["time"]
+    return np.log(rates[True] / rates[False])
+
+
+def _hazard_world(hazard, rng):
     time, lost, treated = _lives(300, hazard, rng)
     seen = np.minimum(lost, FOLLOW_UP)
     stated = bp.MNAR(hazard={"y": hazard**treated}, until=FOLLOW_UP)
     model = survival(np.minimum(time, seen), time < seen, treated)
-    return model, stated, np.log(rates[True] / rates[False])
+    return model, stated, _log_hazard_ratio(hazard)
 
 
 WORLDS = {

@@ -142,14 +142,15 @@ class Completer:
             for one in self._joint.incomplete.values()
             if self._amounts(kind, one, distances).any()
         ]
+        if not moved:
+            return
         density = self._joint.completed.quickest(self._cores)
-        if moved and not (valid := np.isfinite(density.log_density(points))).all():
+        if not (valid := np.isfinite(density.log_density(points))).all():
             kind, first = moved[0]
             is_positive = (first.answers >= 0).all() and (points[:, first.columns] < 0).any()
-            is_bounded = first.is_discrete and np.isfinite(self._joint.limits(first)[1])
             remedy = (
                 "Use ratio=, which suits counts and positive outcomes."
-                if is_positive and not is_bounded
+                if is_positive and not self._joint.has_greatest(first)
                 else "Use odds=, which suits binary and bounded variables, or model it on a scale "
                 "with no limits."
             )

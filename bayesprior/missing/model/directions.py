@@ -116,7 +116,7 @@ def checked_departing(joint: Joint, variable: IncompleteVariable, kind: str) -> 
     if kind == "shift":
         variable.coding.check_shift()
     if kind == "ratio":
-        is_bounded = variable.is_discrete and np.isfinite(joint.limits(variable)[1])
+        is_bounded = joint.has_greatest(variable)
         if type(variable.coding) is not Coding or is_bounded or (variable.answers < 0).any():
             raise DataError(
                 f"ratio= is for counts with no limit and for positive numbers, on their own scale. "

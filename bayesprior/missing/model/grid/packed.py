@@ -28,7 +28,8 @@ class Packed(NamedTuple):
     @staticmethod
     def pack(found: WeightedValues) -> np.ndarray:
         """The errors are those among batches of successive draws."""
-        values, weights, draws = (array[np.argsort(found.values)] for array in found)
+        order = np.argsort(found.values)
+        values, weights, draws = (array[order] for array in found)
         batches, count = draws * policy.BATCHES // (draws.max() + 1), policy.BATCHES
         weights = weights / weights.sum()
         mean, sizes = weights @ values, np.bincount(batches, weights)

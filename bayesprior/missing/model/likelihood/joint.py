@@ -245,6 +245,10 @@ class Joint:
         low, high = int(variable.answers.min()), int(variable.answers.max())
         return end(low, -policy.LARGEST_COUNT), end(high, policy.LARGEST_COUNT)
 
+    def has_greatest(self, variable: IncompleteVariable) -> bool:
+        """Whether it is discrete with an upper limit, as a binary or binomial variable is."""
+        return variable.is_discrete and bool(np.isfinite(self.limits(variable)[1]))
+
     def moments(self, variable: IncompleteVariable) -> tuple[Variable, Variable]:
         """A multivariate normal's mean (row, column), and one covariance or one for each row."""
         mean, covariance = self.held(*variable.unobserved.owner.inputs[0].owner.inputs[-2:])

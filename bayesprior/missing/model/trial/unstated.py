@@ -42,9 +42,9 @@ def check_one_visit(joint: Joint, variable: IncompleteVariable, strategies: np.n
 
 def _columns(joint: Joint, variable: IncompleteVariable) -> list[Any]:
     rows = len(variable.data)
-    arrays = [array for _, array in joint.arrays() if array.shape[:1] == (rows,)]
     if joint.covariates and len(frame := joint.covariates.frame) == rows:
         return [frame[name] for name in frame if name not in variable.coding.columns]
+    arrays = [array for _, array in joint.arrays() if array.shape[:1] == (rows,)]
     return [column for array in arrays for column in array.reshape(rows, -1).T]
 
 
