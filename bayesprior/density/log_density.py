@@ -217,7 +217,7 @@ class Density:
 
     def taped(self, cores: int) -> "Density":
         """As ``compiled``, but always on a tape, and for the values too."""
-        return self._twin(cores=cores, kernel=self.tape.kernel(self.size), _is_taped=True)
+        return self._twin(cores=cores, kernel=self.tape.kernel(), _is_taped=True)
 
     def quickest(self, cores: int) -> "Density":
         """For very many points: taped, unless that would be too long or call back into Python."""
@@ -251,7 +251,7 @@ class Density:
     @cached_property
     def kernel(self) -> BoundKernel:
         if tape := self._small_tape:
-            return tape.kernel(self.size)
+            return tape.kernel()
         return self.graphs.programs.kernel.bind(self.given)
 
     def evaluate(self, graphs: Sequence[Variable], points: np.ndarray) -> list[np.ndarray]:

@@ -126,11 +126,15 @@ class BoundKernel:
         self, points: np.ndarray, gradient: bool, work: int, cores: int
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the log prior, log likelihood and, if asked, gradient at each row."""
+        lanes = self.tape.side_by_side(len(points)) if self.tape else None
 
         def run(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             out = np.full((len(rows), 3), np.nan)
             gradients = np.zeros((len(rows) if gradient else int(not self.tape), rows.shape[1]))
-            _loop(self.function.address, self.table.ctypes.data, rows, gradients, out)
+            if lanes:
+                lanes(rows, out[:, 1:], gradients)
+            else:
+                _loop(self.function.address, self.table.ctypes.data, rows, gradients, out)
             return out, gradients
 
         points = np.require(points, float, ["C", "W"])

@@ -9,6 +9,7 @@ from bayesprior.core.errors import ModelError
 from bayesprior.core.isolation import graph_work
 from bayesprior.density.numba_backend import Kernel
 from bayesprior.density.numpy_backend.interpreter import Program
+from bayesprior.density.tape.lanes import LEAST_POINTS
 from bayesprior.density.tape.tape import Tape
 from tests.density.reference import by_pytensor
 from tests.marking import cases
@@ -146,8 +147,10 @@ def test_tape(seed):
         totals = [sum(graphs[:6]), sum(graphs[6:])]
         expected = by_pytensor(x, totals, POINTS)
     try:
-        found = Tape([x], totals, {}).kernel(SIZE)(POINTS, False, 1, 1)[:2]
+        kernel = Tape([x], totals, {}).kernel()
     except ModelError as error:
         assert "its length varies" in str(error)
         return
-    np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-6)
+    for repeats in (1, LEAST_POINTS):  # one at a time, and side by side
+        found = kernel(POINTS.repeat(repeats, axis=0), False, 1, 1)[:2]
+        np.testing.assert_allclose(found, np.repeat(expected, repeats, 1), rtol=1e-6, atol=1e-6)

@@ -11,7 +11,8 @@ from scipy import sparse
 from bayesprior.density.log_density import Density
 from bayesprior.density.model.variables import ModelVariables
 from bayesprior.density.numpy_backend.interpreter import Program
-from bayesprior.density.tape.machine import TERM
+from bayesprior.density.tape.lanes import LEAST_POINTS
+from bayesprior.density.tape.machine import EXP, TERM
 from bayesprior.density.tape.tape import Tape
 from tests.density.test_density import DRAWN, GRAPHS
 
@@ -39,7 +40,15 @@ LIKELIHOODS = {
 
 
 def run(tape, points):
-    return tape.kernel(points.shape[1])(points, True, 1, 1)
+    """One point at a time, which must agree with many side by side."""
+    alone, repeats = tape.kernel()(points, True, 1, 1), 1 + LEAST_POINTS // len(points)
+    together = tape.kernel()(points.repeat(repeats, axis=0), True, 1, 1)
+    is_valid = np.isfinite(alone[0] + alone[1])
+    assert (np.isfinite(together[0] + together[1]) == is_valid.repeat(repeats)).all()
+    for ours, theirs in zip(alone, together, strict=True):
+        expected = ours[is_valid].repeat(repeats, axis=0)
+        np.testing.assert_allclose(theirs[is_valid.repeat(repeats)], expected, 1e-9, 1e-9)
+    return alone
 
 
 @pytest.mark.parametrize("name", sorted({*GRAPHS, *MORE} - {"ragged"}))
@@ -71,6 +80,22 @@ def test_a_tape_gives_a_models_density(name):
     is_valid = np.isfinite(expected)
     np.testing.assert_allclose(gradient[is_valid], slopes[is_valid], rtol=1e-5, atol=1e-7)
     assert (np.isfinite(found) == is_valid).all()
+    run(taped.tape, points)
+
+
+def test_side_by_side_a_branch_that_is_not_taken_may_hold_nan_and_like_rows_share_their_steps():
+    x, points = (
+        pt.tensor(shape=(2,), dtype="float64"),
+        np.random.default_rng(0).normal(size=(70, 2)),
+    )
+    rows = pt.exp(x[0] * np.tile([1.0, 2.0], 50) + x[1])
+    tape = Tape([x], [pt.switch(x[0] > 0, x[1] * pt.log(x[0]) / x[0], 0), rows.sum()], {})
+    a, b = points.T
+    _, likelihood, gradient = tape.kernel()(points, True, 1, 1)
+    np.testing.assert_allclose(likelihood, 50 * (np.exp(a + b) + np.exp(2 * a + b)))
+    np.testing.assert_allclose(gradient[:, 1], likelihood + (a > 0) * np.log(abs(a)) / a)
+    assert np.isfinite(gradient).all()
+    assert (tape.side_by_side(len(points))._steps[:, 0] == EXP).sum() == 2
 
 
 def test_a_row_reaches_only_its_own_terms_although_pymc_checks_all_rows_at_once():

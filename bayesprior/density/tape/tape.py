@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numba
@@ -15,6 +16,7 @@ from ...core.jit import c_callback
 from ...core.threads import in_threads
 from ..numba_backend import SIGNATURE, BoundKernel, pointer
 from . import machine as m
+from .lanes import LEAST_POINTS, Lanes
 from .lowering import Recorder
 from .passes import INPUTS, ONE, ZERO, Slices, folded, needed, reached, terms_of
 from .writer import MOST_STEPS, Places
@@ -99,6 +101,17 @@ class Tape:
         self.values, steps = np.concatenate(factors), np.concatenate(parts)
         self.steps = steps[needed(steps, len(self.values))]
         self._likelihood = len(self.steps) - len(parts[-1])
+        self._size = sum(math.prod(point.type.shape) for point in points)
+
+    def side_by_side(self, points: int) -> Lanes | None:
+        """A quicker way to run it at so many points, if there is one."""
+        return self._lanes if points >= LEAST_POINTS else None
+
+    @cached_property
+    def _lanes(self) -> Lanes | None:
+        if not Lanes.can_run(self.steps):
+            return None
+        return Lanes(self.steps, self.values, self._size, len(self.steps) - self._likelihood)
 
     def reach(self, coordinates: np.ndarray, starts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The numbers of the steps that each run of coordinates bears on, and where those start."""
@@ -116,8 +129,8 @@ class Tape:
         found, ends = self.reach(coordinates, starts)
         return Slices(self.steps[found], ends)
 
-    def kernel(self, size: int) -> BoundKernel:
-        lengths = np.array([size, len(self.values), len(self.steps), self._likelihood])
+    def kernel(self) -> BoundKernel:
+        lengths = np.array([self._size, len(self.values), len(self.steps), self._likelihood])
         return BoundKernel(_log_density, [lengths, self.values, self.steps], self)
 
 
