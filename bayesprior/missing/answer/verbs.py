@@ -101,7 +101,8 @@ class Incomplete(Reported, ABC):
             ``target`` alone.
         odds, shares, shift, ratio, hazard : dict
             As for ``MNAR``, where each sequence of numbers is an axis of the grid. A tuple of
-            levels varies them together. Levels with no stated share divide the rest as under MAR.
+            levels, or of a model's variables, varies them together. Levels with no stated share
+            divide the rest as under MAR.
         data, reference, strategy, until : optional
             As for ``MNAR``: a model's deltas then start from this prediction of the blanks.
         by : str or array, optional
@@ -158,8 +159,8 @@ class Incomplete(Reported, ABC):
         adjust: Names | None = None,
         do: Given = None,
         odds: str | Mapping[str, Any] | None = None,
-        shift: str | None = None,
-        ratio: str | None = None,
+        shift: Names | None = None,
+        ratio: Names | None = None,
         hazard: str | None = None,
         data: Mapping[str, Any] | None = None,
         reference: Mapping[str, Any] | None = None,
@@ -186,8 +187,9 @@ class Incomplete(Reported, ABC):
         odds : dict or str, optional
             The variable and level (or tuple of levels) whose odds vary; by default ``target`` and
             ``level``. In a model, a variable's name alone varies its odds for each unit.
-        shift, ratio, hazard : str, optional
-            The variable whose shift, ratio or hazard varies.
+        shift, ratio, hazard : str or list of str, optional
+            The variable whose shift, ratio or hazard varies. In a model, a list of them, such as
+            one for each visit, moves together.
         below : bool
             Conclude that it is below the threshold instead.
         prob : float, optional
@@ -217,7 +219,8 @@ class Incomplete(Reported, ABC):
         varied: list[Any] = [one for one in (odds, vary, shift, ratio, hazard) if one is not None]
         if not varied and level is not None:
             varied = list(as_names(target)[:1])
-        if len(varied) != 1 or not (isinstance(varied[0], str) or _is_one_item(varied[0])):
+        varied = [tuple(one) if isinstance(one, list) else one for one in varied]
+        if len(varied) != 1 or not (isinstance(varied[0], str | tuple) or _is_one_item(varied[0])):
             raise ValueError(
                 "Name the one variable that departs, as in odds={'vote': 'N'}, or shift='y', or "
                 "in a model odds='y', ratio='y' or hazard='time'."

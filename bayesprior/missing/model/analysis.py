@@ -87,7 +87,7 @@ class Analysis:
             return weighed_by_draws(sample, log_belief, np.empty((1, 0)), settings)
         draws = [one.mar_draws(settings, True, report) for one in self._candidates]
         weights = posterior_weights(self._belief, np.array([x.log_evidence for x in draws]))
-        return Weighed(draws, np.tile(weights, (settings.size, 1)))
+        return Weighed(draws, np.tile(weights, (settings.size, 1)), np.array([x.se for x in draws]))
 
     def base(self, refitters: Sequence[Refitter], distances: np.ndarray, run: int = 0) -> Weighed:
         """The posterior before any refit: that under the odds, if there are any, or else MAR's.
@@ -98,8 +98,8 @@ class Analysis:
         if not (log_odds := distances[:, refitters[0].is_odds]).any():
             if run:
                 return self._under_mar(candidates, run)
-            draws, weights = self.mar()
-            return Weighed([draws[self._candidates.index(one)] for one in candidates], weights)
+            mar = self.mar()
+            return mar._replace(draws=[mar.draws[self._candidates.index(x)] for x in candidates])
         if len(refitters) == 1:
             draws = [one.selecting()(log_odds, self.settings).draws for one in refitters]
             return Weighed(draws, np.ones((self.settings.size, 1)))
@@ -158,7 +158,7 @@ class Analysis:
             rows, copies = spread_starts(everything)
             pairs = zip(refitters, base.draws, strict=True)
             completions = [self._completed(*pair, departure, rows) for pair in pairs]
-            draws, weights = self.mixed(
+            draws, weights, _ = self.mixed(
                 refitters, completions, weights[rows], copies, settings.seed()
             )
             rows, weights = rows.repeat(copies)[everything], weights[everything]
@@ -195,7 +195,7 @@ class Analysis:
                     Weighable(draws, one.density, one.candidate.joint.parameters, draws.points)
                 )
             groups = np.arange(count * size).reshape(count, size)
-            found, error = group_weights(
+            found, error, _ = group_weights(
                 fits, self._log_belief, groups, replace(self.settings, rng=rng)
             )
             if error <= policy.MOST_WEIGHT_ERROR:
@@ -285,7 +285,7 @@ class Analysis:
             )
         posterior = ModelPosterior(
             draws.method,
-            tuple(dict.fromkeys(refitter.notes)),
+            tuple(dict.fromkeys([*refitter.notes, *departure.notes])),
             stored=idata,
             diagnostics=draws.diagnostics,
         )

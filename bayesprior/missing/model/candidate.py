@@ -49,6 +49,7 @@ class ModelDraws(NamedTuple):
     method: str
     diagnostics: Convergence | None = None
     log_evidence: float = np.nan
+    se: float = np.nan
 
     def thinned(self, rows: Any) -> "ModelDraws":
         stats = {name: array.ravel()[rows] for name, array in self.sample_stats.items()}
@@ -179,10 +180,10 @@ class ModelCandidate:
         density = self.observed.density
 
         def run(effort: int) -> SamplerRun[ModelDraws]:
-            longer, log_evidence = replace(settings, draws=settings.draws * effort), np.nan
+            longer, evidence = replace(settings, draws=settings.draws * effort), (np.nan, np.nan)
             if with_evidence:
                 found = estimate(self.audited, "auto", longer, status=status)
-                integral, log_evidence = found.posterior.integral, found.value
+                integral, evidence = found.posterior.integral, (found.value, found.se)
             else:
                 integrand = Integrand(density, replace(longer, tolerance=np.inf), self._is_proper)
                 integral = integrate(integrand, "auto", status).integral
@@ -194,7 +195,7 @@ class ModelCandidate:
             points = integral.points[:, kept]
             stats = {name: array[:, kept] for name, array in integral.sample_stats.items()}
             method = "nuts" if integral.method == "bridge" else integral.method
-            draws = ModelDraws(np.concatenate(points), stats, method, None, log_evidence)
+            draws = ModelDraws(np.concatenate(points), stats, method, None, *evidence)
             return SamplerRun(draws, points)
 
         draws, diagnostics = sample_until_converged(run, settings, "auto", REMEDY, (1, 4))

@@ -128,7 +128,8 @@ class Covariate:
 def same_line(a: np.ndarray, b: np.ndarray) -> bool:
     """Whether each is a linear function of the other, in three or more rows that have both."""
     with np.errstate(all="ignore"):
-        return bool(abs(pd.Series(a * 1.0).corr(pd.Series(b * 1.0), min_periods=3)) > 1 - 1e-10)
+        correlation = pd.Series(a * 1.0).corr(pd.Series(b * 1.0), min_periods=3)
+    return bool(abs(correlation) > policy.EXACT_CORRELATION)
 
 
 def same_groups(a: np.ndarray, b: np.ndarray) -> bool:

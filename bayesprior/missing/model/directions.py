@@ -67,20 +67,21 @@ class Prediction(NamedTuple):
 class ModelDeparture(NamedTuple):
     """``distances`` is (draw, direction), with one row if nothing has a prior.
 
-    ``drawn`` has each prior's draws.
+    ``drawn`` has each prior's draws. ``notes`` name what was stated and does nothing.
     """
 
     directions: list[Direction]
     distances: np.ndarray
     prediction: Prediction
     drawn: dict[str, np.ndarray]
+    notes: list[str]
 
 
 def departure_of(
     joint: Joint, mechanism: Mechanism, count: int, rng: np.random.Generator
 ) -> ModelDeparture:
     """Check a mechanism against the model, and take ``count`` draws of any prior in it."""
-    directions, distances, drawn = [], [], {}
+    directions, distances, drawn, notes = list[Direction](), [], {}, []
     amounts: list[tuple[Amount, float | None]] = []
     if isinstance(mechanism, MNAR):
         amounts += [(amount, None) for amount in mechanism.amounts]
@@ -89,25 +90,28 @@ def departure_of(
         if amount.kind not in ("shift", *FACTORS):
             continue
         variable = joint.variable(amount.name, amount.kind)
-        departing = checked_departing(joint, variable, amount.kind)
+        departing, what = checked_departing(joint, variable, amount.kind), f"The {amount.kind}"
         if amount.is_random:
             suffix = "" if level is None else f"_{variable.coding.label(level)}"
             values = drawn[f"{amount.kind}_{amount.name}{suffix}"] = _draws(amount, count, rng)
-            aligned(variable, values[0], f"The {amount.kind}")
+            aligned(variable, values[0], what)
         else:
-            values = aligned(variable, amount.value, f"The {amount.kind}")[None]
+            values = aligned(variable, amount.value, what)[None]
         values = np.log(values) if amount.kind in FACTORS else values
+        count_before = len(directions)
         for pattern, distance in _factors(amount, values):
-            pattern = aligned(variable, pattern, f"The {amount.kind}")
+            pattern = aligned(variable, pattern, what) if amount.is_random else pattern
             if pattern[departing].any() or (
                 amount.kind == "odds" and pattern.any() and departing.any()
             ):
                 directions.append(Direction(amount.kind, variable.name, pattern, level))
                 distances.append(distance)
+        if len(directions) == count_before and level is None:
+            notes.append(f"{what} of {amount.name} changes none of its blanks.")
     stated = [amount for amount, _ in amounts]
     prediction = Prediction.of(joint, stated, (x.name for x in stated if x.kind == "hazard"))
     table = np.array(np.broadcast_arrays(*distances)).T if distances else np.empty((1, 0))
-    return ModelDeparture(directions, table, prediction, drawn)
+    return ModelDeparture(directions, table, prediction, drawn, notes)
 
 
 def checked_departing(joint: Joint, variable: IncompleteVariable, kind: str) -> np.ndarray:
@@ -163,7 +167,11 @@ def other_data(
 
 def aligned(variable: IncompleteVariable, given: Any, what: str) -> np.ndarray:
     """An argument in the variable's shape: by its labels, by broadcasting, or a value a row."""
-    array = variable.along(given, f"{what} for {variable.name!r}")
+    return in_shape(variable, variable.along(given, f"{what} for {variable.name!r}"), what)
+
+
+def in_shape(variable: IncompleteVariable, array: np.ndarray, what: str) -> np.ndarray:
+    """Likewise an array that is in the variable's order already."""
     if (found := _broadcast(variable.by_entry(array), variable.data.shape)) is None:
         raise DataError(
             f"{what} for {variable.name!r} has shape {np.shape(array)}, which does not fit the "

@@ -12,7 +12,7 @@ from ...core.errors import DataError, unknown_choice
 from ..data.limits import SINGLE_ROUNDING
 from . import policy
 from .columns import same_groups, same_line
-from .directions import aligned
+from .directions import in_shape
 from .likelihood.joint import Joint
 from .likelihood.variable import IncompleteVariable
 from .trial.unstated import check_odds
@@ -60,7 +60,7 @@ def indicator_design(
     names, kept = [], []
     basis = np.full((at_risk.sum(), 1), at_risk.sum() ** -0.5)
     for name, array in columns:
-        column = aligned(variable, array, f"The covariate {name!r}")[at_risk].astype(float)
+        column = in_shape(variable, array, f"The covariate {name!r}")[at_risk].astype(float)
         if not np.isfinite(column).all():
             raise DataError(f"on= takes what is always recorded, and {name!r} has blanks.")
         column -= column[0]

@@ -143,6 +143,8 @@ FEWEST_PATIENTS, USUAL_VISITS = 10, 20
 """A variable could hold patients' effects if it has this many entries, and one for so many rows."""
 LEAST_COINCIDENCE = 1e-4
 """A column that would be constant in the reference arm with less chance was made from the arm."""
+EXACT_CORRELATION = 1 - 1e-10
+"""Beyond it, one column is a linear function of another, but for rounding."""
 CROSSED_SHARE = 0.5
 """A column is crossed with the arm if this share of the others have a value of the reference's."""
 LEAST_EFFECTS, EFFECT_SHARE = 3, 0.1

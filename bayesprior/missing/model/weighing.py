@@ -39,10 +39,14 @@ class Weighable(NamedTuple):
 
 
 class Weighed(NamedTuple):
-    """Each candidate's draws, and the ``weights`` (draw, candidate) with which they mix."""
+    """Each candidate's draws, and the ``weights`` (draw, candidate) with which they mix.
+
+    ``errors`` are those of the candidates' log weights, as far as all draws share them.
+    """
 
     draws: Sequence[ModelDraws]
     weights: np.ndarray
+    errors: np.ndarray | float = 0.0
 
 
 def weighed_by_draws(
@@ -58,13 +62,12 @@ def weighed_by_draws(
     for size in policy.WEIGHING_SIZES:
         longer = replace(settings, draws=settings.draws * size)
         fits, groups = sample(longer), _alike(held.repeat(size, axis=0), longer.size)
-        found, error = group_weights(fits, log_belief, groups, longer)
+        found, error, errors = group_weights(fits, log_belief, groups, longer)
         if error <= policy.MOST_WEIGHT_ERROR:
             weights = np.tile(found.mean(axis=0), (longer.size, 1))
             weights[groups] = found[:, None]
-            return Weighed(
-                [fit.draws.thinned(slice(None, None, size)) for fit in fits], weights[::size]
-            )
+            draws = [fit.draws.thinned(slice(None, None, size)) for fit in fits]
+            return Weighed(draws, weights[::size], errors)
     raise unweighable(error)
 
 
@@ -86,10 +89,11 @@ def _alike(held: np.ndarray, count: int) -> np.ndarray:
 
 def group_weights(
     fits: Sequence[Weighable], log_belief: np.ndarray, groups: np.ndarray, settings: Settings
-) -> tuple[np.ndarray, float]:
-    """The weights (group, candidate) among draws that share what is held, and their mean's error.
+) -> tuple[np.ndarray, float, np.ndarray]:
+    """The weights (group, candidate) among draws that share what is held, their mean's greatest
+    error, and the error of each candidate's mean log weight.
 
-    That counts the bias that the errors of the groups' own weights would leave in it.
+    The first error counts the bias that the errors of the groups' own weights would leave.
     """
     best = int(log_belief.argmax())
     for _ in range(2):  # the best is the one whose neighbours matter
@@ -102,7 +106,8 @@ def group_weights(
     steps = errors * np.eye(len(fits))[:, None]
     up, down = (softmax(logs + sign * steps, axis=-1) - weights for sign in (1, -1))
     noise = np.sqrt((np.maximum(up**2, down**2)).mean(axis=1) / len(groups))
-    return weights, float(np.maximum(noise, abs((up + down).mean(axis=1)) / 2).max())
+    greatest = float(np.maximum(noise, abs((up + down).mean(axis=1)) / 2).max())
+    return weights, greatest, np.linalg.norm(errors, axis=0) / len(groups)
 
 
 def _log_ratios(

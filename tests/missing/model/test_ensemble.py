@@ -67,6 +67,16 @@ def test_chains_that_cannot_cross_between_modes_are_refused():
         moved(two_modes, starts)
 
 
+def test_a_mixtures_errors_count_those_of_its_weights():
+    """Of two equal parts, a change in one log weight moves a quarter as much between them."""
+    noise = np.tile(stats.norm.ppf((np.arange(40) + 0.5) / 40), 50)  # all batches are alike
+    parts = [WeightedValues.plain(noise + centre) for centre in (-5, 5)]
+    exact, doubtful = (Packed(Packed.pack(parts, np.array([0, x]))) for x in (0, 0.04))
+    assert exact.error(None) == pytest.approx(0, abs=1e-9)
+    assert doubtful.error(None) == pytest.approx(10 * 0.01)
+    assert doubtful.error_above(0) == pytest.approx(0.01, rel=0.03)
+
+
 def test_nodes_are_added_until_a_steep_curve_is_followed():
     noise, calls = stats.norm.ppf((np.random.default_rng(0).permutation(2000) + 0.5) / 2000), []
     points = np.array([(x, y) for y in (0, 1) for x in np.linspace(-4, 4, 41)])
@@ -74,7 +84,7 @@ def test_nodes_are_added_until_a_steep_curve_is_followed():
     def fits_at(positions):
         calls.extend(positions)
         draws = (WeightedValues.plain(3 * np.tanh(x) + y + noise) for x, y in points[positions])
-        return np.array([[Packed.pack(one)] for one in draws])
+        return np.array([[Packed.pack([one])] for one in draws])
 
     found = Packed(interpolant(fits_at, points, Packed.agree, 400)(points[41:]))
     expected = 3 * np.tanh(points[41:, 0]) + 1

@@ -184,6 +184,32 @@ def test_a_gap_stays_under_mar_and_deltas_are_added_to_the_strategy():
     assert "stay under MAR" in repr(trial)
 
 
+def test_a_shift_for_each_row_reaches_its_own_patient_and_visit():
+    trial = long()
+    rows = trial.frame.assign(arm=(trial.frame["subject"] - 101) % 2)
+    template = pd.Series(np.arange(120.0), pd.MultiIndex.from_frame(LONG[["id", "week"]]))
+    by_row = pd.Series(
+        template[[*zip(rows["subject"], rows["visit"], strict=True)]].array, rows.index
+    )
+    by_rule = (rows["arm"] * rows["visit"]).to_numpy()
+    is_dropout = rows["visit"] > np.take(WEEKS, ATTENDED - 1)[rows["subject"] - 101]
+    mar = trial.impute(copies=1, **QUICK)[0]["y"]
+    for stated, expected in ((template, by_row), (by_row[::-1], by_row), (by_rule, by_rule)):
+        [copy] = trial.impute(bp.MNAR(shift={"y": stated}), 1, **QUICK)
+        assert copy["y"] - mar == pytest.approx(np.array(expected * is_dropout))
+    after_leaving = FILE["week"] > FILE.groupby("id")["week"].transform("max")
+    assert "changes none of its blanks" in repr(shifted(trial, 4 * after_leaving))
+
+
+def test_a_variable_for_each_visit_has_one_tipping_point_for_all():
+    stated = {"where": ARM, "threshold": 5, **QUICK}
+    apart = by_visit(visit=["y0", "y1", "y2"]).tipping_point(
+        "effect[10]", shift=["y1", "y2"], **stated
+    )
+    assert apart.shift == pytest.approx(2 * (5 - exact_effect("mar")), abs=4 * apart.mcse)
+    assert "shift of y1, y2" in repr(apart)
+
+
 def test_absent_rows_get_the_columns_that_follow_from_patient_and_visit():
     trial = formula(terms="visit + dose + (1|id)")
     frame = trial.frame.sort_values(["id", "week"])
@@ -291,6 +317,18 @@ def dosed():
     return bp.IncompleteModel(model, subject=FILE["id"], visit=FILE["week"])
 
 
+def interacting(covariate):
+    with incomplete_model() as model:
+        columns = np.c_[covariate, (ARM - 0.5) * covariate]
+        mean = pm.Normal("effect") * pm.Data("arm", ARM) + columns @ pm.Normal("slopes", shape=2)
+        pm.Normal("y", mean[:, None] + np.zeros(3), observed=Y)
+    return bp.IncompleteModel(model)
+
+
+def shifted(trial, shift):
+    return trial.fit(bp.MNAR(shift={"y": shift}), **QUICK)
+
+
 def jump(trial, arm=0, **more):
     return trial.fit(bp.MNAR(reference={"arm": arm}, **more), **QUICK)
 
@@ -333,6 +371,12 @@ def jump(trial, arm=0, **more):
         (lambda: long(visit=FILE["week"].mask(FILE.index == 0, 99)), "Visit 99 has a row for 1"),
         (lambda: long(visit=FILE["week"] * 7 + FILE.index % 3), "planned visit"),
         (lambda: jump(dosed()), "an unnamed array, which follows the arm"),
+        (lambda: jump(interacting(np.sin(IDS))), "computed from the other and the arm"),
+        (lambda: jump(interacting(np.where(IDS % 3, 0.5, -0.5))), "computed from the other and the arm"),
+        (lambda: shifted(long(), FILE["week"]), "no values for the 31 absent rows"),
+        (lambda: shifted(long(), LONG["arm"]), "order is in doubt"),
+        (lambda: shifted(formula(), LONG["arm"].to_numpy()), "order is in doubt"),
+        (lambda: shifted(formula(), LONG["arm"]), "matched by its labels"),
         (lambda: bp.MNAR(strategy="copy"), "needs the arm"),
     ],
 )

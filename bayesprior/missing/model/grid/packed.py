@@ -26,21 +26,31 @@ class Packed(NamedTuple):
     packed: np.ndarray
 
     @staticmethod
-    def pack(found: WeightedValues) -> np.ndarray:
-        """The errors are those among batches of successive draws."""
-        order = np.argsort(found.values)
-        values, weights, draws = (array[order] for array in found)
-        batches, count = draws * policy.BATCHES // (draws.max() + 1), policy.BATCHES
+    def pack(parts: Sequence[WeightedValues], part_errors: np.ndarray | float = 0.0) -> np.ndarray:
+        """Of a mixture. The errors are those among batches of successive draws, and those that
+        follow from the ``part_errors`` of the log weights."""
+        owners = np.arange(len(parts)).repeat([len(one.values) for one in parts])
+        columns = [*map(np.concatenate, zip(*parts, strict=True)), owners]
+        order = np.argsort(columns[0])
+        values, weights, draws, owners = (column[order] for column in columns)
         weights = weights / weights.sum()
-        mean, sizes = weights @ values, np.bincount(batches, weights)
+        mean = weights @ values
         variance = weights @ (values - mean) ** 2
         quantiles = np.interp(ndtr(_SCORES), weights.cumsum() - weights / 2, values)
-        cells = np.searchsorted(quantiles, values) * count + batches
-        below = np.bincount(cells, weights, (len(quantiles) + 1) * count).reshape(-1, count)
-        errors = (below.cumsum(axis=0)[:-1] / sizes).std(axis=1, ddof=1) / _DENSITIES
-        mean_error = (np.bincount(batches, weights * values) / sizes).std(ddof=1)
+        bands = np.searchsorted(quantiles, values)
+
+        def pulls(groups: np.ndarray, count: int) -> np.ndarray:
+            """The slopes of the mean, and of each quantile's level, in groups' log weights."""
+            cells = np.bincount(bands * count + groups, weights, (len(quantiles) + 1) * count)
+            below = cells.reshape(-1, count).cumsum(axis=0)
+            masses = below[:-1] - np.outer(below[:-1].sum(axis=1), below[-1])
+            return np.vstack([np.bincount(groups, weights * (values - mean), count), masses])
+
+        count = policy.BATCHES
+        batches = pulls(draws * count // (draws.max() + 1), count) * np.sqrt(count / (count - 1))
+        errors = np.linalg.norm(np.c_[batches, pulls(owners, len(parts)) * part_errors], axis=1)
         standard = (quantiles - mean) / np.sqrt(variance + 1e-300)
-        return np.hstack([mean, variance, mean_error / count**0.5, standard, errors / count**0.5])
+        return np.hstack([mean, variance, errors[0], standard, errors[1:] / _DENSITIES])
 
     @staticmethod
     def agree(predicted: np.ndarray, found: np.ndarray) -> bool:

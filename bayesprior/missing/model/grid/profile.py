@@ -1,8 +1,8 @@
 """A model's estimates as a function of a departure, under each candidate prior."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ MIXTURE = "mixture"
 
 
 class ModelProfile(DepartureProfile):
-    """Each sequence or number that was stated is a direction, and each sequence an axis."""
+    """Each sequence or number that was stated moves some variables. A sequence is an axis."""
 
     def __init__(
         self, joint: Joint, analysis: Analysis, entries: Entries, request: Request
@@ -34,6 +34,7 @@ class ModelProfile(DepartureProfile):
         self._joint, self._analysis, self._entries, self._on = joint, analysis, entries, request.on
         self._directions: list[Direction] = []
         self._stated: list[Axis] = []
+        self._owners: list[int] = []  # each direction's place among those
         by, where = request.by, request.where
         if isinstance(by, str):
             by = pd.Series(_named(joint, by), name=by)
@@ -46,16 +47,19 @@ class ModelProfile(DepartureProfile):
                 raise TypeError(
                     f"{kind} maps a variable to its values, as in {kind}={{'y': [1, 2]}}."
                 )
-            for name, values in (stated or {}).items():
-                self._add(kind, joint.variable(name, kind), values, by, where)
+            for names, values in (stated or {}).items():
+                names = names if isinstance(names, tuple) and names else [names]
+                self._add(kind, [joint.variable(name, kind) for name in names], values, by, where)
         self.axes = [axis for axis in self._stated if axis.values.ndim]
         stated = predicting_amounts(
             request.data, request.reference, request.strategy, request.until
         )
-        self._prediction = Prediction.of(joint, stated, request.hazard or ())
+        self._prediction = Prediction.of(
+            joint, stated, (x.variable for x in self._directions if x.kind == "hazard")
+        )
         self._options = None if request.within is None else allowed_values(joint, request.within)
         (distances,) = self._distances(np.ones((1, len(self.axes))))
-        is_fixed = [not axis.values.ndim for axis in self._stated]
+        is_fixed = [not self._stated[at].values.ndim for at in self._owners]
         self.starts_from_mar = self._prediction.is_mar and not distances[is_fixed].any()
         self.baseline = next(
             (str(one) for one in stated if one.kind == "strategy"), "the other data"
@@ -67,22 +71,28 @@ class ModelProfile(DepartureProfile):
         self.effective_draws, self.most_runs = analysis.settings.size, policy.MOST_RUNS
 
     def _add(
-        self, kind: Any, variable: IncompleteVariable, values: Any, by: Any, where: Any
+        self, kind: Any, variables: Sequence[IncompleteVariable], values: Any, by: Any, where: Any
     ) -> None:
-        departing = checked_departing(self._joint, variable, kind)
+        """Several variables, such as one for each visit, move together."""
+        departing = [checked_departing(self._joint, one, kind) for one in variables]
+        chosen = [_chosen_entries(one, where) for one in variables]
+        names, first = ", ".join(one.name for one in variables), variables[0]
+        if not any(x[moves].any() for x, moves in zip(chosen, departing, strict=True)):
+            raise DataError(f"where= picks no blank of {names!r}, so nothing would change.")
         by_level = kind == "odds" and by is None and isinstance(values, Mapping)
         for label, own in values.items() if by_level else [(None, values)]:
-            level = None if label is None else checked_level(variable, label)
-            is_column = kind == "hazard" and variable.coding.columns
-            title = f"{kind} of {variable.coding.columns[0] if is_column else variable.name}"
-            title += "" if level is None else f"={variable.coding.label(level)}"
-            for suffix, members, stated in _groups(variable, own, by):
-                numbers = checked_numbers(kind, variable.name, stated)
+            levels = [None if label is None else checked_level(one, label) for one in variables]
+            is_column = kind == "hazard" and first.coding.columns
+            title = f"{kind} of {first.coding.columns[0] if is_column else names}"
+            title += "" if levels[0] is None else f"={first.coding.label(levels[0])}"
+            for groups in zip(*(_groups(one, own, by) for one in variables), strict=True):
+                numbers = checked_numbers(kind, names, groups[0].values)
                 if kind in FACTORS and not numbers.all():
-                    raise ValueError(f"The {kind} of {variable.name!r} must be above 0.")
-                self._stated.append(Axis(title + suffix, kind, numbers))
-                pattern = members * chosen_entries(variable, where, departing)
-                self._directions.append(Direction(kind, variable.name, pattern, level))
+                    raise ValueError(f"The {kind} of {names!r} must be above 0.")
+                self._owners += [len(self._stated)] * len(variables)
+                self._stated.append(Axis(title + groups[0].suffix, kind, numbers))
+                for one, group, rows, level in zip(variables, groups, chosen, levels, strict=True):
+                    self._directions.append(Direction(kind, one.name, group.members * rows, level))
 
     def _distances(self, points: np.ndarray) -> np.ndarray:
         """With axes (point, direction): shifts and logs of factors, fixed or on an axis."""
@@ -90,7 +100,7 @@ class ModelProfile(DepartureProfile):
         for column, (_, kind, values) in zip(found.T, self._stated, strict=True):
             column[:] = next(columns) if values.ndim else values
             column[:] = np.log(column) if kind in FACTORS else column
-        return found
+        return found[:, self._owners]
 
     @property
     def weights(self) -> Mapping[Any, float]:  # type: ignore[override]
@@ -165,21 +175,26 @@ def _named(joint: Joint, name: str) -> Any:
     return (named_covariates(joint, name) or {})[name]
 
 
-def chosen_entries(variable: IncompleteVariable, where: Any, departing: np.ndarray) -> np.ndarray:
+def _chosen_entries(variable: IncompleteVariable, where: Any) -> np.ndarray:
     chosen = aligned(variable, True if where is None else where, "where=")
     if chosen.dtype.kind not in "biuf" or not np.isin(chosen, (0, 1)).all():
         raise DataError("where= takes True or False for each row, as in where=(arm == 'drug').")
-    if not chosen[departing].any():
-        raise DataError(f"where= picks no blank of {variable.name!r}, so nothing would change.")
     return chosen.astype(float)
 
 
-def _groups(variable: IncompleteVariable, values: Any, by: Any) -> list[tuple[str, Any, Any]]:
-    """The end of each axis's name, the entries that it moves, and its values."""
+class _Group(NamedTuple):
+    """The end of an axis's name, the entries that it moves, and its values."""
+
+    suffix: str
+    members: Any
+    values: Any
+
+
+def _groups(variable: IncompleteVariable, values: Any, by: Any) -> list[_Group]:
     if by is None:
         if isinstance(values, Mapping):
             raise ValueError("Say which group each row is in, as in by=frame['arm'].")
-        return [("", 1.0, values)]
+        return [_Group("", 1.0, values)]
     groups = aligned(variable, by, "by=")
     if pd.isna(groups).any():
         raise DataError("by= has blanks. Every row needs its group.")
@@ -189,4 +204,4 @@ def _groups(variable: IncompleteVariable, values: Any, by: Any) -> list[tuple[st
     if unknown := [label for label in values if label not in labels]:
         raise DataError(unknown_choice("group", unknown[0], labels))
     title = getattr(by, "name", None) or "group"
-    return [(f" in {title}={label}", groups == label, own) for label, own in values.items()]
+    return [_Group(f" in {title}={x}", groups == x, own) for x, own in values.items()]

@@ -50,7 +50,7 @@ class Surface:
             self._sources = [
                 one.completer.predicted(draws.points[rows], seed) for one, draws in pairs
             ]
-        (own, weights), found = self._base, list[list[WeightedValues]]()
+        (own, weights, errors), found, packed = self._base, list[list[WeightedValues]](), []
         if refits:
             completions = [
                 one.completer.completions(sources, distances[None], seed)
@@ -62,12 +62,15 @@ class Surface:
                     one.refitted(x, 1, seed) for one, x in zip(refitters, completions, strict=True)
                 ]
             found = self._values(refitters, own)
+            packed = [Packed.pack([entry]) for candidate in found for entry in candidate]
         if len(refitters) > 1:
             if refits:
-                own, weights = self._analysis.mixed(refitters, completions, weights[rows], 1, seed)
+                own, weights, _ = self._analysis.mixed(
+                    refitters, completions, weights[rows], 1, seed
+                )
             parts = found if found and not refits else self._values(refitters, own)
-            found.append([_mixture(one, weights) for one in zip(*parts, strict=True)])
-        return np.array([Packed.pack(entry) for candidate in found for entry in candidate])
+            packed += [Packed.pack(_shared(x, weights), errors) for x in zip(*parts, strict=True)]
+        return np.array(packed)
 
     def _values(
         self, refitters: Sequence[Refitter], fits: Sequence[ModelDraws]
@@ -95,7 +98,7 @@ def _target(density: Density, entries: Entries, at: int | slice, points: np.ndar
     return entry_values(density, entries, points[:, : density.size])[:, at]
 
 
-def _mixture(parts: Sequence[WeightedValues], weights: np.ndarray) -> WeightedValues:
+def _shared(parts: Sequence[WeightedValues], weights: np.ndarray) -> list[WeightedValues]:
+    """The candidates' values, each with its share of every draw."""
     pairs = zip(parts, weights.T, strict=True)
-    weighted = [one._replace(weights=one.weights * share[one.draws]) for one, share in pairs]
-    return WeightedValues(*map(np.concatenate, zip(*weighted, strict=True)))
+    return [one._replace(weights=one.weights * share[one.draws]) for one, share in pairs]

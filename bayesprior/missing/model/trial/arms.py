@@ -1,6 +1,6 @@
 """A model with every patient in the reference arm, and checks that nothing else tells the arm."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -87,7 +87,7 @@ def reference_joint(joint: Joint, stated: Mapping[str, Labelled]) -> Joint:
 
 def _check_followers(
     is_moved: np.ndarray,
-    columns: Iterable[tuple[str, Any]],
+    columns: Sequence[tuple[str, Any]],
     rows: LongRows | None,
     remedy: str,
     known: Iterable[Any],
@@ -114,6 +114,28 @@ def _check_followers(
                 f"The model also reads {label}, which follows the arm and would stay as it is. "
                 f"To put a patient in the reference arm, {remedy}.{other * is_cell}"
             )
+    for first, second in _lines_that_differ(columns, is_moved):
+        raise ModelError(
+            f"The model also reads {first} and {second}, one of which was computed from the other "
+            f"and the arm. To put a patient in the reference arm, {remedy}."
+        )
+
+
+def _lines_that_differ(
+    columns: Sequence[tuple[str, Any]], is_moved: np.ndarray
+) -> Iterator[tuple[str, str]]:
+    """Pairs on one line in the reference arm, and on another elsewhere, as in an interaction."""
+    numbers = [(name, np.asarray(x, float)) for name, x in columns if x.dtype.kind in "biuf"]
+    table = pd.DataFrame(dict(enumerate(x for _, x in numbers)), range(len(is_moved)))
+    theirs, others, every = (
+        part.corr().abs().to_numpy() > policy.EXACT_CORRELATION
+        for part in (table[~is_moved], table[is_moved], table)
+    )
+    for a, b in np.argwhere(theirs & ~every):
+        # A few values lie on a line by chance, unless the other arms have the same ones.
+        own = table[a][~is_moved]
+        if own.nunique() > policy.MOST_ARMS or (others[a, b] and table[a].isin(own).all()):
+            yield numbers[a][0], numbers[b][0]
 
 
 def _is_like_a_dose(

@@ -55,18 +55,21 @@ class LongRows:
         return self.whole.length - self.present.length
 
     def _labels(self) -> pd.Index | None:
+        """The absent rows' are negative, so that no other frame's row numbers can pass for them."""
         old = self.present.labels
-        if old is None or not len(self._absent[0]):
+        if not len(self._absent[0]):
             return old
+        old = pd.RangeIndex(self.present.length) if old is None else old
         if old.dtype.kind in "iu":
-            new = pd.Index(old.max() + 1 + np.arange(len(self._absent[0])))
+            old = old.astype(int)
+            new = pd.Index(min(old.min(), 0) - 1 - np.arange(len(self._absent[0])))
         else:
             pairs = zip(self.subjects[self._absent[0]], self.visits[self._absent[1]], strict=True)
             new = pd.Index([f"{subject} at {visit}" for subject, visit in pairs])
         return old.to_flat_index().append(new).rename(old.name)
 
     def spread(self, given: Any, what: str, lacking: Any = None) -> np.ndarray:
-        """A value for every row, from one for each present row, each patient or each visit."""
+        """A value for every row, from one for each patient, each visit or each row."""
         own = Labelled.of(given)
         length, labels = own.values.shape[:1], own.dimensions[0].labels if own.dimensions else None
         is_by_row = length in [(self.present.length,), (self.whole.length,)]
@@ -77,6 +80,11 @@ class LongRows:
             is_named = labels.name == self.subjects.name is not None
             if (is_named or not is_by_row) and labels.isin(self.subjects).all():
                 return by_subject(own, self.subjects, what, lacking)[self.subject]
+            pairs = pd.MultiIndex.from_arrays(
+                [self.subjects[self.subject], self.visits[self.visit]]
+            )
+            if {*labels} == {*pairs}:
+                return own.along([Dimension(None, len(pairs), pairs.to_flat_index())], what)
         if not own.dimensions and length == (len(self.subjects),) and not is_by_row:
             if (np.diff(pd.unique(self.subject)) < 0).any():
                 raise DataError(
@@ -84,10 +92,36 @@ class LongRows:
                     "whose index is the subjects."
                 )
             return own.values[self.subject]
-        if length == (self.whole.length,):
-            return own.along([self.whole], what)
-        array = own.along([self.present], what)
-        return self.extended(array, what) if len(array.shape) and is_by_row else array
+        array = own.along([self.whole if length == (self.whole.length,) else self.present], what)
+        if not (self.absent and is_by_row):
+            return array
+        if len(array) == self.present.length:
+            return self._of_patients(array, what)
+        if labels is None or not labels.isin(self.whole.labels).all():
+            self._check_order(array, what)
+        return array
+
+    def _of_patients(self, array: np.ndarray, what: str) -> np.ndarray:
+        """Only those who stayed have a row for a late visit, and a dropout's value may differ."""
+        found = array[np.unique(self.subject, return_index=True)[1][self.subject]]
+        if not pd.Series(found[: len(array)].ravel()).equals(pd.Series(array.ravel())):
+            raise DataError(
+                f"{what} varies within a patient, and has no values for the {self.absent} absent "
+                "rows. Compute it from the IncompleteModel's `frame`, which has them."
+            )
+        return found
+
+    def _check_order(self, array: np.ndarray, what: str) -> None:
+        """Without labels, the rows are in our order only if the present ones tell the rest."""
+        for column in map(pd.Series, array.reshape(len(array), -1).T):
+            told = self._filled(column[: self.present.length])
+            is_close = told is not None and column.dtype.kind == "f" and np.allclose(told, column)
+            if not (is_close or (told is not None and told.tolist() == column.tolist())):
+                raise DataError(
+                    f"{what} has a value for each row, absent or not, and their order is in doubt. "
+                    "Give a Series with the index of the IncompleteModel's `frame`, or with an "
+                    "index of subject and visit."
+                )
 
     def _are_visits(self, labels: pd.Index) -> bool:
         is_all = len(labels) == len(self.visits) and labels.isin(self.visits).all()
