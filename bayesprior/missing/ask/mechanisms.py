@@ -97,6 +97,10 @@ class MAR(Mechanism):
         return {"kind": "MAR", "on": self.on}
 
 
+_MOST_LISTED = 20
+"""More odds, such as one for each of a model's rows, are described by their range."""
+
+
 class Statement(NamedTuple):
     """The odds or shares of one variable as the user stated them: a row for each group.
 
@@ -403,6 +407,9 @@ def _shift(amount: Amount, cases: Cases) -> Departure:
 
 
 def _describe(statement: Statement) -> str:
+    title, first = f"{statement.kind} of {statement.variable}", statement.rows[0]
+    if len(first) > _MOST_LISTED and not statement.by and not any(map(is_prior, first)):
+        return f"{title}: {min(first):g} to {max(first):g}"
     rows = [
         ", ".join(
             f"{level}~{describe_prior(value)}" if is_prior(value) else f"{level}={value:g}"
@@ -410,7 +417,6 @@ def _describe(statement: Statement) -> str:
         )
         for row in statement.rows
     ]
-    title = f"{statement.kind} of {statement.variable}"
     if not statement.by:
         return f"{title}: {rows[0]}"
     groups = (

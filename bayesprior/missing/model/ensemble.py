@@ -14,7 +14,6 @@ convergence of Markov chain Monte Carlo when running many short chains. Bayesian
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +22,7 @@ from ...core.errors import ConvergenceError
 from ...evidence.algorithms.arrays import WithGradient
 from ...evidence.algorithms.lbfgs import lbfgs
 from . import policy
+from .sampler.metric import Arrow, Metric, mean_metric
 from .sampler.rescaling import Rescaling
 
 
@@ -38,27 +38,11 @@ _Evaluate = Callable[[np.ndarray, np.ndarray | slice], EnsembleState]
 """Takes positions, and the chains whose targets they are for."""
 
 
-@dataclass(frozen=True, eq=False)
-class Metric:
-    """A root of the covariance: dense in the first coordinates, which the rest are regressed on."""
-
-    root: np.ndarray
-    slopes: np.ndarray
-    scales: np.ndarray
-
-    def displacement(self, white: np.ndarray) -> np.ndarray:
-        first = white[:, : len(self.root)] @ self.root
-        return np.hstack([first, white[:, len(self.root) :] * self.scales + first @ self.slopes])
-
-    def force(self, gradient: np.ndarray) -> np.ndarray:
-        first, rest = np.hsplit(gradient, [len(self.root)])
-        return np.hstack([(first + rest @ self.slopes.T) @ self.root.T, rest * self.scales])
-
-
 def equilibrate(
     with_gradient: WithGradient,
     starts: np.ndarray,
     moving: np.ndarray,
+    arrow: Arrow,
     copies: int,
     seed: int,
     name_of: Callable[[int], str],
@@ -66,7 +50,7 @@ def equilibrate(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return ``copies`` draws from each start's target (draw, coordinate), and their log density.
 
-    ``moving`` lists the coordinates to move, those that all others depend on first.
+    ``moving`` lists the coordinates to move, in the order of the ``arrow``.
     ``rescalings`` refer to places in it. Similar targets get similar draws from the same seed.
     """
     rng, count = np.random.default_rng(seed), len(starts)
@@ -86,11 +70,13 @@ def equilibrate(
         return EnsembleState(position, np.where(is_finite, log_density, -np.inf), gradient)
 
     with np.errstate(all="ignore"):
-        state = _centred(evaluate, evaluate(points[:, moving], slice(None)), rng)
+        state = _centred(evaluate, evaluate(points[:, moving], slice(None)), arrow, rng)
         step = policy.LARGEST_STEP / len(moving) ** 0.25
         stuck = np.ones(len(points), bool)
         for at, (iterations, length) in enumerate(policy.ROUNDS):
-            metric, before = _metric(evaluate, state, rng), state
+            if at == policy.ARROW_ROUNDS and len(moving) <= policy.MOST_DENSE_LATER:
+                arrow = Arrow(len(moving), 0)
+            metric, before = _metric(evaluate, state, arrow, rng), state
             for _ in range(iterations):
                 state, accepted = _hamiltonian_step(evaluate, state, metric, step, length, at, rng)
                 state = _rescaled(evaluate, state, rescalings, rng)
@@ -147,8 +133,8 @@ def _hamiltonian_step(
 def _rescaled(
     evaluate: _Evaluate, state: EnsembleState, moves: Sequence[Rescaling], rng: np.random.Generator
 ) -> EnsembleState:
-    for move in moves:
-        position, correction = move.proposed(state.position, rng)
+    for move in (x for one in moves for x in (one.proposed, one.walked)):
+        position, correction = move(state.position, rng)
         new = evaluate(position, slice(len(position)))
         gain = new.log_density - state.log_density + correction
         state = _merged(np.log(rng.random(len(gain))) < gain, new, state)
@@ -159,39 +145,17 @@ def _merged(is_new: np.ndarray, new: EnsembleState, old: EnsembleState) -> Ensem
     return EnsembleState(*(np.where(is_new, a.T, b.T).T for a, b in zip(new, old, strict=True)))
 
 
-def _metric(evaluate: _Evaluate, state: EnsembleState, rng: np.random.Generator) -> Metric:
-    """From the mean Hessian, by differences that are wide enough to see past a kink."""
-    count, size = state.position.shape
-    dense = size if size <= policy.MOST_DENSE else policy.DENSE_PART
-    widths = 0.5 / np.maximum(state.gradient.std(axis=0), 1e-12)
-    chains = rng.permutation(count)[: max(policy.LEAST_HESSIANS, count // (2 * dense))]
-    signs = np.where(np.arange(len(chains)) % 2, 1, -1)[:, None, None]
-    moved = state.position[chains, None] + signs * np.eye(dense, size) * widths
-    there = evaluate(moved.reshape(-1, size), chains.repeat(dense))
-    changes = signs * (state.gradient[chains, None] - there.gradient.reshape(moved.shape))
-    valid = np.isfinite(there.log_density).reshape(len(chains), dense, 1)
-    columns = (changes * valid).sum(axis=0) / valid.sum(axis=0).clip(1) / widths[:dense, None]
-
-    diagonal = np.empty(0)
-    if dense < size:  # Hutchinson's estimate
-        offsets = rng.choice([-1, 1], (count, size)) * widths * (np.arange(size) >= dense)
-        changes = state.gradient - evaluate(state.position + offsets, slice(None)).gradient
-        diagonal = (changes[:, dense:] / offsets[:, dense:]).mean(axis=0)
-        diagonal = np.where(diagonal > 0, diagonal, (2 * widths[dense:]) ** -2.0)
-    slopes = -columns[:, dense:] / diagonal
-    precision = columns[:, :dense] + slopes @ columns[:, dense:].T
-    own = np.abs(np.diag(columns))
-    scale = np.where(own > 0, own**-0.5, 2 * widths[:dense])
-    values, vectors = np.linalg.eigh((precision + precision.T) / 2 * np.outer(scale, scale))
-    least = 1e-9 if dense == size else 1e-2  # the regression is only approximate
-    # The symmetric root changes smoothly with the target.
-    root = (vectors * np.maximum(np.abs(values), least) ** -0.5) @ vectors.T * scale
-    return Metric(root, slopes, diagonal**-0.5)
+def _metric(
+    evaluate: _Evaluate, state: EnsembleState, arrow: Arrow, rng: np.random.Generator
+) -> Metric:
+    return mean_metric(lambda *at: evaluate(*at)[1:], state.position, state.gradient, arrow, rng)
 
 
-def _centred(evaluate: _Evaluate, state: EnsembleState, rng: np.random.Generator) -> EnsembleState:
+def _centred(
+    evaluate: _Evaluate, state: EnsembleState, arrow: Arrow, rng: np.random.Generator
+) -> EnsembleState:
     """Carry all chains by the one displacement that most raises their mean log density."""
-    metric = _metric(evaluate, state, rng)
+    metric = _metric(evaluate, state, arrow, rng)
     chains = rng.permutation(np.flatnonzero(np.isfinite(state.log_density)))
     chains = chains[: policy.SOME_CHAINS]
     if not len(chains):

@@ -33,6 +33,7 @@ from .result import ModelFit
 from .selection import SelectionModel
 from .sequence.in_pymc import with_sequences
 from .sequence.study import Study
+from .trial.arms import check_lags
 
 
 class IncompleteModel(Incomplete):
@@ -102,6 +103,8 @@ class IncompleteModel(Incomplete):
         study.candidates += self._candidates.values()
         self._joint = next(iter(self._candidates.values())).joint
         self._trials = [*filter(None, map(self._joint.stated_visits, self._joint.incomplete))]
+        for one, visits in product(self._candidates.values(), self._trials):
+            check_lags(one.joint, visits)
         if len(models) > 1:
             check_same_data({name: one.model for name, one in self._candidates.items()})
 

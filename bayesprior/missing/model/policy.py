@@ -112,6 +112,8 @@ MOST_LEAPFROG_STEPS = 48
 """Bounds the cost of a posterior that will be refused in the end."""
 LARGEST_STEP, TARGET_ACCEPTANCE = 1.1, 0.85
 """The first step is that over the fourth root of the dimension (Beskos et al. 2013)."""
+WALK_WIDTH = 1.5
+"""Of a random step in a group's sd, against its spread, which is wider than with all else held."""
 SOME_CHAINS = 128
 """Those that stand for all: they give a mean to a tenth of an sd, and a variance to 12%."""
 LEAST_TRAVEL = 0.7
@@ -122,6 +124,13 @@ MOST_STUCK = 0.005
 """The share of chains that may never have moved."""
 MOST_DENSE, DENSE_PART, LEAST_HESSIANS = 300, 60, 8
 """Coordinates with a dense metric, its part in a larger model, and the Hessians averaged."""
+ARROW_ROUNDS, MOST_DENSE_LATER = 3, 1000
+"""After so many rounds the groups may be tied, as in a random walk, and a dense metric pays."""
+MOST_EFFECTS = 30
+"""Of one group. With more, their block of the metric costs more than the gradient."""
+LEAST_CURVATURE = {True: 1e-9, False: 1e-3}
+"""Along any direction, against that along the axes; by whether the metric is dense throughout.
+Otherwise groups may be tied after all, and a smaller curvature may be an error."""
 
 # Trials
 

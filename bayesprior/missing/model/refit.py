@@ -24,6 +24,7 @@ from .ensemble import equilibrate
 from .likelihood.joint import Joint
 from .likelihood.observed import ObservedModel
 from .sampler.chains import Augmenter
+from .sampler.metric import arranged
 from .sampler.rescaling import Rescaling, rescalings
 from .sampler.runs import augmented
 from .selection import LOG_ODDS, SelectionModel
@@ -54,8 +55,9 @@ class Mover:
                 "discrete unknowns out of the model, as pm.Mixture does."
             )
         everything, self._parameters = np.arange(density.size), parameters
-        self._moving = np.concatenate(
-            sorted((everything[density.columns[name]] for name in parameters), key=len)
+        shapes = density.graphs.shapes
+        self._moving, self._arrow = arranged(
+            [everything[density.columns[name]].reshape(shapes[name]) for name in parameters]
         )
         self._rescalings: list[Rescaling] | None = None
 
@@ -70,6 +72,7 @@ class Mover:
             density.with_gradient,
             starts,
             self._moving,
+            self._arrow,
             copies,
             seed,
             density.name_of,

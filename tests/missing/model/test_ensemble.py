@@ -12,11 +12,12 @@ from bayesprior.missing.model.ensemble import equilibrate
 from bayesprior.missing.model.grid.lines import WeightedValues
 from bayesprior.missing.model.grid.packed import Packed
 from bayesprior.missing.model.refit import Mover
+from bayesprior.missing.model.sampler.metric import arranged, mean_metric
 
 
 def moved(with_gradient, starts):
-    moving = np.arange(1, starts.shape[1])
-    return equilibrate(with_gradient, starts, moving, 1, 0, str)[0]
+    moving, arrow = arranged([np.array(1), np.arange(2, starts.shape[1])])
+    return equilibrate(with_gradient, starts, moving, arrow, 1, 0, str)[0]
 
 
 def test_each_chain_reaches_its_own_skewed_target_from_afar():
@@ -42,6 +43,17 @@ def test_a_ridge_through_hundreds_of_latent_values_is_followed():
     assert stats.kstest((mu - centre) * np.sqrt(10), "norm").pvalue > 1e-3
 
 
+def test_hundreds_of_values_in_a_random_walk_are_moved_together():
+    def walk(rows):
+        steps = np.diff(rows, axis=1)
+        return -0.5 * (steps**2).sum(axis=1), np.diff(steps, axis=1, prepend=0, append=0)
+
+    starts = np.random.default_rng(1).normal(size=(400, 321)).cumsum(axis=1)
+    starts[:, 1:] = starts[::-1, 1:] / 2
+    first, last = moved(walk, starts)[:, [0, -1]].T
+    assert stats.kstest((last - first) / np.sqrt(320), "norm").pvalue > 1e-3
+
+
 def test_an_sd_whose_effects_are_pinned_down_is_redrawn_with_them_held():
     effects, rng = np.random.default_rng(0).normal(size=30), np.random.default_rng(1)
     with pm.Model() as model:
@@ -54,6 +66,33 @@ def test_an_sd_whose_effects_are_pinned_down_is_redrawn_with_them_held():
     found = Mover(density_of(model, {}), ["sd", "offsets"], 1)(starts, 1, 0)[0][:, 0]
     levels = np.interp(np.exp(found), sds, special.softmax(logs).cumsum())
     assert stats.kstest(levels, "uniform").pvalue > 1e-3
+
+
+def test_an_sd_that_may_be_near_0_reaches_both_of_its_tails():
+    effects, sds = np.array([0.5, -1.2, 0.3, 1.9, -0.4, 0.1]), np.linspace(0, 12, 6001)
+    with pm.Model() as model:
+        pm.Normal("y", pm.HalfNormal("sd", 2) * pm.Normal("offsets", shape=6), observed=effects)
+    logs = stats.norm.logpdf(effects, 0, np.hypot(sds, 1)[:, None]).sum(axis=1) - sds**2 / 8
+    starts = np.random.default_rng(1).normal(0, 0.3, (2000, 7))
+    found = Mover(density_of(model, {}), ["sd", "offsets"], 1)(starts, 1, 0)[0][:, 0]
+    levels = np.interp(np.exp(found), sds, special.softmax(logs).cumsum())
+    assert stats.kstest(levels, "uniform").pvalue > 1e-3
+
+
+def test_the_metric_of_intercepts_and_slopes_is_their_covariance():
+    rng, groups = np.random.default_rng(0), 160
+    design = np.hstack([np.ones((3 * groups, 1)), np.kron(np.eye(groups), np.ones((3, 2)))])
+    design[:, 2::2] *= rng.uniform(1, 3, (3 * groups, 1))
+    order, arrow = arranged([np.arange(1, 1 + 2 * groups).reshape(groups, 2), np.array(0)])
+    precision = design[:, order].T @ design[:, order] + np.eye(len(order))
+    position = rng.normal(size=(50, len(order)))
+    metric = mean_metric(
+        lambda x, _: (x[:, 0], -x @ precision), position, -position @ precision, arrow, rng
+    )
+    root = metric.displacement(np.eye(len(order)))
+    assert arrow == (1, 2)
+    assert root.T @ root == pytest.approx(np.linalg.inv(precision), abs=1e-8)
+    assert metric.force(position) == pytest.approx(position @ root.T)
 
 
 def test_chains_that_cannot_cross_between_modes_are_refused():

@@ -199,6 +199,16 @@ def test_a_shift_for_each_row_reaches_its_own_patient_and_visit():
         assert copy["y"] - mar == pytest.approx(np.array(expected * is_dropout))
     after_leaving = FILE["week"] > FILE.groupby("id")["week"].transform("max")
     assert "changes none of its blanks" in repr(shifted(trial, 4 * after_leaving))
+    assert repr(bp.MNAR(odds={"y": 1.5 ** FILE["arm"]})) == "MNAR(odds of y: 1 to 1.5)"
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [["Day -14", "Day -7", "Day 1"], ["1 month", "2 months", "10 months"], ["V-1", "V-2", "V-10"]],
+)
+def test_visits_in_text_are_ordered_by_their_numbers(labels):
+    trial = long(visit=FILE["week"].map(dict(zip(WEEKS, labels, strict=True))))
+    assert f"the visits are {', '.join(labels)}." in " ".join(repr(trial).split())
 
 
 def test_a_variable_for_each_visit_has_one_tipping_point_for_all():
@@ -325,6 +335,11 @@ def interacting(covariate):
     return bp.IncompleteModel(model)
 
 
+def lagged(carry):
+    before = LONG.groupby("id")["y"].shift().where(LONG["week"] > 2, 0)
+    return formula(LONG.assign(before=carry(before)), "visit + arm + before + (1|id)")
+
+
 def shifted(trial, shift):
     return trial.fit(bp.MNAR(shift={"y": shift}), **QUICK)
 
@@ -372,11 +387,16 @@ def jump(trial, arm=0, **more):
         (lambda: long(visit=FILE["week"] * 7 + FILE.index % 3), "planned visit"),
         (lambda: jump(dosed()), "an unnamed array, which follows the arm"),
         (lambda: jump(interacting(np.sin(IDS))), "computed from the other and the arm"),
-        (lambda: jump(interacting(np.where(IDS % 3, 0.5, -0.5))), "computed from the other and the arm"),
+        (
+            lambda: jump(interacting(np.where(IDS % 3, 0.5, -0.5))),
+            "computed from the other and the arm",
+        ),
         (lambda: shifted(long(), FILE["week"]), "no values for the 31 absent rows"),
         (lambda: shifted(long(), LONG["arm"]), "order is in doubt"),
         (lambda: shifted(formula(), LONG["arm"].to_numpy()), "order is in doubt"),
         (lambda: shifted(formula(), LONG["arm"]), "matched by its labels"),
+        (lambda: lagged(pd.Series.ffill), "previous visit's outcome"),
+        (lambda: lagged(pd.Series.copy), "previous visit's outcome"),
         (lambda: bp.MNAR(strategy="copy"), "needs the arm"),
     ],
 )

@@ -1,6 +1,7 @@
 """Redraw the sd of standardised effects while the effects themselves stay as they are.
 
 Where the data pin the effects down, Hamiltonian steps can hardly move that sd. This move can.
+Where the sd may be near 0, as among a few sites, a random walk does.
 
 References
 ----------
@@ -35,6 +36,13 @@ class Rescaling(NamedTuple):
         old = (points[:, self.offsets] ** 2).sum(axis=1)
         new = rng.chisquare(len(self.offsets), len(points))
         return self.applied(points, np.log(old / new) / 2), (new - old) / 2
+
+    def walked(self, points: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Likewise a step in the sd itself, with the offsets held. Its log has a long left tail."""
+        found, old = points.copy(), np.exp(points[:, self.scale])
+        new = abs(old + policy.WALK_WIDTH * old.std() * rng.standard_normal(len(old)))
+        found[:, self.scale] = np.log(new)
+        return found, np.log(old / new)
 
 
 def rescalings(density: Density, names: Sequence[str], point: np.ndarray) -> Iterator[Rescaling]:

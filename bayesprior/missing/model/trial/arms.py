@@ -1,6 +1,7 @@
 """A model with every patient in the reference arm, and checks that nothing else tells the arm."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -173,6 +174,24 @@ def check_history(joint: Joint, visits: Visits) -> None:
             raise ModelError(
                 f"{name!r} reads the values of {earlier!r} from an array, so the model does not "
                 f"show how they depend on the arm. Use the variable {earlier!r} itself."
+            )
+
+
+def check_lags(joint: Joint, visits: Visits) -> None:
+    """A long file's column of the previous outcome would not follow that outcome's blanks."""
+    arrays = [one.data for one in joint.incomplete.values() if one.covariate]
+    arrays += [array for _, array in joint.arrays()]
+    by_row = [one.reshape(len(one), -1) for one in arrays if one.shape[:1] == (visits.places.size,)]
+    with_blanks = np.flatnonzero(np.isnan(visits.data[:, :-1]).any(axis=0))
+    for column, visit in product((x for one in by_row for x in one.T), with_blanks):
+        earlier, own = visits.data[:, visit], column[visits.places]
+        # A patient's own column, or one that few patients have, may match an outcome by chance.
+        is_telling = np.isfinite(earlier + own[:, visit + 1]).sum() >= policy.FEWEST_PATIENTS
+        if is_telling and (own != own[:, :1]).any() and same_line(own[:, visit + 1], earlier):
+            raise ModelError(
+                "The model reads the previous visit's outcome from a column, which would not "
+                "follow the blanks as they are filled in. Write it in PyMC, with a variable for "
+                "each visit that reads the variable before it."
             )
 
 

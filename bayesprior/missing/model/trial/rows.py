@@ -13,6 +13,8 @@ from ...data.limits import SINGLE_ROUNDING
 from .. import policy
 
 ADD_ROWS = "Add a row for every patient and visit, with NaN as the outcome."
+_NUMBERED = re.compile(r"(\D*?)((?:(?<!\S)-)?\d+\.?\d*)(\D*?)s?")
+"""As "Day -7", "Visit-1" or "2 months": a hyphen is a sign only after a space."""
 
 
 class LongRows:
@@ -78,7 +80,8 @@ class LongRows:
                 visits = Dimension(labels.name, len(self.visits), self.visits)
                 return own.along([visits], what)[self.visit]
             is_named = labels.name == self.subjects.name is not None
-            if (is_named or not is_by_row) and labels.isin(self.subjects).all():
+            has_all = is_named and self.subjects.isin(labels).all()
+            if has_all or ((is_named or not is_by_row) and labels.isin(self.subjects).all()):
                 return by_subject(own, self.subjects, what, lacking)[self.subject]
             pairs = pd.MultiIndex.from_arrays(
                 [self.subjects[self.subject], self.visits[self.visit]]
@@ -254,7 +257,7 @@ def _in_time(visits: pd.Series) -> pd.Index:
     is_ordered = getattr(visits.dtype, "ordered", False)
     if is_ordered or len(found) < 2 or pd.Index(found.tolist()).dtype.kind in "iufmMb":
         return found
-    parts = [re.fullmatch(r"(\D*)(\d+\.?\d*)(\D*)", str(label)) for label in found]
+    parts = [_NUMBERED.fullmatch(str(label)) for label in found]
     if not all(parts) or len({part.group(1, 3) for part in parts if part}) > 1:
         raise DataError(
             f"The visits {found[:4].tolist()} do not show their order in time. Give numbers, or "
