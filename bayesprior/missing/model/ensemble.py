@@ -197,4 +197,7 @@ def _fault(
     drift = np.abs(changes.mean(axis=0)) / changes.std(axis=0) * np.sqrt(count)
     if not drift.max() < chance + policy.DRIFT_ERRORS:
         return drift.argmax() % size, "is still drifting"
+    # A round closes the share of a gap that it travels, so a slow chain has further to drift.
+    if (to_come := drift[:size] * (1 / travel - 1)).max() > policy.ERRORS_TO_COME:
+        return to_come.argmax(), "is still drifting"
     return None

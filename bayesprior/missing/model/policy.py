@@ -120,6 +120,8 @@ LEAST_TRAVEL = 0.7
 """A round must carry a chain this share of the squared distance between independent draws."""
 DRIFT_ERRORS = 1.5
 """Standard errors of drift allowed beyond the largest that chance is expected to give."""
+ERRORS_TO_COME = 2.0
+"""The drift that may remain after the last round, in its standard errors: under 0.1 sd."""
 MOST_STUCK = 0.005
 """The share of chains that may never have moved."""
 MOST_DENSE, DENSE_PART, LEAST_HESSIANS = 300, 60, 8

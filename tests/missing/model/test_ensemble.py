@@ -8,7 +8,7 @@ from scipy import special, stats
 import bayesprior as bp
 from bayesprior.missing.answer.profile import interpolant
 from bayesprior.missing.model.candidate import density_of
-from bayesprior.missing.model.ensemble import equilibrate
+from bayesprior.missing.model.ensemble import EnsembleState, _fault, equilibrate
 from bayesprior.missing.model.grid.lines import WeightedValues
 from bayesprior.missing.model.grid.packed import Packed
 from bayesprior.missing.model.refit import Mover
@@ -114,6 +114,17 @@ def test_a_mixtures_errors_count_those_of_its_weights():
     assert exact.error(None) == pytest.approx(0, abs=1e-9)
     assert doubtful.error(None) == pytest.approx(10 * 0.01)
     assert doubtful.error_above(0) == pytest.approx(0.01, rel=0.03)
+
+
+@pytest.mark.parametrize(("memory", "fault"), [(0.0, None), (0.45, (0, "is still drifting"))])
+def test_a_drift_within_chance_is_too_much_for_a_slow_coordinate(memory, fault):
+    """Among 400 coordinates, chance allows a drift of five standard errors. This one has four."""
+    start, end = np.random.default_rng(0).normal(size=(2, 1128, 400))
+    end[:, 0] = memory * start[:, 0] + np.sqrt(1 - memory**2) * end[:, 0]
+    change = (end - start)[:1000, 0]
+    start[:, 0] += change.mean() + 4 * change.std() / np.sqrt(1000)
+    before, after = (EnsembleState(x, -(x**2).sum(axis=1) / 2, -x) for x in (start, end))
+    assert _fault(before, after, np.arange(128), np.zeros(1000, bool)) == fault
 
 
 def test_nodes_are_added_until_a_steep_curve_is_followed():
