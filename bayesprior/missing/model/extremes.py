@@ -104,8 +104,8 @@ class ExtremeSearch:
                 : int(np.ceil(share * len(promising)))
             ]
             is_first = best is self._start
-            if not len(changed) or (gain[changed].sum() < 2 * error and not is_first):
-                break  # so small a rise would not be accepted
+            if not len(changed) or (gain[changed].sum() < error and not is_first):
+                break
             blanks = best.points[0, : self._joint.blanks].copy()
             blanks[changed] = self._options[choice[changed], changed]
             trial = self._refit(best.points, blanks)

@@ -124,7 +124,7 @@ ERRORS_TO_COME = 2.0
 """The drift that may remain after the last round, in its standard errors: under 0.1 sd."""
 MOST_STUCK = 0.005
 """The share of chains that may never have moved."""
-MOST_DENSE, DENSE_PART, LEAST_HESSIANS = 300, 60, 8
+MOST_DENSE, DENSE_PART, LEAST_HESSIANS = 100, 60, 8
 """Coordinates with a dense metric, its part in a larger model, and the Hessians averaged."""
 ARROW_ROUNDS, MOST_DENSE_LATER = 3, 1000
 """After so many rounds the groups may be tied, as in a random walk, and a dense metric pays."""

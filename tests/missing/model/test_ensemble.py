@@ -121,6 +121,7 @@ def test_a_drift_within_chance_is_too_much_for_a_slow_coordinate(memory, fault):
     """Among 400 coordinates, chance allows a drift of five standard errors. This one has four."""
     start, end = np.random.default_rng(0).normal(size=(2, 1128, 400))
     end[:, 0] = memory * start[:, 0] + np.sqrt(1 - memory**2) * end[:, 0]
+    end[1000:] = end[:128] + np.sqrt(2)  # the twins lie as far apart as independent draws
     change = (end - start)[:1000, 0]
     start[:, 0] += change.mean() + 4 * change.std() / np.sqrt(1000)
     before, after = (EnsembleState(x, -(x**2).sum(axis=1) / 2, -x) for x in (start, end))

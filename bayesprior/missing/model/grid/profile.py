@@ -48,7 +48,7 @@ class ModelProfile(DepartureProfile):
                     f"{kind} maps a variable to its values, as in {kind}={{'y': [1, 2]}}."
                 )
             for names, values in (stated or {}).items():
-                names = names if isinstance(names, tuple) and names else [names]
+                names = dict.fromkeys(names) if isinstance(names, tuple) and names else [names]
                 self._add(kind, [joint.variable(name, kind) for name in names], values, by, where)
         self.axes = [axis for axis in self._stated if axis.values.ndim]
         stated = predicting_amounts(
