@@ -88,10 +88,11 @@ def _of_dropout(visits: Visits, name: str) -> tuple[np.ndarray, list[Any], list[
     previous = pd.DataFrame(visits.data).ffill(axis=1).shift(axis=1).fillna(np.nanmean(visits.data))
     each = enumerate(visits.labels) if len(times) <= policy.MOST_GROUPS else []
     columns = [(f"visit {label}", times == at) for at, label in each][1:] or [("visit", times)]
+    title = f"previous {name}" if len(visits.outcomes) == 1 else "the previous visit"
     return (
         visits.entries(at_risk, name),
         [(label, visits.entries(column, name)) for label, column in columns],
-        [(f"previous {name}", visits.entries(previous.to_numpy(), name))],
+        [(title, visits.entries(previous.to_numpy(), name))],
     )
 
 

@@ -128,8 +128,8 @@ MOST_DENSE, DENSE_PART, LEAST_HESSIANS = 100, 60, 8
 """Coordinates with a dense metric, its part in a larger model, and the Hessians averaged."""
 ARROW_ROUNDS, MOST_DENSE_LATER = 3, 1000
 """After so many rounds the groups may be tied, as in a random walk, and a dense metric pays."""
-MOST_EFFECTS = 30
-"""Of one group. With more, their block of the metric costs more than the gradient."""
+MOST_EFFECTS, MOST_SHARED = 30, 300
+"""Coordinates of one group, and of none. With more, the metric costs more than the gradient."""
 LEAST_CURVATURE = {True: 1e-9, False: 1e-3}
 """Along any direction, against that along the axes; by whether the metric is dense throughout.
 Otherwise groups may be tied after all, and a smaller curvature may be an error."""

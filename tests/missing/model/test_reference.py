@@ -194,7 +194,8 @@ def test_a_shift_for_each_row_reaches_its_own_patient_and_visit():
     by_rule = (rows["arm"] * rows["visit"]).to_numpy()
     is_dropout = rows["visit"] > np.take(WEEKS, ATTENDED - 1)[rows["subject"] - 101]
     mar = trial.impute(copies=1, **QUICK)[0]["y"]
-    for stated, expected in ((template, by_row), (by_row[::-1], by_row), (by_rule, by_rule)):
+    forms = template, template.swaplevel(), by_row[::-1], by_rule
+    for stated, expected in zip(forms, [*[by_row] * 3, by_rule], strict=True):
         [copy] = trial.impute(bp.MNAR(shift={"y": stated}), 1, **QUICK)
         assert copy["y"] - mar == pytest.approx(np.array(expected * is_dropout))
     after_leaving = FILE["week"] > FILE.groupby("id")["week"].transform("max")
@@ -211,10 +212,24 @@ def test_visits_in_text_are_ordered_by_their_numbers(labels):
     assert f"the visits are {', '.join(labels)}." in " ".join(repr(trial).split())
 
 
+def test_a_series_is_not_taken_for_patients_whose_numbers_are_the_visits_too():
+    patient, visit = np.indices((4, 4)).reshape(2, -1)[:, :-2]
+    with incomplete_model() as model:
+        pm.Normal("y", pm.Normal("mu", 0, 1e-6), 1e-6, observed=np.zeros(14))
+    trial, shifts = bp.IncompleteModel(model, subject=patient, visit=visit), pd.Series([0, 1, 2, 3])
+    for name, expected in {"visit": [2, 3], "subject": [3, 3]}.items():
+        [copy] = trial.impute(bp.MNAR(shift={"y": shifts.rename_axis(name)}), 1, **QUICK)
+        assert copy["y"][-2:] == pytest.approx(expected, abs=1e-4)
+    by_both = pd.Series(range(16), pd.MultiIndex.from_product([range(4)] * 2))
+    for stated in (shifts, shifts.rename_axis("week"), by_both):
+        with pytest.raises(bp.DataError, match="they have the same labels"):
+            shifted(trial, stated)
+
+
 def test_a_variable_for_each_visit_has_one_tipping_point_for_all():
     stated = {"where": ARM, "threshold": 5, **QUICK}
     apart = by_visit(visit=["y0", "y1", "y2"]).tipping_point(
-        "effect[10]", shift=["y1", "y2"], **stated
+        "effect[10]", shift=["y0", "y1", "y2"], **stated
     )
     assert apart.shift == pytest.approx(2 * (5 - exact_effect("mar")), abs=4 * apart.mcse)
     assert "shift of y1, y2" in repr(apart)

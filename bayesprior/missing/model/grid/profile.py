@@ -48,8 +48,7 @@ class ModelProfile(DepartureProfile):
                     f"{kind} maps a variable to its values, as in {kind}={{'y': [1, 2]}}."
                 )
             for names, values in (stated or {}).items():
-                names = dict.fromkeys(names) if isinstance(names, tuple) and names else [names]
-                self._add(kind, [joint.variable(name, kind) for name in names], values, by, where)
+                self._add(kind, _variables(joint, names, kind), values, by, where)
         self.axes = [axis for axis in self._stated if axis.values.ndim]
         stated = predicting_amounts(
             request.data, request.reference, request.strategy, request.until
@@ -168,6 +167,13 @@ class ModelProfile(DepartureProfile):
 
     def notes(self) -> tuple[str, ...]:
         return tuple(self._analysis.notes)
+
+
+def _variables(joint: Joint, names: Any, kind: str) -> list[IncompleteVariable]:
+    """One, or several. Among several, a visit that everyone attended has nothing to move."""
+    names = [*dict.fromkeys(names)] if isinstance(names, tuple) and names else [names]
+    complete = joint.outcomes.keys() - joint.incomplete.keys() - joint.censored.keys()
+    return [joint.variable(name, kind) for name in [x for x in names if x not in complete] or names]
 
 
 def _named(joint: Joint, name: str) -> Any:

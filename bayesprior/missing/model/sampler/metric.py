@@ -30,7 +30,7 @@ def arranged(variables: Sequence[np.ndarray]) -> tuple[np.ndarray, Arrow]:
     grouped = (np.moveaxis(x, x.shape.index(groups), -1) for x in variables if groups in x.shape)
     last = np.concatenate([order[:0], *(one.ravel() for one in grouped)])
     first = order[~np.isin(order, last)]
-    if len(first) > policy.MOST_DENSE or not 0 < len(last) <= policy.MOST_EFFECTS * groups:
+    if len(first) > policy.MOST_SHARED or not 0 < len(last) <= policy.MOST_EFFECTS * groups:
         return order, Arrow(policy.DENSE_PART, 1)
     return np.append(first, last), Arrow(len(first), len(last) // groups)
 

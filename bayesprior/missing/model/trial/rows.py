@@ -76,18 +76,14 @@ class LongRows:
         length, labels = own.values.shape[:1], own.dimensions[0].labels if own.dimensions else None
         is_by_row = length in [(self.present.length,), (self.whole.length,)]
         if labels is not None and own.values.ndim == 1 and labels.is_unique:
-            if self._are_visits(labels):
+            key = self._key_of(labels, is_by_row, what)
+            if key == "subject":
+                return by_subject(own, self.subjects, what, lacking)[self.subject]
+            if key == "visit":
                 visits = Dimension(labels.name, len(self.visits), self.visits)
                 return own.along([visits], what)[self.visit]
-            is_named = labels.name == self.subjects.name is not None
-            has_all = is_named and self.subjects.isin(labels).all()
-            if has_all or ((is_named or not is_by_row) and labels.isin(self.subjects).all()):
-                return by_subject(own, self.subjects, what, lacking)[self.subject]
-            pairs = pd.MultiIndex.from_arrays(
-                [self.subjects[self.subject], self.visits[self.visit]]
-            )
-            if {*labels} == {*pairs}:
-                return own.along([Dimension(None, len(pairs), pairs.to_flat_index())], what)
+            if key:
+                return own.along([Dimension(None, len(labels), self._pairs()[key])], what)
         if not own.dimensions and length == (len(self.subjects),) and not is_by_row:
             if (np.diff(pd.unique(self.subject)) < 0).any():
                 raise DataError(
@@ -122,14 +118,35 @@ class LongRows:
             if not (is_close or (told is not None and told.tolist() == column.tolist())):
                 raise DataError(
                     f"{what} has a value for each row, absent or not, and their order is in doubt. "
-                    "Give a Series with the index of the IncompleteModel's `frame`, or with an "
-                    "index of subject and visit."
+                    "Give a Series with the index of the IncompleteModel's `frame`, or of subject "
+                    "and visit. A product with a prior has no index: build the model on all rows."
                 )
 
-    def _are_visits(self, labels: pd.Index) -> bool:
-        is_all = len(labels) == len(self.visits) and labels.isin(self.visits).all()
-        is_unnamed = labels.name in (None, "key") and len(labels) < len(self.subjects)
-        return labels.name == self.visits.name is not None or (is_all and is_unnamed)
+    def _key_of(self, labels: pd.Index, is_by_row: bool, what: str) -> str | None:
+        """What the labels of a Series are, if not rows: by their name, or else by their values."""
+        is_named = labels.name is not None
+        has_subjects = labels.isin(self.subjects).all()
+        if is_named and labels.name in (self.visits.name, "visit"):
+            return "visit"
+        is_subjects_name = is_named and labels.name in (self.subjects.name, "subject")
+        if is_subjects_name and (has_subjects or self.subjects.isin(labels).all()):
+            return "subject"
+        keys = {"visit": self.visits} | self._pairs()
+        found = [key for key, own in keys.items() if {*labels} == {*own}]
+        is_a_few = bool(found) and len(labels) < len(self.subjects)  # as visits 1 to 4 are ids too
+        found += ["subject"] * bool(has_subjects and not is_by_row and not is_a_few)
+        if len(found) > 1:
+            raise DataError(
+                f"{what} could be by {' or by '.join(found)}, since they have the same labels. "
+                "Compute it from the IncompleteModel's `frame`."
+            )
+        return found[0] if found else None
+
+    def _pairs(self) -> dict[str, pd.Index]:
+        """Each row's two labels, in either order."""
+        both = [self.subjects[self.subject], self.visits[self.visit]]
+        orders = {"subject and visit": both, "visit and subject": both[::-1]}
+        return {key: pd.MultiIndex.from_arrays(x).to_flat_index() for key, x in orders.items()}
 
     def extended(self, array: np.ndarray, what: str) -> np.ndarray:
         """An array whose first axis is the present rows, with its values in the absent ones too."""
