@@ -21,6 +21,7 @@ from ..data.limits import SINGLE_ROUNDING
 from . import policy
 from .likelihood.joint import Joint
 from .likelihood.variable import IncompleteVariable
+from .trial.arguments import spread
 
 
 class Direction(NamedTuple):
@@ -153,7 +154,7 @@ def other_data(
         if given.values.dtype.kind not in "biuf":
             raise DataError(f"{what} must be a number, as the pm.Data holds; got {given.values}.")
         if rows and shape[:1] == (rows.whole.length,):
-            value = rows.spread(given, what)
+            value = spread(rows, given, what)
         else:
             value = given.along(joint.variables.dimensions(name, shape), what)
         if (new := _broadcast(value, shape)) is None:

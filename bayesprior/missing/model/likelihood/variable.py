@@ -18,6 +18,7 @@ from ....density.model.families import family
 from ....density.model.graphs import manifold
 from ...data.coding import Coding
 from ..columns import Covariate
+from ..trial.arguments import spread
 from ..trial.rows import LongRows
 
 
@@ -64,7 +65,7 @@ class IncompleteVariable:
     def along(self, given: Any, what: str) -> np.ndarray:
         """An argument in the order of the dimensions, and with values for any absent rows."""
         if self.rows:
-            return self.rows.spread(given, what)
+            return spread(self.rows, given, what)
         return Labelled.of(given).along(self.dimensions, what)
 
     def by_entry(self, array: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from .. import policy
 from ..columns import same_groups, same_line
 from ..directions import other_data
 from ..likelihood.joint import Joint
+from .arguments import spread
 from .rows import LongRows
 from .visits import Visits
 
@@ -41,7 +42,7 @@ def reference_columns(
             raise DataError(f"{name!r} has blanks. Every patient needs an arm.")
         what = f"The reference for {name!r}"
         whole = [Dimension(FRAME_ROWS, len(frame), frame.index)]
-        values = rows.spread(given, what) if rows else given.along(whole, what)
+        values = spread(rows, given, what) if rows else given.along(whole, what)
         if values.shape not in [(), column.shape]:
             raise DataError(f"{what} takes one value, or one for each of the {len(frame)} rows.")
         values = pd.Series(np.broadcast_to(values, column.shape).tolist(), frame.index)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ....core.alignment import Dimension, Labelled
+from ....core.alignment import Dimension
 from ....core.errors import DataError
 from ...data.limits import SINGLE_ROUNDING
 from .. import policy
@@ -70,89 +70,11 @@ class LongRows:
             new = pd.Index([f"{subject} at {visit}" for subject, visit in pairs])
         return old.to_flat_index().append(new).rename(old.name)
 
-    def spread(self, given: Any, what: str, lacking: Any = None) -> np.ndarray:
-        """A value for every row, from one for each patient, each visit or each row."""
-        own = Labelled.of(given)
-        length, labels = own.values.shape[:1], own.dimensions[0].labels if own.dimensions else None
-        is_by_row = length in [(self.present.length,), (self.whole.length,)]
-        if labels is not None and own.values.ndim == 1 and labels.is_unique:
-            key = self._key_of(labels, is_by_row, what)
-            if key == "subject":
-                return by_subject(own, self.subjects, what, lacking)[self.subject]
-            if key == "visit":
-                visits = Dimension(labels.name, len(self.visits), self.visits)
-                return own.along([visits], what)[self.visit]
-            if key:
-                return own.along([Dimension(None, len(labels), self._pairs()[key])], what)
-        if not own.dimensions and length == (len(self.subjects),) and not is_by_row:
-            if (np.diff(pd.unique(self.subject)) < 0).any():
-                raise DataError(
-                    f"{what} has a value for each patient, whose order is in doubt. Give a Series "
-                    "whose index is the subjects."
-                )
-            return own.values[self.subject]
-        array = own.along([self.whole if length == (self.whole.length,) else self.present], what)
-        if not (self.absent and is_by_row):
-            return array
-        if len(array) == self.present.length:
-            return self._of_patients(array, what)
-        if labels is None or not labels.isin(self.whole.labels).all():
-            self._check_order(array, what)
-        return array
-
-    def _of_patients(self, array: np.ndarray, what: str) -> np.ndarray:
-        """Only those who stayed have a row for a late visit, and a dropout's value may differ."""
-        found = array[np.unique(self.subject, return_index=True)[1][self.subject]]
-        if not pd.Series(found[: len(array)].ravel()).equals(pd.Series(array.ravel())):
-            raise DataError(
-                f"{what} varies within a patient, and has no values for the {self.absent} absent "
-                "rows. Compute it from the IncompleteModel's `frame`, which has them."
-            )
-        return found
-
-    def _check_order(self, array: np.ndarray, what: str) -> None:
-        """Without labels, the rows are in our order only if the present ones tell the rest."""
-        for column in map(pd.Series, array.reshape(len(array), -1).T):
-            told = self._filled(column[: self.present.length])
-            is_close = told is not None and column.dtype.kind == "f" and np.allclose(told, column)
-            if not (is_close or (told is not None and told.tolist() == column.tolist())):
-                raise DataError(
-                    f"{what} has a value for each row, absent or not, and their order is in doubt. "
-                    "Give a Series with the index of the IncompleteModel's `frame`, or of subject "
-                    "and visit. A product with a prior has no index: build the model on all rows."
-                )
-
-    def _key_of(self, labels: pd.Index, is_by_row: bool, what: str) -> str | None:
-        """What the labels of a Series are, if not rows: by their name, or else by their values."""
-        is_named = labels.name is not None
-        has_subjects = labels.isin(self.subjects).all()
-        if is_named and labels.name in (self.visits.name, "visit"):
-            return "visit"
-        is_subjects_name = is_named and labels.name in (self.subjects.name, "subject")
-        if is_subjects_name and (has_subjects or self.subjects.isin(labels).all()):
-            return "subject"
-        keys = {"visit": self.visits} | self._pairs()
-        found = [key for key, own in keys.items() if {*labels} == {*own}]
-        is_a_few = bool(found) and len(labels) < len(self.subjects)  # as visits 1 to 4 are ids too
-        found += ["subject"] * bool(has_subjects and not is_by_row and not is_a_few)
-        if len(found) > 1:
-            raise DataError(
-                f"{what} could be by {' or by '.join(found)}, since they have the same labels. "
-                "Compute it from the IncompleteModel's `frame`."
-            )
-        return found[0] if found else None
-
-    def _pairs(self) -> dict[str, pd.Index]:
-        """Each row's two labels, in either order."""
-        both = [self.subjects[self.subject], self.visits[self.visit]]
-        orders = {"subject and visit": both, "visit and subject": both[::-1]}
-        return {key: pd.MultiIndex.from_arrays(x).to_flat_index() for key, x in orders.items()}
-
     def extended(self, array: np.ndarray, what: str) -> np.ndarray:
         """An array whose first axis is the present rows, with its values in the absent ones too."""
         found = []
         for column in array.reshape(len(array), -1).T:
-            if (own := self._filled(pd.Series(column))) is None:
+            if (own := self.filled(pd.Series(column))) is None:
                 raise _untold(what)
             found.append(own.to_numpy(array.dtype))
         return np.stack(found, axis=1).reshape(-1, *array.shape[1:])
@@ -163,7 +85,7 @@ class LongRows:
         """A frame of the present rows with the absent ones too, blank where nothing tells them."""
         columns = {}
         for name, column in frame.items():
-            own = None if name in outcomes else self._filled(column, name in needed)
+            own = None if name in outcomes else self.filled(column, name in needed)
             if own is None and name in needed:
                 raise _untold(repr(name))
             if own is None:
@@ -172,7 +94,7 @@ class LongRows:
         found = pd.DataFrame(columns)
         return found if self.whole.labels is None else found.set_axis(self.whole.labels)
 
-    def _filled(self, column: pd.Series, is_thorough: bool = True) -> pd.Series | None:
+    def filled(self, column: pd.Series, is_thorough: bool = True) -> pd.Series | None:
         """A column in all the rows, if it is the patient's, the visit's, or made of such."""
         column, present = column.reset_index(drop=True), self.present.length
         codes, labels = pd.factorize(column, use_na_sentinel=False)
@@ -254,18 +176,6 @@ def _features(columns: Iterable[Any]) -> np.ndarray:
             found += list(pd.get_dummies(column).to_numpy(float).T)
     kept = [x for x in found if np.mean(x != np.median(x)) > policy.RARE_FEATURE]
     return np.column_stack([np.ones(len(column)), *((x - x.mean()) / x.std() for x in kept)])
-
-
-def by_subject(given: Labelled, subjects: pd.Index, what: str, lacking: Any) -> np.ndarray:
-    """A Series in the order of the subjects, with ``lacking``, if any, for those it leaves out."""
-    series = pd.Series(given.values, given.dimensions[0].labels)
-    if not series.index.is_unique:
-        raise DataError(f"{what} has several values for one subject.")
-    if lacking is None and len(series) < len(subjects):
-        raise DataError(
-            f"{what} lacks the subjects {subjects.difference(series.index)[:3].tolist()}."
-        )
-    return series.reindex(subjects, fill_value=lacking).to_numpy(given.values.dtype)
 
 
 def _in_time(visits: pd.Series) -> pd.Index:

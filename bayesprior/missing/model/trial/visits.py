@@ -11,7 +11,8 @@ import pandas as pd
 from ....core.alignment import Dimension, Labelled
 from ....core.errors import DataError, unknown_choice
 from .. import policy
-from .rows import LongRows, by_subject
+from .arguments import by_subject, spread
+from .rows import LongRows
 
 
 class Outcome(NamedTuple):
@@ -183,7 +184,7 @@ def each_subject(visits: Visits, rows: LongRows | None, given: Labelled, what: s
     """Text for each (subject, visit), from one for all, for each patient or for each long row."""
     subjects, labels = visits.subjects, given.dimensions[0].labels if given.dimensions else None
     if rows:
-        array = rows.spread(given, what, "")
+        array = spread(rows, given, what, "")
         array = array[visits.places] if array.shape == (rows.whole.length,) else array
     elif labels is not None and subjects.labels is not None and labels.isin(subjects.labels).all():
         array = by_subject(given, subjects.labels, what, "")[:, None]
